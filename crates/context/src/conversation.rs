@@ -1,0 +1,267 @@
+//! The fold of a history's events. It makes no decision and counts no token.
+
+use std::cell::OnceCell;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::{
+    Call, Edit, Facts, Kind, Message, Reply, ResultId, Role, ToolResult,
+    exact::{self, Marks},
+    pins::Pins,
+    turn::{Entry, Said, Slot, Turn},
+};
+
+/// An event that cannot follow those before it.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct Misfit(&'static str);
+
+/// A history, and the edits that have been made to it.
+#[derive(Clone, Debug, Default)]
+pub struct Conversation {
+    pub(crate) preamble: String,
+    pub(crate) preamble_tokens: OnceCell<usize>,
+    /// Everything that was ever added. An entry's number is its place here.
+    pub(crate) entries: Vec<Entry>,
+    /// The numbers of the entries that the model sees, in order.
+    pub(crate) window: Vec<usize>,
+    /// The entry number of each turn.
+    pub(crate) turns: Vec<usize>,
+    places: FxHashMap<ResultId, (usize, usize)>,
+    pub(crate) pins: Pins,
+    /// The entry numbers of the user's first and latest message.
+    tasks: Option<(usize, usize)>,
+    spoken: Marks,
+    pruned_subjects: FxHashSet<String>,
+    pub(crate) since_reply: SinceReply,
+    pub(crate) percent: Option<usize>,
+    pub(crate) ceiling: Option<usize>,
+}
+
+/// What has happened since the model last answered.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct SinceReply {
+    /// The server's count of the last request, while that request is still a prefix of the history.
+    pub reported: Option<usize>,
+    pub rung: u8,
+    /// The place in the window of the first entry that has changed.
+    pub first_edit: Option<usize>,
+    /// Entries from this number on were written after the last edit.
+    pub edited_before: usize,
+}
+
+impl Conversation {
+    /// `preamble` is whatever else each request carries, such as tool schemas. It is only measured.
+    pub fn new(preamble: impl Into<String>) -> Self {
+        Self { preamble: preamble.into(), ..Self::default() }
+    }
+
+    /// Adds a message, once every call is answered.
+    pub fn push_message(&mut self, message: Message) -> Result<(), Misfit> {
+        let (role, number) = (message.role, self.entries.len());
+        self.push(Entry::Said(Said { message, is_summary: false, tokens: OnceCell::new() }))?;
+        if role == Role::User {
+            self.tasks = Some((self.tasks.map_or(number, |(first, _)| first), number));
+        }
+        Ok(())
+    }
+
+    /// Adds a reply. `reported` is the server's count of the request that led to it.
+    pub fn push_reply(&mut self, reply: Reply, reported: Option<usize>) -> Result<(), Misfit> {
+        let said = format!("{}\n{}", reply.text, exact::argument_text(&reply));
+        let quotes = exact::marks(&said).into_iter().filter(|mark| self.spoken.insert(*mark)).collect();
+        self.push(Entry::Turn(Turn {
+            number: self.turns.len() + 1,
+            reply,
+            slots: Vec::new(),
+            record: None,
+            cited: exact::cited(&said),
+            quotes,
+            own_tokens: OnceCell::new(),
+        }))?;
+        self.turns.push(self.entries.len() - 1);
+        self.since_reply = SinceReply { reported, ..SinceReply::default() };
+        Ok(())
+    }
+
+    fn push(&mut self, entry: Entry) -> Result<(), Misfit> {
+        if !self.unanswered().is_empty() {
+            return Err(Misfit("a call has no result"));
+        }
+        self.window.push(self.entries.len());
+        self.entries.push(entry);
+        Ok(())
+    }
+
+    /// Answers the first call that has no result yet.
+    pub fn push_result(&mut self, result: ToolResult) -> Result<(), Misfit> {
+        let waiting = self.turns.last().copied().filter(|_| !self.unanswered().is_empty());
+        let entry = waiting.ok_or(Misfit("a result has no call"))?;
+        let again = result.facts.kind == Kind::Recall || self.pruned_subjects.contains(subject(&result.facts));
+        self.pins.record(result.id, &result.facts);
+        let (id, turn) = (result.id, self.turn_mut(entry)?);
+        turn.slots.push(Slot::new(result, turn.number, again));
+        let place = (entry, turn.slots.len() - 1);
+        self.places.insert(id, place);
+        Ok(())
+    }
+
+    /// Carries out a decision.
+    pub fn apply(&mut self, edit: Edit) -> Result<(), Misfit> {
+        match edit {
+            Edit::Prune { rung, results } => {
+                let mut entries = Vec::new();
+                for pruned in results {
+                    let &(entry, slot) = self.places.get(&pruned.id).ok_or(Misfit("no such result"))?;
+                    let slot = &mut self.turn_mut(entry)?.slots[slot];
+                    slot.prune(pruned.tombstone);
+                    let subject = subject(&slot.result.facts).to_owned();
+                    self.pruned_subjects.insert(subject);
+                    entries.push(entry);
+                }
+                self.edited(&entries, rung);
+            }
+            Edit::Collapse { turns } => {
+                let entries: Vec<usize> = turns.iter().map(|turn| turn.entry).collect();
+                for collapsed in turns {
+                    self.hollow(collapsed.entry, collapsed.record)?;
+                }
+                self.edited(&entries, 3);
+            }
+            Edit::Summarize { entries, text, tokens } => {
+                let at = self.window.iter().position(|entry| entries.contains(entry));
+                let at = at.ok_or(Misfit("a summary replaces nothing"))?;
+                for &entry in &entries {
+                    if self.entries.get(entry).is_some_and(|entry| entry.as_turn().is_some()) {
+                        self.hollow(entry, String::new())?;
+                    }
+                }
+                self.window.retain(|entry| !entries.contains(entry));
+                self.window.insert(at, self.entries.len());
+                let message = Message::new(Role::Runtime, text);
+                self.entries.push(Entry::Said(Said { message, is_summary: true, tokens: tokens.into() }));
+                self.edited(&[self.entries.len() - 1], 4);
+            }
+            Edit::DropReasoning { entries } => {
+                for &entry in &entries {
+                    self.turn_mut(entry)?.reply.reasoning = None;
+                }
+                self.edited(&entries, 0);
+            }
+            Edit::Calibrate { percent } => {
+                self.percent = Some(percent.max(1));
+                self.since_reply.reported = None;
+            }
+            Edit::Ceiling { tokens } => {
+                self.ceiling = Some(tokens);
+                self.since_reply.rung = 0;
+            }
+            Edit::Pin { id, pinned } => self.pins.set(id, pinned),
+        }
+        Ok(())
+    }
+
+    fn turn_mut(&mut self, entry: usize) -> Result<&mut Turn, Misfit> {
+        match self.entries.get_mut(entry) {
+            Some(Entry::Turn(turn)) => Ok(turn),
+            _ => Err(Misfit("no such turn")),
+        }
+    }
+
+    fn hollow(&mut self, entry: usize, record: String) -> Result<(), Misfit> {
+        let turn = self.turn_mut(entry)?;
+        turn.record = Some(record);
+        turn.reply.calls.clear();
+        turn.reply.reasoning = None;
+        turn.own_tokens.take();
+        turn.slots.iter_mut().for_each(|slot| slot.prune(String::new()));
+        Ok(())
+    }
+
+    fn edited(&mut self, entries: &[usize], rung: u8) {
+        let first = self.window.iter().position(|entry| entries.contains(entry));
+        let since = &mut self.since_reply;
+        since.first_edit = first.into_iter().chain(since.first_edit).min();
+        since.rung = since.rung.max(rung);
+        since.reported = None;
+        since.edited_before = self.entries.len();
+
+        // A pointer comes after its source, so restoring it changes nothing before the first edit.
+        let whole: FxHashSet<ResultId> = self.whole().map(Slot::id).collect();
+        for &entry in &self.window {
+            if let Entry::Turn(turn) = &mut self.entries[entry] {
+                for slot in &mut turn.slots {
+                    slot.restore(|source| !whole.contains(&source));
+                }
+            }
+        }
+    }
+
+    /// The calls of the last reply that have no result yet.
+    pub fn unanswered(&self) -> &[Call] {
+        self.last_turn().and_then(|turn| turn.reply.calls.get(turn.slots.len()..)).unwrap_or_default()
+    }
+
+    /// The model's last reply, if nothing has been added after it.
+    pub fn closing_reply(&self) -> Option<&Reply> {
+        let turn = self.entries[*self.window.last()?].as_turn()?;
+        turn.slots.is_empty().then_some(&turn.reply)
+    }
+
+    /// The number of replies so far.
+    pub fn replies(&self) -> usize {
+        self.turns.len()
+    }
+
+    /// The result, unless it has been pruned.
+    pub fn result(&self, id: ResultId) -> Option<&ToolResult> {
+        let &(entry, slot) = self.places.get(&id)?;
+        let slot = &self.entries[entry].as_turn()?.slots[slot];
+        (!slot.pruned).then_some(&slot.result)
+    }
+
+    /// The newest failure that still stands, tests first.
+    pub fn latest_failure(&self) -> Option<&ToolResult> {
+        self.result(self.pins.latest_failure()?)
+    }
+
+    /// The entry numbers of the turns that carry reasoning data.
+    pub fn with_reasoning(&self) -> Vec<usize> {
+        self.shown_turns().filter(|(_, turn)| turn.reply.reasoning.is_some()).map(|(entry, _)| entry).collect()
+    }
+
+    pub(crate) fn last_turn(&self) -> Option<&Turn> {
+        self.entries[*self.turns.last()?].as_turn()
+    }
+
+    pub(crate) fn shown(&self) -> impl DoubleEndedIterator<Item = (usize, &Entry)> {
+        self.window.iter().map(|&entry| (entry, &self.entries[entry]))
+    }
+
+    pub(crate) fn shown_turns(&self) -> impl DoubleEndedIterator<Item = (usize, &Turn)> {
+        self.shown().filter_map(|(number, entry)| Some((number, entry.as_turn()?)))
+    }
+
+    pub(crate) fn slots(&self) -> impl DoubleEndedIterator<Item = &Slot> {
+        self.shown_turns().flat_map(|(_, turn)| turn.shown_slots())
+    }
+
+    pub(crate) fn whole(&self) -> impl DoubleEndedIterator<Item = &Slot> {
+        self.slots().filter(|slot| !slot.pruned)
+    }
+
+    /// Whether the entry is, or holds, something that must stay verbatim.
+    pub(crate) fn is_pinned(&self, number: usize) -> bool {
+        match &self.entries[number] {
+            Entry::Said(said) => {
+                said.message.pinned || self.tasks.is_some_and(|(first, latest)| number == first || number == latest)
+            }
+            Entry::Turn(turn) => turn.shown_slots().iter().any(|slot| self.pins.of(slot.id()).is_some()),
+        }
+    }
+}
+
+/// What a model would ask for if it wanted the result again.
+fn subject(facts: &Facts) -> &str {
+    facts.paths.first().filter(|_| facts.kind == Kind::Read).unwrap_or(&facts.label)
+}

@@ -1,0 +1,103 @@
+//! Decisions, in the form in which they are stored. Each carries its own text, so applying one needs no policy.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ResultId;
+
+/// A change to what the model sees.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "edit", rename_all = "snake_case")]
+pub enum Edit {
+    /// Results become tombstones.
+    Prune {
+        /// The rung of the ladder, or 0 for a prune that the window did not force.
+        rung: u8,
+        /// The results, oldest first.
+        results: Vec<Pruned>,
+    },
+    /// Turns lose their calls and results.
+    Collapse {
+        /// The turns, oldest first.
+        turns: Vec<Collapsed>,
+    },
+    /// A summary takes the place of entries.
+    Summarize {
+        /// The entries' numbers.
+        entries: Vec<usize>,
+        /// The message that stands for them.
+        text: String,
+        /// The room to allow for it.
+        tokens: usize,
+    },
+    /// Turns lose reasoning that the provider would refuse.
+    DropReasoning {
+        /// The turns' entry numbers.
+        entries: Vec<usize>,
+    },
+    /// The server counts tokens differently from us.
+    Calibrate {
+        /// Its count for 100 of ours.
+        percent: usize,
+    },
+    /// The server refused a request as too large.
+    Ceiling {
+        /// The most that a request may hold from now on, by our count.
+        tokens: usize,
+    },
+    /// The user or the model pins or unpins a result.
+    Pin {
+        /// The result.
+        id: ResultId,
+        /// False to unpin.
+        pinned: bool,
+    },
+}
+
+/// One result that became a tombstone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pruned {
+    /// The result.
+    pub id: ResultId,
+    /// Why it went.
+    pub rule: Rule,
+    /// Its size before.
+    pub tokens: usize,
+    /// What stands in its place.
+    pub tombstone: String,
+}
+
+/// One turn that lost its calls and results.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Collapsed {
+    /// The turn's entry number.
+    pub entry: usize,
+    /// What ran.
+    pub record: String,
+}
+
+/// Why a result was pruned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rule {
+    /// Nothing has referred to it for longer than its lifetime.
+    Stale,
+    /// A later read or write replaces it.
+    Superseded,
+    /// It was live, but the window was full.
+    Pressure,
+    /// The user asked.
+    Requested,
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Stale => "stale",
+            Self::Superseded => "superseded",
+            Self::Pressure => "window full",
+            Self::Requested => "requested",
+        })
+    }
+}

@@ -1,0 +1,48 @@
+//! Keeps an agent's history inside the model's window by rule.
+//!
+//! A [`Conversation`] is a fold: messages, replies, results and [`Edit`]s go in, and [`Conversation::view`] is what
+//! the model sees. A [`Policy`] only reads a conversation. It shapes what enters ([`Policy::admit`]) and names the
+//! next edit ([`Policy::next`]). Whoever stores those inputs and edits can rebuild every request without the policy.
+//!
+//! Nothing here touches a file, the network or a clock. `examples/prune.rs` is a whole client.
+#![warn(missing_docs)]
+
+pub mod command;
+mod conversation;
+mod cut;
+mod edit;
+pub mod errors;
+mod exact;
+mod history;
+mod ladder;
+mod liveness;
+mod payback;
+mod pins;
+mod policy;
+mod pressure;
+mod repeats;
+pub mod tokens;
+mod tombstone;
+mod turn;
+mod view;
+
+pub use conversation::{Conversation, Misfit};
+pub use cut::cut;
+pub use edit::{Collapsed, Edit, Pruned, Rule};
+pub use history::{
+    Call, Facts, Image, Kind, Message, Pin, Reasoning, Repeat, Reply, ResultId, Role, ToolResult, ToolSpec,
+};
+pub use ladder::{Step, Stuck};
+pub use liveness::{Standing, Why};
+pub use policy::{CachePrices, Mode, Policy};
+pub use view::{Breakdown, Shown};
+
+/// Changes whenever the same history and settings could lead to other decisions.
+pub const POLICY_VERSION: u32 = 1;
+
+pub(crate) fn tune(name: &str, default: f64) -> f64 {
+    static VARS: std::sync::LazyLock<rustc_hash::FxHashMap<String, f64>> = std::sync::LazyLock::new(|| {
+        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("T_")?.to_string(), v.parse().ok()?))).collect()
+    });
+    VARS.get(name).copied().unwrap_or(default)
+}

@@ -1,0 +1,63 @@
+//! Rung 1 without pressure: prunes dead results only where that beats the cost of rewriting the cache behind them.
+
+use rustc_hash::FxHashMap;
+
+use crate::{
+    CachePrices, Conversation, ResultId, Rule, Why,
+    liveness::Judged,
+    tombstone::{gain, pointed_at},
+    tune,
+    turn::{Entry, Slot},
+};
+
+pub(crate) struct Dead<'a> {
+    pub slot: &'a Slot,
+    pub rule: Rule,
+    pub gain: usize,
+    dead_for: f64,
+}
+
+/// The results that are not live and that are larger than their tombstones, oldest first.
+pub(crate) fn dead<'a>(judged: &[Judged<'a>]) -> Vec<Dead<'a>> {
+    let pointed_at = pointed_at(judged.iter().filter(|it| !matches!(it.why, Why::Dead(_))).map(|it| it.slot));
+    let dead = judged.iter().filter_map(|it| match it.why {
+        Why::Dead(rule) => Some(Dead { slot: it.slot, rule, gain: gain(it.slot, &pointed_at), dead_for: it.dead_for }),
+        _ => None,
+    });
+    dead.filter(|dead| dead.gain > 0).collect()
+}
+
+/// The tail of `dead` whose pruning pays best, which may be empty.
+pub(crate) fn worth_pruning<'a, 'b>(
+    conversation: &Conversation,
+    dead: &'b [Dead<'a>],
+    prices: CachePrices,
+) -> &'b [Dead<'a>] {
+    let places: FxHashMap<ResultId, usize> = dead.iter().enumerate().map(|(at, dead)| (dead.slot.id(), at)).collect();
+    let (mut rewritten, mut saved) = (0.0, 0.0);
+    let (mut best, mut from) = (0.0, dead.len());
+    // The newest turn and what follows it are not cached yet, so an edit adds nothing to their cost.
+    let newest = conversation.turns.last().copied();
+    for (_, entry) in conversation.shown().rev().skip_while(|(number, _)| Some(*number) != newest).skip(1) {
+        let Entry::Turn(turn) = entry else {
+            rewritten += entry.tokens() as f64;
+            continue;
+        };
+        for slot in turn.shown_slots().iter().rev() {
+            rewritten += slot.tokens() as f64;
+            let Some(&at) = places.get(&slot.id()) else { continue };
+            let gain = dead[at].gain as f64;
+            rewritten -= gain;
+            let horizon = tune("H0", 10.0)
+                + tune("HRENT", 0.0) * dead[at].dead_for
+                + tune("HLEN", 0.0) * conversation.replies() as f64;
+            saved += gain * horizon;
+            let profit = prices.read * saved - (prices.write - prices.read) * rewritten;
+            if profit > best {
+                (best, from) = (profit, at);
+            }
+        }
+        rewritten += (turn.text_tokens() + turn.call_tokens()) as f64;
+    }
+    &dead[from..]
+}

@@ -1,0 +1,96 @@
+//! Finds runs of lines in a new result that the context already shows. Pointing at them edits no prefix.
+
+use rustc_hash::FxHashMap;
+
+use crate::{
+    Conversation, Kind, Repeat, ToolResult,
+    exact::{DISTINCTIVE_LINE, mark, split_gutter},
+    turn::Slot,
+};
+
+/// The lines that a result shows, as opposed to those that it points at.
+#[derive(Clone, Debug)]
+pub(crate) struct LineIndex {
+    /// Each line's byte range, or nothing where it is hidden.
+    spans: Vec<Option<(u32, u32)>>,
+    first: FxHashMap<u64, u32>,
+}
+
+impl LineIndex {
+    pub fn of(result: &ToolResult) -> Self {
+        let mut index = Self { spans: Vec::new(), first: FxHashMap::default() };
+        let mut start = 0;
+        for (number, line) in result.text.split('\n').enumerate() {
+            let shown = !result.repeats.iter().any(|repeat| repeat.lines.contains(&number));
+            index.spans.push(shown.then_some((start as u32, (start + line.len()) as u32)));
+            if let Some(mark) = anchor(line).filter(|_| shown) {
+                index.first.entry(mark).or_insert(number as u32);
+            }
+            start += line.len() + 1;
+        }
+        index
+    }
+}
+
+fn anchor(line: &str) -> Option<u64> {
+    let text = split_gutter(line).1;
+    (text.trim().len() >= DISTINCTIVE_LINE).then(|| mark(text))
+}
+
+pub(crate) fn find(conversation: &Conversation, result: &ToolResult) -> Vec<Repeat> {
+    // A pointer for less than this costs the reader more than it saves.
+    let shortest_run = crate::tune("RUN", 300.0) as usize;
+    let asked_again = conversation.whole().rev().find(|slot| slot.result.facts.label == result.facts.label);
+    if result.text.len() < shortest_run
+        || result.facts.kind == Kind::Recall
+        || result.facts.failed
+        || asked_again.is_some_and(|slot| !slot.result.repeats.is_empty() && slot.result.text == result.text)
+    {
+        return Vec::new();
+    }
+    let sources: Vec<&Slot> = conversation.whole().filter(|slot| slot.result.text.len() >= shortest_run).collect();
+    let lines: Vec<&str> = result.text.split('\n').collect();
+    let mut repeats = Vec::new();
+    let mut at = 0;
+    while at < lines.len() {
+        let longest = anchor(lines[at]).and_then(|mark| {
+            let runs = sources.iter().filter_map(|source| {
+                Some((run_length(&lines[at..], source, *source.lines().first.get(&mark)? as usize), source.id()))
+            });
+            runs.max()
+        });
+        let (length, source) = longest.unwrap_or_default();
+        // The first and last line stay, so that the reader can find the place in the source.
+        let hidden = at + 1..(at + length).saturating_sub(1).max(at + 1);
+        if lines[hidden.clone()].iter().map(|line| line.len()).sum::<usize>() >= shortest_run {
+            let pointer = format!("[{} lines here are the same as in {source}]", hidden.len());
+            repeats.push(Repeat { lines: hidden, source, pointer });
+            at += length;
+        } else {
+            at += 1;
+        }
+    }
+    repeats
+}
+
+/// How many of `lines` match the source from its line `from` on. Line numbers may differ if they are consecutive.
+fn run_length(lines: &[&str], source: &Slot, from: usize) -> usize {
+    let first_number = split_gutter(lines[0]).0;
+    let theirs = source.lines().spans[from..]
+        .iter()
+        .map_while(|span| span.map(|(start, end)| &source.result.text[start as usize..end as usize]));
+    let matches = |(offset, (ours, theirs)): &(usize, (&&str, &str))| {
+        let (number, text) = split_gutter(ours);
+        *ours == theirs
+            || (number == first_number.map(|first| first + offset)
+                && text == split_gutter(theirs).1
+                && is_listing(ours))
+    };
+    lines.iter().zip(theirs).enumerate().take_while(matches).count()
+}
+
+/// In a file's own text, a leading `12:` is content, and must not be taken for a line number.
+fn is_listing(line: &str) -> bool {
+    let (number, text) = split_gutter(line);
+    number.is_some() && line[..line.len() - text.len()].ends_with(['\t', '→'])
+}

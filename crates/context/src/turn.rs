@@ -1,0 +1,172 @@
+//! The entries of a conversation. Sizes and indexes are worked out on first use, so folding a log counts nothing.
+
+use std::cell::{Cell, OnceCell};
+
+use crate::{
+    Message, Reply, ResultId, ToolResult,
+    exact::{self, Marks},
+    liveness::Scan,
+    repeats::LineIndex,
+    tokens,
+};
+
+const TOKENS_PER_MESSAGE: usize = 4;
+const TOKENS_PER_CALL: usize = 10;
+/// Providers scale pictures down to about this size.
+const TOKENS_PER_IMAGE: usize = 1_600;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Entry {
+    Said(Said),
+    Turn(Turn),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Said {
+    pub message: Message,
+    pub is_summary: bool,
+    pub tokens: OnceCell<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Turn {
+    /// Counts the replies of the conversation, from 1. Ages are measured in these.
+    pub number: usize,
+    pub reply: Reply,
+    pub slots: Vec<Slot>,
+    /// Once set, this stands for the calls and the results.
+    pub record: Option<String>,
+    pub cited: Vec<ResultId>,
+    /// Lines and names that the model had not used before, so it took them from a result.
+    pub quotes: Vec<u64>,
+    pub own_tokens: OnceCell<(usize, usize)>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Slot {
+    pub result: ToolResult,
+    pub turn: usize,
+    pub shown: String,
+    pub pruned: bool,
+    /// The model had to ask for this again after it was pruned.
+    pub fetched_again: bool,
+    pub scan: Cell<Scan>,
+    tokens: OnceCell<usize>,
+    marks: OnceCell<Marks>,
+    lines: OnceCell<LineIndex>,
+}
+
+impl Entry {
+    pub fn tokens(&self) -> usize {
+        match self {
+            Self::Said(said) => TOKENS_PER_MESSAGE + said.tokens.get_or_init(|| tokens::count(&said.message.text)),
+            Self::Turn(turn) => turn.text_tokens() + turn.call_tokens() + turn.result_tokens(),
+        }
+    }
+
+    pub fn as_turn(&self) -> Option<&Turn> {
+        match self {
+            Self::Said(_) => None,
+            Self::Turn(turn) => Some(turn),
+        }
+    }
+}
+
+impl Turn {
+    fn own_tokens(&self) -> (usize, usize) {
+        *self.own_tokens.get_or_init(|| {
+            let calls = self.reply.calls.iter().map(|call| TOKENS_PER_CALL + tokens::count(&call.arguments)).sum();
+            let record = self.record.as_deref().map(|record| TOKENS_PER_MESSAGE + tokens::count(record));
+            let is_shown = record.is_none() || !self.reply.text.is_empty();
+            (usize::from(is_shown) * TOKENS_PER_MESSAGE + tokens::count(&self.reply.text), record.unwrap_or(calls))
+        })
+    }
+
+    pub fn text_tokens(&self) -> usize {
+        self.own_tokens().0 + self.reply.reasoning.as_ref().map_or(0, |reasoning| reasoning.tokens)
+    }
+
+    /// The size of the calls, or of the record that stands for them.
+    pub fn call_tokens(&self) -> usize {
+        self.own_tokens().1
+    }
+
+    pub fn result_tokens(&self) -> usize {
+        self.shown_slots().iter().map(Slot::tokens).sum()
+    }
+
+    pub fn shown_slots(&self) -> &[Slot] {
+        if self.record.is_some() { &[] } else { &self.slots }
+    }
+}
+
+impl Slot {
+    pub fn new(result: ToolResult, turn: usize, fetched_again: bool) -> Self {
+        let mut slot = Self {
+            result,
+            turn,
+            shown: String::new(),
+            pruned: false,
+            fetched_again,
+            scan: Cell::new(Scan::at(turn)),
+            tokens: OnceCell::new(),
+            marks: OnceCell::new(),
+            lines: OnceCell::new(),
+        };
+        slot.render();
+        slot
+    }
+
+    pub fn id(&self) -> ResultId {
+        self.result.id
+    }
+
+    fn render(&mut self) {
+        let ToolResult { id, text, repeats, .. } = &self.result;
+        self.shown = format!("[{id}]");
+        if repeats.is_empty() {
+            self.shown.extend(["\n", text]);
+        } else {
+            let mut repeats = repeats.iter().peekable();
+            for (number, line) in text.split('\n').enumerate() {
+                repeats.next_if(|repeat| repeat.lines.end <= number);
+                match repeats.peek() {
+                    Some(repeat) if repeat.lines.start == number => self.shown.extend(["\n", &repeat.pointer]),
+                    Some(repeat) if repeat.lines.contains(&number) => {}
+                    _ => self.shown.extend(["\n", line]),
+                }
+            }
+        }
+        self.tokens.take();
+        self.lines.take();
+    }
+
+    /// Shows again the lines that pointed at a result that is gone. Says whether there were any.
+    pub fn restore(&mut self, is_gone: impl Fn(ResultId) -> bool) -> bool {
+        let before = self.result.repeats.len();
+        self.result.repeats.retain(|repeat| !is_gone(repeat.source));
+        let changed = self.result.repeats.len() < before;
+        if changed {
+            self.render();
+        }
+        changed
+    }
+
+    pub fn prune(&mut self, tombstone: String) {
+        let result = ToolResult { id: self.id(), facts: std::mem::take(&mut self.result.facts), ..Default::default() };
+        *self = Self { shown: tombstone, pruned: true, ..Self::new(result, self.turn, self.fetched_again) };
+    }
+
+    pub fn tokens(&self) -> usize {
+        let image = if self.result.image.is_some() { TOKENS_PER_IMAGE } else { 0 };
+        TOKENS_PER_MESSAGE + image + self.tokens.get_or_init(|| tokens::count(&self.shown))
+    }
+
+    pub fn marks(&self) -> &Marks {
+        self.marks.get_or_init(|| exact::marks(&self.result.text))
+    }
+
+    pub fn lines(&self) -> &LineIndex {
+        self.lines.get_or_init(|| LineIndex::of(&self.result))
+    }
+}

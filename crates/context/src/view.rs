@@ -1,0 +1,101 @@
+//! What the model sees of a conversation, and how large that is.
+
+use serde::Serialize;
+
+use crate::{
+    Call, Conversation, Image, Reasoning, Role, tokens,
+    turn::{Entry, Slot},
+};
+
+/// One message of a request.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum Shown<'a> {
+    System(&'a str),
+    User(&'a str),
+    Assistant { text: &'a str, calls: &'a [Call], reasoning: Option<&'a Reasoning> },
+    Result { call_id: &'a str, text: &'a str, failed: bool, image: Option<&'a Image> },
+}
+
+impl<'a> Shown<'a> {
+    /// The message's text, without calls or pictures.
+    pub fn text(&self) -> &'a str {
+        match *self {
+            Self::System(text) | Self::User(text) | Self::Assistant { text, .. } | Self::Result { text, .. } => text,
+        }
+    }
+}
+
+/// A request's tokens by what they are spent on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[allow(missing_docs)]
+pub struct Breakdown {
+    pub instructions: usize,
+    pub user: usize,
+    pub assistant: usize,
+    pub calls: usize,
+    pub results: usize,
+    pub tombstones: usize,
+    pub summaries: usize,
+}
+
+impl Conversation {
+    /// The messages of the next request.
+    pub fn view(&self) -> Vec<Shown<'_>> {
+        self.view_of(&self.window)
+    }
+
+    /// The messages of the given entries, such as those that are to be summarized.
+    pub fn view_of(&self, entries: &[usize]) -> Vec<Shown<'_>> {
+        let mut view = Vec::with_capacity(2 * entries.len());
+        for entry in entries.iter().filter_map(|&entry| self.entries.get(entry)) {
+            match entry {
+                Entry::Said(said) if said.message.role == Role::System => view.push(Shown::System(&said.message.text)),
+                Entry::Said(said) => view.push(Shown::User(&said.message.text)),
+                Entry::Turn(turn) => {
+                    let (text, calls) = (turn.reply.text.as_str(), turn.reply.calls.as_slice());
+                    if !text.is_empty() || !calls.is_empty() {
+                        view.push(Shown::Assistant { text, calls, reasoning: turn.reply.reasoning.as_ref() });
+                    }
+                    view.extend(calls.iter().zip(&turn.slots).map(|(call, slot)| Shown::Result {
+                        call_id: &call.id,
+                        text: &slot.shown,
+                        failed: slot.result.facts.failed,
+                        image: slot.result.image.as_ref(),
+                    }));
+                    view.extend(turn.record.as_deref().map(Shown::User));
+                }
+            }
+        }
+        view
+    }
+
+    /// The size of the next request, by our count.
+    pub fn tokens(&self) -> usize {
+        self.preamble_tokens() + self.shown().map(|(_, entry)| entry.tokens()).sum::<usize>()
+    }
+
+    pub(crate) fn preamble_tokens(&self) -> usize {
+        *self.preamble_tokens.get_or_init(|| tokens::count(&self.preamble))
+    }
+
+    /// Where the tokens of the next request go.
+    pub fn breakdown(&self) -> Breakdown {
+        let mut parts = Breakdown { instructions: self.preamble_tokens(), ..Breakdown::default() };
+        for (_, entry) in self.shown() {
+            match entry {
+                Entry::Said(said) if said.is_summary => parts.summaries += entry.tokens(),
+                Entry::Said(said) if said.message.role == Role::System => parts.instructions += entry.tokens(),
+                Entry::Said(_) => parts.user += entry.tokens(),
+                Entry::Turn(turn) => {
+                    let whole: usize = turn.shown_slots().iter().filter(|slot| !slot.pruned).map(Slot::tokens).sum();
+                    parts.assistant += turn.text_tokens();
+                    parts.calls += turn.call_tokens();
+                    parts.results += whole;
+                    parts.tombstones += turn.result_tokens() - whole;
+                }
+            }
+        }
+        parts
+    }
+}

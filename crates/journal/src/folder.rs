@@ -1,0 +1,120 @@
+//! One run's folder. Whatever differs between two like runs (times, paths, addresses) is in `run.json`.
+
+use std::{
+    fs,
+    io::Write,
+    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    path::{Path, PathBuf},
+};
+
+use coppice_context::ResultId;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{At, Error, FORMAT_VERSION, Log, Reader, Result};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Meta {
+    pub format: u32,
+    pub started: Timestamp,
+    pub workspace: PathBuf,
+    /// The plan's path, or the start of the task.
+    pub title: String,
+    /// How the last process that wrote the run ended.
+    pub exit: Option<u8>,
+    /// What the front end needs in order to resume.
+    pub options: serde_json::Value,
+}
+
+impl Meta {
+    pub fn new(workspace: &Path, title: &str, options: serde_json::Value) -> Self {
+        let (started, workspace) = (Timestamp::now(), workspace.into());
+        Self { format: FORMAT_VERSION, started, workspace, title: title.into(), exit: None, options }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct RunFolder {
+    path: PathBuf,
+}
+
+impl RunFolder {
+    /// Starts a run in a folder that is new or empty.
+    pub fn create(path: &Path, meta: &Meta) -> Result<Self> {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(path).at(path)?;
+        if fs::read_dir(path).at(path)?.next().is_some() {
+            let path = path.display();
+            return Err(Error::Refused(format!(
+                "{path} is not empty; to go on with a run there, use `agent resume {path}`"
+            )));
+        }
+        fs::set_permissions(path, fs::Permissions::from_mode(0o700)).at(path)?;
+        let folder = Self { path: path.canonicalize().at(path)? };
+        folder.set_meta(meta)?;
+        Ok(folder)
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
+        if !Self::exists(path) {
+            return Err(Error::Refused(format!("{} is not a run folder: it has no run.json", path.display())));
+        }
+        let folder = Self { path: path.canonicalize().at(path)? };
+        folder.meta()?;
+        Ok(folder)
+    }
+
+    pub fn exists(path: &Path) -> bool {
+        path.join("run.json").is_file()
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn id(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into()
+    }
+
+    pub fn meta(&self) -> Result<Meta> {
+        let path = self.path.join("run.json");
+        let meta: serde_json::Value =
+            serde_json::from_slice(&fs::read(&path).at(&path)?).map_err(Into::into).at(&path)?;
+        if let Some(format) = meta["format"].as_u64().filter(|format| *format > FORMAT_VERSION.into()) {
+            let path = self.path.display();
+            return Err(Error::Refused(format!("{path} has format {format}, which needs a newer version of Coppice")));
+        }
+        serde_json::from_value(meta).map_err(Into::into).at(&path)
+    }
+
+    pub fn set_meta(&self, meta: &Meta) -> Result<()> {
+        self.write("run.json", &serde_json::to_vec_pretty(meta).map_err(Into::into).at(&self.path)?)
+    }
+
+    /// Takes the log for writing, unless another process has it.
+    pub fn lock(&self) -> Result<Log> {
+        let outputs = self.path.join("outputs");
+        fs::create_dir_all(&outputs).at(&outputs)?;
+        Log::lock(&self.path.join("context.jsonl"))
+    }
+
+    pub fn reader(&self) -> Result<Reader> {
+        Reader::open(&self.path.join("context.jsonl"))
+    }
+
+    pub fn output_path(&self, id: ResultId) -> PathBuf {
+        self.path.join(format!("outputs/{id}.txt"))
+    }
+
+    pub fn set_output(&self, id: ResultId, text: &str) -> Result<()> {
+        let path = self.output_path(id);
+        fs::write(&path, text).at(&path)
+    }
+
+    /// Replaces a file of the folder in one step, so that a kill leaves the old or the new.
+    pub fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let path = self.path.join(name);
+        let mut file = tempfile::NamedTempFile::new_in(&self.path).at(&path)?;
+        file.write_all(bytes).at(&path)?;
+        file.persist(&path).map(drop).map_err(Into::into).at(&path)
+    }
+}

@@ -1,0 +1,269 @@
+//! The orchestrator: an outcome goes in, the next action comes out.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Phase, Plan};
+
+/// A phase and its parts may be split this often in all.
+const MOST_SPLITS: usize = 2;
+const MOST_RESUMES: usize = 5;
+
+/// How a subagent says that it ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Status {
+    Done,
+    SplitNeeded,
+    PartialResumable,
+    BlockedPrereq,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Part {
+    pub title: String,
+    pub body: String,
+}
+
+/// What the runtime saw a subagent achieve, whatever it claims.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Progress {
+    None,
+    Checkpoints,
+    ChangedTree,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub status: Status,
+    pub summary: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<Part>,
+    pub progress: Progress,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Run(Assignment),
+    Halt(Halt),
+    Finish,
+}
+
+/// The work of one subagent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Assignment {
+    /// The phase's place in the plan, from 0.
+    pub phase: usize,
+    /// `2` for a phase, `2.1` for a part of it. It names the handoff file.
+    pub label: String,
+    pub title: String,
+    pub body: String,
+    /// How many subagents have tried it before.
+    pub attempt: usize,
+    /// Whether finishing it finishes the phase, so that the phase's checks are due.
+    pub completes_phase: bool,
+}
+
+/// Why a person is needed.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Halt {
+    Blocked { title: String, need: String },
+    SplitTooOften { title: String },
+    NoProgress { title: String },
+    ResumedTooOften { title: String },
+}
+
+impl fmt::Display for Halt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Blocked { title, need } => write!(f, "\"{title}\" is blocked: {need}"),
+            Self::SplitTooOften { title } => write!(f, "loop guard: \"{title}\" would be split a third time"),
+            Self::NoProgress { title } => write!(f, "loop guard: \"{title}\" made no progress"),
+            Self::ResumedTooOften { title } => {
+                write!(f, "loop guard: \"{title}\" is unfinished after {MOST_RESUMES} resumes")
+            }
+        }
+    }
+}
+
+/// Where a phase stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Standing {
+    Pending,
+    /// The plan marks it as done.
+    Skipped,
+    NotChosen,
+    Unfinished,
+    Done,
+}
+
+#[derive(Clone, Debug)]
+struct Work {
+    label: String,
+    part: Part,
+    attempts: usize,
+    guard: Guard,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Guard {
+    resumes: usize,
+    lived_on_checkpoints: bool,
+}
+
+#[derive(Clone, Debug)]
+struct Track {
+    phase: Phase,
+    chosen: bool,
+    /// What is left of it, next first. Empty once it is done.
+    work: Vec<Work>,
+    started: bool,
+    splits: usize,
+    progress_since_split: bool,
+    summary: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Orchestrator {
+    tracks: Vec<Track>,
+    labels_used: usize,
+    halt: Option<Halt>,
+}
+
+impl Orchestrator {
+    /// Takes up a plan, or a person's revision of it, with the guards reset. Phases are matched by title.
+    /// `chosen` lists the phases to run; without it, all that are not marked done.
+    pub fn adopt(&mut self, plan: &Plan, chosen: Option<&[usize]>) {
+        let mut known = std::mem::take(&mut self.tracks);
+        self.halt = None;
+        for (at, phase) in plan.phases.iter().enumerate() {
+            let part = Part { title: phase.title.clone(), body: phase.body.clone() };
+            let mut track = match known.iter().position(|track| track.phase.title == phase.title) {
+                Some(found) => known.remove(found),
+                None => self.new_track(phase),
+            };
+            if let Some(work) = track.work.first().filter(|_| track.phase.body != phase.body) {
+                let label = work.label.split('.').next().unwrap_or_default().to_owned();
+                track.work = vec![Work { label, part, attempts: work.attempts, guard: Guard::default() }];
+            }
+            track.work.iter_mut().for_each(|work| work.guard = Guard::default());
+            track.splits = 0;
+            track.phase = phase.clone();
+            track.chosen = chosen.map_or(!phase.done, |chosen| chosen.contains(&at));
+            self.tracks.push(track);
+        }
+    }
+
+    fn new_track(&mut self, phase: &Phase) -> Track {
+        self.labels_used += 1;
+        let part = Part { title: phase.title.clone(), body: phase.body.clone() };
+        Track {
+            phase: phase.clone(),
+            chosen: true,
+            work: vec![Work { label: self.labels_used.to_string(), part, attempts: 0, guard: Guard::default() }],
+            started: false,
+            splits: 0,
+            progress_since_split: false,
+            summary: None,
+        }
+    }
+
+    fn current(&self) -> Option<usize> {
+        self.tracks.iter().position(|track| track.chosen && !track.work.is_empty())
+    }
+
+    pub fn next(&self) -> Action {
+        match (&self.halt, self.current()) {
+            (Some(halt), _) => Action::Halt(halt.clone()),
+            (None, None) => Action::Finish,
+            (None, Some(phase)) => {
+                let Track { work, .. } = &self.tracks[phase];
+                Action::Run(Assignment {
+                    phase,
+                    label: work[0].label.clone(),
+                    title: work[0].part.title.clone(),
+                    body: work[0].part.body.clone(),
+                    attempt: work[0].attempts,
+                    completes_phase: work.len() == 1,
+                })
+            }
+        }
+    }
+
+    /// Takes the outcome of the assignment that [`Self::next`] gave.
+    pub fn report(&mut self, outcome: &Outcome) {
+        let Some(current) = self.current() else { return };
+        let track = &mut self.tracks[current];
+        track.started = true;
+        track.summary = Some(outcome.summary.clone());
+        track.work[0].attempts += 1;
+        track.progress_since_split |= outcome.status == Status::Done || outcome.progress == Progress::ChangedTree;
+        let title = track.work[0].part.title.clone();
+        self.halt = match outcome.status {
+            Status::Done => {
+                track.work.remove(0);
+                None
+            }
+            Status::BlockedPrereq => Some(Halt::Blocked { title, need: outcome.summary.clone() }),
+            Status::SplitNeeded if !outcome.parts.is_empty() => track.split(title, &outcome.parts),
+            Status::SplitNeeded | Status::PartialResumable => track.work[0].guard.resume(title, outcome.progress),
+        };
+    }
+
+    /// Each phase, where it stands, and its latest summary.
+    pub fn phases(&self) -> impl Iterator<Item = (&Phase, Standing, Option<&str>)> {
+        self.tracks.iter().map(|track| {
+            let standing = match track {
+                _ if track.work.is_empty() => Standing::Done,
+                Track { chosen: false, phase: Phase { done: true, .. }, .. } => Standing::Skipped,
+                Track { started: true, .. } => Standing::Unfinished,
+                Track { chosen: false, .. } => Standing::NotChosen,
+                _ => Standing::Pending,
+            };
+            (&track.phase, standing, track.summary.as_deref())
+        })
+    }
+}
+
+impl Track {
+    fn split(&mut self, title: String, parts: &[Part]) -> Option<Halt> {
+        if self.splits == MOST_SPLITS {
+            return Some(Halt::SplitTooOften { title });
+        }
+        if self.splits > 0 && !self.progress_since_split {
+            return Some(Halt::NoProgress { title });
+        }
+        self.splits += 1;
+        self.progress_since_split = false;
+        let whole = self.work[0].label.clone();
+        let parts = parts.iter().zip(1..).map(|(part, number)| Work {
+            label: format!("{whole}.{number}"),
+            part: part.clone(),
+            attempts: 0,
+            guard: Guard::default(),
+        });
+        self.work.splice(..1, parts);
+        None
+    }
+}
+
+impl Guard {
+    fn resume(&mut self, title: String, progress: Progress) -> Option<Halt> {
+        let only_checkpoints = progress == Progress::Checkpoints;
+        if progress == Progress::None || (only_checkpoints && self.lived_on_checkpoints) {
+            return Some(Halt::NoProgress { title });
+        }
+        self.lived_on_checkpoints = only_checkpoints;
+        self.resumes += 1;
+        (self.resumes > MOST_RESUMES).then_some(Halt::ResumedTooOften { title })
+    }
+}

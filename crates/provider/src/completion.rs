@@ -1,0 +1,106 @@
+//! A whole reply, and what it cost.
+
+use coppice_context::{CachePrices, Reply};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Fault, Wire};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Completion {
+    pub reply: Reply,
+    pub usage: Option<Usage>,
+    /// The server stopped it at a length limit or a filter, so its calls may be incomplete.
+    pub cut_short: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    /// The whole prompt, cached or not.
+    pub input: usize,
+    pub cache_read: usize,
+    pub cache_write: usize,
+    pub output: usize,
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input += other.input;
+        self.cache_read += other.cache_read;
+        self.cache_write += other.cache_write;
+        self.output += other.output;
+    }
+}
+
+/// US dollars for a million tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Prices {
+    pub input: f64,
+    pub output: f64,
+    pub cache_read: f64,
+    pub cache_write: f64,
+}
+
+impl Prices {
+    pub fn cost(&self, usage: Usage) -> f64 {
+        let uncached = usage.input.saturating_sub(usage.cache_read + usage.cache_write);
+        let parts = [
+            (uncached, self.input),
+            (usage.cache_read, self.cache_read),
+            (usage.cache_write, self.cache_write),
+            (usage.output, self.output),
+        ];
+        parts.iter().map(|&(tokens, price)| tokens as f64 * price).sum::<f64>() / 1e6
+    }
+
+    /// A free model still spends time on an uncached prompt, so it is treated like a common paid one.
+    pub fn of_cache(&self) -> CachePrices {
+        if self.input > 0.0 {
+            CachePrices { read: self.cache_read / self.input, write: self.cache_write / self.input }
+        } else {
+            CachePrices::default()
+        }
+    }
+}
+
+impl std::str::FromStr for Prices {
+    type Err = &'static str;
+
+    fn from_str(list: &str) -> Result<Self, Self::Err> {
+        let price = |text: &str| text.trim().parse().ok().filter(|price: &f64| price.is_finite() && *price >= 0.0);
+        match *list.split(',').map(price).collect::<Option<Vec<f64>>>().unwrap_or_default() {
+            [input, output] => Ok(Self { input, output, cache_read: input, cache_write: input }),
+            [input, output, cache_read] => Ok(Self { input, output, cache_read, cache_write: input }),
+            [input, output, cache_read, cache_write] => Ok(Self { input, output, cache_read, cache_write }),
+            _ => Err("expected INPUT,OUTPUT[,CACHE_READ[,CACHE_WRITE]] in dollars for a million tokens"),
+        }
+    }
+}
+
+/// Builds a completion from the events of one stream.
+pub(crate) trait Decoder {
+    /// Takes the next event, and returns the visible text that it adds.
+    fn feed<'a>(&mut self, event: &'a Value) -> Result<&'a str, Fault>;
+    /// Nothing, if the closing event never came.
+    fn finish(self: Box<Self>, wire: &Wire) -> Option<Completion>;
+}
+
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(crate) fn number(value: &Value) -> usize {
+    value.as_u64().unwrap_or_default() as usize
+}
+
+pub(crate) fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Adds a streamed piece to a string field.
+pub(crate) fn append(field: &mut Value, piece: &str) {
+    match field {
+        Value::String(text) => text.push_str(piece),
+        _ => *field = piece.into(),
+    }
+}

@@ -1,0 +1,18 @@
+//! Talks to model APIs.
+//!
+//! A [`Wire`] turns a history into request bytes, and is pure, so a logged one rebuilds any request. A [`Client`]
+//! sends those bytes, retries what is worth retrying, and returns a whole [`Completion`] or a [`Fault`].
+
+mod chat;
+mod client;
+mod completion;
+mod fault;
+mod retry;
+mod transport;
+mod wire;
+
+pub use client::{Client, Progress};
+pub use completion::{Completion, Prices, Usage};
+pub use fault::{Fault, FaultKind};
+pub use transport::Endpoint;
+pub use wire::{Api, Body, Dialect, Prompt, Wire};

@@ -1,0 +1,147 @@
+//! HTTP and server-sent events, through async-openai, with its hidden retries and default key turned off.
+
+use std::{error::Error, time::Duration};
+
+use async_openai::{config::Config, error::OpenAIError, middleware::HttpRequestFactory};
+use futures_util::{Stream, StreamExt};
+use reqwest::{
+    Url,
+    header::{AUTHORIZATION, HeaderMap, HeaderValue, RETRY_AFTER},
+    redirect,
+};
+use secrecy::SecretString;
+use serde_json::Value;
+
+use crate::{Api, Body, Fault, FaultKind};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Where requests go. This stays out of the log.
+#[derive(Clone)]
+pub struct Endpoint {
+    pub base_url: String,
+    pub key: Option<String>,
+    /// How long a stream may be silent.
+    pub stall: Duration,
+}
+
+#[derive(Clone)]
+struct Target {
+    base_url: String,
+    headers: HeaderMap,
+    unused_key: SecretString,
+}
+
+impl Config for Target {
+    fn headers(&self) -> HeaderMap {
+        self.headers.clone()
+    }
+
+    fn url(&self, path: &str) -> String {
+        format!("{}{path}", self.base_url)
+    }
+
+    fn query(&self) -> Vec<(&str, &str)> {
+        Vec::new()
+    }
+
+    fn api_base(&self) -> &str {
+        &self.base_url
+    }
+
+    fn api_key(&self) -> &SecretString {
+        &self.unused_key
+    }
+}
+
+pub(crate) struct Transport {
+    client: async_openai::Client<Target>,
+    api: Api,
+}
+
+impl Transport {
+    pub fn new(endpoint: &Endpoint, api: Api) -> Result<Self, Fault> {
+        let base_url = endpoint.base_url.trim().trim_end_matches('/').to_owned();
+        let url = Url::parse(&base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or_else(|| Fault::fatal(format!("`{base_url}` is not an http:// or https:// URL")))?;
+        let target = Target { base_url, headers: headers(endpoint)?, unused_key: SecretString::default() };
+        let http = http_client(&url, endpoint.stall).map_err(|error| Fault::fatal(causes(&error)))?;
+        let sender = http.clone();
+        let service = tower::service_fn(move |request| send(sender.clone(), request));
+        Ok(Self { client: async_openai::Client::build(http, target).with_http_service(service), api })
+    }
+
+    pub async fn events(&self, body: &Body) -> Result<impl Stream<Item = Result<Value, Fault>> + use<>, Fault> {
+        let stream = match self.api {
+            Api::Chat => self.client.chat().create_stream_byot::<_, Value>(body).await,
+        };
+        Ok(stream.map_err(fault)?.map(|event| event.map_err(fault)))
+    }
+}
+
+fn headers(endpoint: &Endpoint) -> Result<HeaderMap, Fault> {
+    let mut headers = HeaderMap::new();
+    if let Some(key) = endpoint.key.as_deref().map(str::trim) {
+        let value = HeaderValue::from_str(&format!("Bearer {key}"));
+        let mut value =
+            value.map_err(|_| Fault::fatal("the API key holds a line break or another control character"))?;
+        value.set_sensitive(true);
+        headers.insert(AUTHORIZATION, value);
+    }
+    Ok(headers)
+}
+
+fn http_client(url: &Url, stall: Duration) -> reqwest::Result<reqwest::Client> {
+    let origin = url.origin();
+    let within_origin = redirect::Policy::custom(move |attempt| {
+        if attempt.url().origin() == origin && attempt.previous().len() < 5 { attempt.follow() } else { attempt.stop() }
+    });
+    let mut builder = reqwest::Client::builder()
+        .user_agent(concat!("coppice/", env!("CARGO_PKG_VERSION")))
+        .redirect(within_origin)
+        .connect_timeout(CONNECT_TIMEOUT)
+        .read_timeout(stall);
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    if host == "localhost" || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback()) {
+        builder = builder.no_proxy();
+        if url.scheme() == "http" {
+            // Reading the system's certificates would be most of the start-up time.
+            builder = builder.tls_certs_only([]);
+        }
+    }
+    builder.build()
+}
+
+/// async-openai would drop the headers of a failed response, and the status of one whose body has another shape.
+async fn send(http: reqwest::Client, request: HttpRequestFactory) -> Result<reqwest::Response, OpenAIError> {
+    let response = http.execute(request.build().await?).await?;
+    let status = response.status();
+    if status.is_success() {
+        return Ok(response);
+    }
+    let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.trim().parse().ok());
+    let retry_after = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let body = match status.is_redirection() {
+        true => "the server redirects to another host, where the key and the conversation are not sent".into(),
+        false => response.text().await.unwrap_or_default(),
+    };
+    Err(OpenAIError::Boxed(Box::new(Fault::from_response(status.as_u16(), &body, retry_after))))
+}
+
+fn fault(error: OpenAIError) -> Fault {
+    match error {
+        OpenAIError::Boxed(error) => {
+            error.downcast().map_or_else(|other| Fault::fatal(causes(&*other)), |fault| *fault)
+        }
+        OpenAIError::Reqwest(error) if error.is_connect() => {
+            Fault { kind: FaultKind::Unreachable, message: causes(&error) }
+        }
+        OpenAIError::Reqwest(error) => Fault::passing(causes(&error)),
+        other => Fault::passing(format!("the stream broke or stalled: {other}")),
+    }
+}
+
+fn causes(error: &(dyn Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |&error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

@@ -1,0 +1,36 @@
+//! The tools that read, search and change files.
+
+mod edit;
+mod page;
+mod read;
+mod search;
+mod seen;
+mod write;
+
+pub use edit::{EditFile, edit_file};
+pub use page::{Page, around};
+pub use read::{ReadFile, read_file};
+pub use search::{Grep, Ls, grep, ls};
+pub use seen::Seen;
+pub use write::{WriteFile, diff, replace_file, write_file};
+
+use std::{io, path::Path};
+
+use crate::{schema::nearest, toolbox::Desk};
+
+/// An error for the model, with the likely file where the path is a near miss.
+fn cannot(desk: &Desk, verb: &str, path: &Path, error: &io::Error) -> String {
+    let name = desk.workspace.name(path);
+    if error.kind() != io::ErrorKind::NotFound {
+        return format!("Cannot {verb} {name}: {error}.");
+    }
+    let siblings = path.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
+    let siblings: Vec<String> = siblings.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    let wanted = path.file_name().unwrap_or_default().to_string_lossy();
+    match nearest(&wanted, siblings.iter().map(String::as_str)) {
+        Some(near) => {
+            format!("{name} does not exist. Did you mean {}?", desk.workspace.name(&path.with_file_name(near)))
+        }
+        None => format!("{name} does not exist."),
+    }
+}

@@ -1,0 +1,96 @@
+//! `read_file`.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
+    path::Path,
+};
+
+use coppice_context::Kind;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Page, cannot, page::fill};
+use crate::{Output, output::Attempt, text, toolbox::Desk};
+
+/// How much of a huge file is looked at for one page.
+const PORTION: u64 = 1 << 20;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReadFile {
+    path: String,
+    /// First line, from 1; negative counts from the end
+    offset: Option<i64>,
+    /// Number of lines
+    limit: Option<usize>,
+}
+
+pub fn read_file(desk: &Desk, ReadFile { path, offset, limit }: ReadFile) -> Attempt {
+    let path = desk.workspace.readable(&path)?;
+    let (name, failed) = (desk.workspace.name(&path), |error| cannot(desk, "read", &path, &error));
+    let size = text::regular_size(&path).map_err(failed)?;
+    let is_huge = size > text::LARGEST_FILE;
+    let bytes = if is_huge { portion(desk, &path, offset.unwrap_or(1)) } else { fs::read(&path) }.map_err(failed)?;
+    if text::is_binary(&bytes) {
+        return Err(format!("{name} is a binary file of {size} bytes."));
+    }
+    let mut output = Output::new(Kind::Read, "").about(&name);
+    if is_huge {
+        output.text =
+            huge_page(&String::from_utf8_lossy(&bytes), size, offset.unwrap_or(1), limit, desk.room.for_reading);
+        output.facts.lines = Some((0, 0));
+        return Ok(output);
+    }
+    let decoded = text::decode(&bytes);
+    let page = Page::of(&text::with_line_feeds(&decoded.text), offset, limit, desk.room.for_reading)?;
+    desk.seen.read(&path, &bytes, page.lines.clone(), page.total);
+    if text::bom(&bytes).is_empty() && decoded.encoding != encoding_rs::UTF_8 {
+        output.text = format!("[not UTF-8; read as {}]\n", decoded.encoding.name());
+    }
+    output.text += &page.text;
+    let (first, last) = page.lines.into_inner();
+    output.facts.lines = (first > 1 || last < page.total).then_some((first, last));
+    let range = output.facts.lines.map(|_| format!(":{first}-{last}")).unwrap_or_default();
+    output.facts.label = format!("read_file {name}{range}");
+    Ok(output)
+}
+
+/// The bytes from line `offset` on, or for a negative one the end of the file.
+fn portion(desk: &Desk, path: &Path, offset: i64) -> io::Result<Vec<u8>> {
+    let mut file = BufReader::with_capacity(1 << 18, File::open(path)?);
+    if offset < 0 {
+        file.seek(SeekFrom::End(-(PORTION as i64)))?;
+    }
+    let mut lines_to_skip = offset.max(1) as usize - 1;
+    while lines_to_skip > 0 && !desk.is_abandoned() {
+        let chunk = file.fill_buf()?;
+        let ends = memchr::memchr_iter(b'\n', chunk).count();
+        if chunk.is_empty() {
+            return Err(io::Error::other(format!("offset {offset} is past the end")));
+        } else if text::is_binary(chunk) {
+            break;
+        }
+        let last = (ends >= lines_to_skip).then(|| memchr::memchr_iter(b'\n', chunk).nth(lines_to_skip - 1)).flatten();
+        let used = last.map_or(chunk.len(), |at| at + 1);
+        file.consume(used);
+        lines_to_skip = lines_to_skip.saturating_sub(ends);
+    }
+    let mut bytes = Vec::new();
+    file.take(PORTION).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Counting the lines of a huge file would mean reading all of it, so the total is left out.
+fn huge_page(portion: &str, size: u64, offset: i64, limit: Option<usize>, room: usize) -> String {
+    let lines: Vec<&str> = portion.split_inclusive('\n').collect();
+    if offset < 0 {
+        // The portion starts in the middle of a line.
+        let back = (offset.unsigned_abs() as usize).min(lines.len().saturating_sub(1).max(1)).min(lines.len());
+        let (body, shown, _) = fill(lines[lines.len() - back..].iter().copied(), limit, room);
+        return format!("[{shown} lines from offset -{back} of a file of {size} bytes]\n{body}");
+    }
+    let (body, shown, _) = fill(lines.into_iter(), limit, room);
+    let (first, next) = (offset.max(1), offset.max(1) + shown as i64);
+    format!("[lines {first}-{} of a file of {size} bytes; go on with offset {next}]\n{body}", next - 1)
+}

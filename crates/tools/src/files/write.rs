@@ -1,0 +1,126 @@
+//! `write_file`, and the one way in which a user's file is replaced.
+
+use std::{
+    fs,
+    io::{self, Write},
+    os::unix::fs::{MetadataExt, PermissionsExt, fchown},
+    path::Path,
+    sync::LazyLock,
+    time::Duration,
+};
+
+use coppice_context::Kind;
+use regex::Regex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::cannot;
+use crate::{Output, output::Attempt, text, toolbox::Desk};
+
+static OWN_MARK: LazyLock<Regex> = LazyLock::new(|| {
+    let marks = r"cut: (lines )?\d.*|pruned r\d+: .*|\d+ lines here are the same as in r\d+|lines \d+-\d+ of .*";
+    Regex::new(&format!(r"(?m)^\[({marks})\]$")).expect("a valid built-in pattern")
+});
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WriteFile {
+    path: String,
+    content: String,
+}
+
+pub fn write_file(desk: &Desk, WriteFile { path, content }: WriteFile) -> Attempt {
+    let path = desk.workspace.writable(&path)?;
+    let name = desk.workspace.name(&path);
+    let before = match text::read_bytes(&path, text::LARGEST_FILE) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        read => read.map_err(|error| cannot(desk, "replace", &path, &error))?,
+    };
+    let old = text::decode(&before);
+    check_new_text(&content, &old.text)?;
+    let mut new = if old.text.is_empty() { content } else { with_line_ends_of(&old.text, &content) };
+    match (old.text.ends_with(['\n', '\r']), new.ends_with(['\n', '\r'])) {
+        _ if old.text.is_empty() || new.is_empty() => {}
+        (true, false) => new += line_end(&old.text),
+        (false, true) => new.truncate(new.len() - line_end(&old.text).len()),
+        _ => {}
+    }
+    let after = [text::bom(&before), &encode(&new, &old)?].concat();
+    if after != before {
+        if let Some(gap) = desk.seen.gap(&path, &before) {
+            return Err(format!("{name} was not replaced: {gap}. Read all of it first, or use edit_file."));
+        } else if !round_trips(&before, &old) {
+            return Err(format!("{name} holds bytes that cannot be decoded, which this would lose. Use edit_file."));
+        }
+    }
+    replace_file(&path, &after).map_err(|error| cannot(desk, "write", &path, &error))?;
+    desk.seen.wrote(&path, &after);
+    let output = Output::new(Kind::Write, format!("Wrote {} lines to {name}.", new.lines().count())).about(&name);
+    Ok(Output { diff: Some(diff(&old.text, &new)), ..output })
+}
+
+/// Refuses text that only stands for the real thing.
+pub(super) fn check_new_text(new: &str, file: &str) -> Attempt<()> {
+    match OWN_MARK.find_iter(new).find(|mark| !file.contains(mark.as_str())) {
+        Some(mark) => {
+            Err(format!("Nothing was written: `{}` is a mark for omitted text. Write the text itself.", mark.as_str()))
+        }
+        None => Ok(()),
+    }
+}
+
+pub(super) fn encode(new: &str, old: &text::Decoded) -> Attempt<Vec<u8>> {
+    let lacking = || {
+        format!("Nothing was written: the file is in {}, which lacks some of these characters.", old.encoding.name())
+    };
+    text::encode(new, old.encoding).ok_or_else(lacking)
+}
+
+pub(super) fn round_trips(bytes: &[u8], decoded: &text::Decoded) -> bool {
+    text::encode(&decoded.text, decoded.encoding).is_some_and(|again| again == bytes[text::bom(bytes).len()..])
+}
+
+/// The line end that most of the text uses.
+fn line_end(text: &str) -> &'static str {
+    match (text.matches("\r\n").count(), text.matches('\n').count()) {
+        (0, 0) if text.contains('\r') => "\r",
+        (both, all) if both * 2 > all => "\r\n",
+        _ => "\n",
+    }
+}
+
+pub(super) fn with_line_ends_of(model: &str, text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\n', line_end(model))
+}
+
+/// Replaces a file in one step, and keeps its mode, owner and links. `path` must have no links left in it.
+pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let existing = fs::metadata(path).ok();
+    match &existing {
+        Some(file) if file.permissions().readonly() => return Err(io::Error::other("it is read-only")),
+        // A rename would part it from its other names.
+        Some(file) if file.nlink() > 1 => return fs::write(path, bytes),
+        _ => {}
+    }
+    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    fs::create_dir_all(folder)?;
+    // One name for each target, so that the next write clears away what a killed one left.
+    let name = format!(".coppice-{}", &blake3::hash(path.as_os_str().as_encoded_bytes()).to_hex()[..12]);
+    fs::remove_file(folder.join(&name)).ok();
+    let mode = fs::Permissions::from_mode(existing.as_ref().map_or(0o666, MetadataExt::mode));
+    let mut new = tempfile::Builder::new().prefix(&name).rand_bytes(0).permissions(mode).tempfile_in(folder)?;
+    new.write_all(bytes)?;
+    if let Some(old) = existing {
+        // Only root may give a file away, and for anyone else it is theirs already.
+        fchown(new.as_file(), Some(old.uid()), Some(old.gid())).ok();
+        new.as_file().set_permissions(old.permissions())?;
+    }
+    new.persist(path).map(drop).map_err(Into::into)
+}
+
+/// The hunks of a unified diff.
+pub fn diff(old: &str, new: &str) -> String {
+    let (old, new) = (text::with_line_feeds(old), text::with_line_feeds(new));
+    let diff = similar::TextDiff::configure().timeout(Duration::from_millis(200)).diff_lines(&*old, &*new);
+    diff.unified_diff().context_radius(2).to_string()
+}

@@ -1,0 +1,19 @@
+//! The tools that Coppice gives to a model, and the view of the workspace that they share.
+//!
+//! A [`Toolbox`] serves one conversation. Every call gives an [`Output`], which says what it is through
+//! [`coppice_context::Facts`]; a mistake or a refusal is an output too, worded so that the model can mend the call.
+
+mod files;
+pub mod git;
+mod memory;
+mod output;
+mod process;
+pub mod schema;
+pub mod snapshot;
+pub mod text;
+mod toolbox;
+mod workspace;
+
+pub use output::Output;
+pub use toolbox::{Archive, Room, Toolbox};
+pub use workspace::Workspace;

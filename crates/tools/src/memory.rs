@@ -1,0 +1,90 @@
+//! `recall`, `note` and `todo`.
+
+use std::path::PathBuf;
+
+use coppice_context::{Kind, Pin, ResultId};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{
+    Output,
+    files::{Page, around},
+    output::Attempt,
+    text,
+    toolbox::Desk,
+};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Recall {
+    /// Such as r17 or handoff-phase2.md
+    id: String,
+    /// Only lines that match this regex
+    pattern: Option<String>,
+    offset: Option<i64>,
+    limit: Option<usize>,
+}
+
+fn locate(desk: &Desk, id: &str) -> Attempt<PathBuf> {
+    (desk.archive)(id)
+        .ok_or_else(|| format!("There is no `{id}`. Give a result's id, such as r17, or a handoff's file name."))
+}
+
+pub fn recall(desk: &Desk, Recall { id, pattern, offset, limit }: Recall) -> Attempt {
+    let stored = text::read_bytes(&locate(desk, &id)?, text::LARGEST_FILE);
+    let stored = stored.map_err(|error| format!("Cannot read {id}: {error}."))?;
+    let mut stored = String::from_utf8_lossy(&stored);
+    if let Some(pattern) = pattern {
+        let regex = regex::Regex::new(&pattern).map_err(|error| format!("Bad pattern: {error}"))?;
+        let numbered = stored.lines().zip(1..);
+        let found = numbered
+            .filter_map(|(line, number)| Some(format!("{number}: {}\n", around(line, regex.find(line)?.start()))));
+        stored = Some(found.collect::<String>())
+            .filter(|found| !found.is_empty())
+            .unwrap_or("No line matches.".into())
+            .into();
+    }
+    Ok(Output::new(Kind::Recall, Page::of(&stored, offset, limit, desk.room.for_reading)?.text))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Note {
+    text: Option<String>,
+    /// A result's id
+    pin: Option<String>,
+    /// A result's id, or a note's
+    unpin: Option<String>,
+}
+
+pub fn note(desk: &Desk, Note { text, pin, unpin }: Note) -> Attempt {
+    let given = |field: Option<String>| field.filter(|field| !field.trim().is_empty());
+    let mut output = Output::new(Kind::Other, "Noted.");
+    // The note itself is in the call, which stays as long as its result is pinned.
+    output.facts.pin = given(text).map(|_| Pin::Kept);
+    for (id, pinned) in [(given(pin), true), (given(unpin), false)] {
+        if let Some(id) = id {
+            locate(desk, &id)?;
+            output.pins.push((id.parse::<ResultId>()?, pinned));
+        }
+    }
+    if output.facts.pin.is_none() && output.pins.is_empty() {
+        return Err("Give `text`, `pin` or `unpin`.".into());
+    }
+    Ok(output)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Todo {
+    /// Start finished items with [x]
+    items: Vec<String>,
+}
+
+pub fn todo(Todo { items }: Todo) -> Output {
+    let done =
+        items.iter().filter(|item| item.trim_start_matches(['-', ' ']).to_lowercase().starts_with("[x]")).count();
+    let mut output = Output::new(Kind::Other, format!("{done} of {} done.", items.len()));
+    output.facts.pin = Some(Pin::Todo);
+    output
+}

@@ -1,0 +1,34 @@
+//! What a tool returns.
+
+use coppice_context::{Facts, Image, Kind, ResultId};
+
+#[derive(Clone, Debug, Default)]
+pub struct Output {
+    pub facts: Facts,
+    pub text: String,
+    /// What `recall` should return, where `text` is a digest.
+    pub full: Option<String>,
+    pub image: Option<Image>,
+    /// Results to pin (true) or unpin.
+    pub pins: Vec<(ResultId, bool)>,
+    /// A unified diff of what changed, for the person.
+    pub diff: Option<String>,
+}
+
+/// The error is for the model: it names the cause and the way forward.
+pub(crate) type Attempt<T = Output> = Result<T, String>;
+
+impl Output {
+    pub fn new(kind: Kind, text: impl Into<String>) -> Self {
+        Self { facts: Facts { kind, ..Facts::default() }, text: text.into(), ..Self::default() }
+    }
+
+    pub fn failure(text: impl Into<String>) -> Self {
+        Self { facts: Facts { failed: true, ..Facts::default() }, text: text.into(), ..Self::default() }
+    }
+
+    pub(crate) fn about(mut self, path: &str) -> Self {
+        self.facts.paths = vec![path.into()];
+        self
+    }
+}

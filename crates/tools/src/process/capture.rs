@@ -1,0 +1,78 @@
+//! Holds any amount of output in bounded memory: its head, its tail, and the errors in between.
+
+use std::sync::LazyLock;
+
+use coppice_context::errors::error_lines;
+use regex::Regex;
+
+const HEAD: usize = 4 << 20;
+const TAIL: usize = 1 << 20;
+const ERRORS: usize = 256 << 10;
+const LONGEST_ERROR: usize = 2_000;
+/// A failure's reason often follows the line that announces it.
+const LINES_AFTER_ERROR: usize = 3;
+
+static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|\(B)?").expect("a valid built-in pattern")
+});
+
+#[derive(Default)]
+pub struct Capture {
+    head: Vec<u8>,
+    errors: Vec<u8>,
+    tail: Vec<u8>,
+    dropped: usize,
+}
+
+impl Capture {
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.tail.extend_from_slice(bytes);
+        if self.head.is_empty() && self.tail.len() > HEAD + TAIL {
+            self.head = self.tail.drain(..boundary(&self.tail, HEAD)).collect();
+        } else if !self.head.is_empty() && self.tail.len() > 4 * TAIL {
+            let middle = &self.tail[..boundary(&self.tail, self.tail.len() - TAIL)];
+            let mut kept_to = 0;
+            for line in error_lines(middle) {
+                if self.errors.len() >= ERRORS {
+                    break;
+                }
+                let end = memchr::memchr_iter(b'\n', &middle[line.end..])
+                    .nth(LINES_AFTER_ERROR)
+                    .map_or(middle.len(), |at| line.end + at);
+                let wanted = &middle[line.start.max(kept_to).min(end)..end];
+                self.errors.extend(wanted[..boundary(wanted, LONGEST_ERROR)].trim_ascii_end().iter().chain(b"\n"));
+                kept_to = end + 1;
+            }
+            self.dropped += middle.len();
+            self.tail.drain(..middle.len());
+        }
+    }
+
+    pub fn total(&self) -> usize {
+        self.head.len() + self.dropped + self.tail.len()
+    }
+
+    pub fn into_bytes(mut self) -> Vec<u8> {
+        if self.dropped > 0 {
+            self.head
+                .extend(format!("\n[cut: {} bytes were not kept, except for error lines]\n", self.dropped).bytes());
+        }
+        [self.head, self.errors, self.tail].concat()
+    }
+
+    /// The output without colour codes, and with a line for each state of a progress bar.
+    pub fn into_text(self) -> String {
+        let bytes = self.into_bytes();
+        let text = String::from_utf8_lossy(&bytes);
+        let text = ESCAPES.replace_all(&text, "");
+        if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into_owned() }
+    }
+}
+
+/// A place at or before `at` that splits no line, or failing that no word: half a secret could not be masked.
+fn boundary(bytes: &[u8], at: usize) -> usize {
+    let Some(before) = bytes.get(..at) else { return bytes.len() };
+    let near = at / 2;
+    let split = memchr::memrchr(b'\n', &before[near..]).or_else(|| memchr::memrchr3(b' ', b'"', b',', &before[near..]));
+    split.map_or(at, |found| near + found + 1)
+}

@@ -1,0 +1,113 @@
+//! Starts a command so that nothing it starts can outlive it, or outlive Coppice.
+
+use std::{fmt, io, os::unix::process::ExitStatusExt, process::Stdio, sync::LazyLock, time::Duration};
+
+use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessSession};
+use tokio::{io::AsyncReadExt, net::unix::pipe, process::Command};
+
+use super::capture::Capture;
+use crate::Workspace;
+
+const MOST_OUTPUT: usize = 1 << 30;
+const CHUNK: usize = 256 << 10;
+
+/// Standard input is a pipe that only Coppice holds open. When it closes, even by SIGKILL, the group is killed.
+const WATCHED: &str =
+    r#"exec 3<&0 </dev/null; (trap '' INT TERM HUP; read _ <&3; kill -9 0) >/dev/null 2>&1 & exec "$@" 3<&-"#;
+
+/// Programs that would wait for a person, or decorate their output, are told not to.
+const UNATTENDED: [(&str, &str); 7] = [
+    ("TERM", "dumb"),
+    ("NO_COLOR", "1"),
+    ("PAGER", "cat"),
+    ("GIT_PAGER", "cat"),
+    ("GIT_EDITOR", "true"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("PYTHONUNBUFFERED", "1"),
+];
+
+static SHELL: LazyLock<&str> = LazyLock::new(|| {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    if std::env::split_paths(&path).any(|folder| folder.join("bash").is_file()) { "bash" } else { "sh" }
+});
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    Exit(i32),
+    Signal(i32),
+    TimedOut(Duration),
+    Flooded,
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exit(code) => write!(f, "exit {code}"),
+            Self::Signal(signal) => write!(f, "killed by signal {signal}"),
+            Self::TimedOut(limit) => write!(f, "timed out after {} s and was stopped", limit.as_secs()),
+            Self::Flooded => write!(f, "stopped after 1 GiB of output"),
+        }
+    }
+}
+
+/// Dropping it kills the command's whole process group.
+pub struct Child {
+    process: Box<dyn ChildWrapper>,
+    output: pipe::Receiver,
+    _lifeline: io::PipeWriter,
+}
+
+impl Child {
+    pub fn spawn(workspace: &Workspace, script: &str) -> io::Result<Self> {
+        let (watched, lifeline) = io::pipe()?;
+        let (output, writer) = io::pipe()?;
+        // Fewer wake-ups for a command that prints a lot. The default size works too.
+        #[cfg(target_os = "linux")]
+        rustix::pipe::fcntl_setpipe_size(&output, 1 << 20).ok();
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", WATCHED, "sh", *SHELL, "-c", script]).current_dir(&workspace.folder).envs(UNATTENDED);
+        command.stdin(watched).stdout(writer.try_clone()?).stderr(Stdio::from(writer));
+        let process = CommandWrap::from(command).wrap(ProcessSession).spawn()?;
+        Ok(Self { process, output: pipe::Receiver::from_owned_fd(output.into())?, _lifeline: lifeline })
+    }
+
+    /// Feeds `sink` until the command ends. It does not wait for children that still hold the pipe.
+    pub async fn pump(&mut self, mut sink: impl FnMut(&[u8]) -> bool) -> io::Result<Ending> {
+        let mut chunk = vec![0; CHUNK];
+        let mut is_open = true;
+        let status = loop {
+            tokio::select! {
+                read = self.output.read(&mut chunk), if is_open => match read? {
+                    0 => is_open = false,
+                    read if !sink(&chunk[..read]) => return Ok(Ending::Flooded),
+                    _ => {}
+                },
+                status = self.process.inner_mut().wait() => break status?,
+            }
+        };
+        self.process.start_kill().ok();
+        let mut left = rustix::io::ioctl_fionread(&self.output)? as usize;
+        while left > 0 {
+            let read = self.output.read(&mut chunk[..left.min(CHUNK)]).await?;
+            sink(&chunk[..read]);
+            left -= read;
+        }
+        Ok(status.code().map_or_else(|| Ending::Signal(status.signal().unwrap_or_default()), Ending::Exit))
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        self.process.start_kill().ok();
+    }
+}
+
+pub async fn run(workspace: &Workspace, script: &str, limit: Duration) -> io::Result<(Capture, Ending)> {
+    let (mut child, mut capture) = (Child::spawn(workspace, script)?, Capture::default());
+    let pump = child.pump(|bytes| {
+        capture.push(bytes);
+        capture.total() < MOST_OUTPUT
+    });
+    let ending = tokio::time::timeout(limit, pump).await.unwrap_or(Ok(Ending::TimedOut(limit)))?;
+    Ok((capture, ending))
+}

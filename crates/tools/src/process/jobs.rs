@@ -1,0 +1,74 @@
+//! Commands that go on in the background until their conversation ends.
+
+use std::{
+    io,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use tokio::{sync::watch, task::AbortHandle};
+
+use super::{
+    capture::Capture,
+    child::{Child, Ending},
+};
+use crate::{Workspace, output::Attempt};
+
+const MOST_RUNNING: usize = 16;
+
+#[derive(Default)]
+pub struct Jobs(Mutex<Vec<Arc<Job>>>);
+
+struct Job {
+    unread: Arc<Mutex<Capture>>,
+    ending: watch::Receiver<Option<Ending>>,
+    task: AbortHandle,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+impl Jobs {
+    /// Returns the job's number.
+    pub fn start(&self, workspace: &Workspace, script: &str) -> io::Result<usize> {
+        let mut jobs = lock(&self.0);
+        if jobs.iter().filter(|job| !job.task.is_finished()).count() >= MOST_RUNNING {
+            return Err(io::Error::other(format!("{MOST_RUNNING} jobs are running; stop one first")));
+        }
+        let (mut child, unread) = (Child::spawn(workspace, script)?, Arc::<Mutex<Capture>>::default());
+        let ((report, ending), capture) = (watch::channel(None), unread.clone());
+        let task = tokio::spawn(async move {
+            let sink = |bytes: &[u8]| {
+                lock(&capture).push(bytes);
+                true
+            };
+            report.send_replace(child.pump(sink).await.ok());
+        });
+        jobs.push(Arc::new(Job { unread, ending, task: task.abort_handle() }));
+        Ok(jobs.len())
+    }
+
+    /// What the job has printed since it was last read, after waiting up to `wait` for it to end.
+    pub async fn read(&self, number: usize, wait: Duration, stop: bool) -> Attempt<String> {
+        let job = lock(&self.0).get(number.wrapping_sub(1)).cloned();
+        let job = job.ok_or_else(|| format!("There is no job {number}. Jobs end with their conversation."))?;
+        if stop {
+            job.task.abort();
+        }
+        let mut ending = job.ending.clone();
+        let state = match tokio::time::timeout(wait, ending.wait_for(Option::is_some)).await {
+            Ok(Ok(ending)) => ending.map(|ending| ending.to_string()).unwrap_or_default(),
+            Ok(Err(_)) => "stopped".into(),
+            Err(_) => "running".into(),
+        };
+        let text = std::mem::take(&mut *lock(&job.unread)).into_text();
+        Ok(format!("[job {number}: {state}]\n{text}"))
+    }
+}

@@ -1,0 +1,12 @@
+//! The tools that run commands.
+
+mod capture;
+mod child;
+mod jobs;
+mod runner;
+mod shell;
+mod verdict;
+
+pub(crate) use child::{Ending, run};
+pub use jobs::Jobs;
+pub use shell::{Shell, Test, check, shell, test};

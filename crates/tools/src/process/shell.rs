@@ -1,0 +1,107 @@
+//! `shell` and `test`.
+
+use std::time::Duration;
+
+use coppice_context::{Kind, Pin, command, tokens};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{
+    Ending, Jobs, run, runner,
+    verdict::{self, Verdict},
+};
+use crate::{Output, Room, Workspace, output::Attempt};
+
+const SHELL_LIMIT_S: u64 = 120;
+const TEST_LIMIT: Duration = Duration::from_secs(30 * 60);
+/// Long enough for a job that cannot start to say so.
+const JOB_GLANCE: Duration = Duration::from_millis(300);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Shell {
+    command: Option<String>,
+    /// Default 120. For a job: how long to wait for its end
+    timeout_s: Option<u64>,
+    /// Start it as a job, such as a server
+    background: Option<bool>,
+    /// Instead of a command: read this job's new output
+    job: Option<usize>,
+    /// End that job
+    stop: Option<bool>,
+}
+
+pub async fn shell(workspace: &Workspace, jobs: &Jobs, arguments: Shell) -> Attempt {
+    let limit =
+        arguments.timeout_s.filter(|&seconds| seconds > 0).map(|seconds| Duration::from_secs(seconds.min(86_400)));
+    let job = match (arguments.command.filter(|command| !command.trim().is_empty()), arguments.job) {
+        (Some(command), _) if arguments.background == Some(true) => {
+            jobs.start(workspace, &command).map_err(not_started)?
+        }
+        (Some(command), _) => {
+            let (mut text, ending) =
+                text_of(workspace, &command, limit.unwrap_or(Duration::from_secs(SHELL_LIMIT_S))).await?;
+            if ending != Ending::Exit(0) || text.is_empty() {
+                text += &format!("{}[{ending}]", if text.is_empty() || text.ends_with('\n') { "" } else { "\n" });
+            }
+            let facts = command::facts("shell", &command, &text, ending != Ending::Exit(0));
+            return Ok(Output { facts, text, ..Output::default() });
+        }
+        (None, Some(job)) => job,
+        (None, None) => return Err("Give a `command` to run, or the number of a `job` to read.".into()),
+    };
+    Ok(Output::new(Kind::Command, jobs.read(job, limit.unwrap_or(JOB_GLANCE), arguments.stop == Some(true)).await?))
+}
+
+fn not_started(error: std::io::Error) -> String {
+    format!("The command could not be run: {error}.")
+}
+
+async fn text_of(workspace: &Workspace, command: &str, limit: Duration) -> Attempt<(String, Ending)> {
+    let (capture, ending) = run(workspace, command, limit).await.map_err(not_started)?;
+    Ok((capture.into_text(), ending))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Test {
+    /// Default: the project's own
+    command: Option<String>,
+}
+
+pub async fn test(workspace: &Workspace, Test { command }: Test, room: Room) -> Attempt {
+    let command = command.filter(|command| !command.trim().is_empty());
+    let command = command.or_else(|| workspace.test_command.clone()).or_else(|| runner::detect(workspace));
+    let command =
+        command.ok_or("No test runner was found (cargo, go, npm, pnpm, yarn, pytest, make). Give a `command`.")?;
+    let (log, ending) = text_of(workspace, &command, TEST_LIMIT).await?;
+    Ok(report("test", &command, verdict::judge(&log, ending), log, room))
+}
+
+/// A check is whatever command a person wrote, so its exit code decides. Each line of a block must pass.
+pub async fn check(workspace: &Workspace, command: &str, room: Room) -> Attempt {
+    let (log, ending) = text_of(workspace, &format!("set -e\n{command}"), TEST_LIMIT).await?;
+    let passed = ending == Ending::Exit(0);
+    let headline = format!("{}: {ending}", if passed { "PASSED" } else { "FAILED" });
+    Ok(report("check", command, Verdict { passed, headline }, log, room))
+}
+
+fn report(tool: &str, command: &str, Verdict { passed, headline }: Verdict, log: String, room: Room) -> Output {
+    const CLOSING_LINES: usize = 5;
+    let mut facts = command::facts(tool, command, &log, !passed);
+    (facts.kind, facts.failed, facts.pin) = (Kind::Command, !passed, (!passed).then_some(Pin::FailedTests));
+    let headline = format!("{headline} (`{command}`)");
+    let mut digest = verdict::without_noise(&log);
+    if passed {
+        let lines: Vec<&str> = digest.lines().filter(|line| !line.trim().is_empty()).collect();
+        digest = lines[lines.len().saturating_sub(CLOSING_LINES)..].join("\n");
+    }
+    let left_out = log.trim_matches('\n').lines().count().saturating_sub(digest.lines().count());
+    let full = format!("{headline}\n{log}");
+    let digest = format!("{headline}\n{digest}\n[{left_out} other lines: recall {}]", room.id);
+    // What is still too long goes in whole, to be cut around its errors with line numbers that `recall` understands.
+    match left_out > 0 && tokens::fits(&digest, room.otherwise) {
+        true => Output { facts, text: digest, full: Some(full), ..Output::default() },
+        false => Output { facts, text: full, ..Output::default() },
+    }
+}

@@ -1,0 +1,126 @@
+//! Snapshots of the work tree, in a store of their own: they touch neither git nor the run folder.
+//!
+//! As in git, a folder is stored as a list of its entries' hashes, so a snapshot costs only what has changed.
+
+mod objects;
+mod scan;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+    path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
+};
+
+use serde::{Deserialize, Serialize};
+
+pub use objects::Digest;
+use objects::Objects;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Form {
+    File {
+        mode: u32,
+    },
+    Link,
+    Folder,
+    /// Too large or unreadable: a change is noticed, but cannot be undone.
+    Unkept,
+    /// An ignored folder, whose contents are not looked at.
+    Unwatched,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Node {
+    pub form: Form,
+    pub digest: Digest,
+    pub ignored: bool,
+}
+
+type Listing = BTreeMap<String, Node>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Change {
+    /// Relative to the workspace's root.
+    pub path: String,
+    pub before: Option<Node>,
+    pub after: Option<Node>,
+}
+
+impl Change {
+    pub fn is_ignored(&self) -> bool {
+        self.after.or(self.before).is_some_and(|node| node.ignored)
+    }
+}
+
+pub struct Snapshots {
+    root: PathBuf,
+    /// Folders inside the root that are Coppice's own.
+    excluded: Vec<PathBuf>,
+    objects: Objects,
+    cache: Mutex<Option<scan::Cache>>,
+}
+
+impl Snapshots {
+    /// `stores` holds a store for each workspace.
+    pub fn new(root: &Path, stores: &Path, excluded: Vec<PathBuf>) -> Self {
+        let store = stores.join(Digest::of(root.as_os_str().as_encoded_bytes()).to_string());
+        Self { root: root.into(), excluded, objects: Objects::new(store), cache: Mutex::default() }
+    }
+
+    pub fn take(&self) -> io::Result<Digest> {
+        let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        scan::take(self, &mut cache)
+    }
+
+    pub fn has(&self, snapshot: Digest) -> bool {
+        self.objects.has(snapshot)
+    }
+
+    /// The files that differ, sorted.
+    pub fn changes(&self, before: Digest, after: Digest) -> io::Result<Vec<Change>> {
+        let mut changes = Vec::new();
+        self.compare("", Some(before), Some(after), &mut changes)?;
+        Ok(changes)
+    }
+
+    fn listing(&self, folder: Option<Digest>) -> io::Result<Listing> {
+        folder.map_or(Ok(Listing::new()), |folder| Ok(serde_json::from_slice(&self.objects.get(folder)?)?))
+    }
+
+    fn compare(
+        &self,
+        at: &str,
+        before: Option<Digest>,
+        after: Option<Digest>,
+        into: &mut Vec<Change>,
+    ) -> io::Result<()> {
+        if before == after {
+            return Ok(());
+        }
+        let (before, after) = (self.listing(before)?, self.listing(after)?);
+        for name in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
+            let (path, nodes) = (format!("{at}{name}"), [before.get(name).copied(), after.get(name).copied()]);
+            let [old, new] = nodes.map(|node| node.filter(|node| node.form != Form::Folder));
+            if old.map(|node| (node.form, node.digest)) != new.map(|node| (node.form, node.digest)) {
+                into.push(Change { path: path.clone(), before: old, after: new });
+            }
+            // A folder that has only become ignored, or stopped being so, has neither lost nor gained its files.
+            if nodes.iter().flatten().all(|node| node.form != Form::Unwatched) {
+                let [old, new] =
+                    nodes.map(|node| node.filter(|node| node.form == Form::Folder).map(|node| node.digest));
+                self.compare(&format!("{path}/"), old, new, into)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// What a snapshot holds at a path.
+    pub fn find(&self, snapshot: Digest, path: &str) -> io::Result<Option<Node>> {
+        let mut node = Some(Node { form: Form::Folder, digest: snapshot, ignored: false });
+        for name in path.split('/') {
+            node = self.listing(node.filter(|node| node.form == Form::Folder).map(|node| node.digest))?.remove(name);
+        }
+        Ok(node)
+    }
+}

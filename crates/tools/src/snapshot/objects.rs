@@ -1,0 +1,79 @@
+//! Contents, stored under their hash.
+
+use std::{
+    fmt, fs,
+    io::{self, Write},
+    os::unix::fs::DirBuilderExt,
+    path::PathBuf,
+};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Digest(u128);
+
+impl Digest {
+    pub fn of(bytes: &[u8]) -> Self {
+        let hash = blake3::hash(bytes);
+        Self(u128::from_be_bytes(std::array::from_fn(|at| hash.as_bytes()[at])))
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
+
+impl From<Digest> for String {
+    fn from(digest: Digest) -> Self {
+        digest.to_string()
+    }
+}
+
+impl TryFrom<String> for Digest {
+    type Error = std::num::ParseIntError;
+
+    fn try_from(hex: String) -> Result<Self, Self::Error> {
+        u128::from_str_radix(&hex, 16).map(Self)
+    }
+}
+
+pub struct Objects {
+    pub folder: PathBuf,
+}
+
+impl Objects {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder }
+    }
+
+    /// The store holds copies of files such as `.env`, so it is private.
+    pub fn create(&self) -> io::Result<()> {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)
+    }
+
+    pub fn has(&self, digest: Digest) -> bool {
+        self.folder.join(digest.to_string()).exists()
+    }
+
+    pub fn get(&self, digest: Digest) -> io::Result<Vec<u8>> {
+        let bytes = fs::read(self.folder.join(digest.to_string()))?;
+        (Digest::of(&bytes) == digest).then_some(bytes).ok_or_else(|| io::Error::other("a snapshot is damaged"))
+    }
+
+    pub fn put(&self, bytes: &[u8]) -> io::Result<Digest> {
+        let digest = Digest::of(bytes);
+        if !self.has(digest) {
+            self.write(&digest.to_string(), bytes)?;
+        }
+        Ok(digest)
+    }
+
+    pub fn write(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
+        file.write_all(bytes)?;
+        file.persist(self.folder.join(name)).map(drop).map_err(Into::into)
+    }
+}

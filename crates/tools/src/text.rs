@@ -1,0 +1,79 @@
+//! Bytes to text and back, for every file that Coppice reads.
+
+use std::{borrow::Cow, fs, io, path::Path};
+
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+
+/// The largest file that is held in memory whole.
+pub const LARGEST_FILE: u64 = 32 << 20;
+
+pub struct Decoded<'a> {
+    /// Without its byte order mark, and with its own line ends.
+    pub text: Cow<'a, str>,
+    pub encoding: &'static Encoding,
+}
+
+pub fn decode(bytes: &[u8]) -> Decoded<'_> {
+    let guess = || {
+        let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+        detector.feed(bytes, true);
+        detector.guess(None, Utf8Detection::Allow)
+    };
+    // The detector would say the same of valid UTF-8, a hundred times slower.
+    let (text, encoding, _) = if str::from_utf8(bytes).is_ok() { UTF_8 } else { guess() }.decode(bytes);
+    Decoded { text, encoding }
+}
+
+/// Nothing, if the encoding lacks one of the characters.
+pub(crate) fn encode(text: &str, encoding: &'static Encoding) -> Option<Vec<u8>> {
+    // encoding_rs follows the web, where UTF-16 is never written.
+    if encoding == UTF_16LE || encoding == UTF_16BE {
+        let order = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
+        return Some(text.encode_utf16().flat_map(order).collect());
+    }
+    let (bytes, _, lacking) = encoding.encode(text);
+    (!lacking).then(|| bytes.into())
+}
+
+pub(crate) fn bom(bytes: &[u8]) -> &[u8] {
+    &bytes[..Encoding::for_bom(bytes).map_or(0, |(_, length)| length)]
+}
+
+pub fn is_binary(bytes: &[u8]) -> bool {
+    bom(bytes).is_empty() && bytes[..bytes.len().min(8192)].contains(&0)
+}
+
+pub fn with_line_feeds(text: &str) -> Cow<'_, str> {
+    match (text.contains('\r'), text.contains('\n')) {
+        (false, _) => text.into(),
+        (true, true) => text.replace("\r\n", "\n").into(),
+        (true, false) => text.replace('\r', "\n").into(),
+    }
+}
+
+/// Reads a regular file of at most `limit` bytes. A pipe or a device could block or never end.
+pub fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    match regular_size(path)? {
+        size if size > limit => Err(io::Error::other(format!("it has {size} bytes, and the limit is {limit}"))),
+        _ => fs::read(path),
+    }
+}
+
+pub(crate) fn regular_size(path: &Path) -> io::Result<u64> {
+    match fs::metadata(path)? {
+        file if file.is_file() => Ok(file.len()),
+        folder if folder.is_dir() => Err(io::Error::other("it is a folder")),
+        _ => Err(io::Error::other("it is a pipe, socket or device, not a regular file")),
+    }
+}
+
+/// A plan, configuration or instruction file as text with line feeds, however it was saved.
+pub fn read_document(path: &Path) -> io::Result<String> {
+    const LARGEST_DOCUMENT: u64 = 4 << 20;
+    let bytes = read_bytes(path, LARGEST_DOCUMENT)?;
+    if is_binary(&bytes) {
+        return Err(io::Error::other("it is not text (UTF-16 needs a byte order mark)"));
+    }
+    Ok(with_line_feeds(&decode(&bytes).text).into_owned())
+}

@@ -1,0 +1,137 @@
+//! The table of tools, and what one conversation's calls share.
+
+use std::{
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use coppice_context::{Call, ResultId, ToolSpec};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+use crate::{
+    Output, Workspace,
+    files::{self, Seen},
+    memory,
+    output::Attempt,
+    process::{self, Jobs},
+    schema::{self, parse, spec},
+};
+
+/// Finds the stored text behind a result's id or a handoff's name.
+pub type Archive = Arc<dyn Fn(&str) -> Option<PathBuf> + Send + Sync>;
+
+/// The id that a result will get, and how many tokens it may hold.
+#[derive(Clone, Copy, Debug)]
+pub struct Room {
+    pub id: ResultId,
+    pub for_reading: usize,
+    pub otherwise: usize,
+}
+
+/// Dropping it ends the conversation's background jobs.
+pub struct Toolbox {
+    workspace: Arc<Workspace>,
+    archive: Archive,
+    seen: Arc<Seen>,
+    jobs: Jobs,
+}
+
+/// What a file tool works with.
+pub(crate) struct Desk {
+    pub workspace: Arc<Workspace>,
+    pub archive: Archive,
+    pub seen: Arc<Seen>,
+    pub room: Room,
+    abandoned: Arc<AtomicBool>,
+}
+
+impl Desk {
+    /// Whether the caller has stopped waiting, so that a long search can stop too.
+    pub fn is_abandoned(&self) -> bool {
+        self.abandoned.load(Ordering::Relaxed)
+    }
+}
+
+struct Abandon(Arc<AtomicBool>);
+
+impl Drop for Abandon {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+macro_rules! described {
+    ($($name:literal: $arguments:ty),* $(,)?) => {
+        vec![$(spec::<$arguments>($name, include_str!(concat!("../prompts/tools/", $name, ".md")))),*]
+    };
+}
+
+impl Toolbox {
+    pub fn new(workspace: Arc<Workspace>, archive: Archive) -> Self {
+        Self { workspace, archive, seen: Arc::default(), jobs: Jobs::default() }
+    }
+
+    pub fn specs() -> Vec<ToolSpec> {
+        described! {
+            "read_file": files::ReadFile,
+            "grep": files::Grep,
+            "ls": files::Ls,
+            "test": process::Test,
+            "shell": process::Shell,
+            "edit_file": files::EditFile,
+            "write_file": files::WriteFile,
+            "recall": memory::Recall,
+            "note": memory::Note,
+            "todo": memory::Todo,
+        }
+    }
+
+    /// Whether a tool changes nothing, so that its calls can run side by side.
+    pub fn only_reads(name: &str) -> bool {
+        matches!(name, "read_file" | "grep" | "ls" | "recall" | "note" | "todo")
+    }
+
+    /// Dropping the future stops the call.
+    pub async fn run(&self, call: &Call, room: Room) -> Output {
+        let attempt = async {
+            match call.name.as_str() {
+                "read_file" => self.at_desk(call, room, files::read_file).await,
+                "grep" => self.at_desk(call, room, files::grep).await,
+                "ls" => self.at_desk(call, room, files::ls).await,
+                "edit_file" => self.at_desk(call, room, files::edit_file).await,
+                "write_file" => self.at_desk(call, room, files::write_file).await,
+                "recall" => self.at_desk(call, room, memory::recall).await,
+                "note" => self.at_desk(call, room, memory::note).await,
+                "todo" => Ok(memory::todo(parse(call)?)),
+                "test" => process::test(&self.workspace, parse(call)?, room).await,
+                "shell" => process::shell(&self.workspace, &self.jobs, parse(call)?).await,
+                name => Err(schema::unknown_tool(name, &Self::specs())),
+            }
+        };
+        let mut output = attempt.await.unwrap_or_else(Output::failure);
+        if output.facts.label.is_empty() {
+            output.facts.label = schema::label(call);
+        }
+        output
+    }
+
+    /// Runs a command whose failure counts as failing tests, such as a phase's check.
+    pub async fn check(&self, command: &str, room: Room) -> Output {
+        process::check(&self.workspace, command, room).await.unwrap_or_else(Output::failure)
+    }
+
+    async fn at_desk<A>(&self, call: &Call, room: Room, tool: fn(&Desk, A) -> Attempt) -> Attempt
+    where
+        A: JsonSchema + DeserializeOwned + Send + 'static,
+    {
+        let (arguments, abandon) = (parse(call)?, Abandon(Arc::default()));
+        let (workspace, archive, seen) = (self.workspace.clone(), self.archive.clone(), self.seen.clone());
+        let desk = Desk { workspace, archive, seen, room, abandoned: abandon.0.clone() };
+        let work = tokio::task::spawn_blocking(move || tool(&desk, arguments));
+        work.await.map_err(|error| format!("The tool crashed: {error}"))?
+    }
+}
