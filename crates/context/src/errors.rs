@@ -4,7 +4,8 @@ use std::{ops::Range, sync::LazyLock};
 
 use regex::bytes::{Regex, RegexBuilder};
 
-pub(crate) fn pattern(source: &str) -> Regex {
+/// Compiles a built-in pattern for a program's output: bytes, ASCII classes, and anchors at each line.
+pub fn pattern(source: &str) -> Regex {
     RegexBuilder::new(source).unicode(false).multi_line(true).build().expect("a valid built-in pattern")
 }
 

@@ -47,7 +47,8 @@ impl Policy {
     }
 
     fn unforced_prune(&self, conversation: &Conversation) -> Option<Edit> {
-        if self.mode == Mode::Off || self.bound_reasoning || conversation.since_reply.first_edit.is_some() {
+        let voids_reasoning = self.bound_reasoning && !conversation.with_reasoning().is_empty();
+        if self.mode == Mode::Off || voids_reasoning || conversation.since_reply.first_edit.is_some() {
             return None;
         }
         let dead = payback::dead(&self.judge(conversation));

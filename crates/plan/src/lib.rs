@@ -1,12 +1,18 @@
 //! Finds the phases of a Markdown plan ([`parse`]) and decides which runs next ([`Orchestrator`]). Both are pure.
 
+mod checks;
+mod commits;
 mod orchestrator;
+mod outline;
 mod parse;
+mod series;
+mod words;
 
 use serde::{Deserialize, Serialize};
 
 pub use orchestrator::{Action, Assignment, Halt, Orchestrator, Outcome, Part, Progress, Standing, Status};
 pub use parse::parse;
+pub use words::asks_to_run;
 
 /// Every line of a plan is in `shared` or in one phase.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,9 +42,44 @@ pub struct Phase {
 }
 
 impl Plan {
+    /// The place of the phase that a person means by `name`: its own label, else its place from 1, else its title.
+    pub fn find(&self, name: &str) -> Option<usize> {
+        let name = name.trim().to_lowercase();
+        let labelled = self.phases.iter().position(|phase| words::label(&phase.title).is_some_and(|label| label.number == name));
+        let placed = || name.parse::<usize>().ok()?.checked_sub(1).filter(|at| *at < self.phases.len());
+        let titled = || self.phases.iter().position(|phase| name.len() > 2 && phase.title.to_lowercase().contains(&name));
+        labelled.or_else(placed).or_else(titled)
+    }
+
+    /// What a person's revision changes, a line for each difference.
+    pub fn changes_to(&self, revised: &Self) -> Vec<String> {
+        let twin = |plan: &Self, phase: &Phase| plan.phases.iter().find(|other| other.same_title(phase)).cloned();
+        let removed = self.phases.iter().filter(|phase| twin(revised, phase).is_none());
+        let mut changes: Vec<String> = removed.map(|phase| format!("removed: {}", phase.title)).collect();
+        for phase in &revised.phases {
+            changes.extend(match twin(self, phase) {
+                None => Some(format!("added: {}", phase.title)),
+                Some(old) if old.checks != phase.checks => {
+                    Some(format!("checks changed from {:?} to {:?}: {}", old.checks, phase.checks, phase.title))
+                }
+                Some(old) if !old.done && phase.done => Some(format!("now marked done: {}", phase.title)),
+                Some(old) => (old.body.trim() != phase.body.trim()).then(|| format!("changed: {}", phase.title)),
+            });
+        }
+        changes.extend((self.shared != revised.shared).then(|| "changed: the text outside the phases".into()));
+        changes
+    }
+
     /// A plan of one phase.
     pub fn single(title: &str, body: &str) -> Self {
         let phase = Phase { title: title.into(), line: 1, body: body.into(), ..Phase::default() };
         Self { shared: String::new(), basis: "one task".into(), phases: vec![phase] }
+    }
+}
+
+impl Phase {
+    /// Marking a phase as done, or numbering it anew, does not make it another.
+    pub(crate) fn same_title(&self, other: &Self) -> bool {
+        self.title == other.title || words::essence(&self.title).is_some_and(|ours| Some(ours) == words::essence(&other.title))
     }
 }

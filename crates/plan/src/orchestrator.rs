@@ -147,7 +147,9 @@ impl Orchestrator {
         self.halt = None;
         for (at, phase) in plan.phases.iter().enumerate() {
             let part = Part { title: phase.title.clone(), body: phase.body.clone() };
-            let mut track = match known.iter().position(|track| track.phase.title == phase.title) {
+            let is_taken = |track: &Track| plan.phases.iter().any(|other| other.title == track.phase.title);
+            let renamed = || known.iter().position(|track| track.phase.same_title(phase) && !is_taken(track));
+            let mut track = match known.iter().position(|track| track.phase.title == phase.title).or_else(renamed) {
                 Some(found) => known.remove(found),
                 None => self.new_track(phase),
             };
@@ -161,6 +163,11 @@ impl Orchestrator {
             track.chosen = chosen.map_or(!phase.done, |chosen| chosen.contains(&at));
             self.tracks.push(track);
         }
+    }
+
+    /// Forgets the plan. Labels go on counting, so that no handoff file is written twice.
+    pub fn clear(&mut self) {
+        *self = Self { labels_used: self.labels_used, ..Self::default() };
     }
 
     fn new_track(&mut self, phase: &Phase) -> Track {

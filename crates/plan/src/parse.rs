@@ -1,23 +1,64 @@
-//! Divides a plan at its `## Phase N` headings.
+//! Divides a plan into its phases and the text that they share.
 
-use pulldown_cmark::{Event, HeadingLevel, Parser, Tag};
+use crate::{
+    Phase, Plan, checks, commits,
+    outline::{Block, Kind, outline},
+    series::Document,
+    words,
+};
 
-use crate::{Phase, Plan};
-
+/// `text` has line feeds only.
 pub fn parse(text: &str) -> Plan {
-    let starts = Parser::new(text).into_offset_iter().filter_map(|(event, range)| {
-        let title = text[range.clone()].trim_matches(['#', ' ', '\n']);
-        let is_heading = matches!(event, Event::Start(Tag::Heading { level: HeadingLevel::H2, .. }));
-        (is_heading && title.to_lowercase().starts_with("phase ")).then_some((range.start, title))
-    });
-    let starts: Vec<(usize, &str)> = starts.collect();
-    let ends = starts.iter().skip(1).map(|(start, _)| *start).chain([text.len()]);
-    let phases = starts.iter().zip(ends).map(|(&(start, title), end)| Phase {
-        title: title.into(),
-        line: text[..start].lines().count() + 1,
-        body: text[start..end].into(),
-        ..Phase::default()
-    });
-    let shared = text[..starts.first().map_or(text.len(), |(start, _)| *start)].into();
-    Plan { shared, basis: "Phase headings".into(), phases: phases.collect() }
+    let blocks = outline(text);
+    let series = match Document::new(&blocks, text.len()).phases() {
+        Ok(series) => series,
+        Err(reason) => return Plan { shared: text.into(), basis: reason.into(), phases: Vec::new() },
+    };
+    let messages = commits::rows(&blocks);
+    let (mut plan, mut taken, mut line) = (Plan { basis: series.basis, ..Plan::default() }, 0, 1);
+    for span in series.spans {
+        let (between, body) = (&text[taken..span.range.start], &text[span.range.clone()]);
+        plan.shared += between;
+        line += between.matches('\n').count();
+        let place = |offset: usize| blocks.partition_point(|block| block.range.start < offset);
+        let own = &blocks[place(span.range.start)..place(span.range.end)];
+        let checks::Checks { commands, manual } = checks::find(own);
+        let row = messages.iter().find(|row| row.span.number == span.number);
+        plan.phases.push(Phase {
+            done: words::says_done(&span.title) || is_finished(own),
+            title: span.title,
+            line,
+            body: body.into(),
+            checks: commands,
+            manual,
+            commit: row.map(|row| row.message.clone()).filter(|message| message.contains(char::is_alphanumeric)),
+        });
+        line += body.matches('\n').count();
+        taken = span.range.end;
+    }
+    plan.shared += &text[taken..];
+    // A mark that every phase has is an ornament, unless their text says otherwise.
+    if plan.phases.iter().all(|phase| phase.done && phase.body.contains("[ ]")) {
+        plan.phases.iter_mut().for_each(|phase| phase.done = false);
+    }
+    plan
+}
+
+fn is_finished(blocks: &[Block]) -> bool {
+    let mut boxes = blocks.iter().filter_map(|block| if let Kind::Item { ticked, .. } = block.kind { ticked } else { None }).peekable();
+    let mut opening = blocks.iter().skip(1).take_while(|block| block.level().is_none());
+    (boxes.peek().is_some() && boxes.all(|ticked| ticked)) || opening.any(|block| words::has_done_status(&block.text))
+}
+
+impl Plan {
+    /// The plan as it is run: a document without phases is one phase, with the checks that it names.
+    pub fn runnable(self, title: &str) -> Self {
+        if !self.phases.is_empty() {
+            return self;
+        }
+        let checks::Checks { commands, manual } = checks::find(&outline(&self.shared));
+        let mut plan = Self { basis: self.basis, ..Self::single(title, &self.shared) };
+        (plan.phases[0].checks, plan.phases[0].manual) = (commands, manual);
+        plan
+    }
 }

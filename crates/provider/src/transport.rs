@@ -2,7 +2,7 @@
 
 use std::{error::Error, time::Duration};
 
-use async_openai::{config::Config, error::OpenAIError, middleware::HttpRequestFactory};
+use async_openai::{config::Config, error::OpenAIError, middleware::HttpRequestFactory, traits::RequestOptionsBuilder};
 use futures_util::{Stream, StreamExt};
 use reqwest::{
     Url,
@@ -21,6 +21,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 pub struct Endpoint {
     pub base_url: String,
     pub key: Option<String>,
+    /// Where the key goes, if not where the API usually has it.
+    pub key_header: Option<String>,
     /// How long a stream may be silent.
     pub stall: Duration,
 }
@@ -56,6 +58,7 @@ impl Config for Target {
 
 pub(crate) struct Transport {
     client: async_openai::Client<Target>,
+    http: reqwest::Client,
     api: Api,
 }
 
@@ -64,29 +67,53 @@ impl Transport {
         let base_url = endpoint.base_url.trim().trim_end_matches('/').to_owned();
         let url = Url::parse(&base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or_else(|| Fault::fatal(format!("`{base_url}` is not an http:// or https:// URL")))?;
-        let target = Target { base_url, headers: headers(endpoint)?, unused_key: SecretString::default() };
+        let target = Target { base_url, headers: headers(endpoint, api)?, unused_key: SecretString::default() };
         let http = http_client(&url, endpoint.stall).map_err(|error| Fault::fatal(causes(&error)))?;
         let sender = http.clone();
         let service = tower::service_fn(move |request| send(sender.clone(), request));
-        Ok(Self { client: async_openai::Client::build(http, target).with_http_service(service), api })
+        Ok(Self { client: async_openai::Client::build(http.clone(), target).with_http_service(service), http, api })
     }
 
     pub async fn events(&self, body: &Body) -> Result<impl Stream<Item = Result<Value, Fault>> + use<>, Fault> {
         let stream = match self.api {
             Api::Chat => self.client.chat().create_stream_byot::<_, Value>(body).await,
+            Api::Responses => self.client.responses().create_stream_byot::<_, Value>(body).await,
+            Api::Messages => {
+                self.client.chat().path("/messages").map_err(fault)?.create_stream_byot::<_, Value>(body).await
+            }
         };
         Ok(stream.map_err(fault)?.map(|event| event.map_err(fault)))
     }
+
+    /// A GET, or with a body a POST, for facts about the server.
+    pub async fn ask(&self, url: &str, body: Option<Value>) -> Result<Value, Fault> {
+        let request =
+            body.map_or_else(|| self.http.get(url).timeout(CONNECT_TIMEOUT), |body| self.http.post(url).json(&body));
+        let response =
+            request.headers(self.client.config().headers()).send().await.map_err(|error| fault(error.into()))?;
+        let (status, body) = (response.status(), response.text().await.unwrap_or_default());
+        serde_json::from_str(&body)
+            .ok()
+            .filter(|_| status.is_success())
+            .ok_or_else(|| Fault::from_response(status.as_u16(), &body, None))
+    }
 }
 
-fn headers(endpoint: &Endpoint) -> Result<HeaderMap, Fault> {
+fn headers(endpoint: &Endpoint, api: Api) -> Result<HeaderMap, Fault> {
     let mut headers = HeaderMap::new();
+    if api == Api::Messages {
+        headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+    }
     if let Some(key) = endpoint.key.as_deref().map(str::trim) {
-        let value = HeaderValue::from_str(&format!("Bearer {key}"));
+        let name = endpoint.key_header.as_deref().or((api == Api::Messages).then_some("x-api-key"));
+        let value = HeaderValue::from_str(&if name.is_some() { key.into() } else { format!("Bearer {key}") });
+        let name = name
+            .map_or(Ok(AUTHORIZATION), str::parse)
+            .map_err(|_| Fault::fatal("`key_header` is not a header's name"))?;
         let mut value =
             value.map_err(|_| Fault::fatal("the API key holds a line break or another control character"))?;
         value.set_sensitive(true);
-        headers.insert(AUTHORIZATION, value);
+        headers.insert(name, value);
     }
     Ok(headers)
 }

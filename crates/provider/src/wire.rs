@@ -1,12 +1,12 @@
 //! How requests are written. Logs store a `Wire` and each request's hash, so its output must never change.
 
-use std::{fmt, str::FromStr};
+use std::{collections::HashMap, fmt, str::FromStr};
 
-use coppice_context::{Call, Reasoning, Shown, ToolSpec};
+use coppice_context::{Call, Image, Reasoning, Shown, ToolSpec};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
-use crate::{chat, completion::Decoder};
+use crate::{chat, completion::Decoder, messages, responses};
 
 /// The exact bytes of a request.
 pub type Body = Box<RawValue>;
@@ -16,13 +16,13 @@ pub type Body = Box<RawValue>;
 pub enum Api {
     #[default]
     Chat,
+    Responses,
+    Messages,
 }
 
 impl fmt::Display for Api {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Chat => "chat",
-        })
+        self.serialize(f)
     }
 }
 
@@ -30,14 +30,38 @@ impl FromStr for Api {
     type Err = &'static str;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
-        [Self::Chat].into_iter().find(|api| api.to_string().eq_ignore_ascii_case(name)).ok_or("expected chat")
+        let mut apis = [Self::Chat, Self::Responses, Self::Messages].into_iter();
+        apis.find(|api| api.to_string().eq_ignore_ascii_case(name)).ok_or("expected chat, responses or messages")
     }
 }
 
 /// Where a server departs from the common reading of its API. The default sends the fewest fields.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Dialect {}
+pub struct Dialect {
+    /// The field that limits the reply's length. Without one, the server's own limit holds.
+    pub output_field: Option<String>,
+    /// Send `prompt_cache_key`.
+    pub cache_key: bool,
+    /// Mark cache breakpoints. Messages always does.
+    pub cache_marks: bool,
+    /// Reasoning is void once anything before it is edited.
+    pub bound_reasoning: bool,
+    /// Ask Messages for adaptive thinking.
+    pub adaptive_thinking: bool,
+    /// The model cannot return its reasoning on Responses.
+    pub no_encrypted_reasoning: bool,
+    /// The `reasoning_content` of a turn that has none of its own.
+    pub reasoning_filler: Option<String>,
+    /// Give Gemini's stand-in signature to calls that it did not make.
+    pub signature_filler: bool,
+    /// Call ids are nine letters or digits.
+    pub short_call_ids: bool,
+    /// A user message cannot follow a tool result directly.
+    pub reply_after_results: bool,
+    /// The server refuses `stream_options`.
+    pub no_stream_options: bool,
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Wire {
@@ -60,10 +84,19 @@ pub struct Prompt<'a> {
     pub cache_key: &'a str,
 }
 
+impl Prompt<'_> {
+    /// Whether a cache entry is wanted after this message: it is the system prompt, or one of the marks.
+    pub(crate) fn is_marked(&self, at: usize) -> bool {
+        at == 0 || self.marks.contains(&at)
+    }
+}
+
 impl Wire {
     pub fn body(&self, prompt: &Prompt) -> Body {
         let body = match self.api {
             Api::Chat => chat::body(self, prompt),
+            Api::Responses => responses::body(self, prompt),
+            Api::Messages => messages::body(self, prompt),
         };
         serde_json::value::to_raw_value(&body).expect("a JSON value serializes")
     }
@@ -71,11 +104,23 @@ impl Wire {
     pub(crate) fn decoder(&self) -> Box<dyn Decoder> {
         match self.api {
             Api::Chat => Box::<chat::Stream>::default(),
+            Api::Responses => Box::<responses::Stream>::default(),
+            Api::Messages => Box::<messages::Stream>::default(),
+        }
+    }
+
+    /// The optional fields that Chat Completions and Responses share.
+    pub(crate) fn add_options(&self, body: &mut Value, prompt: &Prompt) {
+        if let Some(field) = &self.dialect.output_field {
+            body[field] = self.max_output.into();
+        }
+        if self.dialect.cache_key {
+            body["prompt_cache_key"] = prompt.cache_key.into();
         }
     }
 
     /// Tags reasoning data, which only its maker can read.
-    pub(crate) fn origin(&self) -> String {
+    pub fn origin(&self) -> String {
         format!("{}:{}/{}", self.api, self.provider, self.model)
     }
 
@@ -88,4 +133,41 @@ impl Wire {
 pub(crate) fn arguments(call: &Call) -> &str {
     let is_object = serde_json::from_str::<&RawValue>(&call.arguments).is_ok_and(|raw| raw.get().starts_with('{'));
     if is_object { &call.arguments } else { "{}" }
+}
+
+pub(crate) fn data_url(image: &Image) -> String {
+    format!("data:{};base64,{}", image.media_type, image.base64)
+}
+
+/// Call ids as this server takes them. Another provider's may be too long, oddly spelled, or used twice.
+pub(crate) struct CallIds {
+    is_short: bool,
+    is_strict: bool,
+    uses: HashMap<String, usize>,
+}
+
+impl CallIds {
+    pub fn new(wire: &Wire) -> Self {
+        Self { is_short: wire.dialect.short_call_ids, is_strict: wire.api != Api::Chat, uses: HashMap::new() }
+    }
+
+    pub fn of_call(&mut self, id: &str) -> String {
+        if self.is_strict {
+            *self.uses.entry(id.into()).or_default() += 1;
+        }
+        self.of_result(id)
+    }
+
+    pub fn of_result(&self, id: &str) -> String {
+        const SHORT: usize = 9;
+        const LONGEST: usize = 64;
+        let uses = self.uses.get(id).copied().unwrap_or(1);
+        let is_spelled_with =
+            |others: &[u8]| id.bytes().all(|byte| byte.is_ascii_alphanumeric() || others.contains(&byte));
+        let fits = match () {
+            () if self.is_short => id.len() == SHORT && is_spelled_with(b""),
+            () => id.len() <= LONGEST && (!self.is_strict || (uses == 1 && is_spelled_with(b"_-"))),
+        };
+        if fits { id.into() } else { blake3::hash(format!("{id} {uses}").as_bytes()).to_hex()[..SHORT].into() }
+    }
 }

@@ -1,16 +1,27 @@
-//! The runtime's own git calls. They run like any command, and so does whatever git starts.
+//! The runtime's own git calls. They are confined like any command, and so is whatever git starts.
 
-use std::time::Duration;
+use std::{fs, path::Path, time::Duration};
 
 use crate::{
     Workspace,
     process::{Ending, run},
+    secrets::is_env_file,
 };
 
 /// Hooks can run a whole test suite.
 const LIMIT: Duration = Duration::from_secs(30 * 60);
+/// What a command's output is kept whole up to.
+const LARGEST_PATCH: usize = 4 << 20;
 
 pub struct Git<'a>(pub &'a Workspace);
+
+#[derive(Clone, Debug, Default)]
+pub struct Status {
+    pub branch: String,
+    pub commit: Option<String>,
+    /// Relative to the git root.
+    pub changed: Vec<String>,
+}
 
 impl Git<'_> {
     pub fn is_repository(&self) -> bool {
@@ -19,10 +30,10 @@ impl Git<'_> {
 
     /// Runs a script at the git root. The error is what it printed.
     async fn script(&self, script: &str) -> Result<Vec<u8>, String> {
-        let script = format!("cd {} && export GIT_OPTIONAL_LOCKS=0 && {script}", quote(&self.0.root.to_string_lossy()));
+        let script = format!("cd {} && export GIT_OPTIONAL_LOCKS=0 && {script}", quote_path(&self.0.root));
         match run(self.0, &script, LIMIT).await.map_err(|error| error.to_string())? {
             (capture, Ending::Exit(0)) => Ok(capture.into_bytes()),
-            (capture, ending) => Err(format!("{}\n[{ending}]", capture.into_text().trim_end())),
+            (capture, ending) => Err(format!("{}\n[{ending}]", self.0.secrets.mask(capture.into_text()).trim_end())),
         }
     }
 
@@ -43,19 +54,73 @@ impl Git<'_> {
                 _ => {}
             }
         }
+        // Coppice's own files are not the user's changes, even where the run folder is in the workspace.
+        let is_ours =
+            |path: &String| self.0.limits.protected.iter().any(|ours| self.0.root.join(path).starts_with(ours));
+        status.changed.retain(|path| !is_ours(path));
         status.changed.sort();
         Some(status)
     }
-}
 
-#[derive(Clone, Debug, Default)]
-pub struct Status {
-    pub branch: String,
-    pub commit: Option<String>,
-    /// Relative to the git root.
-    pub changed: Vec<String>,
+    /// Runs a script whose `"$@"` makes git read `paths` from a file, since a command line might not hold them.
+    async fn script_on(&self, paths: &[String], script: &str) -> Result<Vec<u8>, String> {
+        let scratch = tempfile::tempdir_in(self.0.temporary()).map_err(|error| error.to_string())?;
+        for (name, magic) in [("paths", ""), ("specs", ":(literal)")] {
+            let listing: String = paths.iter().map(|path| format!("{magic}{path}\0")).collect();
+            fs::write(scratch.path().join(name), listing).map_err(|error| error.to_string())?;
+        }
+        let preamble = r#"set -- --pathspec-from-file="$scratch/specs" --pathspec-file-nul"#;
+        self.script(&format!("scratch={} && {preamble} && {script}", quote_path(scratch.path()))).await
+    }
+
+    /// Commits exactly these paths. What else is staged stays staged.
+    pub async fn commit(&self, paths: &[String], message: &str) -> Result<(), String> {
+        let script = format!(
+            r#"{{ git -c user.useConfigOnly=true var GIT_COMMITTER_IDENT >/dev/null 2>&1 || export {}; }}
+            git update-index --add --remove -z --stdin <"$scratch/paths" &&
+            git commit --quiet --only -m {} "$@" || {{ git reset --quiet "$@"; exit 1; }}"#,
+            ["AUTHOR", "COMMITTER"]
+                .map(|who| format!("GIT_{who}_NAME=Coppice GIT_{who}_EMAIL=coppice@localhost"))
+                .join(" "),
+            quote(message)
+        );
+        self.script_on(paths, &script).await.map(drop)
+    }
+
+    /// The uncommitted work as a patch, without `.env` files. It is made in an index of its own.
+    pub async fn patch(&self, status: &Status) -> Result<Vec<u8>, String> {
+        let is_wanted = |path: &&String| !is_env_file(path.rsplit('/').next().unwrap_or_default());
+        let paths: Vec<String> = status.changed.iter().filter(is_wanted).cloned().collect();
+        if paths.is_empty() {
+            return Ok(Vec::new());
+        }
+        let script = r#"export GIT_ALTERNATE_OBJECT_DIRECTORIES="$(git rev-parse --path-format=absolute --git-path objects)" &&
+            export GIT_INDEX_FILE="$scratch/index" GIT_OBJECT_DIRECTORY="$scratch/objects" && mkdir "$scratch/objects" &&
+            git read-tree HEAD && git update-index --add --remove -z --stdin <"$scratch/paths" >/dev/null 2>&1 &&
+            git diff-index --cached --binary --no-color HEAD 2>/dev/null | head -c 4194305"#;
+        let patch = self.script_on(&paths, script).await?;
+        if patch.len() > LARGEST_PATCH { Err("the uncommitted changes are over 4 MiB".into()) } else { Ok(patch) }
+    }
+
+    /// Fills this empty workspace with a commit of the repository at `source`, and a patch on top.
+    pub async fn check_out(&self, source: &Path, commit: &str, patch: &[u8]) -> Result<(), String> {
+        let file = self.0.temporary().join(format!("coppice-{}.patch", std::process::id()));
+        fs::write(&file, patch).map_err(|error| error.to_string())?;
+        let (source, commit, patch) = (quote_path(source), quote(commit), quote_path(&file));
+        let script = format!(
+            "git clone --quiet --shared --no-checkout -- {source} . && git checkout --quiet --detach {commit} -- &&
+            {{ [ ! -s {patch} ] || git apply {patch}; }}"
+        );
+        let outcome = self.script(&script).await;
+        fs::remove_file(file).ok();
+        outcome.map(drop)
+    }
 }
 
 fn quote(word: &str) -> String {
     shlex::Quoter::new().allow_nul(true).quote(word).unwrap_or_default().into()
+}
+
+fn quote_path(path: &Path) -> String {
+    quote(&path.to_string_lossy())
 }

@@ -5,15 +5,21 @@
 
 mod files;
 pub mod git;
+pub mod instructions;
+mod mcp;
 mod memory;
 mod output;
 mod process;
+pub mod sandbox;
 pub mod schema;
+mod secrets;
 pub mod snapshot;
 pub mod text;
 mod toolbox;
 mod workspace;
 
+pub use mcp::{ServerConfig, Servers};
 pub use output::Output;
-pub use toolbox::{Archive, Room, Toolbox};
+pub use secrets::{Secrets, is_env_file};
+pub use toolbox::{Archive, Kit, Room, Toolbox};
 pub use workspace::Workspace;

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use crate::{
     Output,
     files::{Page, around},
-    output::Attempt,
+    output::{Attempt, refuse},
     text,
     toolbox::Desk,
 };
@@ -26,8 +26,8 @@ pub struct Recall {
 }
 
 fn locate(desk: &Desk, id: &str) -> Attempt<PathBuf> {
-    (desk.archive)(id)
-        .ok_or_else(|| format!("There is no `{id}`. Give a result's id, such as r17, or a handoff's file name."))
+    let unknown = || format!("There is no `{id}`. Give a result's id, such as r17, or a handoff's file name.");
+    Ok((desk.archive)(id).ok_or_else(unknown)?)
 }
 
 pub fn recall(desk: &Desk, Recall { id, pattern, offset, limit }: Recall) -> Attempt {
@@ -69,7 +69,7 @@ pub fn note(desk: &Desk, Note { text, pin, unpin }: Note) -> Attempt {
         }
     }
     if output.facts.pin.is_none() && output.pins.is_empty() {
-        return Err("Give `text`, `pin` or `unpin`.".into());
+        return refuse("Give `text`, `pin` or `unpin`.");
     }
     Ok(output)
 }

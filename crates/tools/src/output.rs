@@ -2,6 +2,8 @@
 
 use coppice_context::{Facts, Image, Kind, ResultId};
 
+use crate::sandbox::Denial;
+
 #[derive(Clone, Debug, Default)]
 pub struct Output {
     pub facts: Facts,
@@ -13,10 +15,29 @@ pub struct Output {
     pub pins: Vec<(ResultId, bool)>,
     /// A unified diff of what changed, for the person.
     pub diff: Option<String>,
+    pub denial: Option<Denial>,
 }
 
 /// The error is for the model: it names the cause and the way forward.
-pub(crate) type Attempt<T = Output> = Result<T, String>;
+pub(crate) type Attempt<T = Output> = Result<T, Box<Output>>;
+
+impl From<String> for Box<Output> {
+    fn from(text: String) -> Self {
+        Output::failure(text).into()
+    }
+}
+
+impl From<Denial> for Box<Output> {
+    fn from(denial: Denial) -> Self {
+        let output = Output::failure(denial.notice());
+        Output { denial: Some(denial), ..output }.into()
+    }
+}
+
+/// A failed attempt.
+pub(crate) fn refuse<T>(text: impl Into<String>) -> Attempt<T> {
+    Err(text.into().into())
+}
 
 impl Output {
     pub fn new(kind: Kind, text: impl Into<String>) -> Self {

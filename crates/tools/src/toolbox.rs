@@ -2,6 +2,7 @@
 
 use std::{
     path::PathBuf,
+    rc::Rc,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -13,11 +14,13 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use crate::{
-    Output, Workspace,
+    Output, Servers, Workspace,
     files::{self, Seen},
+    instructions::{LoadSkill, Skills},
     memory,
     output::Attempt,
     process::{self, Jobs},
+    sandbox::Grant,
     schema::{self, parse, spec},
 };
 
@@ -32,9 +35,16 @@ pub struct Room {
     pub otherwise: usize,
 }
 
+/// What every conversation of a run works with.
+pub struct Kit {
+    pub workspace: Arc<Workspace>,
+    pub skills: Skills,
+    pub servers: Servers,
+}
+
 /// Dropping it ends the conversation's background jobs.
 pub struct Toolbox {
-    workspace: Arc<Workspace>,
+    kit: Rc<Kit>,
     archive: Archive,
     seen: Arc<Seen>,
     jobs: Jobs,
@@ -70,13 +80,13 @@ macro_rules! described {
     };
 }
 
-impl Toolbox {
-    pub fn new(workspace: Arc<Workspace>, archive: Archive) -> Self {
-        Self { workspace, archive, seen: Arc::default(), jobs: Jobs::default() }
+impl Kit {
+    pub fn new(workspace: Workspace, servers: Servers) -> Self {
+        Self { skills: Skills::find(&workspace), workspace: workspace.into(), servers }
     }
 
-    pub fn specs() -> Vec<ToolSpec> {
-        described! {
+    pub fn specs(&self) -> Vec<ToolSpec> {
+        let mut specs = described! {
             "read_file": files::ReadFile,
             "grep": files::Grep,
             "ls": files::Ls,
@@ -87,49 +97,71 @@ impl Toolbox {
             "recall": memory::Recall,
             "note": memory::Note,
             "todo": memory::Todo,
+        };
+        if !self.skills.0.is_empty() {
+            specs.extend(described! { "skill": LoadSkill });
         }
+        specs.extend(self.servers.specs());
+        specs
+    }
+}
+
+impl Toolbox {
+    pub fn new(kit: Rc<Kit>, archive: Archive) -> Self {
+        Self { kit, archive, seen: Arc::default(), jobs: Jobs::default() }
     }
 
     /// Whether a tool changes nothing, so that its calls can run side by side.
     pub fn only_reads(name: &str) -> bool {
-        matches!(name, "read_file" | "grep" | "ls" | "recall" | "note" | "todo")
+        matches!(name, "read_file" | "grep" | "ls" | "recall" | "note" | "todo" | "skill")
     }
 
-    /// Dropping the future stops the call.
-    pub async fn run(&self, call: &Call, room: Room) -> Output {
+    /// Runs a call with the limits widened by `grants`. Dropping the future stops it.
+    pub async fn run(&self, call: &Call, room: Room, grants: &[Grant]) -> Output {
+        let workspace = &self.kit.workspace.widened(grants);
         let attempt = async {
             match call.name.as_str() {
-                "read_file" => self.at_desk(call, room, files::read_file).await,
-                "grep" => self.at_desk(call, room, files::grep).await,
-                "ls" => self.at_desk(call, room, files::ls).await,
-                "edit_file" => self.at_desk(call, room, files::edit_file).await,
-                "write_file" => self.at_desk(call, room, files::write_file).await,
-                "recall" => self.at_desk(call, room, memory::recall).await,
-                "note" => self.at_desk(call, room, memory::note).await,
+                "read_file" => self.at_desk(workspace, call, room, files::read_file).await,
+                "grep" => self.at_desk(workspace, call, room, files::grep).await,
+                "ls" => self.at_desk(workspace, call, room, files::ls).await,
+                "edit_file" => self.at_desk(workspace, call, room, files::edit_file).await,
+                "write_file" => self.at_desk(workspace, call, room, files::write_file).await,
+                "recall" => self.at_desk(workspace, call, room, memory::recall).await,
+                "note" => self.at_desk(workspace, call, room, memory::note).await,
                 "todo" => Ok(memory::todo(parse(call)?)),
-                "test" => process::test(&self.workspace, parse(call)?, room).await,
-                "shell" => process::shell(&self.workspace, &self.jobs, parse(call)?).await,
-                name => Err(schema::unknown_tool(name, &Self::specs())),
+                "skill" => self.kit.skills.load(parse(call)?),
+                "test" => process::test(workspace, parse(call)?, room).await,
+                "shell" => process::shell(workspace, &self.jobs, parse(call)?).await,
+                _ => self.kit.servers.call(call).await,
             }
         };
-        let mut output = attempt.await.unwrap_or_else(Output::failure);
+        let mut output = attempt.await.unwrap_or_else(|failure| *failure);
         if output.facts.label.is_empty() {
             output.facts.label = schema::label(call);
         }
+        // Tools that cut their output have masked it already. This covers the rest.
+        let texts = [&mut output.text].into_iter().chain(&mut output.full).chain(&mut output.diff);
+        texts.for_each(|text| workspace.secrets.mask_in_place(text));
         output
     }
 
     /// Runs a command whose failure counts as failing tests, such as a phase's check.
-    pub async fn check(&self, command: &str, room: Room) -> Output {
-        process::check(&self.workspace, command, room).await.unwrap_or_else(Output::failure)
+    pub async fn check(&self, command: &str, room: Room, grants: &[Grant]) -> Output {
+        process::check(&self.kit.workspace.widened(grants), command, room).await.unwrap_or_else(|failure| *failure)
     }
 
-    async fn at_desk<A>(&self, call: &Call, room: Room, tool: fn(&Desk, A) -> Attempt) -> Attempt
+    async fn at_desk<A>(
+        &self,
+        workspace: &Arc<Workspace>,
+        call: &Call,
+        room: Room,
+        tool: fn(&Desk, A) -> Attempt,
+    ) -> Attempt
     where
         A: JsonSchema + DeserializeOwned + Send + 'static,
     {
         let (arguments, abandon) = (parse(call)?, Abandon(Arc::default()));
-        let (workspace, archive, seen) = (self.workspace.clone(), self.archive.clone(), self.seen.clone());
+        let (workspace, archive, seen) = (workspace.clone(), self.archive.clone(), self.seen.clone());
         let desk = Desk { workspace, archive, seen, room, abandoned: abandon.0.clone() };
         let work = tokio::task::spawn_blocking(move || tool(&desk, arguments));
         work.await.map_err(|error| format!("The tool crashed: {error}"))?

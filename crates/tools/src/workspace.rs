@@ -1,33 +1,98 @@
-//! Where the tools work.
+//! Where the tools work, and within which limits.
 
 use std::{
     io,
     path::{Component, Path, PathBuf},
+    sync::Arc,
 };
 
-use crate::output::Attempt;
+use crate::{
+    Secrets,
+    output::Attempt,
+    sandbox::{Denial, Grant, Layout, Level, Limits, Sandbox},
+};
 
+#[derive(Clone)]
 pub struct Workspace {
     /// Relative paths and commands start here.
     pub folder: PathBuf,
     /// The git root, or `folder` outside a repository.
     pub root: PathBuf,
     pub test_command: Option<String>,
+    /// Secret-looking variables that commands inherit all the same.
+    pub passed_variables: Vec<String>,
+    pub limits: Limits,
+    pub secrets: Arc<Secrets>,
+    sandbox: Option<Arc<Sandbox>>,
 }
 
 impl Workspace {
-    pub fn new(folder: &Path) -> io::Result<Self> {
-        let folder = folder.canonicalize()?;
-        let root = folder.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&folder).to_owned();
-        Ok(Self { folder, root, test_command: None })
+    /// `folder` must be a real path. `caches` keeps the sandbox's build caches between runs.
+    pub fn new(folder: &Path, limits: Limits, caches: &Path) -> io::Result<Self> {
+        let root = Self::root_of(folder);
+        let start = || Sandbox::start(root, &limits, &caches.join(crate::snapshot::store_name(root))).map(Arc::new);
+        let sandbox = (limits.level != Level::Off).then(start).transpose()?;
+        let (secrets, folder, root) = (Secrets::gather(root, folder).into(), folder.into(), root.into());
+        Ok(Self { folder, root, test_command: None, passed_variables: Vec::new(), limits, secrets, sandbox })
+    }
+
+    pub fn root_of(folder: &Path) -> &Path {
+        folder.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(folder)
+    }
+
+    pub(crate) fn sandbox(&self) -> Option<&Sandbox> {
+        self.sandbox.as_deref().filter(|_| self.limits.level != Level::Off)
+    }
+
+    /// Why commands cannot be confined, if they should be and cannot.
+    pub fn sandbox_problem(&self) -> Option<&str> {
+        self.sandbox()?.problem()
+    }
+
+    /// The folder that commands know as `$TMPDIR`.
+    pub fn temporary(&self) -> PathBuf {
+        self.sandbox().map_or_else(std::env::temp_dir, |sandbox| sandbox.temporary().into())
+    }
+
+    pub(crate) fn layout(&self) -> Option<Layout> {
+        Some(self.sandbox()?.layout(&self.root, &self.limits))
+    }
+
+    pub(crate) fn widened(self: &Arc<Self>, grants: &[Grant]) -> Arc<Self> {
+        let mut workspace = self.clone();
+        grants.iter().for_each(|grant| Arc::make_mut(&mut workspace).limits.widen(grant));
+        workspace
+    }
+
+    fn locate(&self, path: &str) -> Attempt<PathBuf> {
+        let expanded = match (path.strip_prefix("$TMPDIR/"), path.strip_prefix("~/").zip(std::env::home_dir())) {
+            (Some(rest), _) => self.temporary().join(rest),
+            (_, Some((rest, home))) => home.join(rest),
+            _ => self.folder.join(path),
+        };
+        Ok(real_path(&expanded).map_err(|error| format!("Cannot use {path}: {error}."))?)
     }
 
     pub(crate) fn readable(&self, path: &str) -> Attempt<PathBuf> {
-        real_path(&self.folder.join(path)).map_err(|error| format!("Cannot use {path}: {error}."))
+        let path = self.locate(path)?;
+        if self.layout().is_some_and(|layout| layout.hides(&path)) {
+            return Err(Denial::of_reading(&self.name(&path)).into());
+        }
+        self.secrets.refresh([path.clone()].into_iter());
+        Ok(path)
     }
 
     pub(crate) fn writable(&self, path: &str) -> Attempt<PathBuf> {
-        self.readable(path)
+        let path = self.locate(path)?;
+        let Some(sandbox) = self.sandbox() else { return Ok(path) };
+        // A command's writes to a build cache land in its own layer. Ours would land in the user's.
+        let layout = Layout::new(&self.root, &self.limits, sandbox.temporary(), Vec::new());
+        match layout.bars(&path).map(Path::to_owned) {
+            Some(barred) => {
+                Err(Denial { what: format!("writing {}", self.name(&path)), grant: Grant::Write(barred) }.into())
+            }
+            None => Ok(path),
+        }
     }
 
     /// A path as results name it: relative wherever it is inside the workspace, so that requests match across machines.
@@ -35,10 +100,11 @@ impl Workspace {
         let inside = self.folder.ancestors().take_while(|folder| folder.starts_with(&self.root)).enumerate();
         let mut relative = inside
             .filter_map(|(up, folder)| Some("../".repeat(up) + &path.strip_prefix(folder).ok()?.to_string_lossy()));
-        match relative.next() {
-            Some(name) if name.is_empty() => ".".into(),
-            Some(name) => name,
-            None => path.to_string_lossy().into(),
+        match (relative.next(), self.sandbox().and_then(|sandbox| path.strip_prefix(sandbox.temporary()).ok())) {
+            (Some(name), _) if name.is_empty() => ".".into(),
+            (Some(name), _) => name,
+            (None, Some(rest)) => format!("$TMPDIR/{}", rest.display()),
+            (None, None) => path.to_string_lossy().into(),
         }
     }
 }

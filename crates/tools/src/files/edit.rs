@@ -10,7 +10,12 @@ use super::{
     around, cannot,
     write::{check_new_text, diff, encode, replace_file, round_trips, with_line_ends_of},
 };
-use crate::{Output, output::Attempt, text, toolbox::Desk};
+use crate::{
+    Output,
+    output::{Attempt, refuse},
+    text,
+    toolbox::Desk,
+};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -26,21 +31,31 @@ pub fn edit_file(desk: &Desk, EditFile { path, old, new, all }: EditFile) -> Att
     let name = desk.workspace.name(&path);
     let before = text::read_bytes(&path, text::LARGEST_FILE).map_err(|error| cannot(desk, "edit", &path, &error))?;
     if text::is_binary(&before) {
-        return Err(format!("{name} is a binary file."));
+        return refuse(format!("{name} is a binary file."));
     } else if old.is_empty() {
-        return Err("`old` is empty. Give the text to replace, or use write_file.".into());
+        return refuse("`old` is empty. Give the text to replace, or use write_file.");
     }
     let file = text::decode(&before);
-    check_new_text(&new, &file.text)?;
+    check_new_text(desk, &new, &file.text)?;
+    if let Some(mask) = desk.workspace.secrets.mask_in(&old).filter(|mask| !file.text.contains(mask)) {
+        return refuse(format!("`old` holds {mask}, which stands for a secret. Match the text beside it instead."));
+    }
     let (plain, old) = (text::with_line_feeds(&file.text), old.replace("\r\n", "\n"));
     let found: Vec<usize> = plain.match_indices(&old).map(|(at, _)| at).collect();
     let line_of = |&at: &usize| (plain[..at].matches('\n').count() + 1).to_string();
     let lines = found.iter().take(10).map(line_of).collect::<Vec<_>>().join(", ");
     let overlaps = |at: usize| plain[plain.ceil_char_boundary(at + 1)..].contains(&old);
     match found[..] {
-        [] => return Err(format!("`old` is not in {name}.{}", candidates(&plain, &old))),
+        [] => {
+            return refuse(format!(
+                "`old` is not in {name}.{}",
+                candidates(&desk.workspace.secrets.mask(&*plain), &old)
+            ));
+        }
         [first, ..] if all != Some(true) && overlaps(first) => {
-            return Err(format!("`old` matches more than once in {name} (line {lines}). Add context, or set `all`."));
+            return refuse(format!(
+                "`old` matches more than once in {name} (line {lines}). Add context, or set `all`."
+            ));
         }
         _ => {}
     }
@@ -79,7 +94,7 @@ fn splice(bytes: &[u8], file: &text::Decoded, ranges: &[Range<usize>], new: &str
         let old = encode(matched, file).map_err(|_| lost())?;
         at_byte += match is_exact {
             true => encode(&file.text[at_text..range.start], file)?.len(),
-            false if memchr::memmem::find_iter(bytes, &old).count() != ranges.len() => return Err(lost()),
+            false if memchr::memmem::find_iter(bytes, &old).count() != ranges.len() => return refuse(lost()),
             false => memchr::memmem::find(&bytes[at_byte..], &old).ok_or_else(lost)?,
         };
         after.extend(&bytes[copied..at_byte]);

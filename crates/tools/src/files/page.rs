@@ -4,7 +4,7 @@ use std::{borrow::Cow, ops::RangeInclusive};
 
 use coppice_context::tokens;
 
-use crate::output::Attempt;
+use crate::output::{Attempt, refuse};
 
 const DEFAULT_LINES: usize = 2_000;
 
@@ -25,7 +25,7 @@ impl Page {
             line => (line as usize).saturating_sub(1),
         };
         if skip >= total.max(1) {
-            return Err(format!("Offset {} is past the end: there are {total} lines.", skip + 1));
+            return refuse(format!("Offset {} is past the end: there are {total} lines.", skip + 1));
         }
         let (body, shown, clipped) = fill(text.split_inclusive('\n').skip(skip), limit, room);
         let (first, last) = (skip + 1, skip + shown);

@@ -6,15 +6,23 @@ use std::{
     path::Path,
 };
 
-use coppice_context::Kind;
+use base64::prelude::*;
+use coppice_context::{Image, Kind};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Page, cannot, page::fill};
-use crate::{Output, output::Attempt, text, toolbox::Desk};
+use crate::{
+    Output,
+    output::{Attempt, refuse},
+    text,
+    toolbox::Desk,
+};
 
 /// How much of a huge file is looked at for one page.
 const PORTION: u64 = 1 << 20;
+/// In base64 this is 5 MB, the most that Anthropic takes.
+const LARGEST_IMAGE: u64 = 3_750_000;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -32,18 +40,31 @@ pub fn read_file(desk: &Desk, ReadFile { path, offset, limit }: ReadFile) -> Att
     let size = text::regular_size(&path).map_err(failed)?;
     let is_huge = size > text::LARGEST_FILE;
     let bytes = if is_huge { portion(desk, &path, offset.unwrap_or(1)) } else { fs::read(&path) }.map_err(failed)?;
-    if text::is_binary(&bytes) {
-        return Err(format!("{name} is a binary file of {size} bytes."));
-    }
     let mut output = Output::new(Kind::Read, "").about(&name);
+    if let Some(media_type) = image_type(&bytes).filter(|_| !is_huge) {
+        if size > LARGEST_IMAGE {
+            return refuse(format!("{name} has {size} bytes, and the limit for an image is {LARGEST_IMAGE}."));
+        }
+        output.image = Some(Image { media_type: media_type.into(), base64: BASE64_STANDARD.encode(&bytes) });
+        output.text = format!("[{media_type}, {size} bytes]");
+        return Ok(output);
+    } else if text::is_binary(&bytes) {
+        return refuse(format!("{name} is a binary file of {size} bytes."));
+    }
+    let secrets = &desk.workspace.secrets;
     if is_huge {
-        output.text =
-            huge_page(&String::from_utf8_lossy(&bytes), size, offset.unwrap_or(1), limit, desk.room.for_reading);
+        output.text = huge_page(
+            &secrets.mask(String::from_utf8_lossy(&bytes)),
+            size,
+            offset.unwrap_or(1),
+            limit,
+            desk.room.for_reading,
+        );
         output.facts.lines = Some((0, 0));
         return Ok(output);
     }
     let decoded = text::decode(&bytes);
-    let page = Page::of(&text::with_line_feeds(&decoded.text), offset, limit, desk.room.for_reading)?;
+    let page = Page::of(&secrets.mask(text::with_line_feeds(&decoded.text)), offset, limit, desk.room.for_reading)?;
     desk.seen.read(&path, &bytes, page.lines.clone(), page.total);
     if text::bom(&bytes).is_empty() && decoded.encoding != encoding_rs::UTF_8 {
         output.text = format!("[not UTF-8; read as {}]\n", decoded.encoding.name());
@@ -54,6 +75,17 @@ pub fn read_file(desk: &Desk, ReadFile { path, offset, limit }: ReadFile) -> Att
     let range = output.facts.lines.map(|_| format!(":{first}-{last}")).unwrap_or_default();
     output.facts.label = format!("read_file {name}{range}");
     Ok(output)
+}
+
+/// The formats that every provider takes.
+fn image_type(bytes: &[u8]) -> Option<&'static str> {
+    match bytes {
+        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
+        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
+        _ => None,
+    }
 }
 
 /// The bytes from line `offset` on, or for a negative one the end of the file.

@@ -16,7 +16,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{around, cannot};
-use crate::{Output, output::Attempt, toolbox::Desk};
+use crate::{Output, is_env_file, output::Attempt, toolbox::Desk};
 
 /// How much of a listing is kept for `recall`. The rest is only counted.
 const KEPT_BYTES: usize = 1 << 20;
@@ -104,7 +104,11 @@ impl Scope {
     {
         let listing = Mutex::new(Listing::default());
         let mut walk = WalkBuilder::new(&self.start);
-        walk.hidden(false).require_git(false).max_depth(depth).filter_entry(|entry| entry.file_name() != ".git");
+        walk.hidden(false).require_git(false).max_depth(depth);
+        let layout = desk.workspace.layout().map(|layout| layout.below(&self.start));
+        walk.filter_entry(move |entry| {
+            entry.file_name() != ".git" && !layout.as_ref().is_some_and(|layout| layout.hides(entry.path()))
+        });
         walk.build_parallel().run(|| {
             let (mut look, listing) = (look(), &listing);
             Box::new(move |entry| {
@@ -130,11 +134,14 @@ pub fn grep(desk: &Desk, Grep { pattern, path, glob }: Grep) -> Attempt {
         let (mut searcher, matcher) = (searcher.build(), matcher.clone());
         move |entry: &DirEntry| {
             entry.file_type().filter(std::fs::FileType::is_file)?;
+            if is_env_file(&entry.file_name().to_string_lossy()) {
+                desk.workspace.secrets.refresh([entry.path().into()].into_iter());
+            }
             let (mut lines, mut count) = (String::new(), 0);
             let sink = Lossy(|number, line| {
                 count += 1;
                 if lines.len() <= KEPT_BYTES {
-                    let line = line.trim_end();
+                    let line = &*desk.workspace.secrets.mask(line.trim_end());
                     let at = matcher.find(line.as_bytes()).ok().flatten().map_or(0, |found| found.start());
                     lines += &format!("{number}:{}\n", around(line, at).trim_start());
                 }

@@ -15,7 +15,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::cannot;
-use crate::{Output, output::Attempt, text, toolbox::Desk};
+use crate::{
+    Output,
+    output::{Attempt, refuse},
+    text,
+    toolbox::Desk,
+};
 
 static OWN_MARK: LazyLock<Regex> = LazyLock::new(|| {
     let marks = r"cut: (lines )?\d.*|pruned r\d+: .*|\d+ lines here are the same as in r\d+|lines \d+-\d+ of .*";
@@ -37,7 +42,7 @@ pub fn write_file(desk: &Desk, WriteFile { path, content }: WriteFile) -> Attemp
         read => read.map_err(|error| cannot(desk, "replace", &path, &error))?,
     };
     let old = text::decode(&before);
-    check_new_text(&content, &old.text)?;
+    check_new_text(desk, &content, &old.text)?;
     let mut new = if old.text.is_empty() { content } else { with_line_ends_of(&old.text, &content) };
     match (old.text.ends_with(['\n', '\r']), new.ends_with(['\n', '\r'])) {
         _ if old.text.is_empty() || new.is_empty() => {}
@@ -48,9 +53,11 @@ pub fn write_file(desk: &Desk, WriteFile { path, content }: WriteFile) -> Attemp
     let after = [text::bom(&before), &encode(&new, &old)?].concat();
     if after != before {
         if let Some(gap) = desk.seen.gap(&path, &before) {
-            return Err(format!("{name} was not replaced: {gap}. Read all of it first, or use edit_file."));
+            return refuse(format!("{name} was not replaced: {gap}. Read all of it first, or use edit_file."));
+        } else if desk.workspace.secrets.mask(&*old.text) != old.text {
+            return refuse(format!("{name} was not replaced: it holds a secret that you cannot see. Use edit_file."));
         } else if !round_trips(&before, &old) {
-            return Err(format!("{name} holds bytes that cannot be decoded, which this would lose. Use edit_file."));
+            return refuse(format!("{name} holds bytes that cannot be decoded, which this would lose. Use edit_file."));
         }
     }
     replace_file(&path, &after).map_err(|error| cannot(desk, "write", &path, &error))?;
@@ -60,11 +67,15 @@ pub fn write_file(desk: &Desk, WriteFile { path, content }: WriteFile) -> Attemp
 }
 
 /// Refuses text that only stands for the real thing.
-pub(super) fn check_new_text(new: &str, file: &str) -> Attempt<()> {
+pub(super) fn check_new_text(desk: &Desk, new: &str, file: &str) -> Attempt<()> {
+    if let Some(mask) = desk.workspace.secrets.mask_in(new).filter(|mask| !file.contains(mask)) {
+        return refuse(format!("Nothing was written: {mask} stands for a secret. Edit around it with edit_file."));
+    }
     match OWN_MARK.find_iter(new).find(|mark| !file.contains(mark.as_str())) {
-        Some(mark) => {
-            Err(format!("Nothing was written: `{}` is a mark for omitted text. Write the text itself.", mark.as_str()))
-        }
+        Some(mark) => refuse(format!(
+            "Nothing was written: `{}` is a mark for omitted text. Write the text itself.",
+            mark.as_str()
+        )),
         None => Ok(()),
     }
 }
@@ -73,7 +84,7 @@ pub(super) fn encode(new: &str, old: &text::Decoded) -> Attempt<Vec<u8>> {
     let lacking = || {
         format!("Nothing was written: the file is in {}, which lacks some of these characters.", old.encoding.name())
     };
-    text::encode(new, old.encoding).ok_or_else(lacking)
+    Ok(text::encode(new, old.encoding).ok_or_else(lacking)?)
 }
 
 pub(super) fn round_trips(bytes: &[u8], decoded: &text::Decoded) -> bool {

@@ -3,7 +3,11 @@
 use std::{fmt, io, os::unix::process::ExitStatusExt, process::Stdio, sync::LazyLock, time::Duration};
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessSession};
-use tokio::{io::AsyncReadExt, net::unix::pipe, process::Command};
+use tokio::{
+    io::AsyncReadExt,
+    net::unix::pipe,
+    process::{ChildStdin, ChildStdout, Command},
+};
 
 use super::capture::Capture;
 use crate::Workspace;
@@ -50,6 +54,39 @@ impl fmt::Display for Ending {
     }
 }
 
+/// A program that starts in the working folder and inherits no secret.
+pub fn command(workspace: &Workspace, program: &str) -> Command {
+    let mut command = Command::new(program);
+    for (name, value) in std::env::vars_os() {
+        let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+        if workspace.secrets.withholds(&name, &value)
+            && !workspace.passed_variables.iter().any(|passed| *passed == name)
+        {
+            command.env_remove(&*name);
+        }
+    }
+    command.current_dir(&workspace.folder);
+    command
+}
+
+/// A program that is spoken to over its input and output. Dropping it kills its whole process group.
+pub struct Server(Box<dyn ChildWrapper>);
+
+impl Server {
+    pub fn spawn(mut command: Command) -> io::Result<(Self, (ChildStdout, ChildStdin))> {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut process = CommandWrap::from(command).wrap(ProcessSession).spawn()?;
+        let pipes = process.stdout().take().zip(process.stdin().take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        Ok((Self(process), pipes))
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.0.start_kill().ok();
+    }
+}
+
 /// Dropping it kills the command's whole process group.
 pub struct Child {
     process: Box<dyn ChildWrapper>,
@@ -64,8 +101,14 @@ impl Child {
         // Fewer wake-ups for a command that prints a lot. The default size works too.
         #[cfg(target_os = "linux")]
         rustix::pipe::fcntl_setpipe_size(&output, 1 << 20).ok();
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", WATCHED, "sh", *SHELL, "-c", script]).current_dir(&workspace.folder).envs(UNATTENDED);
+        let mut command = command(workspace, "/bin/sh");
+        command.args(["-c", WATCHED, "sh"]).envs(UNATTENDED);
+        if let Some(sandbox) = workspace.sandbox() {
+            command
+                .args(sandbox.launcher(&workspace.root, &workspace.limits)?)
+                .envs(sandbox.variables(&workspace.limits));
+        }
+        command.args([*SHELL, "-c", script]);
         command.stdin(watched).stdout(writer.try_clone()?).stderr(Stdio::from(writer));
         let process = CommandWrap::from(command).wrap(ProcessSession).spawn()?;
         Ok(Self { process, output: pipe::Receiver::from_owned_fd(output.into())?, _lifeline: lifeline })

@@ -56,7 +56,7 @@ impl Jobs {
     }
 
     /// What the job has printed since it was last read, after waiting up to `wait` for it to end.
-    pub async fn read(&self, number: usize, wait: Duration, stop: bool) -> Attempt<String> {
+    pub async fn read(&self, workspace: &Workspace, number: usize, wait: Duration, stop: bool) -> Attempt<String> {
         let job = lock(&self.0).get(number.wrapping_sub(1)).cloned();
         let job = job.ok_or_else(|| format!("There is no job {number}. Jobs end with their conversation."))?;
         if stop {
@@ -68,7 +68,7 @@ impl Jobs {
             Ok(Err(_)) => "stopped".into(),
             Err(_) => "running".into(),
         };
-        let text = std::mem::take(&mut *lock(&job.unread)).into_text();
+        let text = workspace.secrets.mask(std::mem::take(&mut *lock(&job.unread)).into_text());
         Ok(format!("[job {number}: {state}]\n{text}"))
     }
 }

@@ -7,6 +7,6 @@ mod runner;
 mod shell;
 mod verdict;
 
-pub(crate) use child::{Ending, run};
+pub(crate) use child::{Ending, Server, command, run};
 pub use jobs::Jobs;
 pub use shell::{Shell, Test, check, shell, test};

@@ -10,7 +10,11 @@ use super::{
     Ending, Jobs, run, runner,
     verdict::{self, Verdict},
 };
-use crate::{Output, Room, Workspace, output::Attempt};
+use crate::{
+    Output, Room, Workspace,
+    output::{Attempt, refuse},
+    sandbox::{self, Denial, Grant},
+};
 
 const SHELL_LIMIT_S: u64 = 120;
 const TEST_LIMIT: Duration = Duration::from_secs(30 * 60);
@@ -36,6 +40,7 @@ pub async fn shell(workspace: &Workspace, jobs: &Jobs, arguments: Shell) -> Atte
         arguments.timeout_s.filter(|&seconds| seconds > 0).map(|seconds| Duration::from_secs(seconds.min(86_400)));
     let job = match (arguments.command.filter(|command| !command.trim().is_empty()), arguments.job) {
         (Some(command), _) if arguments.background == Some(true) => {
+            admit(workspace, &command)?;
             jobs.start(workspace, &command).map_err(not_started)?
         }
         (Some(command), _) => {
@@ -45,12 +50,15 @@ pub async fn shell(workspace: &Workspace, jobs: &Jobs, arguments: Shell) -> Atte
                 text += &format!("{}[{ending}]", if text.is_empty() || text.ends_with('\n') { "" } else { "\n" });
             }
             let facts = command::facts("shell", &command, &text, ending != Ending::Exit(0));
-            return Ok(Output { facts, text, ..Output::default() });
+            return Ok(with_denial(workspace, &command, Output { facts, text, ..Output::default() }));
         }
         (None, Some(job)) => job,
-        (None, None) => return Err("Give a `command` to run, or the number of a `job` to read.".into()),
+        (None, None) => return refuse("Give a `command` to run, or the number of a `job` to read."),
     };
-    Ok(Output::new(Kind::Command, jobs.read(job, limit.unwrap_or(JOB_GLANCE), arguments.stop == Some(true)).await?))
+    Ok(Output::new(
+        Kind::Command,
+        jobs.read(workspace, job, limit.unwrap_or(JOB_GLANCE), arguments.stop == Some(true)).await?,
+    ))
 }
 
 fn not_started(error: std::io::Error) -> String {
@@ -58,8 +66,31 @@ fn not_started(error: std::io::Error) -> String {
 }
 
 async fn text_of(workspace: &Workspace, command: &str, limit: Duration) -> Attempt<(String, Ending)> {
+    admit(workspace, command)?;
     let (capture, ending) = run(workspace, command, limit).await.map_err(not_started)?;
-    Ok((capture.into_text(), ending))
+    let words = command.split(|c: char| c.is_whitespace() || "'\";|&<>".contains(c));
+    workspace.secrets.refresh(words.filter(|word| word.contains(".env")).map(|word| workspace.folder.join(word)));
+    Ok((workspace.secrets.mask(capture.into_text()).into_owned(), ending))
+}
+
+fn admit(workspace: &Workspace, command: &str) -> Attempt<()> {
+    if let Some(mask) = workspace.secrets.mask_in(command) {
+        return refuse(format!("Not run: {mask} stands for a secret, and must not be used in its place."));
+    }
+    match workspace.sandbox_problem() {
+        Some(_) => Err(Denial { what: "running a command with no sandbox".into(), grant: Grant::Unconfined }.into()),
+        None => Ok(()),
+    }
+}
+
+fn with_denial(workspace: &Workspace, command: &str, mut output: Output) -> Output {
+    // A log or source file that is printed can quote any error, and so can a test that passes.
+    let is_suspect = output.facts.failed || (output.facts.kind == Kind::Command && output.full.is_none());
+    if is_suspect && workspace.sandbox().is_some() {
+        output.denial = sandbox::in_output(workspace, command, &output.text);
+        output.text.extend(output.denial.as_ref().map(|denial| format!("\n{}", denial.notice())));
+    }
+    output
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -72,10 +103,10 @@ pub struct Test {
 pub async fn test(workspace: &Workspace, Test { command }: Test, room: Room) -> Attempt {
     let command = command.filter(|command| !command.trim().is_empty());
     let command = command.or_else(|| workspace.test_command.clone()).or_else(|| runner::detect(workspace));
-    let command =
-        command.ok_or("No test runner was found (cargo, go, npm, pnpm, yarn, pytest, make). Give a `command`.")?;
+    let command = command
+        .ok_or("No test runner was found (cargo, go, npm, pnpm, yarn, pytest, make). Give a `command`.".to_owned())?;
     let (log, ending) = text_of(workspace, &command, TEST_LIMIT).await?;
-    Ok(report("test", &command, verdict::judge(&log, ending), log, room))
+    Ok(with_denial(workspace, &command, report("test", &command, verdict::judge(&log, ending), log, room)))
 }
 
 /// A check is whatever command a person wrote, so its exit code decides. Each line of a block must pass.
@@ -83,7 +114,7 @@ pub async fn check(workspace: &Workspace, command: &str, room: Room) -> Attempt 
     let (log, ending) = text_of(workspace, &format!("set -e\n{command}"), TEST_LIMIT).await?;
     let passed = ending == Ending::Exit(0);
     let headline = format!("{}: {ending}", if passed { "PASSED" } else { "FAILED" });
-    Ok(report("check", command, Verdict { passed, headline }, log, room))
+    Ok(with_denial(workspace, command, report("check", command, Verdict { passed, headline }, log, room)))
 }
 
 fn report(tool: &str, command: &str, Verdict { passed, headline }: Verdict, log: String, room: Room) -> Output {

@@ -4,6 +4,7 @@
 
 mod objects;
 mod scan;
+mod undo;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -16,6 +17,8 @@ use serde::{Deserialize, Serialize};
 
 pub use objects::Digest;
 use objects::Objects;
+pub(crate) use scan::DEPENDENCY_FOLDERS;
+pub use undo::{Step, Undone};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Form {
@@ -61,10 +64,15 @@ pub struct Snapshots {
     cache: Mutex<Option<scan::Cache>>,
 }
 
+/// The name of a workspace's folder among those of others.
+pub fn store_name(root: &Path) -> String {
+    Digest::of(root.as_os_str().as_encoded_bytes()).to_string()
+}
+
 impl Snapshots {
     /// `stores` holds a store for each workspace.
     pub fn new(root: &Path, stores: &Path, excluded: Vec<PathBuf>) -> Self {
-        let store = stores.join(Digest::of(root.as_os_str().as_encoded_bytes()).to_string());
+        let store = stores.join(store_name(root));
         Self { root: root.into(), excluded, objects: Objects::new(store), cache: Mutex::default() }
     }
 

@@ -1,0 +1,119 @@
+//! What a phase says about how it is verified: commands for the runtime, and steps for a person.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::{
+    outline::{Block, Kind},
+    words::pattern,
+};
+
+static VERIFY: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?i)^\W*(?:(?:automated )?verif(?:y|ication)(?: commands?)?|(?:자동 )?검증(?: ?(?:명령어?|방법))?|验证|検証) *(?:[:：]|$)(.*)")
+});
+static MANUAL_HEADING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?i)^\W*(?:(?:manual|human)(?: (?:verification|testing|tests?|checks?|steps?|qa))?|수동 ?(?:검증|확인|테스트)?|사용자 확인|手动验证|手動確認) *(?:[:：]|$)(.*)")
+});
+static MANUAL_MARK: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)[(\[](?:manual(?:ly)?|human|by hand|수동)[)\]]"));
+static CODE: LazyLock<Regex> = LazyLock::new(|| pattern("`([^`]+)`"));
+/// The words that may stand before or between commands.
+static FILLER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)^(?:[\s,;.&+]|\b(?:run|and|then|with|by|running|command:))*$"));
+static LEAD_IN: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[^`:：]{1,60}[:：] *`"));
+/// Without backticks, only what starts like a command line counts as one.
+static PROGRAM: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"^(?:\.{0,2}/\S|(?:true|false)$|make(?: [\w-]+)?$|test -|\[ |exit [0-9]|go (?:test|build|vet|run)|(?:cargo|npm|npx|pnpm|yarn|bun|deno|node|python3?|pytest|uv|",
+        r"ruff|mypy|tox|sh|bash|grep|rg|git|diff|cmp|mvn|gradle|dotnet|swift|just|ctest|cmake|bundle|tsc)(?: |$))"
+    ))
+});
+const SHELLS: [&str; 8] = ["", "sh", "bash", "zsh", "shell", "console", "text", "shell-session"];
+
+#[derive(Default)]
+pub(crate) struct Checks {
+    pub commands: Vec<String>,
+    /// Whatever is asked for that is not a command.
+    pub manual: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Under {
+    Verify,
+    Manual,
+}
+
+pub(crate) fn find(blocks: &[Block]) -> Checks {
+    let mut checks = Checks::default();
+    // The label in force, and the block that bears it.
+    let mut open: Option<(Under, &Block)> = None;
+    for block in blocks {
+        open.take_if(|(_, label)| !belongs_to(block, label));
+        if let Kind::Code { language } = &block.kind {
+            match open {
+                Some((Under::Verify, _)) if SHELLS.contains(&language.as_str()) => checks.commands.extend(script(&block.text)),
+                _ => {}
+            }
+            // What follows a command's block is usually its expected output.
+            open.take_if(|(_, label)| label.level().is_none());
+            continue;
+        }
+        for line in block.text.lines() {
+            let labelled = [(Under::Verify, &VERIFY), (Under::Manual, &MANUAL_HEADING)]
+                .into_iter()
+                .find_map(|(under, label)| Some((under, label.captures(line)?.get(1)?.as_str().trim())));
+            match (labelled, open) {
+                (Some((under, "")), _) => open = Some((under, block)),
+                (Some((under, rest)), _) => checks.add(under, rest),
+                (None, _) if MANUAL_MARK.is_match(line) => checks.add(Under::Manual, line),
+                (None, Some((under, label))) if matches!(block.kind, Kind::Item { .. }) || label.range == block.range || line.starts_with('`') => {
+                    checks.add(under, line);
+                }
+                _ => {}
+            }
+        }
+    }
+    checks
+}
+
+fn belongs_to(block: &Block, label: &Block) -> bool {
+    match (&label.kind, &block.kind) {
+        (Kind::Heading(_), kind) => !matches!(kind, Kind::Heading(_) | Kind::Bold | Kind::Rule),
+        (Kind::Item { .. }, kind) => label.range.contains(&block.range.start) || matches!(kind, Kind::Code { .. }),
+        (_, kind) => matches!(kind, Kind::Item { .. } | Kind::Code { .. }),
+    }
+}
+
+impl Checks {
+    fn add(&mut self, under: Under, line: &str) {
+        let commands = if under == Under::Verify && !MANUAL_MARK.is_match(line) { commands(line) } else { Vec::new() };
+        if commands.is_empty() {
+            self.manual.push(line.into());
+        }
+        self.commands.extend(commands);
+    }
+}
+
+/// The commands of a line. In "`config.toml` has a port", the code is not one.
+fn commands(line: &str) -> Vec<String> {
+    if !line.contains('`') {
+        return PROGRAM.is_match(line).then(|| line.into()).into_iter().collect();
+    }
+    let mut end = LEAD_IN.find(line).map_or(0, |lead| lead.end() - 1);
+    let is_alone = FILLER.is_match(&CODE.replace_all(line, ""));
+    let mut commands = Vec::new();
+    for found in CODE.captures_iter(line) {
+        let (whole, command) = (found.get_match(), &found[1]);
+        if !FILLER.is_match(&line[end.min(whole.start())..whole.start()]) || !(is_alone || PROGRAM.is_match(command)) {
+            break;
+        }
+        commands.push(command.into());
+        end = whole.end();
+    }
+    commands
+}
+
+/// In a transcript, only the lines with a prompt are commands.
+fn script(block: &str) -> Option<String> {
+    let typed: Vec<&str> = block.lines().filter_map(|line| line.strip_prefix("$ ")).collect();
+    Some(if typed.is_empty() { block.into() } else { typed.join("\n") }).filter(|script| !script.is_empty())
+}

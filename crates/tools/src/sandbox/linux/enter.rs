@@ -1,0 +1,53 @@
+//! The helper that runs one command. It is the first process of a namespace, so everything ends when it does.
+
+use std::{env, fs::File, io, process::Command};
+
+use nix::{
+    sched::{CloneFlags, setns, unshare},
+    sys::wait::{WaitStatus, wait},
+    unistd::{ForkResult, Pid, fork},
+};
+
+use super::{mounts, restrict, step};
+use crate::sandbox::Layout;
+
+pub(super) fn enter(holder: &str, layout: &str, command: &[String]) -> io::Result<i32> {
+    let (layout, folder): (Layout, _) = (serde_json::from_str(layout)?, env::current_dir()?);
+    let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    for kind in ["user", "ipc", "net", "mnt"].into_iter().filter(|kind| *kind != "net" || !layout.network) {
+        let namespace = step("finding the sandbox", File::open(format!("/proc/{holder}/ns/{kind}")))?;
+        step("entering the sandbox", setns(namespace, CloneFlags::empty()))?;
+    }
+    in_own_processes(|| {
+        mounts::arrange(&layout)?;
+        env::set_current_dir(&folder)?;
+        restrict::restrict(&layout)?;
+        let shell = step(program, Command::new(program).args(arguments).spawn())?;
+        exit_code_of(Pid::from_raw(shell.id() as i32))
+    })
+}
+
+/// Runs `work` as the first process of new process and mount namespaces, and returns its exit code.
+pub(super) fn in_own_processes(work: impl FnOnce() -> io::Result<i32>) -> io::Result<i32> {
+    step("creating a process namespace", unshare(CloneFlags::CLONE_NEWPID))?;
+    // SAFETY: a helper never starts a thread, so the child inherits no lock that another holds.
+    #[allow(unsafe_code)]
+    match unsafe { fork() }? {
+        ForkResult::Parent { child } => exit_code_of(child),
+        ForkResult::Child => {
+            step("creating a mount namespace", unshare(CloneFlags::CLONE_NEWNS))?;
+            std::process::exit(work()?)
+        }
+    }
+}
+
+/// Reaps orphans while it waits.
+fn exit_code_of(child: Pid) -> io::Result<i32> {
+    loop {
+        match wait()? {
+            WaitStatus::Exited(pid, code) if pid == child => return Ok(code),
+            WaitStatus::Signaled(pid, signal, _) if pid == child => return Ok(128 + signal as i32),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! The file system that a command sees. Read-only mounts also stop `chmod` and `touch`, which Landlock does not.
+
+use std::{
+    ffi::CString,
+    fs::{self, File},
+    io,
+    os::{
+        fd::AsRawFd,
+        unix::{ffi::OsStrExt, fs::symlink},
+    },
+    path::Path,
+};
+
+use nix::mount::{MsFlags, mount};
+
+use super::step;
+use crate::sandbox::{Layout, layout::within};
+
+const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
+const NONE: Option<&str> = None;
+
+/// Keeps what follows from reaching the rest of the machine.
+pub(super) fn detach() -> nix::Result<()> {
+    mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE)
+}
+
+/// Shows `original` with `own` on top, where all writes go.
+pub(super) fn layer(original: &Path, own: &Path) -> io::Result<()> {
+    let (upper, work) = (own.with_extension("upper"), own.with_extension("work"));
+    fs::create_dir_all(&upper).and(fs::create_dir_all(&work))?;
+    let [lower, upper, work] = [original, &upper, &work]
+        .map(|path| path.to_string_lossy().replace('\\', r"\\").replace(',', r"\,").replace(':', r"\:"));
+    fresh("overlay", original, &format!("lowerdir={lower},upperdir={upper},workdir={work},userxattr"))
+}
+
+pub(super) fn arrange(layout: &Layout) -> io::Result<()> {
+    let null = File::open("/dev/null")?;
+    let writable = || layout.writable.iter().filter(|path| path.exists());
+    // A folder that is mounted on itself cannot be renamed, which would carry a protected path out from under us.
+    let mut pinned = Vec::new();
+    let guarded = layout.read_only.iter().chain(&layout.hidden).filter(|path| path.exists());
+    for path in guarded.filter(|path| within(&layout.writable, path).is_some()) {
+        pinned.extend(path.ancestors().skip(1).take_while(|folder| within(&layout.writable, folder).is_some()));
+    }
+    pinned.extend(writable().map(|path| path.as_path()));
+    pinned.sort();
+    pinned.dedup();
+    if !layout.writable.iter().any(|path| path.parent().is_none()) {
+        freeze("/".as_ref(), true)?;
+    }
+    for path in pinned.into_iter().filter(|path| path.parent().is_some()) {
+        bind(path, path)?;
+        // This fails for what was read-only before the sandbox, which then stays so.
+        freeze(path, false).ok();
+    }
+    for path in layout.read_only.iter().filter(|path| path.exists()) {
+        bind(path, path).and_then(|()| freeze(path, true))?;
+    }
+    for path in &layout.hidden {
+        if path.is_dir() {
+            fresh("tmpfs", path, "mode=000").and_then(|()| freeze(path, true))?;
+        } else if path.exists() {
+            bind(held(&null).as_ref(), path)?;
+            set_attributes(path, libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NODEV, 0)?;
+        }
+    }
+    own_proc()?;
+    // Root owns these files whatever its namespace, and they steer the kernel.
+    for path in ["/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus"].map(Path::new) {
+        if path.exists() {
+            bind(path, path).and_then(|()| freeze(path, true))?;
+        }
+    }
+    own_devices(layout)
+}
+
+pub(super) fn own_proc() -> io::Result<()> {
+    fresh("proc", "/proc".as_ref(), "")
+}
+
+/// Root could otherwise read and write the disks themselves.
+fn own_devices(layout: &Layout) -> io::Result<()> {
+    let dev = Path::new("/dev");
+    let allowed = layout.writable.iter().filter(|path| path.starts_with(dev)).cloned();
+    let open = |path: &Path| rustix::fs::open(path, rustix::fs::OFlags::PATH | rustix::fs::OFlags::CLOEXEC, 0.into());
+    let kept = DEVICES.iter().map(|name| dev.join(name)).chain(allowed);
+    let kept: Vec<_> = kept.filter_map(|path| Some((File::from(open(&path).ok()?), path))).collect();
+    fresh("tmpfs", dev, "mode=755")?;
+    fs::create_dir(dev.join("shm")).and(fs::create_dir(dev.join("pts")))?;
+    fresh("devpts", &dev.join("pts"), "newinstance,ptmxmode=0666")?;
+    for (source, path) in kept {
+        if source.metadata()?.is_dir() { fs::create_dir_all(&path) } else { fs::write(&path, "") }?;
+        bind(held(&source).as_ref(), &path)?;
+    }
+    let links = [("fd", ""), ("stdin", "/0"), ("stdout", "/1"), ("stderr", "/2")];
+    links.iter().try_for_each(|(name, number)| symlink(format!("/proc/self/fd{number}"), dev.join(name)))?;
+    symlink("pts/ptmx", dev.join("ptmx"))
+}
+
+fn held(file: &File) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
+}
+
+fn fresh(kind: &str, at: &Path, options: &str) -> io::Result<()> {
+    let flags =
+        MsFlags::MS_NOSUID | if kind == "proc" { MsFlags::MS_NODEV | MsFlags::MS_NOEXEC } else { MsFlags::empty() };
+    step(format_args!("mounting {}", at.display()), mount(Some(kind), at, Some(kind), flags, Some(options)))
+}
+
+fn bind(source: &Path, at: &Path) -> io::Result<()> {
+    step(
+        format_args!("mounting {}", at.display()),
+        mount(Some(source), at, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE),
+    )
+}
+
+pub(super) fn freeze(path: &Path, read_only: bool) -> io::Result<()> {
+    let flag = libc::MOUNT_ATTR_RDONLY;
+    if read_only { set_attributes(path, flag, 0) } else { set_attributes(path, 0, flag) }
+}
+
+/// mount_setattr(2), which neither nix nor rustix wraps. Setting covers the mounts below `path`; clearing tries to.
+fn set_attributes(path: &Path, attr_set: u64, attr_clr: u64) -> io::Result<()> {
+    let name = CString::new(path.as_os_str().as_bytes())?;
+    let attributes = libc::mount_attr { attr_set, attr_clr, propagation: 0, userns_fd: 0 };
+    let (pointer, size) = (&raw const attributes, size_of_val(&attributes));
+    // SAFETY: both pointers outlive the call, and `size` is that of what the second points to.
+    #[allow(unsafe_code)]
+    let call = |flags: i32| unsafe { libc::syscall(libc::SYS_mount_setattr, libc::AT_FDCWD, name.as_ptr(), flags, pointer, size) } == 0;
+    let worked = call(libc::AT_RECURSIVE) || (attr_set == 0 && call(0));
+    step(format_args!("protecting {}", path.display()), worked.then_some(()).ok_or_else(io::Error::last_os_error))
+}

@@ -1,0 +1,205 @@
+//! Finds secret values and masks them. Masking comes before any cut, so that half a secret is never left behind.
+
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    env,
+    path::{Path, PathBuf},
+    sync::{LazyLock, PoisonError, RwLock},
+};
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use regex::Regex;
+
+use crate::{sandbox::git_folders, snapshot::DEPENDENCY_FOLDERS, text};
+
+const SHORTEST: usize = 8;
+/// How deep in the workspace `.env` files are looked for.
+const DEPTH: usize = 3;
+const SECRET_WORDS: [&str; 12] = [
+    "KEY",
+    "APIKEY",
+    "TOKEN",
+    "SECRET",
+    "SECRETS",
+    "PASS",
+    "PWD",
+    "PAT",
+    "AUTH",
+    "CREDENTIAL",
+    "CREDENTIALS",
+    "COOKIE",
+];
+const SECRET_PARTS: [&str; 4] = ["PASSW", "PASSPHRASE", "WEBHOOK", "DSN"];
+
+static IN_URL: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?-u:://)(?:[^/@ \n:]*:([^/@ \n]+)|([^/@ \n:]{20,}))@").expect("a valid built-in pattern")
+});
+
+/// Whether a variable of this name is withheld from commands.
+pub fn is_secret_name(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    // Git takes settings from numbered variables, and fails if one of a pair is missing.
+    if name == "PWD" || name.starts_with("GIT_CONFIG_KEY_") {
+        return false;
+    }
+    name.split(['_', '-', '.']).any(|word| SECRET_WORDS.contains(&word))
+        || SECRET_PARTS.iter().any(|part| name.contains(part))
+        || ["TOKEN", "SECRET"].iter().any(|end| name.ends_with(end))
+}
+
+/// Whether a file of this name holds a project's secrets.
+pub fn is_env_file(name: &str) -> bool {
+    let is_sample = ["example", "sample", "template", "dist"].iter().any(|sample| name.contains(sample));
+    (name == ".env" || name == ".envrc" || name.starts_with(".env.") || name.ends_with(".env")) && !is_sample
+}
+
+/// Masking a word such as `postgres` or `change-me`, or a path, would garble ordinary output.
+fn is_worth_masking(value: &str) -> bool {
+    let is_word = |word: &str| word.len() <= 14 && word.bytes().skip(1).all(|byte| byte.is_ascii_lowercase());
+    let is_words = value.len() < 20 && value.split(['-', '_', ' ', '.']).all(is_word);
+    let is_number = value.len() < 16 && value.bytes().all(|byte| byte.is_ascii_digit());
+    value.len() >= SHORTEST && !is_words && !is_number && !(value.starts_with(['/', '.']) && Path::new(value).exists())
+}
+
+fn looks_random(value: &str) -> bool {
+    let has = |class: fn(&u8) -> bool| value.as_bytes().iter().any(class);
+    value.len() >= 20
+        && has(u8::is_ascii_digit)
+        && has(u8::is_ascii_alphabetic)
+        && !value.contains([' ', '/', ':', '.', ','])
+}
+
+/// Each value, and the name that its mask shows.
+#[derive(Clone, Default, PartialEq)]
+struct Found(BTreeMap<String, String>);
+
+impl Found {
+    fn add(&mut self, name: &str, value: &str) {
+        // A key of several lines is masked line by line, so that line numbers stay true.
+        let lines = value.lines().map(str::trim).filter(|line| is_worth_masking(line) && !line.starts_with("-----"));
+        for line in lines {
+            self.0.entry(line.into()).or_insert_with(|| name.into());
+        }
+    }
+
+    fn add_setting(&mut self, name: &str, value: &str, is_secret: bool) {
+        if is_secret {
+            self.add(name, value);
+        } else if value.contains('@') && value.contains("://") {
+            let passwords = IN_URL.captures_iter(value).filter_map(|found| found.get(1).or(found.get(2)));
+            passwords.for_each(|password| self.add(name, password.as_str()));
+        }
+        if value.to_ascii_lowercase().contains("authorization:") {
+            self.add(name, value.trim_matches('"').rsplit(' ').next().unwrap_or_default());
+        }
+    }
+
+    fn add_file(&mut self, path: &Path) {
+        let Ok(text) = text::read_document(path) else { return };
+        let is_env = path.file_name().is_some_and(|name| is_env_file(&name.to_string_lossy()));
+        let parsed = dotenvy::from_read_iter(text.as_bytes()).flatten().filter(|_| is_env);
+        // A program prints a value as parsed, and `cat` prints it as written.
+        let written = text.lines().map(|line| line.split_once('=').unwrap_or(("url", line))).map(|(name, value)| {
+            let name = name.split_whitespace().next_back().unwrap_or_default();
+            (name.to_owned(), value.split(" #").next().unwrap_or_default().trim().trim_matches(['"', '\'']).to_owned())
+        });
+        for (name, value) in parsed.chain(written).filter(|(_, value)| !value.starts_with('$')) {
+            let is_secret = is_secret_name(&name) || (is_env && name != "url" && looks_random(&value));
+            self.add_setting(&name, &value, is_secret);
+        }
+    }
+}
+
+#[derive(Default)]
+struct Known {
+    found: Found,
+    files: Vec<PathBuf>,
+    searcher: Option<(AhoCorasick, Vec<String>)>,
+}
+
+pub struct Secrets {
+    folders: [PathBuf; 2],
+    known: RwLock<Known>,
+}
+
+impl Secrets {
+    /// Learns the secrets of the environment, of git's configuration and of the workspace's `.env` files.
+    pub fn gather(root: &Path, folder: &Path) -> Self {
+        let mut found = Found::default();
+        let variables =
+            env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        for (name, value) in variables.collect::<BTreeMap<_, _>>() {
+            found.add_setting(&name, &value, is_secret_name(&name));
+        }
+        let home = env::home_dir().unwrap_or_default();
+        let own = git_folders(root).into_iter().map(|folder| folder.join("config"));
+        own.chain([".gitconfig", ".config/git/config"].map(|name| home.join(name)))
+            .for_each(|path| found.add_file(&path));
+        let known = Known { found, files: env_files(root, DEPTH), searcher: None };
+        let secrets = Self { folders: [root.into(), folder.into()], known: known.into() };
+        secrets.learn(|found, files| files.iter().for_each(|path| found.add_file(path)));
+        secrets
+    }
+
+    /// Reads the `.env` files again, and any others among `paths`, since a command may have just written one.
+    pub(crate) fn refresh(&self, paths: impl Iterator<Item = PathBuf>) {
+        let named = paths.filter(|path| path.file_name().is_some_and(|name| is_env_file(&name.to_string_lossy())));
+        let new: Vec<PathBuf> = self.folders.iter().map(|folder| folder.join(".env")).chain(named).collect();
+        self.learn(|found, files| files.iter().chain(&new).for_each(|path| found.add_file(path)));
+    }
+
+    /// Adds a secret that came from somewhere else, such as a provider's key under a name of the user's choosing.
+    pub fn add(&self, name: &str, value: &str) {
+        self.learn(|found, _| found.add(name, value));
+    }
+
+    fn learn(&self, look: impl FnOnce(&mut Found, &[PathBuf])) {
+        let known = &mut *self.known.write().unwrap_or_else(PoisonError::into_inner);
+        look(&mut known.found, &known.files);
+        if known.found.0.len() != known.searcher.as_ref().map_or(0, |(_, masks)| masks.len()) {
+            let searcher = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(known.found.0.keys());
+            let masks = known.found.0.values().map(|name| format!("[secret:{name}]")).collect();
+            known.searcher = Some((searcher.expect("a few short strings can be searched for"), masks));
+        }
+    }
+
+    pub fn mask<'a>(&self, text: impl Into<Cow<'a, str>>) -> Cow<'a, str> {
+        let text = text.into();
+        match &self.known.read().unwrap_or_else(PoisonError::into_inner).searcher {
+            Some((searcher, masks)) if searcher.is_match(&*text) => searcher.replace_all(&text, masks).into(),
+            _ => text,
+        }
+    }
+
+    pub fn mask_in_place(&self, text: &mut String) {
+        *text = self.mask(std::mem::take(text)).into_owned();
+    }
+
+    /// A mask of ours in `text`, if it holds one.
+    pub(crate) fn mask_in(&self, text: &str) -> Option<String> {
+        let known = self.known.read().unwrap_or_else(PoisonError::into_inner);
+        known.searcher.as_ref()?.1.iter().find(|mask| text.contains(*mask)).cloned()
+    }
+
+    /// Whether a command must not inherit this variable.
+    pub(crate) fn withholds(&self, name: &str, value: &str) -> bool {
+        let known = self.known.read().unwrap_or_else(PoisonError::into_inner);
+        is_secret_name(name)
+            || (!name.starts_with("GIT_CONFIG_") && known.found.0.keys().any(|secret| value.contains(secret)))
+    }
+}
+
+fn env_files(folder: &Path, depth: usize) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for entry in folder.read_dir().into_iter().flatten().flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            files.extend(is_env_file(&name).then(|| entry.path()));
+        } else if depth > 1 && !name.starts_with('.') && name != "target" && !DEPENDENCY_FOLDERS.contains(&&*name) {
+            files.extend(env_files(&entry.path(), depth - 1));
+        }
+    }
+    files.sort();
+    files
+}

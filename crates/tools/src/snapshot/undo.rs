@@ -1,0 +1,148 @@
+//! The workspace's turns and phases, each as a pair of snapshots, and the way back across one.
+
+use std::{
+    fs, io,
+    os::unix::{
+        ffi::OsStringExt,
+        fs::{PermissionsExt, symlink},
+    },
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Change, Digest, Form, Node, Snapshots};
+use crate::{files, text};
+
+const STEPS_FILE: &str = "steps.json";
+const STEPS_KEPT: usize = 200;
+
+/// A turn of the REPL, or one subagent's work on a phase.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    /// Tells runs apart, wherever their folders are moved.
+    pub run: String,
+    /// Steps of one run with the same name are undone together.
+    pub name: String,
+    pub before: Digest,
+    /// Nothing while it is under way, or if it was killed.
+    pub after: Option<Digest>,
+}
+
+#[derive(Debug, Default)]
+pub struct Undone {
+    pub restored: Vec<String>,
+    /// Changed, but too large to have been kept or inside an ignored folder.
+    pub beyond_reach: Vec<String>,
+    /// Changed again since. If there are any, nothing was restored.
+    pub conflicts: Vec<String>,
+}
+
+fn content(node: Option<Node>) -> Option<(Form, Digest)> {
+    node.filter(|node| node.form != Form::Folder).map(|node| (node.form, node.digest))
+}
+
+impl Snapshots {
+    /// Oldest first.
+    pub fn steps(&self) -> Vec<Step> {
+        let stored = fs::read(self.objects.folder.join(STEPS_FILE)).unwrap_or_default();
+        serde_json::from_slice(&stored).unwrap_or_default()
+    }
+
+    pub fn change_steps(&self, change: impl FnOnce(&mut Vec<Step>)) -> io::Result<()> {
+        let lock = fs::File::open(&self.objects.folder)?;
+        lock.lock()?;
+        let mut steps = self.steps();
+        change(&mut steps);
+        steps.retain(|step| step.after != Some(step.before));
+        self.objects.write(STEPS_FILE, &serde_json::to_vec(&steps[steps.len().saturating_sub(STEPS_KEPT)..])?)
+    }
+
+    /// The newest step, of one run or of any, joined with the like-named ones just before it.
+    pub fn last_step(&self, run: Option<&str>) -> Option<(Step, Vec<Step>)> {
+        let steps = self.steps();
+        let mut own = steps.into_iter().rev().filter(|step| run.is_none_or(|run| step.run == run));
+        let mut whole = own.next()?;
+        let mut parts = vec![whole.clone()];
+        for step in own {
+            if (&step.run, &step.name, step.after) != (&whole.run, &whole.name, Some(whole.before)) {
+                break;
+            }
+            whole.before = step.before;
+            parts.push(step);
+        }
+        Some((whole, parts))
+    }
+
+    /// Puts back what changed between two snapshots, unless one of those files has changed since.
+    pub fn undo(&self, before: Digest, after: Digest) -> io::Result<Undone> {
+        let (now, mut undone, mut wanted) = (self.take()?, Undone::default(), Vec::new());
+        let changes = self.changes(before, after)?;
+        let since: std::collections::HashMap<String, Option<Node>> =
+            self.changes(after, now)?.into_iter().map(|change| (change.path, change.after)).collect();
+        for change in changes {
+            let is_kept =
+                |node: Option<Node>| node.is_none_or(|node| !matches!(node.form, Form::Unkept | Form::Unwatched));
+            match since.get(&change.path) {
+                Some(&current) if content(current) == content(change.before) => {}
+                _ if !is_kept(change.before) || change.after.is_some_and(|node| node.form == Form::Unwatched) => {
+                    undone.beyond_reach.push(change.path);
+                }
+                Some(_) => undone.conflicts.push(change.path),
+                None => wanted.push(change),
+            }
+        }
+        if !undone.conflicts.is_empty() {
+            return Ok(undone);
+        }
+        // Removals go first and deepest first, so that a file can take a folder's place and no link is followed.
+        for Change { path, before: old, after: new } in wanted.iter().rev() {
+            let is_file = |node: &Option<Node>| matches!(node, Some(Node { form: Form::File { .. }, .. }));
+            if new.is_some() && !(is_file(old) && is_file(new)) {
+                fs::remove_file(self.root.join(path))?;
+                for (end, _) in path.rmatch_indices('/') {
+                    if self.find(before, &path[..end])?.is_none() {
+                        fs::remove_dir(self.root.join(&path[..end])).ok();
+                    }
+                }
+            }
+        }
+        for change in wanted {
+            change.before.map_or(Ok(()), |node| self.restore(&change.path, node))?;
+            undone.restored.push(change.path);
+        }
+        Ok(undone)
+    }
+
+    fn restore(&self, name: &str, node: Node) -> io::Result<()> {
+        let (path, bytes) = (self.root.join(name), self.objects.get(node.digest)?);
+        let folder = path.parent().unwrap_or(&self.root);
+        if crate::workspace::real_path(folder)? != folder {
+            return Err(io::Error::other(format!("a folder above {name} has become a link")));
+        }
+        fs::create_dir_all(folder)?;
+        fs::remove_dir(&path).ok();
+        let Form::File { mode } = node.form else { return symlink(std::ffi::OsString::from_vec(bytes), path) };
+        fs::set_permissions(&path, fs::Permissions::from_mode(mode | 0o200)).ok();
+        files::replace_file(&path, &bytes)?;
+        fs::set_permissions(&path, fs::Permissions::from_mode(mode))
+    }
+
+    /// A unified diff, for reading.
+    pub fn diff(&self, before: Digest, after: Digest) -> io::Result<String> {
+        let mut diff = String::new();
+        for Change { path, before, after } in self.changes(before, after)? {
+            let read = |node: Option<Node>| match node {
+                None => Some(Vec::new()),
+                Some(node) => self.objects.get(node.digest).ok().filter(|bytes| !text::is_binary(bytes)),
+            };
+            diff += &match read(before).zip(read(after)) {
+                Some((old, new)) => {
+                    let hunks = files::diff(&text::decode(&old).text, &text::decode(&new).text);
+                    format!("--- a/{path}\n+++ b/{path}\n{hunks}")
+                }
+                None => format!("{path} has changed (binary, large or ignored)\n"),
+            };
+        }
+        Ok(diff)
+    }
+}
