@@ -43,9 +43,13 @@ pub(crate) fn split_gutter(line: &str) -> (Option<usize>, &str) {
     }
 }
 
-pub(crate) fn marks(text: &str) -> Marks {
+pub(crate) fn lines(text: &str) -> impl Iterator<Item = &str> {
     let lines = text.lines().map(|line| split_gutter(line).1.trim_start_matches(['+', '-']).trim());
-    lines.filter(|line| line.len() >= DISTINCTIVE_LINE).chain(names(text)).map(mark).collect()
+    lines.filter(|line| line.len() >= DISTINCTIVE_LINE)
+}
+
+pub(crate) fn marks(text: &str) -> Marks {
+    lines(text).chain(names(text)).map(mark).collect()
 }
 
 pub(crate) fn cited(text: &str) -> Vec<ResultId> {

@@ -20,6 +20,7 @@ mod payback;
 mod pins;
 mod policy;
 mod pressure;
+mod quotes;
 mod repeats;
 pub mod tokens;
 mod tombstone;
@@ -35,6 +36,7 @@ pub use history::{
 pub use ladder::{Step, Stuck};
 pub use liveness::{Standing, Why};
 pub use policy::{CachePrices, Mode, Policy};
+pub use quotes::Quotes;
 pub use view::{Breakdown, Shown};
 
 /// Changes whenever the same history and settings could lead to other decisions.

@@ -15,6 +15,8 @@ const TOKENS_PER_CALL: usize = 10;
 /// Providers scale pictures down to about this size.
 const TOKENS_PER_IMAGE: usize = 1_600;
 
+// Nearly every entry is a turn, so a box would save nothing.
+#[allow(clippy::large_enum_variant)]
 #[derive(Clone, Debug)]
 pub(crate) enum Entry {
     Said(Said),

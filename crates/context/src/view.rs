@@ -75,6 +75,21 @@ impl Conversation {
         self.preamble_tokens() + self.shown().map(|(_, entry)| entry.tokens()).sum::<usize>()
     }
 
+    /// The size of the given entries.
+    pub fn tokens_of(&self, entries: &[usize]) -> usize {
+        entries.iter().filter_map(|&entry| self.entries.get(entry)).map(Entry::tokens).sum()
+    }
+
+    /// The size of the entries that lie wholly within the first `messages` of [`Self::view`], with the preamble.
+    pub fn tokens_before(&self, messages: usize) -> usize {
+        let mut seen = 0;
+        let within = self.window.iter().take_while(|&&entry| {
+            seen += self.view_of(&[entry]).len();
+            seen <= messages
+        });
+        self.preamble_tokens() + self.tokens_of(&self.window[..within.count()])
+    }
+
     pub(crate) fn preamble_tokens(&self) -> usize {
         *self.preamble_tokens.get_or_init(|| tokens::count(&self.preamble))
     }

@@ -22,14 +22,30 @@ pub struct Meta {
     pub title: String,
     /// How the last process that wrote the run ended.
     pub exit: Option<u8>,
+    /// How many records the log had then, since a hash chain cannot show that its end is missing.
+    pub records: usize,
+    /// The commit that the run began at. What was uncommitted is in `start.patch`.
+    pub commit: Option<String>,
+    /// The working folder, from the git root.
+    pub subfolder: PathBuf,
     /// What the front end needs in order to resume.
     pub options: serde_json::Value,
 }
 
 impl Meta {
     pub fn new(workspace: &Path, title: &str, options: serde_json::Value) -> Self {
-        let (started, workspace) = (Timestamp::now(), workspace.into());
-        Self { format: FORMAT_VERSION, started, workspace, title: title.into(), exit: None, options }
+        let (format, started, workspace, title) = (FORMAT_VERSION, Timestamp::now(), workspace.into(), title.into());
+        Self {
+            format,
+            started,
+            workspace,
+            title,
+            exit: None,
+            records: 0,
+            commit: None,
+            subfolder: PathBuf::new(),
+            options,
+        }
     }
 }
 
@@ -86,7 +102,7 @@ impl RunFolder {
         serde_json::from_value(meta).map_err(Into::into).at(&path)
     }
 
-    pub fn set_meta(&self, meta: &Meta) -> Result<()> {
+    fn set_meta(&self, meta: &Meta) -> Result<()> {
         self.write("run.json", &serde_json::to_vec_pretty(meta).map_err(Into::into).at(&self.path)?)
     }
 
@@ -103,6 +119,34 @@ impl RunFolder {
 
     pub fn output_path(&self, id: ResultId) -> PathBuf {
         self.path.join(format!("outputs/{id}.txt"))
+    }
+
+    /// The file behind a result's id or a handoff's name.
+    pub fn stored(&self, name: &str) -> Option<PathBuf> {
+        let handoff = Path::new(name.trim()).file_name()?.to_str().filter(|name| name.starts_with("handoff-"));
+        let path = handoff.map(|name| self.path.join(name)).or_else(|| Some(self.output_path(name.parse().ok()?)))?;
+        // A folder from elsewhere could hold a link to any file.
+        path.symlink_metadata().is_ok_and(|file| file.is_file()).then_some(path)
+    }
+
+    /// Copies the whole run into `other`, which keeps its own `run.json`.
+    pub fn copy_into(&self, other: &Self) -> Result<()> {
+        for part in ["", "outputs"] {
+            let (from, to) = (self.path.join(part), other.path.join(part));
+            fs::create_dir_all(&to).at(&to)?;
+            for entry in fs::read_dir(&from).at(&from)?.flatten() {
+                if entry.file_name() != "run.json" && entry.file_type().is_ok_and(|kind| kind.is_file()) {
+                    fs::copy(entry.path(), to.join(entry.file_name())).at(&entry.path())?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn change_meta(&self, change: impl FnOnce(&mut Meta)) -> Result<()> {
+        let mut meta = self.meta()?;
+        change(&mut meta);
+        self.set_meta(&meta)
     }
 
     pub fn set_output(&self, id: ResultId, text: &str) -> Result<()> {

@@ -5,6 +5,7 @@
 mod folder;
 mod log;
 mod store;
+pub mod transcript;
 
 use std::path::{Path, PathBuf};
 

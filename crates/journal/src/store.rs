@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{Error, Meta, Result, RunFolder};
+use crate::{At, Error, Meta, Result, RunFolder};
 
 pub struct Store {
     root: PathBuf,
@@ -20,10 +20,25 @@ impl Store {
 
     /// Makes a run that lives elsewhere known here, so that `last` finds it.
     pub fn register(&self, folder: &RunFolder) {
-        let unique = blake3::hash(folder.path().as_os_str().as_encoded_bytes()).to_hex();
         // The run does not depend on this, and in CI the home folder may be read-only.
         std::fs::create_dir_all(&self.root).ok();
-        std::os::unix::fs::symlink(folder.path(), self.root.join(format!("link-{}", &unique[..12]))).ok();
+        std::os::unix::fs::symlink(folder.path(), self.link(folder)).ok();
+    }
+
+    /// Whether the run was made on this machine, as opposed to downloaded.
+    pub fn knows(&self, folder: &RunFolder) -> bool {
+        self.owns(folder) || self.link(folder).exists()
+    }
+
+    fn link(&self, folder: &RunFolder) -> PathBuf {
+        let unique = blake3::hash(folder.path().as_os_str().as_encoded_bytes()).to_hex();
+        self.root.join(format!("link-{}", &unique[..12]))
+    }
+
+    /// Deletes a run of the store, unless it is being written. One in a folder that the user named is left alone.
+    pub fn remove(&self, folder: &RunFolder) -> Result<bool> {
+        let Some(_lock) = self.owns(folder).then(|| folder.lock().ok()).flatten() else { return Ok(false) };
+        std::fs::remove_dir_all(folder.path()).at(folder.path()).map(|()| true)
     }
 
     /// Whether the run's folder is in the store, as opposed to one that the user named.

@@ -10,15 +10,20 @@ use crate::{
 };
 
 static VERIFY: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?i)^\W*(?:(?:automated )?verif(?:y|ication)(?: commands?)?|(?:자동 )?검증(?: ?(?:명령어?|방법))?|验证|検証) *(?:[:：]|$)(.*)")
+    pattern(
+        r"(?i)^\W*(?:(?:automated )?verif(?:y|ication)(?: commands?)?|(?:자동 )?검증(?: ?(?:명령어?|방법))?|验证|検証) *(?:[:：]|$)(.*)",
+    )
 });
 static MANUAL_HEADING: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?i)^\W*(?:(?:manual|human)(?: (?:verification|testing|tests?|checks?|steps?|qa))?|수동 ?(?:검증|확인|테스트)?|사용자 확인|手动验证|手動確認) *(?:[:：]|$)(.*)")
+    pattern(
+        r"(?i)^\W*(?:(?:manual|human)(?: (?:verification|testing|tests?|checks?|steps?|qa))?|수동 ?(?:검증|확인|테스트)?|사용자 확인|手动验证|手動確認) *(?:[:：]|$)(.*)",
+    )
 });
 static MANUAL_MARK: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)[(\[](?:manual(?:ly)?|human|by hand|수동)[)\]]"));
 static CODE: LazyLock<Regex> = LazyLock::new(|| pattern("`([^`]+)`"));
 /// The words that may stand before or between commands.
-static FILLER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)^(?:[\s,;.&+]|\b(?:run|and|then|with|by|running|command:))*$"));
+static FILLER: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)^(?:[\s,;.&+]|\b(?:run|and|then|with|by|running|command:))*$"));
 static LEAD_IN: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[^`:：]{1,60}[:：] *`"));
 /// Without backticks, only what starts like a command line counts as one.
 static PROGRAM: LazyLock<Regex> = LazyLock::new(|| {
@@ -50,7 +55,9 @@ pub(crate) fn find(blocks: &[Block]) -> Checks {
         open.take_if(|(_, label)| !belongs_to(block, label));
         if let Kind::Code { language } = &block.kind {
             match open {
-                Some((Under::Verify, _)) if SHELLS.contains(&language.as_str()) => checks.commands.extend(script(&block.text)),
+                Some((Under::Verify, _)) if SHELLS.contains(&language.as_str()) => {
+                    checks.commands.extend(script(&block.text))
+                }
                 _ => {}
             }
             // What follows a command's block is usually its expected output.
@@ -65,7 +72,11 @@ pub(crate) fn find(blocks: &[Block]) -> Checks {
                 (Some((under, "")), _) => open = Some((under, block)),
                 (Some((under, rest)), _) => checks.add(under, rest),
                 (None, _) if MANUAL_MARK.is_match(line) => checks.add(Under::Manual, line),
-                (None, Some((under, label))) if matches!(block.kind, Kind::Item { .. }) || label.range == block.range || line.starts_with('`') => {
+                (None, Some((under, label)))
+                    if matches!(block.kind, Kind::Item { .. })
+                        || label.range == block.range
+                        || line.starts_with('`') =>
+                {
                     checks.add(under, line);
                 }
                 _ => {}

@@ -45,9 +45,11 @@ impl Plan {
     /// The place of the phase that a person means by `name`: its own label, else its place from 1, else its title.
     pub fn find(&self, name: &str) -> Option<usize> {
         let name = name.trim().to_lowercase();
-        let labelled = self.phases.iter().position(|phase| words::label(&phase.title).is_some_and(|label| label.number == name));
+        let labelled =
+            self.phases.iter().position(|phase| words::label(&phase.title).is_some_and(|label| label.number == name));
         let placed = || name.parse::<usize>().ok()?.checked_sub(1).filter(|at| *at < self.phases.len());
-        let titled = || self.phases.iter().position(|phase| name.len() > 2 && phase.title.to_lowercase().contains(&name));
+        let titled =
+            || self.phases.iter().position(|phase| name.len() > 2 && phase.title.to_lowercase().contains(&name));
         labelled.or_else(placed).or_else(titled)
     }
 
@@ -79,7 +81,8 @@ impl Plan {
 
 impl Phase {
     /// Marking a phase as done, or numbering it anew, does not make it another.
-    pub(crate) fn same_title(&self, other: &Self) -> bool {
-        self.title == other.title || words::essence(&self.title).is_some_and(|ours| Some(ours) == words::essence(&other.title))
+    pub fn same_title(&self, other: &Self) -> bool {
+        self.title == other.title
+            || words::essence(&self.title).is_some_and(|ours| Some(ours) == words::essence(&other.title))
     }
 }

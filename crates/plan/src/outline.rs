@@ -11,9 +11,15 @@ pub(crate) enum Kind {
     /// A paragraph that opens in bold, outside any list.
     Bold,
     /// `depth` is 1 at the top level.
-    Item { depth: usize, ticked: Option<bool>, ordered: bool },
+    Item {
+        depth: usize,
+        ticked: Option<bool>,
+        ordered: bool,
+    },
     Paragraph,
-    Code { language: String },
+    Code {
+        language: String,
+    },
     /// The rows, each with its offset. The first is the header.
     Table(Vec<(usize, Vec<String>)>),
     Rule,
@@ -44,7 +50,10 @@ pub(crate) fn outline(source: &str) -> Vec<Block> {
 /// The length of the front matter. The parser's own option would also take any later pair of rules for it.
 fn front_matter(source: &str) -> usize {
     let body = source.trim_start();
-    let Some(fence) = ["---", "+++"].into_iter().find(|fence| body.lines().next().map(str::trim_end) == Some(fence)) else { return 0 };
+    let Some(fence) = ["---", "+++"].into_iter().find(|fence| body.lines().next().map(str::trim_end) == Some(fence))
+    else {
+        return 0;
+    };
     let has_field = body.lines().nth(1).is_some_and(|line| line.contains([':', '=']) && !line.starts_with('#'));
     let end = body[3..].find(&format!("\n{fence}")).filter(|_| has_field);
     end.map_or(0, |end| source.len() - body.len() + end + 7)
@@ -83,10 +92,16 @@ impl Reader {
     fn read(&mut self, event: Event, range: Range<usize>) {
         let is_fresh = |block: &Block| block.text.is_empty();
         let kind = match (event, self.blocks.last_mut()) {
-            (Event::Start(Tag::Heading { level, .. }), _) if self.lists.is_empty() && self.quotes == 0 => Kind::Heading(level as usize),
-            (Event::Start(Tag::Paragraph), Some(item @ Block { kind: Kind::Item { .. }, .. })) if is_fresh(item) => return,
+            (Event::Start(Tag::Heading { level, .. }), _) if self.lists.is_empty() && self.quotes == 0 => {
+                Kind::Heading(level as usize)
+            }
+            (Event::Start(Tag::Paragraph), Some(item @ Block { kind: Kind::Item { .. }, .. })) if is_fresh(item) => {
+                return;
+            }
             (Event::Start(Tag::Paragraph | Tag::Heading { .. }), _) => Kind::Paragraph,
-            (Event::Start(Tag::Item), _) => Kind::Item { depth: self.lists.len(), ticked: None, ordered: self.lists.last() == Some(&true) },
+            (Event::Start(Tag::Item), _) => {
+                Kind::Item { depth: self.lists.len(), ticked: None, ordered: self.lists.last() == Some(&true) }
+            }
             (Event::Start(Tag::CodeBlock(fence)), _) => match fence {
                 pulldown_cmark::CodeBlockKind::Fenced(language) => Kind::Code { language: language.to_lowercase() },
                 pulldown_cmark::CodeBlockKind::Indented => Kind::Code { language: String::new() },
@@ -94,11 +109,15 @@ impl Reader {
             (Event::Start(Tag::Table(_)), _) => Kind::Table(Vec::new()),
             (Event::Rule, _) => Kind::Rule,
             (Event::Start(Tag::List(first)), _) => return self.lists.push(first.is_some()),
-            (Event::End(TagEnd::List(_)), _) => return _ = self.lists.pop(),
+            (Event::End(TagEnd::List(_)), _) => return self.lists.truncate(self.lists.len() - 1),
             (Event::Start(Tag::BlockQuote(_)), _) => return self.quotes += 1,
             (Event::End(TagEnd::BlockQuote(_)), _) => return self.quotes -= 1,
-            (Event::Start(Tag::Strong), Some(block)) if block.kind == Kind::Paragraph && self.lists.is_empty() && self.quotes == 0 => {
-                return if !block.text.contains(char::is_alphanumeric) { block.kind = Kind::Bold };
+            (Event::Start(Tag::Strong), Some(block))
+                if block.kind == Kind::Paragraph && self.lists.is_empty() && self.quotes == 0 =>
+            {
+                return if !block.text.contains(char::is_alphanumeric) {
+                    block.kind = Kind::Bold
+                };
             }
             (event, Some(block)) => return block.add(event, range.start),
             (_, None) => return,
@@ -111,8 +130,12 @@ impl Block {
     fn add(&mut self, event: Event, offset: usize) {
         let piece = match (event, &mut self.kind) {
             (Event::TaskListMarker(is_ticked), Kind::Item { ticked, .. }) => return *ticked = Some(is_ticked),
-            (Event::Start(Tag::TableHead | Tag::TableRow), Kind::Table(rows)) => return rows.push((offset, Vec::new())),
-            (Event::Start(Tag::TableCell), Kind::Table(rows)) => return rows.last_mut().into_iter().for_each(|row| row.1.push(String::new())),
+            (Event::Start(Tag::TableHead | Tag::TableRow), Kind::Table(rows)) => {
+                return rows.push((offset, Vec::new()));
+            }
+            (Event::Start(Tag::TableCell), Kind::Table(rows)) => {
+                return rows.last_mut().into_iter().for_each(|row| row.1.push(String::new()));
+            }
             (Event::Start(Tag::Strikethrough) | Event::End(TagEnd::Strikethrough), _) => "~~".into(),
             (Event::SoftBreak | Event::HardBreak, _) => "\n".into(),
             (Event::Code(code), _) => format!("`{code}`"),
@@ -120,7 +143,9 @@ impl Block {
             _ => return,
         };
         match &mut self.kind {
-            Kind::Table(rows) => rows.last_mut().and_then(|row| row.1.last_mut()).into_iter().for_each(|cell| cell.extend(piece.nfc())),
+            Kind::Table(rows) => {
+                rows.last_mut().and_then(|row| row.1.last_mut()).into_iter().for_each(|cell| cell.extend(piece.nfc()))
+            }
             _ => self.text += &piece,
         }
     }

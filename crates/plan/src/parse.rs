@@ -45,7 +45,10 @@ pub fn parse(text: &str) -> Plan {
 }
 
 fn is_finished(blocks: &[Block]) -> bool {
-    let mut boxes = blocks.iter().filter_map(|block| if let Kind::Item { ticked, .. } = block.kind { ticked } else { None }).peekable();
+    let mut boxes = blocks
+        .iter()
+        .filter_map(|block| if let Kind::Item { ticked, .. } = block.kind { ticked } else { None })
+        .peekable();
     let mut opening = blocks.iter().skip(1).take_while(|block| block.level().is_none());
     (boxes.peek().is_some() && boxes.all(|ticked| ticked)) || opening.any(|block| words::has_done_status(&block.text))
 }

@@ -1,6 +1,9 @@
 //! Finds the series of blocks that are a plan's phases.
 
-use std::{collections::{BTreeMap, HashSet}, ops::Range};
+use std::{
+    collections::{BTreeMap, HashSet},
+    ops::Range,
+};
 
 use crate::{
     outline::{Block, Kind},
@@ -34,7 +37,10 @@ impl<'a> Document<'a> {
     pub fn new(blocks: &'a [Block], length: usize) -> Self {
         let mut open: Vec<usize> = Vec::new();
         let parents = blocks.iter().enumerate().map(|(at, block)| {
-            while open.pop_if(|outer| block.level().is_some_and(|level| blocks[*outer].level() >= Some(level))).is_some() {}
+            while open
+                .pop_if(|outer| block.level().is_some_and(|level| blocks[*outer].level() >= Some(level)))
+                .is_some()
+            {}
             let parent = open.last().copied();
             open.extend(block.level().map(|_| at));
             parent
@@ -91,7 +97,8 @@ impl<'a> Document<'a> {
         // A series inside the phases of another is their steps.
         let spans: Vec<Vec<Span>> = candidates.iter().map(|(_, starts)| self.spans(starts)).collect();
         let mut is_inner = spans.iter().map(|inner| {
-            let holds = |outer: &Span| outer.range.start < inner[0].range.start && outer.range.contains(&inner[0].range.start);
+            let holds =
+                |outer: &Span| outer.range.start < inner[0].range.start && outer.range.contains(&inner[0].range.start);
             spans.iter().flatten().any(holds)
         });
         candidates.retain(|_| is_inner.next() == Some(false));
@@ -103,7 +110,10 @@ impl<'a> Document<'a> {
             }
             [(_, starts), ..] => {
                 let [first, last] = [starts[0].0, starts[starts.len() - 1].0].map(|at| self.blocks[at].title());
-                Ok(Some(Series { basis: format!("a numbered series, from \"{first}\" to \"{last}\""), spans: self.spans(starts) }))
+                Ok(Some(Series {
+                    basis: format!("a numbered series, from \"{first}\" to \"{last}\""),
+                    spans: self.spans(starts),
+                }))
             }
         }
     }
@@ -125,7 +135,9 @@ impl<'a> Document<'a> {
         let mut runs: Vec<Vec<(usize, String)>> = Vec::new();
         let mut seen = HashSet::new();
         for (at, _, number) in members {
-            if std::iter::successors(self.parents[*at], |&parent| self.parents[parent]).any(|parent| places.contains(&parent)) {
+            if std::iter::successors(self.parents[*at], |&parent| self.parents[parent])
+                .any(|parent| places.contains(&parent))
+            {
                 continue;
             }
             let previous = runs.last().and_then(|run| run.last());
@@ -150,13 +162,17 @@ impl<'a> Document<'a> {
     fn copy_paste_prompts(&self) -> Option<Series> {
         let is_prompt = |at: &usize| {
             let block = &self.blocks[*at];
-            matches!(block.kind, Kind::Heading(_) | Kind::Bold) && words::is_copy_paste_prompt(block.title()) && !self.is_excluded(*at)
+            matches!(block.kind, Kind::Heading(_) | Kind::Bold)
+                && words::is_copy_paste_prompt(block.title())
+                && !self.is_excluded(*at)
         };
         let prompts: Vec<usize> = (0..self.blocks.len()).filter(is_prompt).collect();
         let sections: Vec<usize> = prompts.iter().filter_map(|&at| self.parents[at]).collect();
         let is_one_each = sections.len() == prompts.len() && sections.windows(2).all(|pair| pair[0] < pair[1]);
         let starts = if is_one_each { sections } else { prompts };
-        let number = |(place, at): (usize, usize)| (at, words::plain_number(self.blocks[at].title()).unwrap_or((place + 1).to_string()));
+        let number = |(place, at): (usize, usize)| {
+            (at, words::plain_number(self.blocks[at].title()).unwrap_or((place + 1).to_string()))
+        };
         self.series("sections that each have a prompt to paste", starts.into_iter().enumerate().map(number).collect())
     }
 
@@ -164,7 +180,8 @@ impl<'a> Document<'a> {
     fn checkboxes(&self) -> Option<Series> {
         let numbered = self.blocks.iter().enumerate().filter_map(|(at, block)| {
             let Kind::Item { depth: 1, ticked: Some(_), ordered } = block.kind else { return None };
-            let number = words::plain_number(block.title()).filter(|number| !number.contains('.') && block.title().starts_with(&format!("{number}.")));
+            let number = words::plain_number(block.title())
+                .filter(|number| !number.contains('.') && block.title().starts_with(&format!("{number}.")));
             let labelled = || words::label(block.title()).map(|label| label.number);
             let number = number.or_else(labelled).or(ordered.then(String::new))?;
             (!self.is_excluded(at) && !self.is_in_recap(at)).then_some((at, number))

@@ -15,7 +15,9 @@ const NUMBER: &str = r"[0-9]+(?:\.[0-9]+)*(?:-?[a-z]\b)?|[一二三四五六七�
 
 static NAME_FIRST: LazyLock<Regex> = LazyLock::new(|| {
     let letters = r"(?:(?-i:[IVX]+|[A-Z][0-9]*)|one|two|three|four|five|six|seven|eight|nine|ten)\b";
-    pattern(&format!(r"(?i)^(?:({NAMES})[ #-]*({NUMBER})|({NAMES})[ -]+({letters})|(?-i:(M)-?([0-9]+(?:\.[0-9]+)?[a-z]?)\b))"))
+    pattern(&format!(
+        r"(?i)^(?:({NAMES})[ #-]*({NUMBER})|({NAMES})[ -]+({letters})|(?-i:(M)-?([0-9]+(?:\.[0-9]+)?[a-z]?)\b))"
+    ))
 });
 static NUMBER_FIRST: LazyLock<Regex> =
     LazyLock::new(|| pattern(&format!(r"^(?:第|제)? ?({NUMBER}) ?(단계|阶段|階段|步|段階|フェーズ|ステップ)")));
@@ -31,14 +33,21 @@ static ABOUT_A_PHASE: LazyLock<Regex> = LazyLock::new(|| {
 });
 static DONE: LazyLock<Regex> = LazyLock::new(|| {
     let word = "done|completed?|finished|shipped|merged|완료됨?|完了|完成|已完成|済";
-    pattern(&format!(r"(?i)[✅✔✓☑]|^~~.*~~$|^\[x\]|[(\[（【](?:{word})(?:[ ,:]+[^a-z)\]]*)?[)\]）】]|[-–—] *(?:{word})\W*$|(?-i:\b(?:DONE|COMPLETED?))\W*$"))
+    pattern(&format!(
+        r"(?i)[✅✔✓☑]|^~~.*~~$|^\[x\]|[(\[（【](?:{word})(?:[ ,:]+[^a-z)\]]*)?[)\]）】]|[-–—] *(?:{word})\W*$|(?-i:\b(?:DONE|COMPLETED?))\W*$"
+    ))
 });
-static STATUS_DONE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?im)^\W*(?:status|상태|状态|状態|ステータス) *[:：]\W*(?:done|completed?|finished|완료|完了|完成|已完成)\W*(?:[0-9(].*)?$"));
+static STATUS_DONE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?im)^\W*(?:status|상태|状态|状態|ステータス) *[:：]\W*(?:done|completed?|finished|완료|完了|完成|已完成)\W*(?:[0-9(].*)?$",
+    )
+});
 static NOT_A_PHASE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)all at once|in one go|전체를? ?한 ?번에|한 ?번에 ?착수|\bPR ?(?:wrap-?up|마감)"));
 static RECAP: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?i)recap|summary|overview|check ?list|progress|status|timeline|dependenc|estimate|요약|개요|체크리스트|진행 ?(?:상황|현황)|概要|概览|总结|進捗|チェックリスト")
+    pattern(
+        r"(?i)recap|summary|overview|check ?list|progress|status|timeline|dependenc|estimate|요약|개요|체크리스트|진행 ?(?:상황|현황)|概要|概览|总结|進捗|チェックリスト",
+    )
 });
 /// A section that explains a product or records the past, whatever its subheadings are called.
 static NOT_A_PLAN: LazyLock<Regex> = LazyLock::new(|| {
@@ -47,7 +56,8 @@ static NOT_A_PLAN: LazyLock<Regex> = LazyLock::new(|| {
         r"(?:command|api|cli) reference|list of commands|コマンド一覧|명령어 (?:목록|일람)|命令(?:列表|参考)"
     ))
 });
-static COPY_PASTE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)복붙 ?(?:용 ?)?프롬프트|copy[- /&]*paste prompt|コピペ用?プロンプト"));
+static COPY_PASTE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)복붙 ?(?:용 ?)?프롬프트|copy[- /&]*paste prompt|コピペ用?プロンプト"));
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Label {
@@ -59,10 +69,17 @@ pub(crate) struct Label {
 pub(crate) fn label(title: &str) -> Option<Label> {
     let title: String = ORNAMENT.replace(title, "").nfkc().collect();
     let read = |title: &str| {
-        let (found, is_name_first) = NAME_FIRST.captures(title).map(|found| (found, true)).or(NUMBER_FIRST.captures(title).map(|found| (found, false)))?;
+        let (found, is_name_first) = NAME_FIRST
+            .captures(title)
+            .map(|found| (found, true))
+            .or(NUMBER_FIRST.captures(title).map(|found| (found, false)))?;
         let mut parts = found.iter().skip(1).flatten().map(|part| part.as_str().to_lowercase());
         let (first, second) = (parts.next()?, parts.next()?);
-        let label = if is_name_first { Label { series: first, number: second } } else { Label { series: format!("N{second}"), number: first } };
+        let label = if is_name_first {
+            Label { series: first, number: second }
+        } else {
+            Label { series: format!("N{second}"), number: first }
+        };
         (!ABOUT_A_PHASE.is_match(&title[found.get(0)?.end()..])).then_some(label)
     };
     read(&title).or_else(|| read(&ORNAMENT.replace(&SECTION_NUMBER.replace(&title, ""), "")))
@@ -120,12 +137,19 @@ static RUN: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 static HOLDS_BACK: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?i)n['’]t\b|\b(?:not|never|only|except|without|before|if|unless|(?:phase|step|stage)s? *[0-9]|review|explain|summar\w+|lint\w*|check|on|over|against|by|you think)\b|^do (?:you|we|i|the phases)\b|말고|하지 ?마|[0-9] ?단계|검토|설명|요약")
+    pattern(
+        r"(?i)n['’]t\b|\b(?:not|never|only|except|without|before|if|unless|(?:phase|step|stage)s? *[0-9]|review|explain|summar\w+|lint\w*|check|on|over|against|by|you think)\b|^do (?:you|we|i|the phases)\b|말고|하지 ?마|[0-9] ?단계|검토|설명|요약",
+    )
 });
 
 /// Whether a message that names a plan tells the agent to run all of it. When in doubt it does not.
 pub fn asks_to_run(message: &str, plan_name: &str) -> bool {
     let message: String = message.replace(plan_name, "PLAN").trim().nfc().collect();
-    let is_question = message.ends_with('?') && !["can you", "could you", "would you"].iter().any(|ask| message.to_lowercase().starts_with(ask));
-    !message.contains('\n') && message.split_whitespace().count() <= 12 && !is_question && RUN.is_match(&message) && !HOLDS_BACK.is_match(&message)
+    let is_question = message.ends_with('?')
+        && !["can you", "could you", "would you"].iter().any(|ask| message.to_lowercase().starts_with(ask));
+    !message.contains('\n')
+        && message.split_whitespace().count() <= 12
+        && !is_question
+        && RUN.is_match(&message)
+        && !HOLDS_BACK.is_match(&message)
 }

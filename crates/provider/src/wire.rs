@@ -101,6 +101,11 @@ impl Wire {
         serde_json::value::to_raw_value(&body).expect("a JSON value serializes")
     }
 
+    /// Whether [`Prompt::marks`] make any difference.
+    pub fn marks_cache(&self) -> bool {
+        self.api == Api::Messages || self.dialect.cache_marks
+    }
+
     pub(crate) fn decoder(&self) -> Box<dyn Decoder> {
         match self.api {
             Api::Chat => Box::<chat::Stream>::default(),

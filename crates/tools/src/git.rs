@@ -6,12 +6,12 @@ use crate::{
     Workspace,
     process::{Ending, run},
     secrets::is_env_file,
+    snapshot::DEPENDENCY_FOLDERS,
+    text,
 };
 
 /// Hooks can run a whole test suite.
 const LIMIT: Duration = Duration::from_secs(30 * 60);
-/// What a command's output is kept whole up to.
-const LARGEST_PATCH: usize = 4 << 20;
 
 pub struct Git<'a>(pub &'a Workspace);
 
@@ -54,9 +54,8 @@ impl Git<'_> {
                 _ => {}
             }
         }
-        // Coppice's own files are not the user's changes, even where the run folder is in the workspace.
-        let is_ours =
-            |path: &String| self.0.limits.protected.iter().any(|ours| self.0.root.join(path).starts_with(ours));
+        let run = self.0.limits.run.as_ref().and_then(|run| run.canonicalize().ok());
+        let is_ours = |path: &String| run.iter().any(|ours| self.0.root.join(path).starts_with(ours));
         status.changed.retain(|path| !is_ours(path));
         status.changed.sort();
         Some(status)
@@ -87,19 +86,28 @@ impl Git<'_> {
         self.script_on(paths, &script).await.map(drop)
     }
 
-    /// The uncommitted work as a patch, without `.env` files. It is made in an index of its own.
-    pub async fn patch(&self, status: &Status) -> Result<Vec<u8>, String> {
-        let is_wanted = |path: &&String| !is_env_file(path.rsplit('/').next().unwrap_or_default());
-        let paths: Vec<String> = status.changed.iter().filter(is_wanted).cloned().collect();
-        if paths.is_empty() {
-            return Ok(Vec::new());
-        }
-        let script = r#"export GIT_ALTERNATE_OBJECT_DIRECTORIES="$(git rev-parse --path-format=absolute --git-path objects)" &&
+    /// The work tree's difference from a commit, without `.env` files, dependency folders or secrets.
+    /// It is made in an index of its own.
+    pub async fn patch(&self, base: &str, status: &Status) -> Result<Vec<u8>, String> {
+        let file = tempfile::NamedTempFile::new_in(self.0.temporary()).map_err(|error| error.to_string())?;
+        let paths: Vec<String> =
+            status.changed.iter().filter(|path| is_work(path) && !path.ends_with('/')).cloned().collect();
+        let script = format!(
+            r#"export GIT_ALTERNATE_OBJECT_DIRECTORIES="$(git rev-parse --path-format=absolute --git-path objects)" &&
             export GIT_INDEX_FILE="$scratch/index" GIT_OBJECT_DIRECTORY="$scratch/objects" && mkdir "$scratch/objects" &&
-            git read-tree HEAD && git update-index --add --remove -z --stdin <"$scratch/paths" >/dev/null 2>&1 &&
-            git diff-index --cached --binary --no-color HEAD 2>/dev/null | head -c 4194305"#;
-        let patch = self.script_on(&paths, script).await?;
-        if patch.len() > LARGEST_PATCH { Err("the uncommitted changes are over 4 MiB".into()) } else { Ok(patch) }
+            git read-tree HEAD && git update-index --add --remove -z --stdin <"$scratch/paths" &&
+            git diff-index --cached --binary --end-of-options {} >{}"#,
+            quote(base),
+            quote_path(file.path())
+        );
+        let size = |path: &String| self.0.root.join(path).symlink_metadata().map_or(0, |file| file.len());
+        if paths.iter().map(size).sum::<u64>() > text::LARGEST_FILE {
+            return Err("the changed files are over 32 MiB".into());
+        }
+        self.script_on(&paths, &script).await?;
+        let patch =
+            text::read_bytes(file.path(), 4 * text::LARGEST_FILE).map_err(|error| format!("the patch: {error}"))?;
+        Ok(self.0.secrets.mask_bytes(patch))
     }
 
     /// Fills this empty workspace with a commit of the repository at `source`, and a patch on top.
@@ -115,6 +123,11 @@ impl Git<'_> {
         fs::remove_file(file).ok();
         outcome.map(drop)
     }
+}
+
+/// Whether a changed path may go into a commit or a patch of ours.
+pub fn is_work(path: &str) -> bool {
+    !path.split('/').any(|name| is_env_file(name) || DEPENDENCY_FOLDERS.contains(&name))
 }
 
 fn quote(word: &str) -> String {

@@ -18,8 +18,9 @@ pub mod text;
 mod toolbox;
 mod workspace;
 
+pub use files::diff;
 pub use mcp::{ServerConfig, Servers};
 pub use output::Output;
-pub use secrets::{Secrets, is_env_file};
+pub use secrets::Secrets;
 pub use toolbox::{Archive, Kit, Room, Toolbox};
 pub use workspace::Workspace;

@@ -59,7 +59,8 @@ fn is_worth_masking(value: &str) -> bool {
     let is_word = |word: &str| word.len() <= 14 && word.bytes().skip(1).all(|byte| byte.is_ascii_lowercase());
     let is_words = value.len() < 20 && value.split(['-', '_', ' ', '.']).all(is_word);
     let is_number = value.len() < 16 && value.bytes().all(|byte| byte.is_ascii_digit());
-    value.len() >= SHORTEST && !is_words && !is_number && !(value.starts_with(['/', '.']) && Path::new(value).exists())
+    let is_path = value.starts_with(['/', '.']) && Path::new(value).exists();
+    value.len() >= SHORTEST && !is_words && !is_number && !is_path
 }
 
 fn looks_random(value: &str) -> bool {
@@ -170,6 +171,11 @@ impl Secrets {
             Some((searcher, masks)) if searcher.is_match(&*text) => searcher.replace_all(&text, masks).into(),
             _ => text,
         }
+    }
+
+    pub fn mask_bytes(&self, bytes: Vec<u8>) -> Vec<u8> {
+        let known = self.known.read().unwrap_or_else(PoisonError::into_inner);
+        known.searcher.as_ref().map(|(searcher, masks)| searcher.replace_all_bytes(&bytes, masks)).unwrap_or(bytes)
     }
 
     pub fn mask_in_place(&self, text: &mut String) {

@@ -16,7 +16,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{around, cannot};
-use crate::{Output, is_env_file, output::Attempt, toolbox::Desk};
+use crate::{Output, output::Attempt, secrets::is_env_file, toolbox::Desk};
 
 /// How much of a listing is kept for `recall`. The rest is only counted.
 const KEPT_BYTES: usize = 1 << 20;

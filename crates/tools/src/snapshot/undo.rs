@@ -6,6 +6,7 @@ use std::{
         ffi::OsStringExt,
         fs::{PermissionsExt, symlink},
     },
+    path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
@@ -55,6 +56,18 @@ impl Snapshots {
         change(&mut steps);
         steps.retain(|step| step.after != Some(step.before));
         self.objects.write(STEPS_FILE, &serde_json::to_vec(&steps[steps.len().saturating_sub(STEPS_KEPT)..])?)
+    }
+
+    /// Deletes the folders in `stores` that belong to none of these workspaces.
+    pub fn clear_others(stores: &Path, workspaces: &[PathBuf]) -> io::Result<()> {
+        for store in fs::read_dir(stores).into_iter().flatten().flatten() {
+            if !workspaces.iter().any(|root| store.file_name() == *super::store_name(root)) {
+                // Go and overlayfs leave folders that their owner may not write.
+                std::process::Command::new("chmod").args(["-R", "u+rwX"]).arg(store.path()).status()?;
+                fs::remove_dir_all(store.path())?;
+            }
+        }
+        Ok(())
     }
 
     /// The newest step, of one run or of any, joined with the like-named ones just before it.

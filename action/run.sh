@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# Runs Coppice in a CI job, and leaves the run folder and the final patch in $COPPICE_OUTPUT, however it ends.
+# The inputs are variables, so that no text of theirs is ever read as shell code. docs/ci.md lists them.
+set -uo pipefail
+
+output=${COPPICE_OUTPUT:?names the folder for the run and the patch}
+mkdir -p "$output"
+
+# xargs splits on white space and honours quotes, and expands nothing.
+words=$(xargs -r printf '%s\n' <<<"${COPPICE_ARGUMENTS:-}") || exit 2
+arguments=()
+[ -z "$words" ] || mapfile -t arguments <<<"$words"
+
+if [ -f "$output/run/run.json" ]; then
+    # An earlier job's files come in its patch, unless this checkout has them already.
+    if [ -s "$output/final.patch" ] && ! git apply --reverse --check "$output/final.patch" 2>/dev/null; then
+        git apply "$output/final.patch" || exit 1
+    fi
+    command=(resume "$output/run")
+elif [ -n "${COPPICE_PLAN:-}" ]; then
+    command=(exec "$COPPICE_PLAN" --run-dir "$output/run")
+else
+    command=(exec --prompt "${COPPICE_TASK:-}" --run-dir "$output/run")
+fi
+
+agent=${COPPICE_AGENT:-agent}
+"$agent" "${command[@]}" "${arguments[@]}" &
+trap 'kill -TERM $!; wait $!' INT TERM
+wait $!
+code=$?
+
+"$agent" log patch "$output/run" >"$output/final.patch" || echo "There is no final patch." >&2
+[ -z "${GITHUB_OUTPUT:-}" ] || echo "exit-code=$code" >>"$GITHUB_OUTPUT"
+exit "$code"

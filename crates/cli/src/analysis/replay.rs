@@ -1,0 +1,135 @@
+//! `agent replay`.
+
+use std::io::Write;
+
+use coppice_context::{Edit, Mode, Policy, Quotes, Shown, tokens::short};
+use coppice_journal::transcript::History;
+use rayon::prelude::*;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{
+    play::{Moment, Prefix, SUMMARY_TOKENS, play},
+    source::Source,
+};
+use crate::{
+    exit::{Exit, refuse},
+    launch::Context,
+    options::{DEFAULT_WINDOW, SMALLEST_WINDOW},
+    terminal,
+};
+
+/// The price of output, as a multiple of that of input.
+const OUTPUT_PRICE: f64 = 5.0;
+
+pub fn policy(context: &Context, mode: Option<Mode>) -> anyhow::Result<Policy> {
+    let flags = &context.flags;
+    match flags.window.unwrap_or(DEFAULT_WINDOW) {
+        window if window < SMALLEST_WINDOW => {
+            refuse(format!("a window of {window} tokens is too small; the least is {SMALLEST_WINDOW}"))
+        }
+        window => Ok(flags.policy(mode.or(flags.policy).unwrap_or_default(), window, flags.prices)),
+    }
+}
+
+pub fn replay(context: &Context, name: &str, requests: bool) -> anyhow::Result<Exit> {
+    std::thread::spawn(coppice_context::tokens::preload);
+    let histories = Source::find(context, name)?.histories()?;
+    if requests {
+        return print_requests(&histories, &policy(context, None)?).map(|()| Exit::Done);
+    }
+    let modes = [Mode::Cached, Mode::Eager, Mode::Off].into_par_iter();
+    let scores: Vec<Score> =
+        modes.map(|mode| score(&histories, &policy(context, Some(mode))?)).collect::<anyhow::Result<_>>()?;
+    if context.json {
+        terminal::print_json(&scores);
+        return Ok(Exit::Done);
+    }
+    let header = ["policy", "cost", "ratio", "mean context", "peak context", "summaries", "quotes lost"]
+        .map(String::from)
+        .to_vec();
+    let rows = scores.iter().map(|score| {
+        let name = if score.policy == Mode::Off { "summarizing (off)".into() } else { score.policy.to_string() };
+        let ratio = format!("{:.2}", score.cost / scores[2].cost.max(1.0));
+        let figures = [score.mean_context, score.peak_context]
+            .map(short)
+            .into_iter()
+            .chain([score.summaries, score.quotes_lost].map(|count| count.to_string()));
+        [name, short(score.cost as usize), ratio].into_iter().chain(figures).collect()
+    });
+    let window = short(policy(context, None)?.window);
+    terminal::print(&format!("{} requests in a window of {window} tokens\n", scores[0].requests));
+    terminal::print(&terminal::table(&[header].into_iter().chain(rows).collect::<Vec<_>>(), 1));
+    terminal::print(
+        "\nCost is in input tokens, with an ideal prompt cache. A quote is lost when a call uses a name or lines that a\nresult once showed and the request no longer does; offline, a summary keeps none.",
+    );
+    Ok(Exit::Done)
+}
+
+#[derive(Default, Serialize)]
+struct Score {
+    policy: Mode,
+    requests: usize,
+    cost: f64,
+    mean_context: usize,
+    peak_context: usize,
+    summaries: usize,
+    quotes_lost: usize,
+}
+
+fn score(histories: &[History], policy: &Policy) -> anyhow::Result<Score> {
+    let (mut score, mut total) = (Score { policy: policy.mode, ..Score::default() }, 0);
+    for history in histories {
+        let (mut quotes, mut prefix) = (Quotes::default(), Prefix::default());
+        play(history, policy, |moment| match moment {
+            Moment::Result(text) => quotes.saw(text),
+            Moment::Edit(conversation, Edit::Summarize { entries, .. }) => {
+                score.summaries += 1;
+                score.cost += conversation.tokens_of(entries) as f64 + SUMMARY_TOKENS as f64 * OUTPUT_PRICE;
+            }
+            Moment::Edit(..) => {}
+            Moment::Request(conversation, reply) => {
+                let (tokens, cached) =
+                    (conversation.tokens(), conversation.tokens_before(prefix.advance(&conversation.view())));
+                score.cost += cached as f64 * policy.prices.read + (tokens - cached) as f64 * policy.prices.write;
+                (score.requests, score.peak_context, total) =
+                    (score.requests + 1, score.peak_context.max(tokens), total + tokens);
+                score.quotes_lost += usize::from(quotes.are_lost(conversation, reply));
+            }
+        })?;
+    }
+    Ok(Score { mean_context: total / score.requests.max(1), ..score })
+}
+
+fn print_requests(histories: &[History], policy: &Policy) -> anyhow::Result<()> {
+    let mut out = std::io::BufWriter::new(std::io::stdout().lock());
+    for history in histories {
+        let mut prefix = Prefix::default();
+        play(history, policy, |moment| {
+            if let Moment::Request(conversation, _) = moment {
+                let view = conversation.view();
+                let keep = prefix.advance(&view);
+                writeln!(
+                    out,
+                    "{}",
+                    json!({"keep": keep, "append": view[keep..].iter().map(message).collect::<Vec<_>>()})
+                )
+                .ok();
+            }
+        })?;
+    }
+    Ok(())
+}
+
+fn message(shown: &Shown) -> Value {
+    match *shown {
+        Shown::System(text) => json!({"role": "system", "content": text}),
+        Shown::User(text) => json!({"role": "user", "content": text}),
+        Shown::Result { call_id, text, .. } => json!({"role": "tool", "tool_call_id": call_id, "content": text}),
+        Shown::Assistant { text, calls: [], .. } => json!({"role": "assistant", "content": text}),
+        Shown::Assistant { text, calls, .. } => {
+            let calls = calls.iter().map(|call| json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}));
+            json!({"role": "assistant", "content": text, "tool_calls": calls.collect::<Vec<_>>()})
+        }
+    }
+}

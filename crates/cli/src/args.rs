@@ -1,0 +1,158 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::options::Options;
+
+/// Coppice, a coding agent that prunes its context by rule. Without a command it starts the REPL.
+#[derive(Parser)]
+#[command(name = "agent", version, max_term_width = 110)]
+pub struct Cli {
+    /// The REPL's first message
+    pub prompt: Option<String>,
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    /// Work in this folder
+    #[arg(short = 'C', value_name = "DIR", global = true)]
+    pub directory: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a plan or one task, unattended
+    Exec {
+        /// A Markdown plan. One without phases is a single phase
+        #[arg(required_unless_present = "prompt", conflicts_with = "prompt")]
+        plan: Option<PathBuf>,
+        /// Run this task instead of a plan
+        #[arg(short, long, value_name = "TASK", allow_hyphen_values = true)]
+        prompt: Option<String>,
+        #[command(flatten)]
+        choice: Choice,
+    },
+    /// Go on with an interrupted run
+    Resume {
+        /// A run's folder, its id, or `last`
+        #[arg(default_value = "last")]
+        run: String,
+        /// Take the plan from this file
+        #[arg(long, value_name = "FILE")]
+        plan: Option<PathBuf>,
+        #[command(flatten)]
+        choice: Choice,
+    },
+    /// List a plan's phases, or have the model draft one
+    Plan {
+        /// The plan to read, or with --write the file to create
+        #[arg(required_unless_present = "write")]
+        plan: Option<PathBuf>,
+        /// Explore the project, read-only, and draft a plan for this task
+        #[arg(long, value_name = "TASK")]
+        write: Option<String>,
+    },
+    /// Look into runs
+    #[command(subcommand)]
+    Log(LogCommand),
+    /// Show where the tokens went, and what compaction cost
+    Stats {
+        /// Transcripts, folders of them, or runs
+        #[arg(required = true, value_name = "FILE|RUN")]
+        sources: Vec<String>,
+    },
+    /// Run the context policies over a recorded history, offline
+    Replay {
+        #[arg(value_name = "FILE|RUN")]
+        source: String,
+        /// Print each request under --policy, as JSON lines, instead of the comparison
+        #[arg(long)]
+        requests: bool,
+    },
+    /// Put back what the last turn or phase changed in this workspace
+    Undo {
+        /// Only this run's
+        run: Option<String>,
+    },
+    /// Show the settings in effect, and try one real tool call
+    Doctor,
+    /// Let this project's configuration, as it is now, set anything
+    Trust,
+    /// Run an example plan with scripted replies and real tools; needs no key
+    Demo,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+/// What a job covers.
+#[derive(Args, Default)]
+pub struct Choice {
+    /// Run only these phases, by label or number
+    #[arg(long, value_name = "N", value_delimiter = ',', conflicts_with = "from")]
+    pub phase: Vec<String>,
+    /// Start at this phase
+    #[arg(long, value_name = "N")]
+    pub from: Option<String>,
+    /// A command that must pass after each phase
+    #[arg(long, value_name = "COMMAND")]
+    pub verify: Vec<String>,
+    /// Make a git commit for each finished phase
+    #[arg(long)]
+    pub commit: bool,
+    /// Resume even if the finished phases' work seems to be missing
+    #[arg(long)]
+    pub force: bool,
+}
+
+#[derive(Subcommand)]
+pub enum LogCommand {
+    /// List this workspace's runs, newest first
+    List {
+        /// Those of every workspace
+        #[arg(long)]
+        all: bool,
+    },
+    /// Explain each request: what was kept or pruned, and why
+    Show {
+        #[arg(default_value = "last")]
+        run: String,
+        /// Print the exact body of this request, counting from 1
+        #[arg(long, value_name = "N")]
+        request: Option<usize>,
+    },
+    /// Rebuild every request and check it against the log
+    Verify {
+        #[arg(default_value = "last")]
+        run: String,
+    },
+    /// Find where two runs first part
+    Diff { first: String, second: String },
+    /// Play the recorded calls against the real tools, in a scratch copy
+    Rerun {
+        #[arg(default_value = "last")]
+        run: String,
+    },
+    /// Print the workspace's changes since the run began, as a patch without secrets
+    Patch {
+        #[arg(default_value = "last")]
+        run: String,
+    },
+    /// Write an HTML report of a run or a transcript
+    Report {
+        #[arg(default_value = "last", value_name = "FILE|RUN")]
+        source: String,
+        /// Default: report.html, or standard output if that is not a terminal
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Delete old runs, with the snapshots and build caches of workspaces that have none left
+    Prune {
+        #[arg(long, value_name = "DURATION", default_value = "30d")]
+        older_than: crate::options::Span,
+    },
+}

@@ -1,0 +1,130 @@
+//! `agent exec`: runs a job to its end, and never reads standard input.
+
+use std::{path::PathBuf, rc::Rc};
+
+use coppice_journal::RunFolder;
+use coppice_plan::Plan;
+use coppice_runtime::{Job, JobKind, Session};
+use coppice_tools::{Workspace, git::Git, sandbox::Level};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::{
+    args::Choice,
+    exit::{Exit, refuse},
+    launch::{self, Connection, Context, Saved},
+    options::Options,
+    outcome::Outcome,
+    plan,
+    progress::Progress,
+    terminal,
+};
+
+pub async fn exec(
+    context: &Context,
+    file: Option<PathBuf>,
+    task: Option<String>,
+    choice: &Choice,
+) -> anyhow::Result<Exit> {
+    let goes_on = choice.from.is_some() || !choice.phase.is_empty();
+    if goes_on && context.flags.run_dir.as_deref().is_some_and(RunFolder::exists) {
+        return crate::resume::resume(context, "last", file, choice).await;
+    }
+    let file = file.map(|file| context.locate(&file));
+    let job = match &file {
+        Some(file) => job(JobKind::Plan, plan::read(file)?, choice)?,
+        None => job(JobKind::Task, plan::of_task(&task.unwrap_or_default())?, choice)?,
+    };
+    let options = context.options()?;
+    let connection = launch::connect(&options).await?;
+    Ok(start(context, &options, connection, job, file).await?.print(context))
+}
+
+pub fn job(kind: JobKind, plan: Plan, choice: &Choice) -> anyhow::Result<Job> {
+    if choice.verify.iter().any(|command| command.trim().is_empty()) {
+        return refuse("--verify is empty, and an empty check would always pass");
+    }
+    let find = |name: &String| match plan.find(name) {
+        Some(at) => Ok(at),
+        None => refuse(format!("the plan has no phase `{name}`; `agent plan` lists them")),
+    };
+    let chosen = match &choice.from {
+        Some(name) => Some((find(name)?..plan.phases.len()).filter(|at| !plan.phases[*at].done).collect()),
+        None if choice.phase.is_empty() => None,
+        None => Some(choice.phase.iter().map(find).collect::<anyhow::Result<_>>()?),
+    };
+    Ok(Job { kind, plan, chosen, verify: choice.verify.clone(), commit: choice.commit, revises: false })
+}
+
+pub fn check_can_commit(job: &Job, workspace: &Workspace) -> anyhow::Result<()> {
+    match job.commit {
+        true if !Git(workspace).is_repository() => {
+            refuse(format!("--commit needs a git repository, and {} is not in one", workspace.root.display()))
+        }
+        true if workspace.limits.level == Level::ReadOnly => refuse("--commit cannot work under --sandbox read-only"),
+        _ => Ok(()),
+    }
+}
+
+/// Runs a job in a new run folder.
+pub async fn start(
+    context: &Context,
+    options: &Options,
+    connection: Connection,
+    job: Job,
+    file: Option<PathBuf>,
+) -> anyhow::Result<Outcome> {
+    let workspace = context.unattended_workspace(options, options.run_dir.as_deref())?;
+    check_can_commit(&job, &workspace)?;
+    let plan = file.map(|file| plan::stored_path(context, &file));
+    let title = plan.as_ref().map_or_else(|| job.plan.phases[0].title.clone(), |plan| plan.display().to_string());
+    let folder = context.create_run(
+        &workspace.secrets.mask(title),
+        &Saved { flags: context.flags.clone(), plan, ..Saved::default() },
+    )?;
+    let session =
+        context.session(options, folder, workspace, connection, Rc::new(Progress { json: context.json })).await?;
+    drive(context, options, session, job).await
+}
+
+/// Runs until the job ends, fails, runs out of time or is interrupted, and notes in the folder which it was.
+pub async fn drive(context: &Context, options: &Options, mut session: Session, job: Job) -> anyhow::Result<Outcome> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let folder = session.folder().clone();
+    if context.json {
+        terminal::print_json(
+            &serde_json::json!({"event": "run", "version": 1, "id": folder.id(), "folder": folder.path()}),
+        );
+    }
+    for skipped in job.plan.phases.iter().filter(|phase| phase.done && job.chosen.is_none() && !context.json) {
+        terminal::report(terminal::DIM, &format!("– skipped, since the plan marks it as done: {}", skipped.title));
+    }
+    let work = async {
+        session.take_up(job).await?;
+        session.run().await
+    };
+    let (exit, reason) = tokio::select! {
+        outcome = work => outcome.map_or_else(|error| (Exit::Failed, error.to_string()), |ending| (Exit::of(&ending), ending.to_string())),
+        _ = interrupt.recv() => (Exit::Interrupted, "interrupted".into()),
+        _ = terminate.recv() => (Exit::Terminated, "terminated".into()),
+        () = tokio::time::sleep(options.max_time.map_or(std::time::Duration::MAX, |time| time.0)) => {
+            (Exit::Limit, "the time limit was reached (--max-time)".into())
+        }
+    };
+    let mut outcome = Outcome::new(context, &session, exit, reason);
+    if let Err(error) = note_end(context, &mut session, exit)
+        .await
+        .or_else(|error| if exit == Exit::Done { Err(error) } else { Ok(()) })
+    {
+        (outcome.exit, outcome.reason) = (Exit::Failed, format!("{error:#}"));
+    }
+    Ok(outcome)
+}
+
+pub async fn note_end(context: &Context, session: &mut Session, exit: Exit) -> anyhow::Result<()> {
+    session.stop().await?;
+    Ok(session.folder().change_meta(|meta| {
+        let mut saved = Saved::of(meta);
+        saved.plan_hash = saved.plan.as_ref().and_then(|plan| plan::hash(&context.folder.join(plan)));
+        (meta.exit, meta.records, meta.options) = (Some(exit as u8), session.state().records, saved.to_json());
+    })?)
+}

@@ -1,0 +1,100 @@
+//! The words for events and figures, shared by every front end.
+
+use anstyle::Style;
+use coppice_context::{Edit, errors, tokens::short};
+use coppice_plan::Status;
+use coppice_runtime::{Event, Spend};
+
+use crate::terminal::{BOLD, DIM, GREEN, RED, YELLOW, clip};
+
+pub fn count(number: usize, thing: &str) -> String {
+    format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn cost(cost: Option<f64>) -> String {
+    match cost {
+        None => "unknown".into(),
+        Some(cost) if cost > 0.0 && cost < 0.1 => format!("${cost:.4}"),
+        Some(cost) => format!("${cost:.2}"),
+    }
+}
+
+pub fn spend(spend: &Spend) -> String {
+    let (steps, usage) = (count(spend.steps, "step"), spend.usage);
+    let Some(cached) = (usage.cache_read * 100).checked_div(usage.input) else { return steps };
+    format!(
+        "{steps}, {} tokens in ({cached}% cached), {} out, cost {}",
+        short(usage.input),
+        short(usage.output),
+        cost(spend.cost)
+    )
+}
+
+/// Nothing for an edit that changes only how tokens are counted.
+pub fn edit(edit: &Edit) -> Option<String> {
+    Some(match edit {
+        Edit::Prune { results, .. } => {
+            let ids: Vec<String> = results.iter().take(6).map(|pruned| pruned.id.to_string()).collect();
+            let more = if results.len() > ids.len() {
+                format!(" and {} more", results.len() - ids.len())
+            } else {
+                String::new()
+            };
+            format!(
+                "pruned {}{more} ({} tokens)",
+                ids.join(" "),
+                short(results.iter().map(|pruned| pruned.tokens).sum())
+            )
+        }
+        Edit::Collapse { turns } => format!("collapsed {}", count(turns.len(), "old turn")),
+        Edit::Summarize { entries, .. } => format!("summarized {}", count(entries.len(), "old turn")),
+        Edit::DropReasoning { entries } => format!("dropped the reasoning of {}", count(entries.len(), "turn")),
+        Edit::Ceiling { tokens } => {
+            format!("the server refused the request as too large; the budget is now {} tokens", short(*tokens))
+        }
+        Edit::Pin { id, pinned } => format!("{} {id}", if *pinned { "pinned" } else { "unpinned" }),
+        Edit::Calibrate { .. } => return None,
+    })
+}
+
+fn cause(failure: &str) -> &str {
+    let denial = failure.lines().rfind(|line| line.starts_with("[denied"));
+    denial.or_else(|| errors::first_error(failure)).or(failure.trim().lines().next_back()).unwrap_or_default()
+}
+
+/// The lines for an event, each at most `columns` wide where it can be cut. Replies are the front end's own affair.
+pub fn event(event: &Event, columns: usize) -> Vec<(Style, String)> {
+    let line = |style, text: String| (style, clip(&text, columns));
+    let because = |failure: &str| line(RED, format!("      {}", cause(failure)));
+    match *event {
+        Event::Started { title, attempt, is_phase } => {
+            let again = if attempt > 1 { format!(" (attempt {attempt})") } else { String::new() };
+            vec![line(BOLD, format!("{} {title}{again}", if is_phase { "▶" } else { "▷" }))]
+        }
+        Event::Ended { title, status, ref handoff, .. } => {
+            vec![line(if status == Status::Done { GREEN } else { YELLOW }, format!("■ {status}: {title} → {handoff}"))]
+        }
+        Event::Result { id, label, failed: false, .. } => vec![line(DIM, format!("  {id} {label}"))],
+        Event::Result { id, label, text, .. } => vec![line(Style::new(), format!("  {id} {label}")), because(text)],
+        Event::Context(change) => edit(change).map(|text| line(DIM, format!("  ✂ {text}"))).into_iter().collect(),
+        Event::Request { is_summary: true, .. } => {
+            vec![line(DIM, "  ✂ the window is full, so the oldest third is being summarized".into())]
+        }
+        Event::Retry { reason, wait_s } => {
+            vec![(YELLOW, format!("  retrying in {wait_s:.1} s: {}", clip(reason, 300)))]
+        }
+        Event::Check { command, failure: None } => vec![line(GREEN, format!("  ✓ check passed: {command}"))],
+        Event::Check { command, failure: Some(failure) } => {
+            vec![line(RED, format!("  ✗ check failed: {command}")), because(failure)]
+        }
+        Event::Commit { failure: Some(failure), .. } => {
+            vec![line(RED, "  ✗ the commit failed".into()), because(failure)]
+        }
+        Event::Commit { files: 0, .. } => vec![line(DIM, "  nothing to commit".into())],
+        Event::Commit { message, files, .. } => {
+            vec![line(GREEN, format!("  ✓ committed {}: {message}", count(files, "file")))]
+        }
+        Event::Notice { text } => vec![(YELLOW, text.into())],
+        Event::Request { .. } | Event::Text { .. } | Event::Reply { .. } | Event::Call { .. } => Vec::new(),
+    }
+}

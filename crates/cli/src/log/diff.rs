@@ -1,0 +1,59 @@
+//! `agent log diff`.
+
+use coppice_journal::RunFolder;
+use serde_json::Value;
+
+use crate::{exit::Exit, lines, terminal};
+
+pub fn diff(first: &RunFolder, second: &RunFolder) -> anyhow::Result<Exit> {
+    let (mut first, mut second, mut requests) = (first.reader()?, second.reader()?, 0);
+    let difference = loop {
+        break match (first.read::<Value>()?, second.read::<Value>()?) {
+            (None, None) => {
+                terminal::print(&format!("The runs are the same: {}.", lines::count(requests, "request")));
+                return Ok(Exit::Done);
+            }
+            (Some(ours), Some(theirs)) if ours.record == theirs.record => {
+                requests += usize::from(!ours.record["request"].is_null());
+                continue;
+            }
+            (Some(ours), Some(theirs)) => format!(
+                "At line {} of context.jsonl, in {}",
+                ours.number,
+                locate("record", &ours.record, &theirs.record)
+            ),
+            (None, _) => "The first run ends there, and the second goes on.".into(),
+            (_, None) => "The second run ends there, and the first goes on.".into(),
+        };
+    };
+    terminal::print(&format!("The runs part after request {requests}. {difference}"));
+    Ok(Exit::Failed)
+}
+
+/// The innermost place at which two values differ, and how.
+fn locate(path: &str, ours: &Value, theirs: &Value) -> String {
+    let inner = match (ours, theirs) {
+        (Value::Object(ours), Value::Object(theirs)) => ours
+            .iter()
+            .find_map(|(key, value)| Some((key.clone(), value, theirs.get(key).filter(|other| *other != value)?))),
+        (Value::Array(ours), Value::Array(theirs)) => ours
+            .iter()
+            .zip(theirs)
+            .enumerate()
+            .find(|(_, (ours, theirs))| ours != theirs)
+            .map(|(at, (ours, theirs))| (at.to_string(), ours, theirs)),
+        _ => None,
+    };
+    let text = |value: &Value| value.as_str().map_or_else(|| format!("{value:#}"), Into::into);
+    inner.map_or_else(
+        || format!("{path}:\n{}", hunks(&text(ours), &text(theirs))),
+        |(key, ours, theirs)| locate(&format!("{path}.{key}"), ours, theirs),
+    )
+}
+
+/// The start of a unified diff.
+pub fn hunks(old: &str, new: &str) -> String {
+    let diff =
+        coppice_tools::diff(&format!("{}\n", old.trim_end_matches('\n')), &format!("{}\n", new.trim_end_matches('\n')));
+    diff.lines().take(60).map(|line| terminal::clip(line, 300)).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,141 @@
+//! The result of an unattended run: as text, as JSON and as a CI job's summary.
+
+use std::io::Write;
+
+use coppice_context::tokens::short;
+use coppice_plan::Standing;
+use coppice_runtime::{JobKind, PhaseReport, Session, Spend};
+
+use crate::{exit::Exit, launch::Context, lines, terminal};
+
+pub struct Outcome {
+    pub exit: Exit,
+    pub reason: String,
+    pub phases: Vec<PhaseReport>,
+    /// What `agent resume` and `agent log` take.
+    pub run: String,
+    spend: Spend,
+    is_plan: bool,
+    folder: coppice_journal::RunFolder,
+}
+
+impl Outcome {
+    pub fn new(context: &Context, session: &Session, exit: Exit, reason: String) -> Self {
+        let (state, folder) = (session.state(), session.folder().clone());
+        let run = if context.places.runs().owns(&folder) { folder.id() } else { folder.path().display().to_string() };
+        let is_plan = state.job.as_ref().is_some_and(|job| job.kind == JobKind::Plan);
+        Self { exit, reason, phases: state.phases(), run, spend: state.spend, is_plan, folder }
+    }
+
+    pub fn print(&self, context: &Context) -> Exit {
+        if context.json {
+            let (exit, reason, phases, spend) = (self.exit as u8, &self.reason, &self.phases, &self.spend);
+            terminal::print_json(
+                &serde_json::json!({"event": "finished", "exit": exit, "reason": reason, "phases": phases, "spend": spend}),
+            );
+        } else if self.is_plan {
+            terminal::print(&phases(&self.phases));
+        } else if let Some(task) = self.phases.first() {
+            task.summary.iter().for_each(|answer| terminal::print(answer));
+            remarks(task).iter().for_each(|remark| terminal::warn(remark));
+        }
+        self.print_ending()
+    }
+
+    pub fn print_ending(&self) -> Exit {
+        terminal::report(terminal::DIM, &format!("run {}: {}", self.run, lines::spend(&self.spend)));
+        if self.exit != Exit::Done {
+            terminal::report(terminal::RED, &format!("stopped: {}", self.reason));
+            terminal::warn(&format!("To go on: agent resume {}", shlex::try_quote(&self.run).unwrap_or_default()));
+        }
+        let markdown = self.markdown();
+        // The summary is for people; the run's result does not depend on it.
+        self.folder.write("summary.md", markdown.as_bytes()).ok();
+        if let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()) {
+            let written = std::fs::File::options()
+                .append(true)
+                .create(true)
+                .open(path)
+                .and_then(|mut file| file.write_all(markdown.as_bytes()));
+            written.unwrap_or_else(|error| terminal::warn(&format!("GITHUB_STEP_SUMMARY was not written: {error}")));
+        }
+        self.exit
+    }
+
+    fn markdown(&self) -> String {
+        let mut text = format!("## Coppice: exit {}\n\n{}\n\n", self.exit as u8, escaped(&self.reason));
+        text += "| Phase | Status | Steps | Tokens in | Tokens out | Cost |\n|---|---|--:|--:|--:|--:|\n";
+        let rows = self.phases.iter().map(|phase| (escaped(&phase.title), status(phase), phase.spend));
+        for (title, status, Spend { steps, usage, cost, .. }) in
+            rows.chain([("**Total**".into(), String::new(), self.spend)])
+        {
+            text += &format!(
+                "| {title} | {status} | {steps} | {} | {} | {} |\n",
+                short(usage.input),
+                short(usage.output),
+                lines::cost(cost)
+            );
+        }
+        for phase in self.phases.iter().filter(|phase| phase.summary.is_some()) {
+            text += &format!(
+                "\n### {}\n\n{}\n\n",
+                escaped(&phase.title),
+                escaped(phase.summary.as_deref().unwrap_or_default())
+            );
+            text.extend(remarks(phase).iter().map(|remark| format!("- {}\n", escaped(remark))));
+        }
+        text
+    }
+}
+
+/// Text from a model or a plan, with nothing left in it that Markdown or HTML would act on.
+fn escaped(text: &str) -> String {
+    let escape = |c: char| match c {
+        '\n' => "<br>".into(),
+        '<' | '>' | '&' | '|' | '@' | ':' => format!("&#{};", c as u32),
+        '\\' | '`' | '*' | '_' | '[' | ']' | '#' | '~' | '$' | '!' => format!("\\{c}"),
+        c => c.to_string(),
+    };
+    terminal::harmless(text.trim()).chars().map(escape).collect()
+}
+
+fn status(phase: &PhaseReport) -> String {
+    match (phase.standing, phase.status) {
+        (Standing::Done, _) if phase.checks == 0 => "DONE, unchecked".into(),
+        (Standing::Done, _) => format!("DONE, {} passed", lines::count(phase.checks, "check")),
+        (Standing::Unfinished, Some(status)) if status != coppice_plan::Status::Done => status.to_string(),
+        (Standing::Unfinished, _) => "unfinished".into(),
+        (Standing::Skipped, _) => "skipped, marked done in the plan".into(),
+        (Standing::NotChosen, _) => "not chosen".into(),
+        (Standing::Pending, _) => "not started".into(),
+    }
+}
+
+fn remarks(phase: &PhaseReport) -> Vec<String> {
+    let outstanding = phase
+        .outstanding
+        .iter()
+        .filter(|_| phase.standing == Standing::Done)
+        .map(|step| format!("outstanding, for a person: {step}"));
+    let denied = phase.denied.iter().map(|what| format!("denied by the sandbox: {what}"));
+    let left =
+        phase.uncommitted.iter().map(|path| format!("not committed, since it had changes before the run: {path}"));
+    phase
+        .commit
+        .iter()
+        .map(|message| format!("committed: {message}"))
+        .chain(left)
+        .chain(denied)
+        .chain(outstanding)
+        .collect()
+}
+
+pub fn phases(phases: &[PhaseReport]) -> String {
+    let mut text = Vec::new();
+    for phase in phases {
+        text.push(format!("{} [{}]", phase.title, status(phase)));
+        let summary = phase.summary.iter().flat_map(|summary| summary.lines()).map(String::from);
+        text.extend(summary.chain(remarks(phase)).map(|line| format!("    {line}")));
+    }
+    text.join("\n")
+}

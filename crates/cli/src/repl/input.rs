@@ -1,0 +1,183 @@
+//! The prompt: editing, history and completion.
+
+use std::{
+    io::IsTerminal,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use coppice_tools::Secrets;
+use rustyline::{
+    Cmd, CompletionType, ConditionalEventHandler, Config, Editor, EventContext, EventHandler, KeyCode, KeyEvent,
+    Modifiers,
+    completion::{Completer, Pair},
+    error::ReadlineError,
+    history::FileHistory,
+    validate::{ValidationContext, ValidationResult, Validator},
+};
+
+use super::commands::COMMANDS;
+use crate::{launch::Context, terminal};
+
+const HISTORY_LINES: usize = 5_000;
+
+pub enum Typed {
+    Line(String),
+    End,
+    Terminated,
+}
+
+pub struct Input {
+    /// It is lent to a thread while it waits, so that background jobs keep running.
+    editor: Option<Editor<Helper, FileHistory>>,
+    for_editor: Arc<Mutex<Option<String>>>,
+    history: PathBuf,
+    unsaved: Vec<String>,
+}
+
+impl Input {
+    pub fn new(context: &Context) -> anyhow::Result<Self> {
+        let config = Config::builder().max_history_size(HISTORY_LINES)?.completion_type(CompletionType::List).build();
+        let (mut editor, for_editor) = (Editor::with_config(config)?, Arc::default());
+        editor.set_helper(Some(Helper { folder: context.folder.clone() }));
+        editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
+        editor
+            .bind_sequence(KeyEvent::ctrl('G'), EventHandler::Conditional(Box::new(ToEditor(Arc::clone(&for_editor)))));
+        // There is none on a first start.
+        editor.load_history(&context.places.history()).ok();
+        Ok(Self { editor: Some(editor), for_editor, history: context.places.history(), unsaved: Vec::new() })
+    }
+
+    async fn line(&mut self, prompt: &str, draft: String) -> Result<String, ReadlineError> {
+        let mut editor = self.editor.take().ok_or(ReadlineError::Eof)?;
+        let prompt =
+            if std::io::stdin().is_terminal() { terminal::harmless(prompt).into_owned() } else { String::new() };
+        let reading =
+            tokio::task::spawn_blocking(move || (editor.readline_with_initial(&prompt, (&draft, "")), editor));
+        let (line, editor) = reading.await.map_err(|_| ReadlineError::Eof)?;
+        self.editor = Some(editor);
+        line
+    }
+
+    pub async fn ask(&mut self, prompt: &str) -> Option<String> {
+        self.line(prompt, String::new())
+            .await
+            .ok()
+            .map(|answer| answer.trim().to_owned())
+            .filter(|answer| !answer.is_empty())
+    }
+
+    /// The next message that is not empty. `draft` is what was typed ahead.
+    pub async fn read(&mut self, mut draft: String) -> Typed {
+        loop {
+            let line = match self.line("> ", std::mem::take(&mut draft)).await {
+                Ok(line) => line.replace("\\\n", "\n"),
+                Err(ReadlineError::Interrupted) => continue,
+                Err(_) => return Typed::End,
+            };
+            let begun = self.for_editor.lock().unwrap_or_else(PoisonError::into_inner).take();
+            if let Some(begun) = begun.or((line.trim() == "/edit").then(String::new)) {
+                draft = edit(&begun).unwrap_or_else(|error| {
+                    terminal::warn(&format!("The editor failed: {error}"));
+                    begun
+                });
+            } else if !line.trim().is_empty() {
+                self.editor.iter_mut().for_each(|editor| drop(editor.add_history_entry(&line)));
+                self.unsaved.push(line.clone());
+                return Typed::Line(line);
+            }
+        }
+    }
+
+    /// Adds the new lines to the history file, without their secrets. Losing them is no reason to stop.
+    pub fn save(&mut self, secrets: &Secrets) {
+        use rustyline::history::History;
+        let Ok(config) = Config::builder().max_history_size(HISTORY_LINES) else { return };
+        let mut new = FileHistory::with_config(&config.build());
+        self.unsaved.drain(..).for_each(|line| drop(new.add(&secrets.mask(line))));
+        if std::io::stdin().is_terminal() {
+            self.history.parent().map(std::fs::create_dir_all);
+            new.append(&self.history).ok();
+        }
+    }
+}
+
+fn edit(begun: &str) -> anyhow::Result<String> {
+    let file = tempfile::Builder::new().suffix(".md").tempfile()?;
+    std::fs::write(file.path(), begun)?;
+    let editor =
+        ["VISUAL", "EDITOR"].iter().find_map(|name| std::env::var(name).ok().filter(|editor| !editor.is_empty()));
+    let script = format!("{} \"$1\"", editor.as_deref().unwrap_or("vi"));
+    let status = std::process::Command::new("/bin/sh").args(["-c", &script, "sh"]).arg(file.path()).status()?;
+    anyhow::ensure!(status.success(), "{status}");
+    Ok(coppice_tools::text::read_document(file.path())?.trim_end().into())
+}
+
+struct ToEditor(Arc<Mutex<Option<String>>>);
+
+impl ConditionalEventHandler for ToEditor {
+    fn handle(&self, _: &rustyline::Event, _: rustyline::RepeatCount, _: bool, context: &EventContext) -> Option<Cmd> {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(context.line().into());
+        Some(Cmd::AcceptLine)
+    }
+}
+
+/// The files that a message names with `@`. A word that names none, such as `@media`, is just a word.
+pub fn attachments(message: &str, folder: &Path) -> Vec<String> {
+    let message = message.replace("\\ ", "\0");
+    let named =
+        message.split_whitespace().filter_map(|word| word.strip_prefix('@')).map(|path| path.replace('\0', " "));
+    // Punctuation, or a Korean particle, may follow the name directly.
+    let existing = |path: String| {
+        let mut ends = path.char_indices().map(|(at, c)| at + c.len_utf8()).rev();
+        let is_suffix = |end: usize| path[end..].chars().all(|c| ".,;:!?)'\"".contains(c) || !c.is_ascii());
+        ends.find(|&end| is_suffix(end) && folder.join(&path[..end]).exists()).map(|end| path[..end].to_owned())
+    };
+    named.filter_map(existing).collect()
+}
+
+struct Helper {
+    folder: PathBuf,
+}
+
+impl rustyline::Helper for Helper {}
+impl rustyline::highlight::Highlighter for Helper {}
+impl rustyline::hint::Hinter for Helper {
+    type Hint = String;
+}
+
+impl Validator for Helper {
+    fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
+        Ok(if context.input().ends_with('\\') { ValidationResult::Incomplete } else { ValidationResult::Valid(None) })
+    }
+}
+
+impl Completer for Helper {
+    type Candidate = Pair;
+
+    fn complete(&self, line: &str, at: usize, _: &rustyline::Context) -> rustyline::Result<(usize, Vec<Pair>)> {
+        let word = line[..at].rsplit(char::is_whitespace).next().unwrap_or_default();
+        let pair = |text: &str| Pair {
+            display: terminal::harmless(text).into(),
+            replacement: terminal::harmless(text).replace(' ', "\\ "),
+        };
+        if let Some(begun) = word.strip_prefix('/').filter(|_| word.len() == at) {
+            return Ok((
+                1,
+                COMMANDS.iter().filter(|command| command.0.starts_with(begun)).map(|command| pair(command.0)).collect(),
+            ));
+        }
+        let Some(path) = word.strip_prefix('@').or(line.starts_with("/exec ").then_some(word)) else {
+            return Ok((at, Vec::new()));
+        };
+        let (folder, begun) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
+        let entries = self.folder.join(folder).read_dir().into_iter().flatten().flatten();
+        let names = entries.map(|entry| {
+            entry.file_name().to_string_lossy().into_owned() + if entry.path().is_dir() { "/" } else { "" }
+        });
+        let mut names: Vec<String> =
+            names.filter(|name| name.starts_with(begun) && (!name.starts_with('.') || !begun.is_empty())).collect();
+        names.sort();
+        Ok((at - begun.len(), names.iter().map(|name| pair(name)).collect()))
+    }
+}

@@ -1,0 +1,81 @@
+//! Claude Code transcripts.
+
+use coppice_context::{Call, Message, Reply, Role};
+use serde_json::Value;
+
+use super::{Compaction, Item, Sink, content, list, text};
+
+/// Records that are no part of the conversation.
+const BOOKKEEPING: [&str; 13] = [
+    "agent-name",
+    "agent-setting",
+    "ai-title",
+    "attachment",
+    "custom-title",
+    "file-history-snapshot",
+    "last-prompt",
+    "permission-mode",
+    "pr-link",
+    "progress",
+    "queue-operation",
+    "summary",
+    "system",
+];
+
+#[derive(Default)]
+pub(super) struct Reader {
+    /// A compaction is a boundary and then a summary. Older logs have only the summary.
+    pub pending: Option<Compaction>,
+    reply_id: String,
+}
+
+impl Reader {
+    pub fn read(&mut self, record: &Value, sink: Sink) -> Result<(), String> {
+        let (message, is_subagent) = (&record["message"], record["isSidechain"] == true);
+        let (metadata, is_summary) = (&record["compactMetadata"], record["isCompactSummary"] == true);
+        if record["subtype"] == "compact_boundary" || metadata.is_object() || is_summary {
+            let earlier = self.pending.take();
+            let compaction = Compaction {
+                trigger: metadata["trigger"].as_str().map(Into::into),
+                subagent: is_subagent,
+                tokens_before: metadata["preTokens"].as_u64(),
+                tokens_after: metadata["postTokens"].as_u64(),
+                duration_ms: metadata["durationMs"].as_u64(),
+            };
+            if is_summary {
+                sink(Item::Compaction(earlier.unwrap_or(compaction)));
+            } else {
+                earlier.into_iter().for_each(|earlier| sink(Item::Compaction(earlier)));
+                self.pending = Some(compaction);
+            }
+            return Ok(());
+        }
+        let (said, blocks) = (content(&message["content"]), list(&message["content"]));
+        match text(&record["type"]) {
+            "user" => {
+                sink(Item::Thread { is_subagent });
+                for block in blocks.iter().filter(|block| block["type"] == "tool_result") {
+                    let (call_id, failed) = (text(&block["tool_use_id"]).into(), block["is_error"] == true);
+                    sink(Item::Result { call_id, text: content(&block["content"]), failed, facts: None });
+                }
+                if !said.is_empty() {
+                    sink(Item::Message(Message::new(Role::User, said)));
+                }
+            }
+            "assistant" => {
+                sink(Item::Thread { is_subagent });
+                let calls = blocks.iter().filter(|block| block["type"] == "tool_use").map(|block| Call {
+                    id: text(&block["id"]).into(),
+                    name: text(&block["name"]).into(),
+                    arguments: block["input"].to_string(),
+                });
+                let earlier = std::mem::replace(&mut self.reply_id, text(&message["id"]).into());
+                let continues = !earlier.is_empty() && earlier == self.reply_id;
+                sink(Item::Reply { reply: Reply { text: said, calls: calls.collect(), reasoning: None }, continues });
+            }
+            kind if BOOKKEEPING.contains(&kind) => {}
+            kind => return Err(format!("its type `{kind}` is unknown")),
+        }
+        Ok(())
+    }
+}

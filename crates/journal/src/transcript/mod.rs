@@ -1,0 +1,117 @@
+//! Other agents' logs, read as a stream of [`Item`]s: Chat Completions JSON, Claude Code transcripts, Codex rollouts.
+
+mod chat;
+mod claude;
+mod codex;
+mod history;
+mod kinds;
+
+use std::{
+    fs::File,
+    io::{BufRead, BufReader, Read},
+    path::Path,
+};
+
+use coppice_context::{Facts, Message, Reply};
+use serde::Serialize;
+use serde_json::Value;
+
+pub use history::{Entry, History};
+
+use crate::{At, Error, Result};
+
+/// The most that is held in memory at once: one line, or a file that is one JSON document.
+const LARGEST_RECORD: u64 = 128 << 20;
+
+pub enum Item {
+    /// What follows belongs to a subagent, or to the main conversation again.
+    Thread {
+        is_subagent: bool,
+    },
+    Message(Message),
+    /// Some logs write one reply as several records.
+    Reply {
+        reply: Reply,
+        continues: bool,
+    },
+    /// Without `facts`, they are worked out from the call.
+    Result {
+        call_id: String,
+        text: String,
+        failed: bool,
+        facts: Option<Facts>,
+    },
+    Compaction(Compaction),
+    /// A line that is torn, or of a kind that we do not know.
+    Skipped {
+        line: usize,
+        why: String,
+    },
+}
+
+/// One time that a model summarized the history. What the log does not say is unknown.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Compaction {
+    /// `auto` or `manual`.
+    pub trigger: Option<String>,
+    pub subagent: bool,
+    pub tokens_before: Option<u64>,
+    pub tokens_after: Option<u64>,
+    pub duration_ms: Option<u64>,
+}
+
+type Sink<'a> = &'a mut dyn FnMut(Item);
+
+pub fn read(path: &Path, sink: Sink) -> Result<()> {
+    let file = encoding_rs_io::DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(File::open(path).at(path)?);
+    let (mut file, mut buffer) = (BufReader::with_capacity(1 << 16, file), Vec::new());
+    let (mut claude, mut codex, mut known) = (claude::Reader::default(), codex::Reader::default(), 0);
+    for line in 1.. {
+        buffer.clear();
+        if file.by_ref().take(LARGEST_RECORD).read_until(b'\n', &mut buffer).at(path)? == 0 {
+            break;
+        } else if buffer.len() as u64 == LARGEST_RECORD {
+            file.skip_until(b'\n').at(path)?;
+        }
+        let mut parsed = serde_json::from_slice::<Value>(&buffer);
+        let opening = buffer.trim_ascii();
+        if known == 0 && parsed.is_err() && (opening.starts_with(b"[") || opening.ends_with(b"[") || opening == b"{") {
+            file.by_ref().take(LARGEST_RECORD).read_to_end(&mut buffer).at(path)?;
+            parsed = Ok(serde_json::from_slice(&buffer).map_err(Into::into).at(path)?);
+        }
+        let outcome = match parsed {
+            _ if buffer.trim_ascii().is_empty() => continue,
+            Err(error) if error.is_eof() || !buffer.ends_with(b"\n") => Err("it is cut off".into()),
+            Err(_) => Err("it is not JSON".into()),
+            Ok(record) if record["payload"].is_object() => codex.read(&record, sink),
+            Ok(record) if record["type"].is_string() && record["role"].is_null() => claude.read(&record, sink),
+            Ok(record) => chat::read(&record, sink),
+        };
+        outcome.map_or_else(|why| sink(Item::Skipped { line, why }), |()| known += 1);
+    }
+    claude.pending.into_iter().chain(codex.pending).for_each(|compaction| sink(Item::Compaction(compaction)));
+    let unknown = "it holds no Chat Completions messages, Claude Code transcript or Codex rollout";
+    (known > 0).then_some(()).ok_or_else(|| Error::Refused(format!("{}: {unknown}", path.display())))
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Content that is a string, or a list of parts.
+fn content(value: &Value) -> String {
+    let parts = || list(value).iter().filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n");
+    value.as_str().map_or_else(parts, Into::into)
+}
+
+/// Arguments that are JSON text, or the value itself.
+fn arguments(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), Into::into)
+}

@@ -1,0 +1,90 @@
+//! One open conversation, and what the loop needs to know about it.
+
+use coppice_context::{Conversation, Message, Shown, ToolSpec};
+use coppice_provider::{Body, Prompt, Wire};
+
+use crate::{
+    Purpose, Result,
+    record::{Changed, Finish, Summarize},
+};
+
+#[derive(Clone, Debug)]
+pub struct Frame {
+    pub purpose: Purpose,
+    pub tools: Vec<ToolSpec>,
+    pub conversation: Conversation,
+    /// The record that opened it, which names it for as long as it is open.
+    pub(crate) serial: usize,
+    cache_key: String,
+    pub(crate) instructions: Vec<String>,
+    pub(crate) checkpoints: usize,
+    /// What it had changed when the process last stopped.
+    pub(crate) changed: Vec<Changed>,
+    pub(crate) finish: Option<Finish>,
+    pub(crate) turn: TurnNotes,
+    /// Replies in a row that had no call.
+    pub(crate) lapses: usize,
+    pub(crate) was_cut_short: bool,
+    pub(crate) gate: Gate,
+}
+
+/// What happened to the latest calls.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct TurnNotes {
+    pub has_failed: bool,
+    pub denied: Option<String>,
+    pub paths: Vec<String>,
+}
+
+/// How far the checks and the commit that follow `DONE` have got.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Gate {
+    pub passed: usize,
+    pub is_committed: bool,
+    pub failures: usize,
+    pub latest_failure: Option<String>,
+}
+
+impl Frame {
+    pub(crate) fn new(serial: usize, purpose: Purpose, tools: Vec<ToolSpec>, messages: Vec<Message>) -> Result<Self> {
+        let preamble = serde_json::to_string(&tools).unwrap_or_default();
+        // Conversations that open alike share a key, and so the cache entry of their opening.
+        let cache_key = crate::hash(&format!("{preamble}{}", messages.first().map_or("", |system| &system.text)));
+        let mut conversation = Conversation::new(preamble);
+        messages.into_iter().try_for_each(|message| conversation.push_message(message))?;
+        Ok(Self {
+            purpose,
+            tools,
+            conversation,
+            serial,
+            cache_key,
+            instructions: Vec::new(),
+            checkpoints: 0,
+            changed: Vec::new(),
+            finish: None,
+            turn: TurnNotes::default(),
+            lapses: 0,
+            was_cut_short: false,
+            gate: Gate::default(),
+        })
+    }
+
+    pub(crate) fn is_chat(&self) -> bool {
+        matches!(self.purpose, Purpose::Chat { .. })
+    }
+
+    /// The bytes of the request that this state leads to.
+    pub fn body(&self, wire: &Wire, marks: &[usize], summarize: Option<&Summarize>) -> Body {
+        let cache_key = &self.cache_key;
+        let Some(Summarize { prompt, entries }) = summarize else {
+            return wire.body(&Prompt { tools: &self.tools, messages: &self.conversation.view(), marks, cache_key });
+        };
+        let transcript = crate::transcript::as_text(&self.conversation.view_of(entries));
+        wire.body(&Prompt {
+            tools: &[],
+            messages: &[Shown::System(prompt), Shown::User(&transcript)],
+            marks,
+            cache_key,
+        })
+    }
+}

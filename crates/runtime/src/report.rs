@@ -1,0 +1,129 @@
+//! How a run ended, and what each phase did and cost.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use coppice_plan::{Standing, Status};
+use coppice_provider::{Prices, Usage};
+use serde::Serialize;
+
+use crate::{State, record::Changed};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ending {
+    Done,
+    /// With the phase's title.
+    CheckFailed(String),
+    NeedsPerson(String),
+    Limit(String),
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Done => f.write_str("done"),
+            Self::CheckFailed(title) => {
+                write!(f, "the checks of \"{title}\" failed {} times", crate::moves::MOST_FAILED_CHECKS)
+            }
+            Self::NeedsPerson(why) | Self::Limit(why) => f.write_str(why),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Spend {
+    /// Requests that were answered.
+    pub steps: usize,
+    #[serde(flatten)]
+    pub usage: Usage,
+    /// US dollars, unless a price or a count was unknown.
+    pub cost: Option<f64>,
+    /// The part of the cost that is known.
+    #[serde(skip)]
+    pub known_cost: f64,
+}
+
+impl Default for Spend {
+    fn default() -> Self {
+        Self { steps: 0, usage: Usage::default(), cost: Some(0.0), known_cost: 0.0 }
+    }
+}
+
+impl Spend {
+    pub(crate) fn add(&mut self, usage: Option<Usage>, prices: Option<Prices>) {
+        let cost = prices.zip(usage).map(|(prices, usage)| prices.cost(usage));
+        self.steps += 1;
+        self.usage += usage.unwrap_or_default();
+        self.known_cost += cost.unwrap_or_default();
+        self.cost = self.cost.and(cost).map(|_| self.known_cost);
+    }
+}
+
+/// What the runtime saw of one phase, over all of its subagents.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Notes {
+    pub spend: Spend,
+    pub status: Option<Status>,
+    pub handoff: Option<String>,
+    pub changed: BTreeMap<String, Changed>,
+    pub denied: BTreeSet<String>,
+    pub has_failed_checks: bool,
+    pub commit: Option<String>,
+    pub left: Vec<String>,
+}
+
+impl Notes {
+    pub fn add_change(&mut self, change: Changed) {
+        let after = change.after;
+        self.changed.entry(change.path.clone()).or_insert(change).after = after;
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct PhaseReport {
+    pub title: String,
+    pub standing: Standing,
+    pub status: Option<Status>,
+    /// How many commands guard it. With none it is unchecked.
+    pub checks: usize,
+    pub summary: Option<String>,
+    pub handoff: Option<String>,
+    /// Steps that the plan leaves to a person.
+    pub outstanding: Vec<String>,
+    pub denied: Vec<String>,
+    pub commit: Option<String>,
+    /// Changed by the phase and not committed, because they had changes from before the run.
+    pub uncommitted: Vec<String>,
+    pub spend: Spend,
+}
+
+impl State {
+    pub fn phases(&self) -> Vec<PhaseReport> {
+        let shared_checks = self.job.as_ref().map_or(0, |job| job.verify.len());
+        let report = |(phase, standing, summary): (&coppice_plan::Phase, Standing, Option<&str>)| {
+            let notes = self.notes.get(&phase.title).cloned().unwrap_or_default();
+            let is_open = self.phase_title() == Some(&phase.title);
+            PhaseReport {
+                title: phase.title.clone(),
+                standing: if is_open { Standing::Unfinished } else { standing },
+                status: notes.status,
+                checks: phase.checks.len() + shared_checks,
+                summary: summary.map(Into::into),
+                handoff: notes.handoff,
+                outstanding: phase.manual.clone(),
+                denied: notes.denied.into_iter().collect(),
+                commit: notes.commit,
+                uncommitted: notes.left,
+                spend: notes.spend,
+            }
+        };
+        self.orchestrator.phases().map(report).collect()
+    }
+
+    /// A handoff file's text.
+    pub fn handoff(&self, name: &str) -> Option<&str> {
+        self.handoffs.get(name).map(String::as_str)
+    }
+}

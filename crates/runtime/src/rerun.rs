@@ -1,0 +1,81 @@
+//! Plays a run's recorded calls against the real tools, and finds the first output that differs.
+
+use std::{path::Path, rc::Rc, sync::Arc};
+
+use coppice_context::ResultId;
+use coppice_journal::RunFolder;
+use coppice_tools::{Kit, Toolbox, git::Git, schema};
+use regex::Regex;
+
+use crate::{Audit, Record, Result, control, prompt};
+
+pub struct Difference {
+    pub id: ResultId,
+    pub label: String,
+    pub recorded: String,
+    pub now: String,
+}
+
+/// What two runs of one command may print differently without meaning anything.
+const VARYING: [(&str, &str); 4] = [
+    (r"(?:/private)?(?:/tmp|/var/folders|/var/tmp|\$TMPDIR)/[^\s:'\x22)]*", "<temporary>"),
+    (
+        r"\b[0-9]+(?:\.[0-9]+)? ?(?:ns|µs|us|ms|s|secs?|seconds?|m|min)\b|\b[0-9]+m[0-9.]+s\b|duration_ms:? [0-9.]+",
+        "<duration>",
+    ),
+    (r"(thread '[^']*') \([0-9]+\)", "$1"),
+    (r"\b0x[0-9a-f]{8,}\b", "<address>"),
+];
+
+/// `kit` works in a fresh copy of the workspace, which was at `recorded_root`. Returns how many outputs agreed.
+pub async fn rerun(folder: &RunFolder, kit: Rc<Kit>, recorded_root: &Path) -> Result<(usize, Option<Difference>)> {
+    let varying = VARYING.map(|(pattern, stand_in)| (Regex::new(pattern).expect("a valid built-in pattern"), stand_in));
+    let plain = |text: &str, root: &Path| {
+        let text = text.replace(&*root.to_string_lossy(), ".");
+        varying.iter().fold(text, |text, (pattern, stand_in)| pattern.replace_all(&text, *stand_in).into())
+    };
+    let (mut audit, mut agreed, mut toolboxes) = (Audit::open(folder)?, 0, Vec::new());
+    while let Some((record, state)) = audit.advance()? {
+        let (id, label, output) = match (record, toolboxes.last()) {
+            (Record::Open { .. }, _) => {
+                let folder = folder.clone();
+                toolboxes.push(Toolbox::new(kit.clone(), Arc::new(move |name| folder.stored(name))));
+                continue;
+            }
+            (Record::Close { .. }, _) => {
+                toolboxes.pop();
+                continue;
+            }
+            (Record::Commit { message, paths, failure: None, .. }, _) if !paths.is_empty() => {
+                // If this fails, a later output shows it.
+                Git(&kit.workspace).commit(paths, message).await.ok();
+                continue;
+            }
+            (Record::Check { command, kept, .. }, Some(toolbox)) => {
+                (*kept, format!("check {command}"), toolbox.check(command, state.room(0)?, &[]).await)
+            }
+            (Record::Result { result, .. }, Some(toolbox)) => {
+                let frame = state.frame()?;
+                // These read the run, not the workspace, or belong to a server that is not started here.
+                let is_played = |name: &str| {
+                    !control::only_logs(name) && !["task", "recall"].contains(&name) && !name.starts_with("mcp__")
+                };
+                let call = frame
+                    .conversation
+                    .unanswered()
+                    .first()
+                    .filter(|call| is_played(&call.name) && frame.tools.iter().any(|tool| tool.name == call.name));
+                let Some(call) = call.filter(|_| result.text != prompt!("interrupted")) else { continue };
+                (result.id, schema::label(call), toolbox.run(call, state.room(0)?, &[]).await)
+            }
+            _ => continue,
+        };
+        let recorded = plain(&std::fs::read_to_string(folder.output_path(id)).unwrap_or_default(), recorded_root);
+        let now = plain(output.full.as_ref().unwrap_or(&output.text), &kit.workspace.root);
+        if recorded != now {
+            return Ok((agreed, Some(Difference { id, label, recorded, now })));
+        }
+        agreed += 1;
+    }
+    Ok((agreed, None))
+}

@@ -1,0 +1,276 @@
+//! The fold of a run's records. It decides nothing, so it reads any log of this format.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use coppice_context::{Edit, Message, Reply, ResultId, ToolResult};
+use coppice_plan::{Orchestrator, Outcome};
+use coppice_provider::Usage;
+
+use crate::{
+    Error, Frame, Job, Purpose, Record, Result, Settings, Spend,
+    frame::TurnNotes,
+    record::{Cause, Changed, Effect},
+    report::Notes,
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct State {
+    pub settings: Option<Settings>,
+    pub job: Option<Job>,
+    pub spend: Spend,
+    pub requests: usize,
+    pub records: usize,
+    /// The open conversations. Each waits for the one after it.
+    pub(crate) frames: Vec<Frame>,
+    pub(crate) orchestrator: Orchestrator,
+    pub(crate) is_job_running: bool,
+    /// By phase title.
+    pub(crate) notes: BTreeMap<String, Notes>,
+    pub(crate) handoffs: BTreeMap<String, String>,
+    /// Each subagent of this job that has ended, oldest first.
+    pub(crate) closed: Vec<(Purpose, Outcome)>,
+    /// What an exploration found, until its caller is told.
+    pub(crate) returned: Option<(Purpose, Outcome)>,
+    /// Files that had uncommitted changes which the run did not make.
+    pub(crate) foreign: BTreeSet<String>,
+    pub(crate) chats: usize,
+    pub(crate) explorations: usize,
+    last_result: u32,
+    /// What a server's refusal taught holds for later conversations too.
+    ceiling: Option<Edit>,
+}
+
+fn misfit(problem: &str) -> Error {
+    Error::Misfit(problem.into())
+}
+
+impl State {
+    /// The conversation that is running.
+    pub fn frame(&self) -> Result<&Frame> {
+        self.frames.last().ok_or_else(|| misfit("no conversation is open"))
+    }
+
+    fn frame_mut(&mut self) -> Result<&mut Frame> {
+        self.frames.last_mut().ok_or_else(|| misfit("no conversation is open"))
+    }
+
+    pub fn settings(&self) -> Result<&Settings> {
+        self.settings.as_ref().ok_or_else(|| misfit("the log has no settings"))
+    }
+
+    /// Whether this is a run of the REPL.
+    pub fn is_chat(&self) -> bool {
+        self.chats > 0
+    }
+
+    pub(crate) fn next_id(&self) -> ResultId {
+        ResultId(self.last_result + 1)
+    }
+
+    fn use_id(&mut self, id: ResultId) {
+        self.last_result = self.last_result.max(id.0);
+    }
+
+    pub fn apply(&mut self, record: Record) -> Result<()> {
+        self.records += 1;
+        match record {
+            Record::Settings(settings) => self.change_settings(settings)?,
+            Record::Job(job) => self.take_up(job),
+            Record::JobEnded { message } => {
+                self.is_job_running = false;
+                self.say(message)?;
+            }
+            Record::Open { purpose, tools, messages, instructions, uncommitted } => {
+                match purpose {
+                    Purpose::Chat { number } => self.chats = number,
+                    Purpose::Exploration { number, .. } => self.explorations = number,
+                    Purpose::Phase(_) => {}
+                }
+                let is_ours = |path: &String| self.notes.values().any(|notes| notes.changed.contains_key(path));
+                let foreign: Vec<String> = uncommitted.into_iter().filter(|path| !is_ours(path)).collect();
+                self.foreign.extend(foreign);
+                let mut frame = Frame::new(self.records, purpose, tools, messages)?;
+                frame.instructions = instructions;
+                self.ceiling.clone().map_or(Ok(()), |ceiling| frame.conversation.apply(ceiling))?;
+                self.frames.push(frame);
+            }
+            Record::Message { message, kept } => {
+                kept.into_iter().for_each(|id| self.use_id(id));
+                self.say(message)?;
+            }
+            Record::Instructions { name, message } => {
+                self.frame_mut()?.instructions.push(name);
+                self.frame_mut()?.conversation.push_message(message)?;
+            }
+            Record::Edit { cause, edit } => {
+                if cause == Cause::Server && matches!(edit, Edit::Ceiling { .. }) {
+                    self.ceiling = Some(edit.clone());
+                }
+                self.frame_mut()?.conversation.apply(edit)?;
+            }
+            Record::Request { number, .. } => self.requests = number,
+            Record::Reply { reply, usage, cut_short } => {
+                self.pay(usage)?;
+                let frame = self.frame_mut()?;
+                (frame.lapses, frame.was_cut_short) =
+                    (if reply.calls.is_empty() { frame.lapses + 1 } else { 0 }, cut_short);
+                self.reply(reply, usage.map(|usage| usage.input))?;
+            }
+            Record::Attached { calls } => self.reply(Reply { calls, ..Reply::default() }, None)?,
+            Record::Summary { edit, kept, usage } => {
+                self.pay(usage)?;
+                self.use_id(kept);
+                edit.map_or(Ok(()), |edit| self.frame_mut()?.conversation.apply(edit).map_err(Error::from))?;
+            }
+            Record::Result { result, effect, .. } => self.answer(result, effect)?,
+            Record::Check { kept, failure, denied, .. } => {
+                self.use_id(kept);
+                self.note(|notes| notes.denied.extend(denied));
+                self.frame_mut()?.gate.passed += 1;
+                self.pass_gate(failure)?;
+            }
+            Record::Commit { message, paths, left, failure } => {
+                if failure.is_none() {
+                    self.frame_mut()?.gate.is_committed = true;
+                    self.note(|notes| (notes.commit, notes.left) = (Some(message).filter(|_| !paths.is_empty()), left));
+                }
+                self.pass_gate(failure)?;
+            }
+            Record::Paused { changed } => {
+                let phase = self.frames.iter_mut().find(|frame| matches!(frame.purpose, Purpose::Phase(_)));
+                phase.into_iter().for_each(|frame| frame.changed.extend(changed.clone()));
+                self.note(|notes| changed.into_iter().for_each(|change| notes.add_change(change)));
+            }
+            Record::Close { outcome, handoff, changed } => self.close(outcome, &handoff, changed)?,
+        }
+        Ok(())
+    }
+
+    /// Another model cannot read this one's reasoning, and has limits of its own.
+    fn change_settings(&mut self, settings: Settings) -> Result<()> {
+        let old = self.settings.as_ref();
+        let is_new_model = old.is_some_and(|old| old.wire.origin() != settings.wire.origin());
+        if is_new_model || old.is_some_and(|old| old.policy.window != settings.policy.window) {
+            self.ceiling = None;
+            for Frame { conversation, .. } in &mut self.frames {
+                conversation.apply(Edit::Ceiling { tokens: usize::MAX })?;
+                if is_new_model {
+                    conversation.apply(Edit::DropReasoning { entries: conversation.with_reasoning() })?;
+                }
+            }
+        }
+        self.settings = Some(settings);
+        Ok(())
+    }
+
+    fn take_up(&mut self, job: Job) {
+        if !job.revises {
+            self.orchestrator.clear();
+            (self.notes, self.closed, self.foreign) = Default::default();
+        }
+        self.notes.values_mut().for_each(|notes| notes.has_failed_checks = false);
+        self.orchestrator.adopt(&job.plan, job.chosen.as_deref());
+        (self.job, self.is_job_running) = (Some(job), true);
+    }
+
+    fn say(&mut self, message: Message) -> Result<()> {
+        let frame = self.frame_mut()?;
+        if message.role == coppice_context::Role::User {
+            frame.lapses = 0;
+        }
+        Ok(frame.conversation.push_message(message)?)
+    }
+
+    fn reply(&mut self, reply: Reply, reported: Option<usize>) -> Result<()> {
+        let frame = self.frame_mut()?;
+        if !reply.calls.is_empty() {
+            frame.turn = TurnNotes::default();
+        }
+        Ok(frame.conversation.push_reply(reply, reported.filter(|tokens| *tokens > 0))?)
+    }
+
+    fn pay(&mut self, usage: Option<Usage>) -> Result<()> {
+        let prices = self.settings()?.prices;
+        self.spend.add(usage, prices);
+        self.note(|notes| notes.spend.add(usage, prices));
+        Ok(())
+    }
+
+    /// The title of the plan's phase that is being worked on.
+    pub(crate) fn phase_title(&self) -> Option<&str> {
+        let phase = self
+            .frames
+            .iter()
+            .find_map(|frame| if let Purpose::Phase(work) = &frame.purpose { Some(work.phase) } else { None });
+        Some(&self.job.as_ref()?.plan.phases.get(phase?)?.title)
+    }
+
+    fn note(&mut self, change: impl FnOnce(&mut Notes)) {
+        if let Some(title) = self.phase_title().map(str::to_owned) {
+            change(self.notes.entry(title).or_default());
+        }
+    }
+
+    fn answer(&mut self, result: ToolResult, effect: Option<Effect>) -> Result<()> {
+        self.use_id(result.id);
+        self.returned = None;
+        let frame = self.frame_mut()?;
+        frame.turn.has_failed |= result.facts.failed;
+        frame.turn.paths.extend(result.facts.paths.iter().cloned());
+        frame.conversation.push_result(result)?;
+        match effect {
+            None => {}
+            Some(Effect::Pins(pins)) => {
+                pins.into_iter().try_for_each(|(id, pinned)| frame.conversation.apply(Edit::Pin { id, pinned }))?
+            }
+            Some(Effect::Finish(finish)) => frame.finish = Some(finish),
+            Some(Effect::Denied(what)) => {
+                frame.turn.denied = Some(what.clone());
+                self.note(|notes| notes.denied.extend([what]));
+            }
+            Some(Effect::Checkpoint(text)) => {
+                frame.checkpoints += 1;
+                self.append_to_handoff(&crate::handoff::checkpoint(&text))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn pass_gate(&mut self, failure: Option<Message>) -> Result<()> {
+        let Some(failure) = failure else { return Ok(()) };
+        let frame = self.frame_mut()?;
+        (frame.finish, frame.lapses, frame.gate.passed) = (None, 0, 0);
+        frame.gate.failures += 1;
+        frame.gate.latest_failure = Some(failure.text.clone());
+        self.say(failure)
+    }
+
+    fn append_to_handoff(&mut self, text: &str) -> Result<()> {
+        let purpose = &self.frame()?.purpose;
+        let (name, heading) = (purpose.handoff_name(), format!("# Handoff: {}\n", purpose.title()));
+        *self.handoffs.entry(name).or_insert(heading) += text;
+        Ok(())
+    }
+
+    fn close(&mut self, outcome: Outcome, handoff: &str, changed: Vec<Changed>) -> Result<()> {
+        self.append_to_handoff(handoff)?;
+        let frame = self.frame()?;
+        let (purpose, has_failed_checks) =
+            (frame.purpose.clone(), frame.gate.failures >= crate::moves::MOST_FAILED_CHECKS);
+        match purpose {
+            Purpose::Chat { .. } => {}
+            Purpose::Exploration { .. } => self.returned = Some((purpose, outcome)),
+            Purpose::Phase(_) => {
+                self.note(|notes| {
+                    (notes.has_failed_checks, notes.status) = (has_failed_checks, Some(outcome.status));
+                    notes.handoff = Some(purpose.handoff_name());
+                    changed.into_iter().for_each(|change| notes.add_change(change));
+                });
+                self.orchestrator.report(&outcome);
+                self.closed.push((purpose, outcome));
+            }
+        }
+        self.frames.pop();
+        Ok(())
+    }
+}

@@ -1,0 +1,132 @@
+//! Follows the work tree through snapshots, for progress, commits and undo. Without them a run still goes on.
+
+use std::{cell::Cell, io, rc::Rc, sync::Arc};
+
+use coppice_tools::{
+    git::Status,
+    snapshot::{Digest, Form, Node, Snapshots, Step},
+};
+
+use crate::{Event, Front, record::Changed};
+
+pub(crate) struct Tree {
+    pub snapshots: Arc<Snapshots>,
+    pub run: String,
+    /// How git saw the tree when the run began, until its uncommitted changes are saved.
+    pub start: Option<Status>,
+    /// What the user last asked for, which names a turn.
+    pub turn: String,
+    open: Option<Step>,
+    /// The snapshot that `changes` took, which also ends the step.
+    latest: Cell<Option<Digest>>,
+    has_failed: Cell<bool>,
+    has_looked: bool,
+    front: Rc<dyn Front>,
+}
+
+impl Tree {
+    pub fn new(snapshots: Snapshots, run: String, front: Rc<dyn Front>) -> Self {
+        let (start, turn, open, latest, has_failed, has_looked) = Default::default();
+        Self { snapshots: snapshots.into(), run, start, turn, open, latest, has_failed, has_looked, front }
+    }
+
+    async fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Snapshots) -> io::Result<T> + Send + 'static,
+    ) -> Option<T> {
+        let snapshots = Some(self.snapshots.clone()).filter(|_| !self.has_failed.get())?;
+        let outcome = tokio::task::spawn_blocking(move || work(&snapshots)).await;
+        let outcome = outcome.map_err(io::Error::other).and_then(|outcome| outcome);
+        if let Err(error) = &outcome {
+            self.has_failed.set(true);
+            self.front
+                .tell(&Event::Notice { text: &format!("Changes to files cannot be followed or undone: {error}") });
+        }
+        outcome.ok()
+    }
+
+    /// The first snapshot of a tree reads all of it, so it is taken while the model thinks.
+    pub fn look_ahead(&mut self) {
+        if !std::mem::replace(&mut self.has_looked, true) {
+            let snapshots = self.snapshots.clone();
+            std::thread::spawn(move || snapshots.take());
+        }
+    }
+
+    /// The step of this run and phase that a killed process left open.
+    fn left_open(&self, phase: Option<&str>) -> Option<Step> {
+        let mut steps = phase.map(|_| self.snapshots.steps())?.into_iter();
+        steps.rfind(|step| step.run == self.run).filter(|step| step.after.is_none() && Some(&*step.name) == phase)
+    }
+
+    /// Opens a step for the phase, or else for the turn, unless one is open.
+    pub async fn begin(&mut self, phase: Option<String>) {
+        self.latest.take();
+        if self.open.is_none() {
+            self.open = self.left_open(phase.as_deref());
+        }
+        if self.open.is_none() {
+            let (run, name) = (self.run.clone(), phase.unwrap_or(self.turn.clone()));
+            self.open = self
+                .with(move |snapshots| {
+                    let step = Step { run, name, before: snapshots.take()?, after: None };
+                    snapshots.change_steps(|steps| steps.push(step.clone())).map(|()| step)
+                })
+                .await;
+        }
+    }
+
+    /// What has changed in the open step, ignored files aside.
+    pub async fn changes(&self, phase: Option<&str>) -> Vec<Changed> {
+        let Some(Step { before, .. }) = self.open.clone().or_else(|| self.left_open(phase)) else { return Vec::new() };
+        let found =
+            self.with(move |snapshots| snapshots.take().and_then(|now| Ok((now, snapshots.changes(before, now)?))));
+        let Some((now, changes)) = found.await else { return Vec::new() };
+        self.latest.set(Some(now));
+        let watched = changes.into_iter().filter(|change| !change.is_ignored());
+        watched
+            .map(|change| Changed { path: change.path, before: content(change.before), after: content(change.after) })
+            .collect()
+    }
+
+    /// Closes this run's open step, whichever process opened it.
+    pub async fn end(&mut self) {
+        let (was_open, latest, run) = (self.open.take().is_some(), self.latest.take(), self.run.clone());
+        if was_open || latest.is_some() {
+            self.with(move |snapshots| {
+                let after = latest.map_or_else(|| snapshots.take(), Ok)?;
+                snapshots.change_steps(|steps| {
+                    steps
+                        .iter_mut()
+                        .rfind(|step| step.run == run)
+                        .into_iter()
+                        .for_each(|step| _ = step.after.get_or_insert(after));
+                })
+            })
+            .await;
+        }
+    }
+
+    /// The paths among `changes` that are as they were before.
+    pub async fn reverted(&self, changes: Vec<Changed>) -> Vec<String> {
+        if changes.is_empty() {
+            return Vec::new();
+        }
+        let look = move |snapshots: &Snapshots| {
+            let (now, mut reverted) = (snapshots.take()?, Vec::new());
+            for change in changes {
+                if content(snapshots.find(now, &change.path)?) == change.before {
+                    reverted.push(change.path);
+                }
+            }
+            Ok(reverted)
+        };
+        self.with(look).await.unwrap_or_default()
+    }
+}
+
+/// A file that was too large to read is known only by its times, which must stay out of the log.
+fn content(node: Option<Node>) -> Option<Digest> {
+    node.filter(|node| node.form != Form::Folder)
+        .map(|node| if node.form == Form::Unkept { Digest::default() } else { node.digest })
+}

@@ -1,0 +1,86 @@
+//! Edits keep the file.
+
+use crate::support::*;
+
+#[test]
+fn a_file_keeps_the_form_that_it_was_saved_in() {
+    let forms: [fn(&str) -> Vec<u8>; 7] = [
+        |text| text.into(),
+        |text| text.trim_end().into(),
+        |text| text.replace('\n', "\r\n").into(),
+        |text| text.replace('\n', "\r").into(),
+        |text| format!("\u{feff}{text}").into(),
+        |text| format!("\u{feff}{}", text.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        |text| text.chars().map(|c| c as u8).collect(),
+    ];
+    let (before, edited, written) = ("un café\nà côté\nfin\n", "un thé\nà part\nfin\n", "tout à fait\nchangé\n");
+    let project = project();
+    let calls = forms.iter().enumerate().flat_map(|(at, form)| {
+        let (first, second) = (format!("e{at}"), format!("w{at}"));
+        project.write(&first, form(before)).write(&second, form(before));
+        [edit(&first, "café\nà côté", "thé\nà part"), read(&second), write(&second, written)]
+    });
+    let got = results(&project, calls.collect());
+    for (at, form) in forms.iter().enumerate() {
+        holds(&got[at * 3 + 1], before.trim_end());
+        let bytes = |name: &str| std::fs::read(project.root.join(format!("{name}{at}"))).unwrap();
+        assert_eq!((bytes("e"), bytes("w")), (form(edited), form(written)), "form {at}");
+    }
+}
+
+#[test]
+fn modes_and_links_are_kept() {
+    let project = project();
+    project.write("tool", "a").write("shared", "a").sh("chmod 750 tool; ln -s tool link; ln shared twin");
+    results(&project, vec![edit("link", "a", "b"), edit("shared", "a", "b")]);
+    assert_eq!(
+        project.sh("ls -l tool | cut -c1-10; readlink link; cat tool twin; ls -A | wc -l").replace(' ', ""),
+        "-rwxr-x---\ntool\nbb4\n"
+    );
+}
+
+#[test]
+fn bytes_that_cannot_be_decoded_are_never_rewritten() {
+    let project = project();
+    project.write("mixed", b"\xef\xbb\xbfone \xff\xfe two\n");
+    let got = results(
+        &project,
+        vec![edit("mixed", "two", "three"), read("mixed"), write("mixed", "one \u{fffd}\u{fffd} four\n")],
+    );
+    holds(&got[2], "cannot be decoded");
+    assert_eq!(std::fs::read(project.root.join("mixed")).unwrap(), b"\xef\xbb\xbfone \xff\xfe three\n");
+}
+
+#[test]
+fn write_file_replaces_only_what_the_model_has_seen() {
+    let project = project();
+    project.write("a", "1\n2\n");
+    let (part, replace) = (call("read_file", json!({"path": "a", "limit": 1})), || write("a", "new\n"));
+    let marked = write("b", "x\n[cut: lines 3-9 of 12; recall r4 has them]\n");
+    let got = results(
+        &project,
+        vec![replace(), part, replace(), read("a"), shell("echo 3 >> a"), replace(), marked, read("a"), replace()],
+    );
+    for (at, why) in
+        [(0, "you have not read it"), (2, "only part of it"), (5, "changed since"), (6, "a mark for omitted text")]
+    {
+        holds(&got[at], why);
+    }
+    assert_eq!((project.read("a"), project.has("b")), ("new\n".into(), false));
+}
+
+#[test]
+fn an_image_reaches_the_model_on_every_api_and_is_pruned_like_any_result() {
+    for api in APIS {
+        let project = project();
+        let script =
+            [read("shot.png").and("ls", json!({}))].into_iter().chain((0..5).map(|_| shell("true"))).chain([done()]);
+        let server = Server::playing(script);
+        project
+            .write("shot.png", b"\x89PNG\r\n\x1a\n")
+            .run_on(&server, &["exec", "-p", "go", "--api", api, "--policy", "eager"])
+            .exits(0);
+        holds(&server.requests()[1].raw, "iVBORw0KGgo=");
+        lacks(&server.last().raw, "iVBORw0KGgo=");
+    }
+}

@@ -1,0 +1,137 @@
+//! The run folder, and `agent log`.
+
+use std::os::unix::fs::PermissionsExt;
+
+use crate::support::*;
+
+fn recorded(steps: usize) -> (Project, Server) {
+    let project = project();
+    add_sources(&project);
+    project.commit().write("plan.md", plan_of(2));
+    let script = long_run(0..steps)
+        .chain([checkpoint("half"), done()])
+        .chain(crate::context::talk(1..22))
+        .chain([write("new.txt", "x"), done()]);
+    let server = Server::playing(script);
+    project.run_on(&server, &["exec", "plan.md", "--window", "14000", "--run-dir", "../run"]).exits(0);
+    (project, server)
+}
+
+#[test]
+fn two_runs_in_different_folders_send_the_same_bytes_and_write_the_same_log() {
+    let ((first, sent), (second, sent_again)) = (recorded(25), recorded(25));
+    let bodies = |server: &Server| server.requests().into_iter().map(|request| request.raw).collect::<Vec<_>>();
+    assert!(bodies(&sent) == bodies(&sent_again) && sent.requests().iter().any(Request::is_summary));
+    assert_eq!(first.read("../run/context.jsonl"), second.read("../run/context.jsonl"));
+    for (body, number) in bodies(&sent).iter().zip(1..) {
+        assert_eq!(first.run(&["log", "show", "../run", "--request", &number.to_string()]).exits(0).out, *body);
+    }
+    first.run(&["log", "show", "last", "--request", "999"]).exits(2).says("no request 999");
+    first.run(&["log", "show"]).exits(0).says("kept (pinned: failing tests): r20").says("pruned r3 (");
+    first.run(&["log", "diff", "../run", second.last_run().to_str().unwrap()]).exits(0).says("the same");
+    assert_eq!(first.last_run().metadata().unwrap().permissions().mode() & 0o777, 0o700);
+}
+
+#[test]
+fn diff_finds_where_two_runs_part() {
+    let project = project();
+    for (run, word) in [("../a", "apple"), ("../b", "pear")] {
+        project.write("fruit", word);
+        project
+            .run_on(&Server::playing([shell("true"), read("fruit"), done()]), &["exec", "-p", "go", "--run-dir", run])
+            .exits(0);
+    }
+    project.run(&["log", "diff", "../a", "../b"]).exits(1).says("after request 2").says("-apple\n+pear");
+}
+
+/// Writes records as a log whose chain is whole, as a forger would.
+fn chained(records: impl Iterator<Item = String>) -> String {
+    let mut head = vec![0; 32];
+    let line = |record: String| {
+        head = blake3::Hasher::new().update(&head).update(record.as_bytes()).finalize().to_hex()[..32].into();
+        format!("{{\"hash\":\"{}\",\"record\":{record}}}\n", String::from_utf8_lossy(&head))
+    };
+    records.map(line).collect()
+}
+
+#[test]
+fn verify_fails_on_any_alteration() {
+    let (project, _) = recorded(25);
+    project.run(&["log", "verify", "../run"]).exits(0).says("derived again");
+    let log = project.read("../run/context.jsonl");
+    let forged = |old: &str, new: &str| chained(log.lines().map(|line| line[52..line.len() - 1].replace(old, new)));
+    let without = |at: usize| {
+        log.split_inclusive('\n').enumerate().filter(|line| line.0 != at).map(|line| line.1).collect::<String>()
+    };
+    for (file, altered, complaint) in [
+        ("context.jsonl", log.replacen("gave 41", "gave 42", 1), "hash chain is broken"),
+        ("context.jsonl", without(7), "hash chain is broken"),
+        ("context.jsonl", without(log.lines().count() - 1), "the log ends here"),
+        ("context.jsonl", forged("gave 41", "gave 42"), "does not rebuild"),
+        ("context.jsonl", forged("\"mode\":\"cached\"", "\"mode\":\"eager\""), "would have decided otherwise"),
+        ("outputs/r3.txt", "other".into(), "r3.txt is missing or was changed"),
+        ("handoff-phase1.md", "other".into(), "handoff-phase1.md is missing or was changed"),
+    ] {
+        let (path, original) = (format!("../run/{file}"), project.read(format!("../run/{file}")));
+        project.write(&path, altered).run(&["log", "verify", "../run"]).exits(1).says(complaint);
+        project.write(&path, original);
+    }
+    project.write("../run/context.jsonl", forged("\"policy_version\":1", "\"policy_version\":0"));
+    project.run(&["log", "verify", "../run"]).exits(0).says("taken as logged");
+    project.write("../run/run.json", project.read("../run/run.json").replace("\"format\": 1", "\"format\": 2"));
+    project.run(&["log", "verify", "../run"]).exits(2).says("newer version");
+}
+
+/// These folders were written by the first release of their format. They must open for ever: never regenerate them.
+#[test]
+fn stored_runs_of_format_1_still_verify() {
+    for api in APIS {
+        let folder = format!("{}/../../tests/fixtures/format-1/{api}", env!("CARGO_MANIFEST_DIR"));
+        project().run(&["log", "verify", &folder]).exits(0).says("OK: ");
+    }
+}
+
+#[test]
+fn rerun_shows_the_first_output_that_differs() {
+    let project = project();
+    project
+        .write("tracked", "old\n")
+        .write(".gitignore", "ignored\n")
+        .commit()
+        .write("tracked", "dirty\n")
+        .write("untracked", "new\n");
+    let varying = shell("echo took 0.$$s in $TMPDIR/x under $PWD");
+    let script = [shell("cat tracked untracked"), varying, edit("tracked", "dirty", "edited"), read("tracked"), done()];
+    project.run_on(&Server::playing(script), &["exec", "-p", "go", "--verify", "cat tracked"]).exits(0);
+    project.write("tracked", "changed since\n").commit();
+    project.run(&["log", "rerun"]).exits(0).says("The same: 5 outputs");
+    assert_eq!(project.read("tracked"), "changed since\n");
+
+    project.write("ignored", "only here\n");
+    project.run_on(&Server::playing([shell("true"), shell("cat ignored"), done()]), &["exec", "-p", "go"]).exits(0);
+    project.run(&["log", "rerun", "last"]).exits(1).says("r2 differs").says("-only here");
+}
+
+#[test]
+fn prune_deletes_only_old_runs_of_the_store() {
+    let project = project();
+    for flags in [&[][..], &["--run-dir", "../mine"]] {
+        project.run_on(&Server::playing([write("a", "x"), done()]), &[&["exec", "-p", "go"], flags].concat()).exits(0);
+    }
+    project.run(&["log", "prune"]).exits(0).says("Deleted 0 runs");
+    project.run(&["log", "prune", "--older-than", "0s"]).exits(0).says("Deleted 1 run");
+    assert_eq!(project.run(&["log", "list"]).out.lines().count(), 1);
+    project.run(&["log", "verify", "../mine"]).exits(0);
+}
+
+#[test]
+fn the_demo_runs_its_plan_and_says_that_it_is_scripted() {
+    let project = project();
+    project
+        .run(&["demo", "--run-dir", "run"])
+        .exits(0)
+        .says("scripted")
+        .says("pruned r")
+        .says("Phase 3: Document refunds [DONE, 1 check passed]");
+    project.run(&["log", "verify", "run"]).exits(0);
+}

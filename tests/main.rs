@@ -1,0 +1,21 @@
+//! End-to-end tests. They drive the real binary and real tools; only the model is scripted.
+
+mod analysis;
+mod commits;
+mod configuration;
+mod context;
+mod exits;
+mod faults;
+mod files;
+mod logs;
+mod phases;
+mod plans;
+mod providers;
+mod repl;
+mod resume;
+#[cfg(target_os = "linux")]
+mod sandbox;
+mod secrets;
+mod support;
+mod tools;
+mod undo;

@@ -1,0 +1,164 @@
+//! Kills, full disks, edited plans and other machines.
+
+use std::process::Stdio;
+
+use rustix::process::Signal;
+
+use crate::support::*;
+
+/// Answers from the request alone, so that it is the same before and after a kill. It retries what was interrupted.
+fn steady_model(request: &Request) -> Answer {
+    let phase = (1..=3).find(|phase| request.has(&format!("Do work {phase}."))).unwrap();
+    let step = request.results().iter().filter(|result| !result.contains("Interrupted:")).count();
+    match step {
+        0 | 3 => shell(&format!(
+            "echo {phase}.{step} >> ../outside/ran; echo {step} > file{phase}.{step}; echo finished {phase}.{step}"
+        )),
+        1 | 4 => checkpoint(&format!("checkpoint {phase}.{step}")),
+        2 => write(&format!("written{phase}"), "text\n"),
+        _ => done(),
+    }
+}
+
+#[test]
+fn fifty_kills_each_end_in_the_same_tree() {
+    const ARGUMENTS: [&str; 8] =
+        ["exec", "plan.md", "--run-dir", "../run", "--allow-write", "../outside", "--verify", "ls written*"];
+    let (server, mut random) = (Server::start(Rules::default(), steady_model), fastrand::Rng::with_seed(7));
+    let tree = |project: &Project| project.sh("grep -r '' . | sort");
+    let clean = project();
+    clean.write("plan.md", plan_of(3)).run_on(&server, &ARGUMENTS).exits(0);
+    let length = clean.read("../run/context.jsonl").lines().count();
+    for _ in 0..50 {
+        let (project, point) = (project(), random.usize(2..length));
+        let mut child = project
+            .write("plan.md", plan_of(3))
+            .agent_on(&server, &ARGUMENTS)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let log = || std::fs::read_to_string(project.base.join("run/context.jsonl")).unwrap_or_default();
+        while log().lines().count() < point && child.try_wait().unwrap().is_none() {
+            std::thread::sleep(std::time::Duration::from_micros(300));
+        }
+        child.kill().and_then(|()| child.wait()).unwrap();
+        let before = log();
+        project.run(&["resume", "../run"]).exits(0);
+        project.run(&["log", "verify", "../run"]).exits(0);
+        assert_eq!(tree(&project), tree(&clean), "killed at line {point}");
+        for phase in 1..=3 {
+            let handoff = project.read(format!("../run/handoff-phase{phase}.md"));
+            assert_eq!(
+                (handoff.matches("checkpoint ").count(), handoff.matches("## Result").count()),
+                (2, 1),
+                "{handoff}"
+            );
+            holds(&handoff, &format!("file{phase}.0, file{phase}.3, written{phase}"));
+            for command in [0, 3].map(|step| format!("{phase}.{step}")) {
+                let had_finished = before.contains(&format!("\"text\":\"finished {command}"));
+                assert!(
+                    !had_finished || project.read("../outside/ran").matches(&command).count() == 1,
+                    "{command} ran twice"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn no_command_outlives_a_killed_agent_and_none_is_run_again() {
+    for (sandbox, seconds) in [("workspace", "7201"), ("off", "7202")] {
+        let (project, server) = (
+            project(),
+            Server::playing([shell(&format!("echo x >> count; sleep {seconds} & sleep {seconds}")), done()]),
+        );
+        let mut child = project
+            .agent_on(&server, &["exec", "-p", "go", "--sandbox", sandbox])
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        until("the command runs", || is_sleeping(seconds));
+        project.run(&["resume"]).exits(2).says("another process is writing");
+        signal(&child, Signal::KILL);
+        child.wait().unwrap();
+        until("the command is gone", || !is_sleeping(seconds));
+        let log = project.last_run().join("context.jsonl");
+        project.write(&log, project.read(&log) + "{\"hash\":\"torn").run(&["resume"]).exits(0);
+        holds(server.last().last(), "Interrupted: this call may have run");
+        assert_eq!(project.read("count"), "x\n");
+        project.run(&["log", "verify"]).exits(0);
+    }
+}
+
+#[test]
+fn a_full_disk_stops_the_run_and_it_resumes() {
+    let project = project();
+    add_sources(&project);
+    let server =
+        Server::start(Rules::default(), |request| long_run(request.results().len()..15).next().unwrap_or(done()));
+    let limited =
+        ["-c", "trap '' XFSZ; ulimit -f 60; exec \"$@\"", "sh", env!("CARGO_BIN_EXE_agent"), "exec", "-p", "go"];
+    Ran::of(project.command("sh").args(limited).args([
+        "--base-url",
+        &server.url,
+        "--model",
+        "m",
+        "--window",
+        "128000",
+    ]))
+    .exits(1)
+    .says("File too large");
+    project.run(&["resume"]).exits(0);
+    project.run(&["log", "verify"]).exits(0);
+}
+
+#[test]
+fn after_exit_3_the_person_edits_the_plan_and_finished_phases_stay_finished() {
+    let (project, server) =
+        (project(), Server::playing([done(), finish("BLOCKED_PREREQ", "Which database?"), done(), done(), done()]));
+    project.write("plan.md", plan_of(3)).run_on(&server, &["exec", "plan.md"]).exits(3).says("agent resume");
+    let revised = plan_of(3)
+        .replace("Work 1", "Work 1 ✅")
+        .replace("## Phase 2", "## Phase 2: Start it\n\nStart SQLite.\n\n## Phase 3")
+        .replace("work 2.", "work 2 on SQLite.");
+    project
+        .write("plan.md", revised)
+        .run(&["resume"])
+        .exits(0)
+        .says("added: Phase 2: Start it")
+        .says("changed: Phase 3: Work 2");
+    let requests = server.requests();
+    assert!(
+        requests[2].has("Start SQLite.")
+            && requests[3].has("work 2 on SQLite.")
+            && requests[3].has("Which database?")
+            && requests[4].has("Do work 3.")
+    );
+}
+
+#[test]
+fn what_the_model_did_to_the_plan_does_not_count_on_resume() {
+    let (project, server) = (
+        project(),
+        Server::playing([shell("sed -i.old /Verify/d plan.md"), finish("BLOCKED_PREREQ", "?"), done(), done(), done()]),
+    );
+    project.write("plan.md", "Do it.\n\nVerify: `false`\n").run_on(&server, &["exec", "plan.md"]).exits(3);
+    project.run(&["resume"]).exits(1).says("failed 3 times");
+}
+
+#[test]
+fn a_run_goes_on_in_another_checkout_unless_the_work_is_missing() {
+    let (first, second) = (project(), project());
+    let server = Server::playing([write("made", "x"), finish("DONE", "Made it."), done(), done()]);
+    first
+        .write("plan.md", plan_of(3))
+        .run_on(&server, &["exec", "plan.md", "--phase", "1", "--run-dir", "../run", "--allow-network"])
+        .exits(0);
+    second.write("plan.md", plan_of(3)).sh(&format!("mv {} ../moved", first.base.join("run").display()));
+    second.run(&["resume", "../moved"]).exits(2).says("lacks the work of the finished phases: made");
+    second.write("made", "x").run(&["exec", "plan.md", "--phase", "2", "--run-dir", "../moved"]).exits(0);
+    assert!(server.last().has("Made it.") && server.last().has("no network"));
+    second.run(&["resume", "../moved"]).exits(0).says("Work 3 [DONE");
+    second.run(&["log", "verify", "../moved"]).exits(0);
+}

@@ -1,0 +1,93 @@
+//! Secrets stay out of requests, run folders and output.
+
+use crate::support::*;
+
+const MARKER: &str = "sk-marker-9f8e7d6c5b4a";
+
+#[test]
+fn a_key_appears_nowhere() {
+    for sandbox in ["workspace", "off"] {
+        let project = project();
+        project
+            .write("config.txt", "")
+            .commit()
+            .write(".env", format!("\u{feff}COPY=\"{MARKER}\"\r\n"))
+            .write("config.txt", format!("key {MARKER}\n"));
+        let clipped =
+            format!("head -c 7900 /dev/zero | tr '\\0' x; cat config.txt | tr -d '\\n'; seq 40000 | tr -d '\\n'");
+        let commands = ["env", "cat /proc/*/environ | tr '\\0' '\\n'", "cat .env", &clipped].map(shell);
+        let tools = [
+            read(".env"),
+            read("/proc/self/environ"),
+            call("grep", json!({"pattern": "marker"})),
+            edit("config.txt", "key  sk", "x"),
+            edit("config.txt", "key", "name"),
+        ];
+        let server =
+            Server::playing(commands.into_iter().chain(tools).chain([Answer::error(401, format!("bad key {MARKER}"))]));
+        let mut command = project.agent_on(
+            &server,
+            &["exec", "-p", &format!("use {MARKER}"), "--json", "--run-dir", "../run", "--sandbox", sandbox],
+        );
+        let ran = Ran::of(command.env("AGENT_API_KEY", MARKER)).exits(1);
+        assert_eq!(server.last().headers["authorization"], format!("Bearer {MARKER}"));
+        assert!(server.last().has("COPY=\"[secret:AGENT_API_KEY]\"") && project.has("../run/start.patch"));
+        let everything = [ran.out, ran.err, project.sh("find ../run -type f -exec cat {} +")];
+        server
+            .requests()
+            .into_iter()
+            .map(|request| request.raw)
+            .chain(everything)
+            .for_each(|text| lacks(&text, &MARKER[..12]));
+        project.run(&["log", "verify", "../run"]).exits(0);
+    }
+}
+
+#[test]
+fn commands_inherit_a_secret_only_if_it_is_listed() {
+    let variables = [
+        ("MY_TOKEN", "t0ken-value-123"),
+        ("DB_PASSWORD", "short"),
+        ("DATABASE_URL", "pg://u:s3cret-pass@db"),
+        ("COLOUR", "blue"),
+    ];
+    let show = || vec![shell("echo ${#MY_TOKEN} ${#DB_PASSWORD} ${#DATABASE_URL} $COLOUR $MY_TOKEN")];
+    assert_eq!(results_with(&project(), &[], &variables, show()), ["0 0 0 blue\n"]);
+    assert_eq!(
+        results_with(&project(), &["--allow-env", "MY_TOKEN"], &variables, show()),
+        ["15 0 0 blue [secret:MY_TOKEN]\n"]
+    );
+}
+
+#[test]
+fn secrets_of_env_files_and_git_are_masked_but_common_words_are_not() {
+    let project = project();
+    project
+        .commit()
+        .write("api/.env.local", "export API_SECRET='Zq8-one-secret'\nDB_PASSWORD=postgres\nPORT=80808080\n");
+    project.sh("git remote add origin https://me:gh0-two-secret@git.invalid/x; git config http.extraheader 'AUTHORIZATION: basic dGhyZWUtc2VjcmV0'");
+    let got = results(
+        &project,
+        vec![shell("cat api/.env.local .git/config"), shell("echo NEW_KEY=4th-$((6*7))-secret > .env; cat .env")],
+    )
+    .concat();
+    ["one-secret", "two-secret", "dGhyZWUtc2VjcmV0", "42-secret"].iter().for_each(|secret| lacks(&got, secret));
+    holds(&got, "DB_PASSWORD=postgres\nPORT=80808080");
+}
+
+#[test]
+fn a_mask_is_never_written_back() {
+    let project = project();
+    project.write(".env", format!("API_KEY={MARKER}\nMODE=a\n"));
+    let masked = "API_KEY=[secret:API_KEY]\nMODE=b\n";
+    let attempts = vec![
+        read(".env"),
+        write(".env", masked),
+        write(".env", "MODE=b\n"),
+        edit(".env", "MODE=a", masked),
+        shell(&format!("echo '{masked}' > .env")),
+        edit(".env", "MODE=a", "MODE=c"),
+    ];
+    results(&project, attempts)[1..5].iter().for_each(|got| holds(got, "secret"));
+    assert_eq!(project.read(".env"), format!("API_KEY={MARKER}\nMODE=c\n"));
+}

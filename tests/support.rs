@@ -1,0 +1,113 @@
+use std::{
+    ops::Range,
+    process::Child,
+    time::{Duration, Instant},
+};
+
+pub use coppice_testkit::{Answer, Api, Project, Ran, Request, Rules, Server, call, finish, say};
+pub use serde_json::{Value, json};
+
+pub const ERROR_LINE: &str = "AssertionError: total_cents(7) gave 41, expected 42";
+pub const APIS: [&str; 3] = ["chat", "responses", "messages"];
+
+pub fn project() -> Project {
+    Project::new(env!("CARGO_BIN_EXE_agent"))
+}
+
+pub fn shell(command: &str) -> Answer {
+    call("shell", json!({"command": command}))
+}
+
+pub fn read(path: &str) -> Answer {
+    call("read_file", json!({"path": path}))
+}
+
+pub fn write(path: &str, content: &str) -> Answer {
+    call("write_file", json!({"path": path, "content": content}))
+}
+
+pub fn edit(path: &str, old: &str, new: &str) -> Answer {
+    call("edit_file", json!({"path": path, "old": old, "new": new}))
+}
+
+pub fn checkpoint(text: &str) -> Answer {
+    call("checkpoint", json!({"text": text}))
+}
+
+pub fn done() -> Answer {
+    finish("DONE", "It is done.")
+}
+
+pub fn plan_of(phases: usize) -> String {
+    (1..=phases).fold("# Plan\n\nShared text.\n".into(), |plan, phase| {
+        format!("{plan}\n## Phase {phase}: Work {phase}\n\nDo work {phase}.\n")
+    })
+}
+
+/// Plays the calls as one task, and returns what the model got back for each, without its id.
+#[track_caller]
+pub fn results_with(project: &Project, flags: &[&str], variables: &[(&str, &str)], calls: Vec<Answer>) -> Vec<String> {
+    let server = Server::playing(calls.into_iter().chain([done()]));
+    Ran::of(project.agent_on(&server, &[&["exec", "-p", "go"], flags].concat()).envs(variables.iter().copied()))
+        .exits(0);
+    server.requests()[1..]
+        .iter()
+        .map(|request| request.last().split_once('\n').map_or("", |(_, text)| text).to_owned())
+        .collect()
+}
+
+#[track_caller]
+pub fn results(project: &Project, calls: Vec<Answer>) -> Vec<String> {
+    results_with(project, &[], &[], calls)
+}
+
+#[track_caller]
+pub fn holds(text: &str, wanted: &str) {
+    assert!(text.contains(wanted), "no `{wanted}` in:\n{text}");
+}
+
+#[track_caller]
+pub fn lacks(text: &str, unwanted: &str) {
+    assert!(!text.contains(unwanted), "`{unwanted}` is in:\n{text}");
+}
+
+/// Waits for something that must happen. The limit only keeps a broken test from hanging.
+#[track_caller]
+pub fn until(what: &str, mut has_happened: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !has_happened() {
+        assert!(start.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+pub fn signal(child: &Child, signal: rustix::process::Signal) {
+    rustix::process::kill_process(rustix::process::Pid::from_child(child), signal).expect("the process exists");
+}
+
+/// Whether a `sleep` with this argument is running anywhere. Each test uses a number of its own.
+pub fn is_sleeping(seconds: &str) -> bool {
+    Ran::of(std::process::Command::new("ps").args(["-A", "-o", "args="]))
+        .out
+        .lines()
+        .any(|line| line.trim() == format!("sleep {seconds}"))
+}
+
+/// Source files of about 1,200 tokens each, and a test that fails.
+pub fn add_sources(project: &Project) {
+    for file in 0..60 {
+        let function = |line| format!("fn compute_{file}_{line}(input: u32) -> u32 {{ input * {line} + {file} }}\n");
+        project.write(format!("src/m{file}.rs"), (0..50).map(function).collect::<String>());
+    }
+    project.write("check.sh", format!("echo 'ok one'; echo '{ERROR_LINE}'; echo '1 failed, 1 passed'; exit 1"));
+}
+
+/// Steps of a long run on those sources. The test fails at step 20.
+pub fn long_run(steps: Range<usize>) -> impl Iterator<Item = Answer> {
+    steps.map(|step| match step % 5 {
+        _ if step == 19 => call("test", json!({"command": "sh check.sh"})),
+        0 => call("grep", json!({"pattern": format!("compute_{}_1", step % 60)})),
+        1 => shell(&format!("seq {step} {}", step + 150)),
+        _ => read(&format!("src/m{}.rs", step * 7 % 60)),
+    })
+}

@@ -1,0 +1,43 @@
+//! `agent undo`.
+
+use crate::support::*;
+
+fn after_two_phases() -> Project {
+    let project = project();
+    project
+        .write("plan.md", plan_of(2))
+        .write(".gitignore", ".env\nbuild/\n")
+        .write("a", "one\n")
+        .write("dir/gone", "x")
+        .commit();
+    project.write(".env", "MODE=a\n").write("staged", "").sh("git add staged");
+    let commands = "echo MODE=b > .env; rm -r dir; ln -s a dir; mkdir -p new/deep build; touch new/deep/file build/out; chmod +x a";
+    let server = Server::playing([edit("a", "one", "two"), done(), shell(commands), edit("a", "two", "three"), done()]);
+    project.run_on(&server, &["exec", "plan.md", "--run-dir", "run"]).exits(0);
+    project
+}
+
+#[test]
+fn undo_goes_back_a_phase_at_a_time_and_leaves_git_alone() {
+    let project = after_two_phases();
+    project.write("later", "by hand");
+    project.run(&["undo"]).exits(0).says("Phase 2").says("Not restored (too large, or an ignored folder): build");
+    assert_eq!(
+        project.sh("cat a .env dir/gone; git status --short"),
+        "two\nMODE=a\nx M a\nA  staged\n?? later\n?? run/\n"
+    );
+    project.run(&["undo"]).exits(0).says("Phase 1");
+    assert_eq!(
+        project.sh("cat a; git stash list; git log --format=%s; test ! -e new; grep -rl MODE=a run || true"),
+        "one\nstart\n"
+    );
+    project.run(&["undo"]).exits(2).says("nothing to undo");
+    project.run(&["log", "verify", "run"]).exits(0);
+}
+
+#[test]
+fn undo_refuses_to_overwrite_a_later_change() {
+    let project = after_two_phases();
+    project.write("a", "by hand").run(&["undo"]).exits(1).says("nothing was undone").says(": a");
+    assert_eq!(project.sh("cat a .env"), "by handMODE=b\n");
+}
