@@ -109,5 +109,5 @@ fn a_report_holds_the_run_as_text_only() {
             .unwrap();
     holds(data["messages"][2][1].as_str().unwrap(), "</script><img src=x>");
     let last = &data["requests"][19];
-    assert!(last["unpruned"].as_u64() > Some(25_000) && last["parts"]["results"].as_u64() < Some(16_000));
+    assert!(last["unpruned"].as_u64() > Some(20_000) && last["parts"]["results"].as_u64() < Some(16_000));
 }

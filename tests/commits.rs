@@ -21,7 +21,7 @@ fn each_phase_gets_one_commit_of_its_own_work_only() {
         .says("nothing to commit")
         .says("had changes before the run: both");
     assert_eq!(
-        project.sh("git log --format='%s by %an' --name-status -2"),
+        project.sh("git log --format='%s by %an' --name-status --no-renames -2"),
         "Phase 3: Work 3 by Coppice\n\nA\tb\nfeat: it's $one by Coppice\n\nA\ta [1]*\nD\told\n"
     );
     assert_eq!(

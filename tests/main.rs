@@ -1,5 +1,8 @@
 //! End-to-end tests. They drive the real binary and real tools; only the model is scripted.
 
+// A failed unwrap is a failed test, in helpers too.
+#![allow(clippy::unwrap_used)]
+
 mod analysis;
 mod commits;
 mod configuration;

@@ -36,7 +36,10 @@ impl Terminal {
             .stderr(slave)
             .spawn()
             .unwrap();
-        let (keys, screen) = (File::from(master), Arc::new(Mutex::new(vt100::Parser::new(200.try_into().unwrap(), 80.try_into().unwrap(), 0))));
+        let (keys, screen) = (
+            File::from(master),
+            Arc::new(Mutex::new(vt100::Parser::new(200.try_into().unwrap(), 80.try_into().unwrap(), 0))),
+        );
         let (mut output, parser) = (keys.try_clone().unwrap(), screen.clone());
         std::thread::spawn(move || {
             let mut bytes = [0; 4096];

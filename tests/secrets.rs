@@ -13,9 +13,8 @@ fn a_key_appears_nowhere() {
             .commit()
             .write(".env", format!("\u{feff}COPY=\"{MARKER}\"\r\n"))
             .write("config.txt", format!("key {MARKER}\n"));
-        let clipped =
-            format!("head -c 7900 /dev/zero | tr '\\0' x; cat config.txt | tr -d '\\n'; seq 40000 | tr -d '\\n'");
-        let commands = ["env", "cat /proc/*/environ | tr '\\0' '\\n'", "cat .env", &clipped].map(shell);
+        let clipped = "head -c 7900 /dev/zero | tr '\\0' x; cat config.txt | tr -d '\\n'; seq 40000 | tr -d '\\n'";
+        let commands = ["env", "cat /proc/*/environ | tr '\\0' '\\n'", "cat .env", clipped].map(shell);
         let tools = [
             read(".env"),
             read("/proc/self/environ"),

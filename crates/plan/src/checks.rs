@@ -28,10 +28,12 @@ static LEAD_IN: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[^`:ï¼š]{1,60}[:ï¼
 /// Without backticks, only what starts like a command line counts as one.
 static PROGRAM: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        r"^(?:\.{0,2}/\S|(?:true|false)$|make(?: [\w-]+)?$|test -|\[ |exit [0-9]|go (?:test|build|vet|run)|(?:cargo|npm|npx|pnpm|yarn|bun|deno|node|python3?|pytest|uv|",
+        r"^(?:\.{1,2}/\S|/\S*(?:bin/\S|\.sh\b)|(?:true|false)$|make(?: [\w-]+)?$|test -|\[ |exit [0-9]|go (?:test|build|vet|run)|(?:cargo|npm|npx|pnpm|yarn|bun|deno|node|python3?|pytest|uv|",
         r"ruff|mypy|tox|sh|bash|grep|rg|git|diff|cmp|mvn|gradle|dotnet|swift|just|ctest|cmake|bundle|tsc)(?: |$))"
     ))
 });
+/// A server for a person to look at, which would never end, or an address to open.
+static FOR_LOOKING: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:(?:npm|pnpm|yarn|bun)(?: run)? (?:dev|start|serve|watch)$|https?://|/[^ .]*$)"));
 const SHELLS: [&str; 8] = ["", "sh", "bash", "zsh", "shell", "console", "text", "shell-session"];
 
 #[derive(Default)]
@@ -47,7 +49,7 @@ enum Under {
     Manual,
 }
 
-pub(crate) fn find(blocks: &[Block]) -> Checks {
+pub(crate) fn find(source: &str, blocks: &[Block]) -> Checks {
     let mut checks = Checks::default();
     // The label in force, and the block that bears it.
     let mut open: Option<(Under, &Block)> = None;
@@ -65,6 +67,7 @@ pub(crate) fn find(blocks: &[Block]) -> Checks {
             continue;
         }
         for line in block.text.lines() {
+            let found = checks.commands.len();
             let labelled = [(Under::Verify, &VERIFY), (Under::Manual, &MANUAL_HEADING)]
                 .into_iter()
                 .find_map(|(under, label)| Some((under, label.captures(line)?.get(1)?.as_str().trim())));
@@ -81,9 +84,22 @@ pub(crate) fn find(blocks: &[Block]) -> Checks {
                 }
                 _ => {}
             }
+            if let Some(bare) = checks.commands.get_mut(found).filter(|_| !line.contains('`')) {
+                *bare = as_written(bare, &source[block.range.clone()]).unwrap_or(bare).to_owned();
+            }
         }
     }
+    let mut seen = std::collections::HashSet::new();
+    checks.commands.retain(|command| seen.insert(command.clone()));
     checks
+}
+
+/// A command without backticks, with the `*`, `_` and `\` that Markdown took for markup.
+fn as_written<'a>(command: &str, source: &'a str) -> Option<&'a str> {
+    let plain = |text: &str| text.replace(['*', '_', '\\', '~'], "");
+    let (program, wanted) = (command.split(' ').next()?, plain(command));
+    let candidates = source.lines().flat_map(|line| line.match_indices(program).map(|(at, _)| line[at..].trim_end()));
+    candidates.into_iter().find(|written| plain(written) == wanted)
 }
 
 fn belongs_to(block: &Block, label: &Block) -> bool {
@@ -97,8 +113,8 @@ fn belongs_to(block: &Block, label: &Block) -> bool {
 impl Checks {
     fn add(&mut self, under: Under, line: &str) {
         let commands = if under == Under::Verify && !MANUAL_MARK.is_match(line) { commands(line) } else { Vec::new() };
-        if commands.is_empty() {
-            self.manual.push(line.into());
+        if commands.is_empty() || commands.iter().any(|command| FOR_LOOKING.is_match(command) && !command.contains("bin/")) {
+            return self.manual.push(line.into());
         }
         self.commands.extend(commands);
     }

@@ -22,7 +22,7 @@ pub fn parse(text: &str) -> Plan {
         line += between.matches('\n').count();
         let place = |offset: usize| blocks.partition_point(|block| block.range.start < offset);
         let own = &blocks[place(span.range.start)..place(span.range.end)];
-        let checks::Checks { commands, manual } = checks::find(own);
+        let checks::Checks { commands, manual } = checks::find(text, own);
         let row = messages.iter().find(|row| row.span.number == span.number);
         plan.phases.push(Phase {
             done: words::says_done(&span.title) || is_finished(own),
@@ -59,7 +59,7 @@ impl Plan {
         if !self.phases.is_empty() {
             return self;
         }
-        let checks::Checks { commands, manual } = checks::find(&outline(&self.shared));
+        let checks::Checks { commands, manual } = checks::find(&self.shared, &outline(&self.shared));
         let mut plan = Self { basis: self.basis, ..Self::single(title, &self.shared) };
         (plan.phases[0].checks, plan.phases[0].manual) = (commands, manual);
         plan

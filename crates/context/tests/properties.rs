@@ -1,0 +1,152 @@
+//! What must hold for any history, budget and policy. Each case comes from a seed, which a failure names.
+
+use std::collections::HashMap;
+
+use coppice_context::{
+    Call, Conversation, Edit, Facts, Kind, Message, Mode, Pin, Policy, Reasoning, Reply, ResultId, Role, Shown, Step,
+    ToolResult, cut, tokens,
+};
+use fastrand::Rng;
+
+const CASES: u64 = 60;
+const KINDS: [Kind; 6] = [Kind::Read, Kind::Search, Kind::Command, Kind::Edit, Kind::Write, Kind::Other];
+
+/// Runs of lines from a small stock, so that results repeat and quote each other.
+fn text(random: &mut Rng, most_lines: usize) -> String {
+    let (first, scale) = (random.usize(..300), random.usize(1..=most_lines));
+    (first..first + random.usize(..=scale))
+        .map(|line| format!("let stock_value_{line} = measure(é, {line});\n"))
+        .collect()
+}
+
+fn result(random: &mut Rng, id: u32) -> ToolResult {
+    let (kind, path) = (KINDS[random.usize(..KINDS.len())], format!("f{}.rs", random.u8(..6)));
+    let pin = (random.u8(..40) == 0).then_some(Pin::Kept);
+    let facts = Facts { kind, label: format!("tool {path}"), paths: vec![path], pin, ..Facts::default() };
+    let most_lines = if random.u8(..12) == 0 { 900 } else { 60 };
+    ToolResult { id: ResultId(id), facts, text: text(random, most_lines), ..ToolResult::default() }
+}
+
+#[derive(Default)]
+struct Played {
+    requests: Vec<String>,
+    /// Each result's text as it was admitted, by its call's id.
+    admitted: HashMap<String, String>,
+    pinned: Vec<String>,
+    unseen: Vec<String>,
+}
+
+impl Played {
+    fn check(&mut self, conversation: &Conversation) {
+        let (view, mut waiting) = (conversation.view(), Vec::new());
+        let mut shown: HashMap<&str, &str> = HashMap::new();
+        for message in &view {
+            match message {
+                Shown::Result { call_id, text, .. } => {
+                    assert_eq!(waiting.pop(), Some(*call_id), "a result has no call");
+                    shown.insert(call_id, text);
+                }
+                _ if !waiting.is_empty() => panic!("a call has no result"),
+                Shown::Assistant { calls, .. } => waiting.extend(calls.iter().rev().map(|call| call.id.as_str())),
+                _ => {}
+            }
+        }
+        assert!(waiting.is_empty() && view.contains(&Shown::User("the task")));
+        for id in self.pinned.iter().chain(&self.unseen) {
+            assert!(shown.get(id.as_str()).is_some_and(|text| !text.starts_with("[pruned")), "{id} is gone");
+        }
+        let everything: std::collections::HashSet<&str> = shown.values().flat_map(|text| text.lines()).collect();
+        for (id, _) in shown.iter().filter(|(_, text)| !text.starts_with("[pruned")) {
+            assert!(
+                self.admitted[*id].lines().all(|line| everything.contains(line)),
+                "a pointer of {id} leads nowhere"
+            );
+        }
+        self.requests.push(format!("{view:?}"));
+    }
+}
+
+/// Returns false if the run has to stop.
+fn settle(policy: &Policy, conversation: &mut Conversation, copy: &mut Conversation) -> bool {
+    for _ in 0..50 {
+        let edit = match policy.next(conversation) {
+            Step::Ready => return true,
+            Step::Stuck(stuck) => {
+                assert!(stuck.tokens > stuck.budget && !stuck.held.is_empty());
+                return false;
+            }
+            Step::Edit(edit) => edit,
+            Step::Summarize(entries) => policy.summary(entries, &"What happened. ".repeat(60), ResultId(0)),
+        };
+        let stored: Edit = serde_json::from_value(serde_json::json!(edit)).expect("an edit reads back");
+        conversation.apply(edit).and(copy.apply(stored)).expect("the policy's own edit applies");
+    }
+    panic!("the ladder does not end");
+}
+
+fn play(seed: u64, turns: usize) -> Result<Played, coppice_context::Misfit> {
+    let mut random = Rng::with_seed(seed);
+    let policy = Policy::new([Mode::Cached, Mode::Eager, Mode::Off][seed as usize % 3], random.usize(3_000..20_000));
+    let policy = Policy { keep_last: random.usize(0..12), bound_reasoning: random.bool(), ..policy };
+    // The copy is only ever folded, as a log is when it is read back.
+    let (mut conversation, mut copy, mut played) =
+        (Conversation::default(), Conversation::default(), Played::default());
+    for turn in 0..turns {
+        if turn == 0 || random.u8(..10) == 0 {
+            let message = Message::new(Role::User, if turn == 0 { "the task".into() } else { text(&mut random, 10) });
+            conversation.push_message(message.clone()).and(copy.push_message(message))?;
+        }
+        if !settle(&policy, &mut conversation, &mut copy) {
+            break;
+        }
+        assert!(conversation.tokens() <= policy.budget(&conversation) && conversation.view() == copy.view());
+        played.check(&conversation);
+        let call = |at| Call {
+            id: format!("{turn}.{at}"),
+            name: "tool".into(),
+            arguments: serde_json::json!({"text": text(&mut random.fork(), 20)}).to_string(),
+        };
+        let calls: Vec<Call> = (0..[1, 1, 2, 4, 0][turn * 7 % 5]).map(call).collect();
+        let reasoning = random.bool().then(|| Reasoning { origin: String::new(), data: turn.into(), tokens: 30 });
+        let reply = Reply { text: text(&mut random, 25), calls: calls.clone(), reasoning };
+        conversation.push_reply(reply.clone(), None).and(copy.push_reply(reply, None))?;
+        played.unseen = calls.into_iter().map(|call| call.id).collect();
+        for id in &played.unseen {
+            let result = policy.admit(&conversation, result(&mut random, played.admitted.len() as u32 + 1));
+            played.pinned.extend(result.facts.pin.map(|_| id.clone()));
+            played.admitted.insert(id.clone(), result.text.clone());
+            conversation.push_result(result.clone()).and(copy.push_result(result))?;
+        }
+    }
+    Ok(played)
+}
+
+#[test]
+fn calls_stay_paired_pins_survive_requests_fit_and_the_past_does_not_change() {
+    let mut finished = 0;
+    for seed in 0..CASES {
+        println!("seed {seed}");
+        let (long, short) = (play(seed, 50).unwrap(), play(seed, 20).unwrap());
+        assert!(long.requests.starts_with(&short.requests));
+        finished += u64::from(long.requests.len() == 50);
+    }
+    assert!(finished > CASES * 3 / 4, "only {finished} runs did not stop");
+}
+
+#[test]
+fn a_cut_fits_and_its_marks_name_exactly_the_lines_that_are_missing() {
+    for seed in 0..CASES {
+        let mut random = Rng::with_seed(seed);
+        let original = text(&mut random, 300) + "error: it broke\n" + &text(&mut random, 300);
+        let (lines, limit): (Vec<&str>, _) = (original.lines().collect(), random.usize(200..3_000));
+        let shown = cut(&original, limit, ResultId(1));
+        let restored = shown.lines().flat_map(|line| {
+            let range = line.strip_prefix("[cut: lines ").and_then(|mark| mark.split(' ').next()?.split_once('-'));
+            range.map_or(vec![line], |(first, last)| {
+                lines[first.parse::<usize>().unwrap() - 1..last.parse().unwrap()].to_vec()
+            })
+        });
+        assert_eq!(restored.collect::<Vec<_>>(), lines, "seed {seed}");
+        assert!(tokens::count(&shown) <= limit && shown.contains("error: it broke"), "seed {seed}");
+    }
+}
