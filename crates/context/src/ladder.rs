@@ -1,6 +1,16 @@
 //! The order in which the rungs are tried.
 
-use crate::{Conversation, Edit, Mode, Policy, Rule, Why, payback, tokens, tombstone, tune, turn::Entry};
+use crate::{Conversation, Edit, Mode, Policy, Rule, Why, payback, tokens, tombstone, turn::Entry};
+
+// Shares of the budget.
+/// What the rungs aim for, once the window is full.
+const GOAL: f64 = 0.4;
+/// Below this the next rung is not worth what it loses.
+const ROOMY: f64 = 0.55;
+/// Above this the window would be full again within a few steps, so a summary is cheaper than more edits.
+const CROWDED: f64 = 0.9;
+/// Rung 2 leaves this much of the live results whole.
+const RESERVE: f64 = 0.125;
 
 /// What has to happen before the next request.
 #[derive(Clone, Debug, PartialEq)]
@@ -64,22 +74,22 @@ impl Policy {
         let share = |share: f64| (budget as f64 * share) as usize;
         let done = conversation.since_reply.rung;
         let prunes = self.mode != Mode::Off;
-        let excess = size.saturating_sub(share(tune("GOAL", 0.6)));
+        let excess = size.saturating_sub(share(GOAL));
 
         let dead = || {
             let dead = payback::dead(&self.judge(conversation));
             tombstone::prune(conversation, 1, dead.iter().map(|dead| (dead.slot, dead.rule)).collect())
         };
         let mut edit = (prunes && done < 1).then(dead).flatten();
-        if edit.is_none() && prunes && done < 2 && size > share(tune("R2", 0.7)) {
-            edit = self.squeeze(conversation, excess, share(tune("RESERVE", 0.2)));
+        if edit.is_none() && prunes && done < 2 && size > share(ROOMY) {
+            edit = self.squeeze(conversation, excess, share(RESERVE));
         }
-        if edit.is_none() && prunes && done < 3 && size > share(tune("R3", 0.75)) {
-            edit = self.collapse(conversation, size.saturating_sub(share(tune("GOAL3", 0.6))), false);
+        if edit.is_none() && prunes && done < 3 && size > share(ROOMY) {
+            edit = self.collapse(conversation, excess, false);
         }
-        let crowded = size > share(tune("R4", 0.85));
+        let crowded = size > share(CROWDED);
         if edit.is_none() && prunes && done < 4 && crowded {
-            edit = self.squeeze(conversation, excess, share(tune("RESERVE2", 0.1)));
+            edit = self.squeeze(conversation, excess, share(RESERVE / 2.0));
         }
         if let Some(edit) = edit {
             return Step::Edit(edit);

@@ -41,10 +41,3 @@ pub use view::{Breakdown, Shown};
 
 /// Changes whenever the same history and settings could lead to other decisions.
 pub const POLICY_VERSION: u32 = 1;
-
-pub(crate) fn tune(name: &str, default: f64) -> f64 {
-    static VARS: std::sync::LazyLock<rustc_hash::FxHashMap<String, f64>> = std::sync::LazyLock::new(|| {
-        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("T_")?.to_string(), v.parse().ok()?))).collect()
-    });
-    VARS.get(name).copied().unwrap_or(default)
-}

@@ -7,7 +7,6 @@ use serde::Serialize;
 use crate::{
     Conversation, Facts, Kind, Mode, Pin, Policy, ResultId, Rule,
     exact::same_file,
-    tune,
     turn::{Slot, Turn},
 };
 
@@ -135,16 +134,13 @@ impl Policy {
             return if scan.how == Why::Young { 1.0 } else { EAGER_LIFETIME };
         }
         let of_kind = match slot.result.facts.kind {
-            Kind::Read | Kind::Recall => tune("L_READ", 30.0),
-            Kind::Search => tune("L_SEARCH", 15.0),
-            Kind::Other => tune("L_OTHER", 15.0),
-            Kind::Edit | Kind::Write => tune("L_EDIT", 10.0),
-            Kind::Command => tune("L_CMD", 5.0),
+            Kind::Read | Kind::Recall => 20.0,
+            Kind::Search | Kind::Other => 8.0,
+            Kind::Command | Kind::Edit | Kind::Write => 4.0,
         };
-        let by_size = (1_000.0 / slot.tokens() as f64).powf(tune("SIZE", 0.5));
-        let proven = if slot.fetched_again { tune("AGAIN", 2.0) } else { 1.0 };
-        let used = if scan.how == Why::Young { 1.0 } else { tune("USED", 1.5) };
-        of_kind * by_size * proven * used
+        // Sixteen times the size halves it. Square roots, unlike powers, are exact on every machine.
+        let by_size = (1_000.0 / slot.tokens() as f64).sqrt().sqrt();
+        of_kind * by_size * if slot.fetched_again { 2.0 } else { 1.0 }
     }
 }
 

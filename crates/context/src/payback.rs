@@ -6,9 +6,12 @@ use crate::{
     CachePrices, Conversation, ResultId, Rule, Why,
     liveness::Judged,
     tombstone::{gain, pointed_at},
-    tune,
     turn::{Entry, Slot},
 };
+
+/// How many more requests a conversation is taken to last. Half of the time that a result has been dead is added:
+/// the longer it has been carried for nothing, the longer it is likely to be.
+const HORIZON: f64 = 12.0;
 
 pub(crate) struct Dead<'a> {
     pub slot: &'a Slot,
@@ -48,10 +51,7 @@ pub(crate) fn worth_pruning<'a, 'b>(
             let Some(&at) = places.get(&slot.id()) else { continue };
             let gain = dead[at].gain as f64;
             rewritten -= gain;
-            let horizon = tune("H0", 10.0)
-                + tune("HRENT", 0.0) * dead[at].dead_for
-                + tune("HLEN", 0.0) * conversation.replies() as f64;
-            saved += gain * horizon;
+            saved += gain * (HORIZON + dead[at].dead_for / 2.0);
             let profit = prices.read * saved - (prices.write - prices.read) * rewritten;
             if profit > best {
                 (best, from) = (profit, at);

@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Conversation, Edit, Kind, ResultId, ToolResult, Why, cut, repeats, tokens, tune};
+use crate::{Conversation, Edit, Kind, ResultId, ToolResult, Why, cut, repeats, tokens};
 
 /// When results are pruned.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,10 +93,8 @@ impl Policy {
     pub fn result_room(&self, conversation: &Conversation, kind: Kind) -> usize {
         let budget = self.budget(conversation);
         match kind {
-            Kind::Read | Kind::Recall => {
-                (budget as f64 * tune("CAP_READ", 0.15)).min(tune("CAP_MAX", 16_000.0)) as usize
-            }
-            _ => (budget * 5 / 71).min(8_000),
+            Kind::Read | Kind::Recall => (budget / 5).min(25_000),
+            _ => (budget / 14).min(8_000),
         }
     }
 

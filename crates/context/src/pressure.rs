@@ -1,7 +1,7 @@
 //! Rungs 2 to 4: what goes when the dead results are not enough.
 
 use crate::{
-    Conversation, Edit, Policy, Rule, Why, tombstone, tune,
+    Conversation, Edit, Policy, Rule, Why, tombstone,
     turn::{Entry, Turn},
 };
 
@@ -13,8 +13,9 @@ impl Policy {
         judged.retain(|it| !it.is_protected());
         let whole: usize = judged.iter().map(|it| tombstone::gain(it.slot, &pointed_at)).sum();
         let mut wanted = wanted.min(whole.saturating_sub(reserve));
+        // The last K results go later than their age alone would have it.
         let rank = |it: &crate::liveness::Judged| {
-            if it.why == Why::Recent { it.spent * tune("RECENT", 0.5) } else { it.spent }
+            if it.why == Why::Recent { it.spent * 0.3 } else { it.spent }
         };
         judged.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
         let mut chosen = Vec::new();
@@ -37,8 +38,7 @@ impl Policy {
             .filter(|(_, turn)| !turn.shown_slots().is_empty() && !held.contains(&turn.number))
             .filter(|(_, turn)| tombstone::collapse_gain(turn) > 0)
             .collect();
-        let weight =
-            |turn: &Turn| (tombstone::collapse_gain(turn) as f64).powf(tune("BULK", 0.5)) * (now - turn.number) as f64;
+        let weight = |turn: &Turn| (tombstone::collapse_gain(turn) as f64).sqrt() * (now - turn.number) as f64;
         turns.sort_by(|a, b| weight(b.1).total_cmp(&weight(a.1)));
         turns.retain(|(_, turn)| {
             let is_needed = wanted > 0;

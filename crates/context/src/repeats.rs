@@ -8,6 +8,9 @@ use crate::{
     turn::Slot,
 };
 
+/// In bytes. A pointer for less costs the reader more than it saves.
+const SHORTEST_RUN: usize = 200;
+
 /// The lines that a result shows, as opposed to those that it points at.
 #[derive(Clone, Debug)]
 pub(crate) struct LineIndex {
@@ -38,17 +41,15 @@ fn anchor(line: &str) -> Option<u64> {
 }
 
 pub(crate) fn find(conversation: &Conversation, result: &ToolResult) -> Vec<Repeat> {
-    // A pointer for less than this costs the reader more than it saves.
-    let shortest_run = crate::tune("RUN", 300.0) as usize;
     let asked_again = conversation.whole().rev().find(|slot| slot.result.facts.label == result.facts.label);
-    if result.text.len() < shortest_run
+    if result.text.len() < SHORTEST_RUN
         || result.facts.kind == Kind::Recall
         || result.facts.failed
         || asked_again.is_some_and(|slot| !slot.result.repeats.is_empty() && slot.result.text == result.text)
     {
         return Vec::new();
     }
-    let sources: Vec<&Slot> = conversation.whole().filter(|slot| slot.result.text.len() >= shortest_run).collect();
+    let sources: Vec<&Slot> = conversation.whole().filter(|slot| slot.result.text.len() >= SHORTEST_RUN).collect();
     let lines: Vec<&str> = result.text.split('\n').collect();
     let mut repeats = Vec::new();
     let mut at = 0;
@@ -62,7 +63,7 @@ pub(crate) fn find(conversation: &Conversation, result: &ToolResult) -> Vec<Repe
         let (length, source) = longest.unwrap_or_default();
         // The first and last line stay, so that the reader can find the place in the source.
         let hidden = at + 1..(at + length).saturating_sub(1).max(at + 1);
-        if lines[hidden.clone()].iter().map(|line| line.len()).sum::<usize>() >= shortest_run {
+        if lines[hidden.clone()].iter().map(|line| line.len()).sum::<usize>() >= SHORTEST_RUN {
             let pointer = format!("[{} lines here are the same as in {source}]", hidden.len());
             repeats.push(Repeat { lines: hidden, source, pointer });
             at += length;

@@ -3,15 +3,16 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
-    Collapsed, Conversation, Edit, Kind, Pruned, ResultId, Rule, errors,
+    Collapsed, Conversation, Edit, Pruned, ResultId, Rule, errors,
     exact::{self, Marks, mark},
-    tokens, tune,
+    tokens,
     turn::{Entry, Slot, Turn},
 };
 
 /// The size of a tombstone with no index.
 const BARE: usize = 30;
 const LABEL_BYTES: usize = 64;
+const RECORD_LABEL_BYTES: usize = 40;
 const ERROR_BYTES: usize = 160;
 const DEFINERS: [&str; 14] = [
     "fn",
@@ -31,11 +32,7 @@ const DEFINERS: [&str; 14] = [
 ];
 
 fn index_room(slot: &Slot) -> usize {
-    let share = match slot.result.facts.kind {
-        Kind::Command => tune("I_CMD", 0.04),
-        _ => tune("I_READ", 0.08),
-    };
-    (slot.tokens() as f64 * share + tune("I_BASE", 10.0)) as usize
+    25 + slot.tokens() * 8 / 100
 }
 
 /// About how many tokens pruning would free. Lines that a remaining result points at only move there.
@@ -64,11 +61,8 @@ pub(crate) fn prune(conversation: &Conversation, rung: u8, mut chosen: Vec<(&Slo
     chosen.sort_by_key(|(slot, _)| slot.id());
     let going: FxHashSet<ResultId> = chosen.iter().map(|(slot, _)| slot.id()).collect();
     let mut known = lasting_names(conversation, |_| false);
-    if tune("KNOWN_WHOLE", 0.0) > 0.0 {
-        for slot in conversation.whole().filter(|slot| !going.contains(&slot.id())) {
-            known.extend(slot.marks());
-        }
-    }
+    // A name that another result still shows is indexed when that one goes.
+    known.extend(conversation.whole().filter(|slot| !going.contains(&slot.id())).flat_map(Slot::marks));
     let results = chosen.into_iter().map(|(slot, rule)| {
         let (id, facts) = (slot.id(), &slot.result.facts);
         let mut tombstone = format!("[pruned {id}: {}, {} tokens", label(&facts.label), tokens::short(slot.tokens()));
@@ -91,7 +85,7 @@ pub(crate) fn collapse(conversation: &Conversation, mut chosen: Vec<(usize, &Tur
     let turns = chosen.iter().map(|&(entry, turn)| {
         let ran = turn.slots.iter().map(|slot| {
             let failed = if slot.result.facts.failed { " (failed)" } else { "" };
-            format!("{} {}{failed}", slot.id(), shorten(&slot.result.facts.label, tune("RLABEL", 40.0) as usize))
+            format!("{} {}{failed}", slot.id(), shorten(&slot.result.facts.label, RECORD_LABEL_BYTES))
         });
         let mut held = exact::argument_text(&turn.reply);
         held.extend(turn.slots.iter().flat_map(|slot| [&slot.shown, "\n"]));
@@ -101,8 +95,9 @@ pub(crate) fn collapse(conversation: &Conversation, mut chosen: Vec<(usize, &Tur
     (!chosen.is_empty()).then(|| Edit::Collapse { turns: turns.collect() })
 }
 
+/// A turn's calls hold names that the model made up, which no file or `recall` would lead it back to.
 fn record_index_room(turn: &Turn) -> usize {
-    ((turn.call_tokens() + turn.result_tokens()) as f64 * tune("I_TURN", 0.08)) as usize
+    (turn.call_tokens() + turn.result_tokens()) * 3 / 10
 }
 
 /// About how many tokens collapsing would free.
@@ -138,13 +133,13 @@ fn index(text: &str, room: usize, known: &mut Marks) -> String {
     for (position, name) in exact::names(text).filter(|name| !known.contains(&mark(name))).enumerate() {
         let before = text[..name.as_ptr() as usize - text.as_ptr() as usize].trim_end_matches(' ');
         let is_defined = DEFINERS.iter().any(|word| before.ends_with(word));
-        found.entry(name).or_insert((0.0, position)).0 += if is_defined { tune("DEF", 3.0) } else { 1.0 };
+        found.entry(name).or_insert((0.0, position)).0 += if is_defined { 3.0 } else { 1.0 };
     }
     let mut ranked: Vec<(f64, usize, &str, usize)> = found
         .into_iter()
         .map(|(name, (weight, position))| {
             let cost = tokens::count(&format!(" {name}"));
-            (weight / (cost as f64).powf(tune("NCOST", 1.0)), position, name, cost)
+            (weight / cost as f64, position, name, cost)
         })
         .collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));

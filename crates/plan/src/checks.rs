@@ -33,7 +33,8 @@ static PROGRAM: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 /// A server for a person to look at, which would never end, or an address to open.
-static FOR_LOOKING: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:(?:npm|pnpm|yarn|bun)(?: run)? (?:dev|start|serve|watch)$|https?://|/[^ .]*$)"));
+static FOR_LOOKING: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^(?:(?:npm|pnpm|yarn|bun)(?: run)? (?:dev|start|serve|watch)$|https?://|/[^ .]*$)"));
 const SHELLS: [&str; 8] = ["", "sh", "bash", "zsh", "shell", "console", "text", "shell-session"];
 
 #[derive(Default)]
@@ -113,7 +114,9 @@ fn belongs_to(block: &Block, label: &Block) -> bool {
 impl Checks {
     fn add(&mut self, under: Under, line: &str) {
         let commands = if under == Under::Verify && !MANUAL_MARK.is_match(line) { commands(line) } else { Vec::new() };
-        if commands.is_empty() || commands.iter().any(|command| FOR_LOOKING.is_match(command) && !command.contains("bin/")) {
+        if commands.is_empty()
+            || commands.iter().any(|command| FOR_LOOKING.is_match(command) && !command.contains("bin/"))
+        {
             return self.manual.push(line.into());
         }
         self.commands.extend(commands);
