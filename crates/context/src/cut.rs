@@ -1,87 +1,101 @@
 //! Cuts oversized text to its head, its tail and its error lines.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::{borrow::Cow, collections::BTreeSet};
 
 use crate::{ResultId, errors, tokens};
 
 /// A failure's reason often follows the line that announces it.
-const LINES_AFTER_ERROR: usize = 3;
-const TOKENS_PER_MARK: usize = 22;
+const PIECES_AFTER_ERROR: usize = 3;
+const TOKENS_PER_MARK: usize = 26;
+/// A longer line is kept or left out in pieces of this many bytes.
+const PIECE: usize = 400;
 
 /// `text` in at most about `limit` tokens. Each gap says which lines of `id` it stands for.
 pub fn cut(text: &str, limit: usize, id: ResultId) -> Cow<'_, str> {
     if tokens::fits(text, limit) {
         return text.into();
     }
-    let starts: Vec<usize> = std::iter::once(0)
-        .chain(memchr::memchr_iter(b'\n', text.trim_end_matches('\n').as_bytes()).map(|at| at + 1))
-        .collect();
-    let mut kept = Selection { text, starts: &starts, longest: limit / 4, lines: BTreeMap::new() };
-    let errors: Vec<usize> = errors::error_lines(text.as_bytes())
-        .map(|range| starts.partition_point(|&start| start <= range.start) - 1)
-        .collect();
-    let last = starts.len() - 1;
+    let text = text.trim_end_matches('\n');
+    let mut kept =
+        Selection { text, starts: piece_starts(text, PIECE.min(limit / 4).max(16)), pieces: BTreeSet::new() };
+    let errors =
+        errors::error_lines(text.as_bytes()).map(|line| kept.starts.partition_point(|&start| start <= line.start) - 1);
+    let (errors, last): (Vec<usize>, _) = (errors.collect(), kept.starts.len() - 1);
 
     let mut room = limit.saturating_sub(2 * TOKENS_PER_MARK);
     room -= kept.take(0..=last, room / 8);
     room -= kept.take((0..=last).rev(), room / 4);
-    let with_reasons = errors.iter().flat_map(|&line| line..=last.min(line + LINES_AFTER_ERROR));
+    let with_reasons = errors.iter().flat_map(|&piece| piece..=last.min(piece + PIECES_AFTER_ERROR));
     room -= kept.take(with_reasons, room / 2);
     room -= kept.take(errors.iter().rev().copied(), room / 2);
     room -= kept.take((0..=last).rev(), room / 3);
     kept.take(0..=last, room);
+    kept.render(id).into()
+}
 
-    let mut shown = String::new();
-    let mut next = 0;
-    for (number, line) in kept.lines.into_iter().chain([(last + 1, "".into())]) {
-        if number > next {
-            shown += &format!("[cut: lines {}-{number} of {}; recall {id} has them]\n", next + 1, last + 1);
+fn piece_starts(text: &str, longest: usize) -> Vec<usize> {
+    let (mut starts, mut start) = (Vec::new(), 0);
+    for end in memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]) {
+        starts.push(start);
+        // A line that is only a little too long stays in one piece.
+        while end - start > longest + PIECE / 2 {
+            start = text.floor_char_boundary(start + longest);
+            starts.push(start);
         }
-        shown.extend([&line, "\n"]);
-        next = number + 1;
+        start = end + 1;
     }
-    shown.truncate(shown.trim_end_matches('\n').len());
-    shown.into()
+    starts
 }
 
 struct Selection<'a> {
     text: &'a str,
-    starts: &'a [usize],
-    /// In bytes: one line never takes more than a part of the room.
-    longest: usize,
-    lines: BTreeMap<usize, Cow<'a, str>>,
+    starts: Vec<usize>,
+    pieces: BTreeSet<usize>,
 }
 
 impl Selection<'_> {
-    /// Keeps lines in the given order while they fit in `room`, and returns the tokens used.
+    fn between(&self, first: usize, end: usize) -> &str {
+        let offset = |piece: usize| self.starts.get(piece).copied().unwrap_or(self.text.len());
+        &self.text[offset(first)..offset(end)]
+    }
+
+    /// Keeps pieces in the given order while they fit in `room`, and returns the tokens used.
     fn take(&mut self, order: impl Iterator<Item = usize>, room: usize) -> usize {
         let mut used = 0;
-        for number in order {
-            if self.lines.contains_key(&number) {
+        for piece in order {
+            if self.pieces.contains(&piece) {
                 continue;
             }
-            let end = self.starts.get(number + 1).copied().unwrap_or(self.text.len());
-            let line = clip(self.text[self.starts[number]..end].trim_end_matches('\n'), self.longest.min(room * 2));
-            let joins = number == 0
-                || number + 1 == self.starts.len()
-                || [number - 1, number + 1].iter().any(|neighbour| self.lines.contains_key(neighbour));
-            let cost = tokens::count(&line) + 1 + if joins { 0 } else { TOKENS_PER_MARK };
+            let joins = piece == 0
+                || piece + 1 == self.starts.len()
+                || [piece - 1, piece + 1].iter().any(|next| self.pieces.contains(next));
+            let cost = tokens::count(self.between(piece, piece + 1)) + if joins { 0 } else { TOKENS_PER_MARK };
             if used + cost > room {
                 break;
             }
             used += cost;
-            self.lines.insert(number, line);
+            self.pieces.insert(piece);
         }
         used
     }
-}
 
-fn clip(line: &str, bytes: usize) -> Cow<'_, str> {
-    const ORDINARY_LINE: usize = 200;
-    let bytes = bytes.max(ORDINARY_LINE);
-    if line.len() <= bytes {
-        return line.into();
+    fn render(&self, id: ResultId) -> String {
+        let line_ends = |text: &str| memchr::memchr_iter(b'\n', text.as_bytes()).count();
+        let (mut shown, mut next, mut line, total) = (String::new(), 0, 1, line_ends(self.text) + 1);
+        for &piece in self.pieces.iter().chain([&self.starts.len()]) {
+            let (gap, kept) = (self.between(next.min(piece), piece), self.between(piece, piece + 1));
+            if !gap.is_empty() {
+                let last = line + line_ends(gap) - usize::from(gap.ends_with('\n'));
+                let is_whole =
+                    (shown.is_empty() || shown.ends_with('\n')) && (gap.ends_with('\n') || piece == self.starts.len());
+                let part = if is_whole { String::new() } else { format!("{} bytes in ", gap.len()) };
+                shown += if shown.is_empty() || shown.ends_with('\n') { "" } else { "\n" };
+                shown += &format!("[cut: {part}lines {line}-{last} of {total}; recall {id} has them]\n");
+            }
+            shown += kept;
+            (next, line) = (piece + 1, line + line_ends(gap) + line_ends(kept));
+        }
+        shown.truncate(shown.trim_end_matches('\n').len());
+        shown
     }
-    let (head, tail) = (line.floor_char_boundary(bytes * 3 / 4), line.ceil_char_boundary(line.len() - bytes / 4));
-    format!("{}\n[cut: {} bytes of this line]\n{}", &line[..head], tail - head, &line[tail..]).into()
 }

@@ -66,12 +66,14 @@ pub(crate) struct Scan {
     through: usize,
     used: usize,
     how: Why,
+    /// Its file has been changed since, so the work is there.
+    is_edited: bool,
     superseded: Option<usize>,
 }
 
 impl Scan {
     pub fn at(turn: usize) -> Self {
-        Self { through: turn, used: turn, how: Why::Young, superseded: None }
+        Self { through: turn, used: turn, how: Why::Young, is_edited: false, superseded: None }
     }
 }
 
@@ -134,6 +136,7 @@ impl Policy {
             return if scan.how == Why::Young { 1.0 } else { EAGER_LIFETIME };
         }
         let of_kind = match slot.result.facts.kind {
+            Kind::Read if scan.is_edited => 30.0,
             Kind::Read | Kind::Recall => 20.0,
             Kind::Search | Kind::Other => 8.0,
             Kind::Command | Kind::Edit | Kind::Write => 4.0,
@@ -151,6 +154,9 @@ fn scan(conversation: &Conversation, slot: &Slot) -> Scan {
         if let Some(how) = reference(turn, slot) {
             (scan.used, scan.how) = (turn.number, how);
         }
+        let edits =
+            |later: &Facts| matches!(later.kind, Kind::Edit | Kind::Write) && share_a_file(later, &slot.result.facts);
+        scan.is_edited |= turn.slots.iter().any(|later| edits(&later.result.facts));
         if turn.slots.iter().any(|later| replaces(&later.result.facts, &slot.result.facts)) {
             scan.superseded.get_or_insert(turn.number);
         }

@@ -105,7 +105,10 @@ impl Policy {
             // The results of one turn are all unseen at once, so together they must fit beside the pins.
             let later_calls = conversation.unanswered().len().saturating_sub(1);
             let left = self.unclaimed(conversation).saturating_sub(later_calls * least).max(least);
-            let room = self.result_room(conversation, result.facts.kind).min(left);
+            let room = self.result_room(conversation, result.facts.kind);
+            // The two ends of a file that is many times too large say no more than those of a log.
+            let is_hopeless = result.text.len() > 16 * room;
+            let room = if is_hopeless { self.result_room(conversation, Kind::Command) } else { room }.min(left);
             if let std::borrow::Cow::Owned(shorter) = cut(&result.text, room, result.id) {
                 result.text = shorter;
                 result.facts.lines = (result.facts.kind == Kind::Read).then_some((0, 0));

@@ -85,7 +85,8 @@ fn run_length(lines: &[&str], source: &Slot, from: usize) -> usize {
         *ours == theirs
             || (number == first_number.map(|first| first + offset)
                 && text == split_gutter(theirs).1
-                && is_listing(ours))
+                && is_listing(ours)
+                && is_listing(theirs))
     };
     lines.iter().zip(theirs).enumerate().take_while(matches).count()
 }

@@ -150,3 +150,13 @@ fn a_cut_fits_and_its_marks_name_exactly_the_lines_that_are_missing() {
         assert!(tokens::count(&shown) <= limit && shown.contains("error: it broke"), "seed {seed}");
     }
 }
+
+#[test]
+fn a_cut_of_one_long_line_uses_its_room() {
+    let line: String = (0..5_000).map(|field| format!("\"field{field}\": \"é\", ")).collect();
+    let shown = cut(&line, 2_000, ResultId(1));
+    assert!((1_500..=2_000).contains(&tokens::count(&shown)), "{}", tokens::count(&shown));
+    assert!(
+        shown.starts_with("\"field0\"") && shown.contains("field4999") && shown.contains(" bytes in lines 1-1 of 1;")
+    );
+}
