@@ -1,98 +1,10 @@
 //! The REPL, in a pseudo-terminal.
 
-use std::{
-    fs::File,
-    io::{Read, Write},
-    process::{Child, Command},
-    sync::{Arc, Mutex},
-};
+use std::fs::File;
 
-use rustix::{pty, termios};
+use coppice_testkit::Terminal;
 
 use crate::support::*;
-
-struct Terminal {
-    keys: File,
-    screen: Arc<Mutex<vt100::Parser>>,
-    child: Child,
-}
-
-impl Terminal {
-    fn start(mut command: Command) -> Self {
-        let master = pty::openpt(pty::OpenptFlags::RDWR | pty::OpenptFlags::NOCTTY).unwrap();
-        rustix::io::fcntl_setfd(&master, rustix::io::FdFlags::CLOEXEC).unwrap();
-        pty::grantpt(&master).and_then(|()| pty::unlockpt(&master)).unwrap();
-        let slave = File::options()
-            .read(true)
-            .write(true)
-            .open(pty::ptsname(&master, Vec::new()).unwrap().to_str().unwrap())
-            .unwrap();
-        termios::tcsetwinsize(&slave, termios::Winsize { ws_row: 200, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 })
-            .unwrap();
-        let child = command
-            .env("TERM", "xterm")
-            .stdin(slave.try_clone().unwrap())
-            .stdout(slave.try_clone().unwrap())
-            .stderr(slave)
-            .spawn()
-            .unwrap();
-        let (keys, screen) = (
-            File::from(master),
-            Arc::new(Mutex::new(vt100::Parser::new(200.try_into().unwrap(), 80.try_into().unwrap(), 0))),
-        );
-        let (mut output, parser) = (keys.try_clone().unwrap(), screen.clone());
-        std::thread::spawn(move || {
-            let mut bytes = [0; 4096];
-            while let Ok(read @ 1..) = output.read(&mut bytes) {
-                parser.lock().unwrap().process(&bytes[..read]);
-            }
-        });
-        Self { keys, screen, child }
-    }
-
-    fn text(&self) -> String {
-        self.screen.lock().unwrap().screen().contents()
-    }
-
-    #[track_caller]
-    fn shows(&mut self, text: &str) -> &mut Self {
-        until(&format!("the screen shows `{text}`"), || self.text().contains(text));
-        self
-    }
-
-    fn press(&mut self, keys: &str) -> &mut Self {
-        self.keys.write_all(keys.as_bytes()).unwrap();
-        self
-    }
-
-    #[track_caller]
-    fn prompt(&mut self) -> &mut Self {
-        until("the prompt is back", || self.text().lines().next_back().is_some_and(|line| line.trim() == ">"));
-        self
-    }
-
-    /// Types a line at the prompt, and waits until it has been taken.
-    #[track_caller]
-    fn enter(&mut self, line: &str) -> &mut Self {
-        let before = self.prompt().text();
-        self.press(&format!("{line}\r"));
-        until("the line is echoed", || self.text() != before);
-        self
-    }
-
-    fn quit(&mut self) {
-        assert!(self.prompt().press("\x04").child.wait().unwrap().success());
-    }
-}
-
-impl Drop for Terminal {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!("The screen:\n{}", self.text());
-        }
-        self.child.kill().ok();
-    }
-}
 
 fn start(script: Vec<Answer>) -> (Project, Server, Terminal) {
     let (project, server) = (project(), Server::playing(script));
@@ -113,7 +25,7 @@ fn a_reply_is_rendered_and_an_edit_shows_its_diff() {
         .shows("context 1.");
     assert_eq!(server.requests()[0].results(), ["[r1]\nold\n"]);
     let row = terminal.text().lines().position(|line| line == "fn main() {}").unwrap() as u16;
-    assert_ne!(terminal.screen.lock().unwrap().screen().cell(row, 0).unwrap().fgcolor(), vt100::Color::Default);
+    assert_ne!(terminal.look(row), (false, false));
     terminal.enter("/diff").shows("+++ b/a.txt").enter("/undo").shows("Restored: a.txt").quit();
     assert_eq!(project.read("a.txt"), "old\n");
 }
@@ -279,7 +191,7 @@ fn a_first_start_asks_for_a_model_and_completion_and_the_editor_work() {
         .shows("Hello.")
         .quit();
     assert!(server.last().has("@notes.txt from the editor") && server.last().has("noted"));
-    assert!(!terminal.screen.lock().unwrap().screen().cell(0, 0).unwrap().bold());
+    assert_eq!(terminal.look(0), (false, false));
     holds(&project.read("../home/.config/coppice/config.toml"), "model = \"mine/m\"");
 }
 

@@ -1,10 +1,6 @@
-use std::{
-    ops::Range,
-    process::Child,
-    time::{Duration, Instant},
-};
+use std::{ops::Range, process::Child};
 
-pub use coppice_testkit::{Answer, Api, Project, Ran, Request, Rules, Server, call, finish, say};
+pub use coppice_testkit::{Answer, Api, Project, Ran, Request, Rules, Server, call, finish, say, until};
 pub use serde_json::{Value, json};
 
 pub const ERROR_LINE: &str = "AssertionError: total_cents(7) gave 41, expected 42";
@@ -69,16 +65,6 @@ pub fn holds(text: &str, wanted: &str) {
 #[track_caller]
 pub fn lacks(text: &str, unwanted: &str) {
     assert!(!text.contains(unwanted), "`{unwanted}` is in:\n{text}");
-}
-
-/// Waits for something that must happen. The limit only keeps a broken test from hanging.
-#[track_caller]
-pub fn until(what: &str, mut has_happened: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !has_happened() {
-        assert!(start.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(5));
-    }
 }
 
 pub fn signal(child: &Child, signal: rustix::process::Signal) {

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// Small, so that a short run has to prune.
-const WINDOW: usize = 12_000;
+const WINDOW: usize = 9_000;
 
 macro_rules! files {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../plans/ledger/", $name)))),*] };

@@ -22,13 +22,15 @@ pub struct Rules {
     pub window: usize,
     /// Each reply has reasoning, which must come back as the format demands.
     pub thinks: bool,
+    /// Keep only the last request, for a run too long to hold.
+    pub forgets: bool,
     /// What a GET of each path answers, such as `/v1/models`.
     pub pages: Vec<(&'static str, Value)>,
 }
 
 impl Default for Rules {
     fn default() -> Self {
-        Self { window: 128_000, thinks: false, pages: Vec::new() }
+        Self { window: 128_000, thinks: false, forgets: false, pages: Vec::new() }
     }
 }
 
@@ -134,6 +136,7 @@ impl Shared {
         request.refusal = refusal.as_ref().map(Value::to_string);
         let answer = refusal.map_or_else(|| (self.script)(&request), |refusal| Answer::error(400, refusal));
         let answer = self.on_the_wire(answer, &request, &prefixes);
+        self.requests.retain(|_| !self.rules.forgets);
         self.requests.push(request);
         answer
     }

@@ -1,0 +1,52 @@
+name: Coppice
+description: Runs a plan or a task with Coppice, and uploads the run folder and the final patch however it ends.
+inputs:
+  plan:
+    description: The plan to run. Give this or `task`.
+  task:
+    description: One task to run.
+  model:
+    description: PROVIDER/NAME. Pass that provider's key in `env`.
+    required: true
+  arguments:
+    description: More arguments, such as `--phase 1 --max-cost 5`.
+  resume:
+    description: The name of an earlier job's artifact, whose run this job goes on with.
+  artifact:
+    description: The name to upload under.
+    default: coppice
+outputs:
+  exit-code:
+    description: The agent's exit code.
+    value: ${{ steps.run.outputs.exit-code }}
+runs:
+  using: composite
+  steps:
+    - name: Install Coppice
+      shell: bash
+      run: |
+        rustup toolchain install 1.95 --profile minimal
+        [ -x "$RUNNER_TEMP/coppice-tool/bin/agent" ] ||
+          cargo +1.95 install --locked --path "$GITHUB_ACTION_PATH/../crates/cli" --root "$RUNNER_TEMP/coppice-tool"
+        "$GITHUB_ACTION_PATH/sandbox.sh" "$RUNNER_TEMP/coppice-tool/bin/agent"
+    - if: inputs.resume != ''
+      uses: actions/download-artifact@v4
+      with:
+        name: ${{ inputs.resume }}
+        path: ${{ runner.temp }}/coppice/${{ inputs.artifact }}
+    - id: run
+      name: Run Coppice
+      shell: bash
+      env:
+        AGENT_MODEL: ${{ inputs.model }}
+        COPPICE_AGENT: ${{ runner.temp }}/coppice-tool/bin/agent
+        COPPICE_ARGUMENTS: ${{ inputs.arguments }}
+        COPPICE_OUTPUT: ${{ runner.temp }}/coppice/${{ inputs.artifact }}
+        COPPICE_PLAN: ${{ inputs.plan }}
+        COPPICE_TASK: ${{ inputs.task }}
+      run: exec "$GITHUB_ACTION_PATH/run.sh"
+    - if: always()
+      uses: actions/upload-artifact@v4
+      with:
+        name: ${{ inputs.artifact }}
+        path: ${{ runner.temp }}/coppice/${{ inputs.artifact }}

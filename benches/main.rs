@@ -1,0 +1,214 @@
+//! `cargo bench` times the release binary on generated inputs. `cargo bench -- NAME` runs one group.
+// A failed unwrap is a failed benchmark.
+#![allow(clippy::unwrap_used)]
+
+mod inputs;
+
+use std::{
+    process::{Command, Stdio},
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use coppice_context::{
+    Call, Conversation, Facts, Kind, Message, Mode, Policy, Reply, ResultId, Role, Step, ToolResult,
+};
+use coppice_testkit::{Answer, Project, Rules, Server, Terminal, call, say};
+use coppice_tools::snapshot::Snapshots;
+use serde_json::json;
+
+fn main() {
+    let groups: [(&str, fn()); 6] = [
+        ("policy", policy),
+        ("runs", runs),
+        ("commands", commands),
+        ("tree", tree),
+        ("files", files),
+        ("reply", reply),
+    ];
+    let wanted = std::env::args().skip(1).find(|word| !word.starts_with('-'));
+    groups.iter().filter(|(name, _)| wanted.as_deref().is_none_or(|wanted| wanted == *name)).for_each(|(_, run)| run());
+}
+
+fn project() -> Project {
+    Project::new(env!("CARGO_BIN_EXE_agent"))
+}
+
+fn show(what: &str, time: Duration) {
+    println!("{what:<58}{:>10.2} ms", time.as_secs_f64() * 1e3);
+}
+
+fn median(times: impl IntoIterator<Item = Duration>) -> Duration {
+    let mut times = Vec::from_iter(times);
+    times.sort();
+    times[times.len() / 2]
+}
+
+fn timed(work: impl FnOnce()) -> Duration {
+    let start = Instant::now();
+    work();
+    start.elapsed()
+}
+
+/// The median of three runs.
+fn time_of(mut command: Command) -> Duration {
+    median((0..3).map(|_| {
+        timed(|| {
+            assert!(command.stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap().success(), "{command:?}")
+        })
+    }))
+}
+
+/// Plays a task, and returns the time from each request to the next. That includes the scripted server's own work.
+fn steps(project: &Project, flags: &[&str], script: Vec<Answer>) -> Vec<Duration> {
+    let (arrivals, mut script) = (Arc::new(Mutex::new(Vec::new())), script.into_iter());
+    let noted = arrivals.clone();
+    let server = Server::start(Rules { forgets: true, ..Rules::default() }, move |request| {
+        noted.lock().unwrap().push(Instant::now());
+        if request.is_summary() { say("In brief.") } else { script.next().unwrap_or(say("Done.")) }
+    });
+    project.run_on(&server, &[&["exec", "-p", "go"], flags].concat()).exits(0);
+    arrivals.lock().unwrap().windows(2).map(|pair| pair[1] - pair[0]).collect()
+}
+
+/// All that the library does for one step, counting the new result's tokens too.
+fn policy() {
+    let (policy, mut conversation, mut times) =
+        (Policy::new(Mode::Cached, 128_000), Conversation::default(), Vec::new());
+    conversation.push_message(Message::new(Role::User, "the task")).unwrap();
+    for step in 1..=2_000 {
+        let path = format!("src/{}.rs", step % 300);
+        let calls =
+            vec![Call { id: step.to_string(), name: "read".into(), arguments: json!({"path": path}).to_string() }];
+        let facts = Facts { kind: Kind::Read, label: format!("read {path}"), paths: vec![path], ..Facts::default() };
+        let result =
+            ToolResult { id: ResultId(step), facts, text: inputs::source(step.into(), 80), ..ToolResult::default() };
+        times.push(timed(|| {
+            conversation.push_reply(Reply { text: "Next.".into(), calls, reasoning: None }, None).unwrap();
+            conversation.push_result(policy.admit(&conversation, result)).unwrap();
+            loop {
+                let edit = match policy.next(&conversation) {
+                    Step::Edit(edit) => edit,
+                    Step::Summarize(entries) => policy.summary(entries, "In brief.", ResultId(0)),
+                    _ => break,
+                };
+                conversation.apply(edit).unwrap();
+            }
+        }));
+    }
+    for end in [200, 2_000] {
+        show(&format!("policy: one step, of the 100 before step {end}"), median(times[end - 100..end].to_vec()));
+    }
+}
+
+fn runs() {
+    for length in [200, 2_000] {
+        let project = project();
+        inputs::tree(&project, 300, 200);
+        let sandboxed = steps(project.commit(), &["--run-dir", "../run"], inputs::script(length));
+        show(&format!("{length} steps: the run, with sandbox and undo"), sandboxed.iter().sum());
+        println!(
+            "{:<58}{:>10} MB",
+            format!("{length} steps: the run folder"),
+            project.sh("du -sm ../run | cut -f1").trim()
+        );
+        project.sh("cp -r ../run ../copy");
+        for command in
+            ["log verify ../run", "log diff ../run ../copy", "log report ../run", "replay ../run", "stats ../run"]
+        {
+            show(
+                &format!("{length} steps: {command}"),
+                time_of(project.agent(&command.split(' ').collect::<Vec<_>>())),
+            );
+        }
+        // The run is cut off in its last steps, and the time is until its next request has been refused.
+        project.sh("head -n -6 ../run/context.jsonl > ../copy/context.jsonl");
+        let server = Server::start(Rules::default(), |_| Answer::error(400, "stop"));
+        let resume = || timed(|| drop(project.run_on(&server, &["resume", "../copy"]).exits(1).says("stop")));
+        show(&format!("{length} steps: resume, up to its first request"), median((0..3).map(|_| resume())));
+    }
+}
+
+fn commands() {
+    for sandbox in ["off", "workspace"] {
+        let times =
+            steps(project().commit(), &["--sandbox", sandbox], vec![call("shell", json!({"command": "true"})); 60]);
+        show(&format!("a step that runs `true`, sandbox {sandbox}"), median(times));
+    }
+}
+
+fn tree() {
+    for files in [5_000, 50_000] {
+        let project = project();
+        inputs::tree(&project, files, 40);
+        let snapshots = Snapshots::new(&project.root, &project.home.join(".local/state/coppice/snapshots"), Vec::new());
+        show(&format!("{files} files: the first snapshot"), timed(|| _ = snapshots.take().unwrap()));
+        let again = (0..7).map(|round| {
+            project.write("d0/f0.rs", round.to_string());
+            timed(|| _ = snapshots.take().unwrap())
+        });
+        show(&format!("{files} files: a snapshot after one has changed"), median(again));
+        for (tool, arguments, rg) in [
+            ("grep", json!({"pattern": r"fn \w+_77\("}), &["-n", r"fn \w+_77\("][..]),
+            ("ls", json!({"glob": "*.rs"}), &["--files", "-g", "*.rs"]),
+        ] {
+            show(&format!("{files} files: {tool}"), median(steps(&project, &[], vec![call(tool, arguments); 7])));
+            let mut peer = project.command("rg");
+            if peer.args(["--sort", "path"]).args(rg).output().is_ok() {
+                show(&format!("{files} files: the same by `rg --sort path`"), time_of(peer));
+            }
+        }
+    }
+}
+
+fn files() {
+    let project = project();
+    for megabytes in [100, 1_000] {
+        project.sh(&format!("yes 'a line of a very long log' | head -c {megabytes}000000 > ../outside/log"));
+        let tail = call("read_file", json!({"path": "../outside/log", "offset": -50}));
+        show(&format!("the last 50 lines of {megabytes} MB"), median(steps(&project, &[], vec![tail; 5])));
+        inputs::transcripts(&project, megabytes);
+        let mut child = project.agent(&["stats", "logs"]).stdout(Stdio::null()).spawn().unwrap();
+        let mut peak = String::new();
+        let time = timed(|| {
+            while child.try_wait().unwrap().is_none() {
+                let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
+                peak = status
+                    .lines()
+                    .find_map(|line| line.strip_prefix("VmHWM:"))
+                    .map_or(peak.clone(), |peak| peak.trim().into());
+                std::thread::sleep(Duration::from_millis(20));
+            }
+        });
+        show(&format!("stats on {megabytes} MB of transcripts (peak {peak})"), time);
+    }
+    for phases in [100, 1_000, 10_000] {
+        project.write(
+            "plan.md",
+            (0..phases)
+                .map(|phase| format!("## Phase {phase}: work\n\n- [ ] Do it.\n\nVerify: `make {phase}`\n\n"))
+                .collect::<String>(),
+        );
+        show(&format!("plan, {phases} phases"), time_of(project.agent(&["plan", "plan.md"])));
+    }
+}
+
+fn reply() {
+    for sections in [100, 1_000] {
+        let section = |seed| {
+            format!(
+                "## Part {seed}\n\n{}\n\n```rust\n{}```\n",
+                "Some **bold** words and `code`. ".repeat(20),
+                inputs::source(seed, 5)
+            )
+        };
+        let text = (0..sections).map(section).collect::<String>() + "\nThe very end.";
+        let (project, server) = (project(), Server::playing([say(&text)]));
+        let mut terminal = Terminal::start(project.agent_on(&server, &[]));
+        terminal.prompt();
+        show(
+            &format!("rendering a streamed reply of {} kB", text.len() / 1_000),
+            timed(|| _ = terminal.enter("go").shows("The very end.")),
+        );
+    }
+}

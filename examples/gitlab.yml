@@ -1,0 +1,31 @@
+# Runs phase 1 of a plan in one job, and the rest in another.
+# Set COPPICE_REPOSITORY and the provider's key in the project's CI/CD variables.
+#
+# A runner's container usually forbids user namespaces. If `agent doctor` finds no sandbox there, add `--sandbox off`
+# to the arguments: the container is then the only limit on the model's commands.
+.coppice:
+  image: rust:1.95
+  variables:
+    AGENT_MODEL: anthropic/claude-sonnet-5-5
+    COPPICE_PLAN: plan.md
+    COPPICE_OUTPUT: $CI_PROJECT_DIR/coppice-output
+  before_script:
+    - git clone --depth 1 "$COPPICE_REPOSITORY" /opt/coppice
+    - cargo install --locked --path /opt/coppice/crates/cli
+    - mkdir -p .git/info && echo /coppice-output/ >> .git/info/exclude
+  script:
+    - /opt/coppice/action/run.sh
+  artifacts:
+    when: always
+    paths: [coppice-output/]
+
+first:
+  extends: .coppice
+  variables:
+    COPPICE_ARGUMENTS: --phase 1 --max-cost 5 --max-time 50m
+
+rest:
+  extends: .coppice
+  needs: [first]
+  variables:
+    COPPICE_ARGUMENTS: --max-cost 20 --max-time 50m
