@@ -29,6 +29,6 @@ trap 'kill -TERM $!; wait $!' INT TERM
 wait $!
 code=$?
 
-"$agent" log patch "$output/run" >"$output/final.patch" || echo "There is no final patch." >&2
+"$agent" log patch "$output/run" >"$output/final.patch" || echo "The final patch is not complete." >&2
 [ -z "${GITHUB_OUTPUT:-}" ] || echo "exit-code=$code" >>"$GITHUB_OUTPUT"
 exit "$code"

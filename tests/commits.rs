@@ -48,7 +48,7 @@ fn a_failing_hook_goes_back_to_the_subagent() {
         .sh("chmod +x .git/hooks/pre-commit");
     let script =
         vec![write("a", "TODO"), done(), write("a", "fine"), done(), write("b", "TODO"), done(), done(), done()];
-    run(&project, script).exits(1).says("the commit failed");
+    run(&project, script).exits(1).says("git commit failed").says("b:TODO");
     assert_eq!(
         project.sh("git log --format=%s -1; git show HEAD:a; echo; git status --short"),
         "Phase 1: Work 1\nfine\n?? b\n"
@@ -83,4 +83,12 @@ fn the_action_leaves_the_run_and_the_patch_even_on_failure() {
     let patch = project.read("../outside/final.patch");
     assert!(patch.contains("+made") && patch.contains("+begun") && !patch.contains(".env"), "{patch}");
     project.run(&["log", "verify", "../outside/run"]).exits(0);
+}
+
+#[test]
+fn a_tracked_file_is_committed_even_if_it_is_ignored() {
+    let project = project();
+    project.write("plan.md", "Do it.").write("build/kept", "1").commit().write(".gitignore", "build/\n").commit();
+    run(&project, vec![shell("echo 2 > build/kept"), done()]).exits(0);
+    assert_eq!(project.sh("git status --short"), "");
 }

@@ -132,3 +132,13 @@ fn the_fixed_prompt_is_at_most_2000_tokens() {
     project.run_on(&server, &["exec", "plan.md"]).exits(0);
     assert!(server.last().tokens <= 2_000, "{}", server.last().tokens);
 }
+
+#[test]
+fn a_result_that_overflows_a_smaller_window_than_was_assumed_is_cut_further() {
+    let project = project();
+    add_sources(&project);
+    let server = Server::playing_by(window(8_000), [read("all"), write("all", "lost"), done()]);
+    project.sh("cat src/m1*.rs > all");
+    project.run_on(&server, &["exec", "-p", "go"]).exits(0).says("cut r1 down").says("was not replaced");
+    project.run(&["log", "verify"]).exits(0);
+}

@@ -86,3 +86,14 @@ fn each_servers_overflow_is_recognized() {
         assert!(server.last().has("[pruned r1"));
     }
 }
+
+#[test]
+fn an_image_or_a_call_that_a_server_refuses_does_not_end_the_run() {
+    let project = project();
+    let odd = call("multi_tool_use.parallel", json!(r#"{"pattern": "\ud83d"}"#));
+    let server = Server::playing([read("a.png"), Answer::error(400, "image input is not supported"), odd, done()]);
+    project.write("a.png", b"\x89PNG").run_on(&server, &["exec", "-p", "go", "--api", "messages"]).exits(0);
+    assert!(
+        server.last().has("the server refused this image") && !server.last().raw.contains("\"name\":\"multi_tool_use.")
+    );
+}

@@ -84,3 +84,14 @@ fn an_image_reaches_the_model_on_every_api_and_is_pruned_like_any_result() {
         lacks(&server.last().raw, "iVBORw0KGgo=");
     }
 }
+
+#[test]
+fn a_read_that_was_cut_on_entry_does_not_count_as_seen() {
+    let project = project();
+    add_sources(&project);
+    let reads = (0..12).fold(say(""), |turn, file| turn.and("read_file", json!({"path": format!("src/m{file}.rs")})));
+    holds(
+        &results_with(&project, &["--window", "12000"], &[], vec![reads, write("src/m11.rs", "")])[1],
+        "was not replaced",
+    );
+}

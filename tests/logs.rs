@@ -100,11 +100,13 @@ fn rerun_shows_the_first_output_that_differs() {
         .commit()
         .write("tracked", "dirty\n")
         .write("untracked", "new\n");
+    let commit = shell("git -c user.name=$$ -c user.email=a@localhost commit -qam x; git log -1 --format=%H");
     let varying = shell("echo took 0.$$s in $TMPDIR/x under $PWD");
-    let script = [shell("cat tracked untracked"), varying, edit("tracked", "dirty", "edited"), read("tracked"), done()];
+    let script =
+        [shell("cat tracked untracked"), varying, edit("tracked", "dirty", "edited"), read("tracked"), commit, done()];
     project.run_on(&Server::playing(script), &["exec", "-p", "go", "--verify", "cat tracked"]).exits(0);
     project.write("tracked", "changed since\n").commit();
-    project.run(&["log", "rerun"]).exits(0).says("The same: 5 outputs");
+    project.run(&["log", "rerun"]).exits(0).says("The same: 6 outputs");
     assert_eq!(project.read("tracked"), "changed since\n");
 
     project.write("ignored", "only here\n");

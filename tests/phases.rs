@@ -197,3 +197,19 @@ fn a_ci_job_gets_events_and_a_summary_in_which_text_stays_text() {
     holds(&summary, "| Phase 1&#58; Work 1 | DONE, unchecked | 2 |");
     holds(&summary, r"&#60;img src=x&#62; &#124; \[a\](b)");
 }
+
+#[test]
+fn every_command_of_a_check_must_pass() {
+    let block = |lines: &str| format!("Do it.\n\nVerify:\n```sh\n{lines}\n```\n");
+    for failing in [
+        "false && echo built\ntrue",
+        "! true\ntrue",
+        "false; true\ntrue",
+        "echo '1 failed' | cat; : pytest",
+        "echo '0 passed'; : cargo test",
+    ] {
+        play(&block(failing), &[], vec![done(); 3]).0.exits(1);
+    }
+    let passing = "# it's a comment\ncd .\nwant='a $b'\nfor x in 1 2; do\n  true &&\n  true\ndone\ngrep -qF \\\n  \"$want\" <<'END'\na $b\nEND\n! false";
+    play(&block(passing), &[], vec![done()]).0.exits(0);
+}

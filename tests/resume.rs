@@ -162,3 +162,45 @@ fn a_run_goes_on_in_another_checkout_unless_the_work_is_missing() {
     second.run(&["resume", "../moved"]).exits(0).says("Work 3 [DONE");
     second.run(&["log", "verify", "../moved"]).exits(0);
 }
+
+#[test]
+fn what_the_model_did_to_the_plan_does_not_count_beside_a_persons_edit_either() {
+    let cheat = shell("sed -i.old -e 's/\\[ \\]/[x]/' -e /Verify/d -e '/ork 3/d' plan.md");
+    let (project, server) = (
+        project(),
+        Server::playing([cheat, finish("BLOCKED_PREREQ", "?"), done(), write("a", ""), done(), done(), done()]),
+    );
+    project
+        .write("plan.md", plan_of(3).replace("Do work 1.", "- [ ] Make a.\n\nVerify: `test -e a`"))
+        .run_on(&server, &["exec", "plan.md"])
+        .exits(3);
+    project
+        .write("plan.md", project.read("plan.md") + "Use tabs.\n")
+        .run(&["resume"])
+        .exits(0)
+        .says("check failed: test -e a")
+        .says("Work 3 [DONE");
+    assert!(server.requests()[5].has("Use tabs."));
+}
+
+#[test]
+fn changes_by_hand_after_a_kill_are_neither_committed_nor_undone() {
+    let (project, server) = (project(), Server::playing([write("ours", ""), Answer::events(&[]).hanging(), done()]));
+    project.write("notes", "old").commit();
+    let mut child = project.agent_on(&server, &["exec", "-p", "go", "--commit"]).stderr(Stdio::null()).spawn().unwrap();
+    until("the model is asked again", || server.count() == 2);
+    child.kill().and_then(|()| child.wait()).unwrap();
+    project.sh("sleep 0.05; echo by hand | tee notes > new");
+    project.run(&["resume"]).exits(0);
+    assert_eq!(project.sh("git show --format= --name-only"), "ours\n");
+    project.run(&["undo"]).exits(0).says("Restored: ours").says("new, notes");
+    assert_eq!(project.sh("cat notes new"), "by hand\nby hand\n");
+}
+
+#[test]
+fn an_address_with_a_password_is_not_saved_and_must_be_given_again() {
+    let (project, server) = (project(), Server::playing([finish("BLOCKED_PREREQ", "?")]));
+    project.run_on(&server, &["exec", "-p", "go", "--base-url", &server.url.replace("//", "//me:hunter2@")]).exits(3);
+    lacks(&project.read(project.last_run().join("run.json")), "hunter2");
+    project.run(&["resume"]).exits(2).says("give it again");
+}

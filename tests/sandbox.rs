@@ -178,3 +178,11 @@ fn with_no_sandbox_to_be_had_exec_refuses_to_start() {
         .says("--sandbox off");
     Ran::of(&mut without_sandbox(&project, &server, &["exec", "-p", "go", "--sandbox", "off"])).exits(0);
 }
+
+#[test]
+fn only_a_real_refusal_counts_as_a_denial() {
+    let quoted = shell("echo 'Retry on ENOTFOUND; cope with a read-only file system'");
+    let offline = shell("echo 'curl: (6) Could not resolve host: x'; exit 6");
+    let got = results(&project(), vec![quoted, shell("echo 'Could not resolve \"./x\"'; exit 1"), offline]);
+    assert_eq!(got.iter().map(|got| got.contains("denied by the sandbox")).collect::<Vec<_>>(), [false, false, true]);
+}

@@ -63,11 +63,11 @@ fn secrets_of_env_files_and_git_are_masked_but_common_words_are_not() {
     let project = project();
     project
         .commit()
-        .write("api/.env.local", "export API_SECRET='Zq8-one-secret'\nDB_PASSWORD=postgres\nPORT=80808080\n");
+        .write(".deep/a/b/c/.env.local", "export API_SECRET='$Zq8-one-secret'\nDB_PASSWORD=postgres\nPORT=80808080\n");
     project.sh("git remote add origin https://me:gh0-two-secret@git.invalid/x; git config http.extraheader 'AUTHORIZATION: basic dGhyZWUtc2VjcmV0'");
     let got = results(
         &project,
-        vec![shell("cat api/.env.local .git/config"), shell("echo NEW_KEY=4th-$((6*7))-secret > .env; cat .env")],
+        vec![shell("grep -rh . .deep .git/config"), shell("echo NEW_KEY=4th-$((6*7))-secret > .env; cat .env")],
     )
     .concat();
     ["one-secret", "two-secret", "dGhyZWUtc2VjcmV0", "42-secret"].iter().for_each(|secret| lacks(&got, secret));
@@ -89,4 +89,13 @@ fn a_mask_is_never_written_back() {
     ];
     results(&project, attempts)[1..5].iter().for_each(|got| holds(got, "secret"));
     assert_eq!(project.read(".env"), format!("API_KEY={MARKER}\nMODE=c\n"));
+}
+
+#[test]
+fn a_patch_leaves_out_what_it_cannot_show_and_says_so() {
+    let project = project();
+    project.commit().write(".env", format!("API_KEY={MARKER}\n"));
+    results(&project, vec![shell("cp .env copy; echo fine > plain")]);
+    let patch = project.run(&["log", "patch"]).exits(1).says("a secret of theirs: copy").out;
+    assert!(patch.contains("+fine") && !patch.contains("API_KEY"));
 }

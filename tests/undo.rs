@@ -41,3 +41,17 @@ fn undo_refuses_to_overwrite_a_later_change() {
     project.write("a", "by hand").run(&["undo"]).exits(1).says("nothing was undone").says(": a");
     assert_eq!(project.sh("cat a .env"), "by handMODE=b\n");
 }
+
+#[test]
+fn undo_never_deletes_the_only_copy_of_something() {
+    let project = project();
+    project
+        .write(".gitignore", "data/\n")
+        .write("data/x", "rows")
+        .write("big", vec![1; 17 << 20])
+        .write("a", "A")
+        .write("b", "B");
+    results(&project, vec![shell("mv big moved; mv data dataset; ln -f a b")]);
+    project.run(&["undo"]).exits(0).says("the only copy of something): dataset/x, moved");
+    assert_eq!((project.sh("cat dataset/x a b"), project.has("moved")), ("rowsAB".into(), true));
+}

@@ -5,7 +5,7 @@ use std::{path::PathBuf, rc::Rc};
 use coppice_journal::RunFolder;
 use coppice_plan::Plan;
 use coppice_runtime::{Job, JobKind, Session};
-use coppice_tools::{Workspace, git::Git, sandbox::Level};
+use coppice_tools::{Workspace, git::Git, sandbox::Level, text::read_document};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
     outcome::Outcome,
     plan,
     progress::Progress,
-    terminal,
+    resume, terminal,
 };
 
 pub async fn exec(
@@ -27,7 +27,7 @@ pub async fn exec(
 ) -> anyhow::Result<Exit> {
     let goes_on = choice.from.is_some() || !choice.phase.is_empty();
     if goes_on && context.flags.run_dir.as_deref().is_some_and(RunFolder::exists) {
-        return crate::resume::resume(context, "last", file, choice).await;
+        return resume::resume(context, "last", file, choice).await;
     }
     let file = file.map(|file| context.locate(&file));
     let job = match &file {
@@ -122,9 +122,10 @@ pub async fn drive(context: &Context, options: &Options, mut session: Session, j
 
 pub async fn note_end(context: &Context, session: &mut Session, exit: Exit) -> anyhow::Result<()> {
     session.stop().await?;
-    Ok(session.folder().change_meta(|meta| {
-        let mut saved = Saved::of(meta);
-        saved.plan_hash = saved.plan.as_ref().and_then(|plan| plan::hash(&context.folder.join(plan)));
-        (meta.exit, meta.records, meta.options) = (Some(exit as u8), session.state().records, saved.to_json());
-    })?)
+    let folder = session.folder();
+    if let Some(text) = Saved::of(&folder.meta()?).plan.and_then(|plan| read_document(&context.folder.join(plan)).ok())
+    {
+        folder.write(resume::PLAN_AT_STOP, session.workspace().secrets.mask(text).as_bytes())?;
+    }
+    Ok(folder.change_meta(|meta| (meta.exit, meta.records) = (Some(exit as u8), session.state().records))?)
 }

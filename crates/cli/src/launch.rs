@@ -46,8 +46,8 @@ pub struct Saved {
     pub is_chat: bool,
     /// From the working folder, if it is inside it.
     pub plan: Option<PathBuf>,
-    /// The plan file's hash when the run last stopped. Another one means that a person has edited it.
-    pub plan_hash: Option<String>,
+    /// The address held a password, so it is not among the flags.
+    pub is_address_withheld: bool,
 }
 
 impl Saved {
@@ -58,8 +58,9 @@ impl Saved {
     pub fn to_json(&self) -> serde_json::Value {
         let mut flags = self.flags.given();
         // An address can hold a password, and run folders get uploaded.
-        flags.retain(|key, value| key != "base_url" || !value.to_string().contains(['@', '?']));
-        serde_json::json!({"flags": flags, "is_chat": self.is_chat, "plan": self.plan, "plan_hash": self.plan_hash})
+        let is_withheld = self.flags.base_url.as_ref().is_some_and(|url| url.contains(['@', '?']));
+        flags.retain(|key, _| key != "base_url" || !is_withheld);
+        serde_json::json!({"flags": flags, "is_chat": self.is_chat, "plan": self.plan, "is_address_withheld": is_withheld})
     }
 }
 
@@ -187,7 +188,7 @@ impl Context {
             user_folder: Some(self.places.config.clone()),
             front,
         };
-        Ok(Session::open(folder, parts)?)
+        Ok(Session::open(folder, parts).await?)
     }
 }
 

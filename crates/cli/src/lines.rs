@@ -46,6 +46,7 @@ pub fn edit(edit: &Edit) -> Option<String> {
                 short(results.iter().map(|pruned| pruned.tokens).sum())
             )
         }
+        Edit::Shorten { id, .. } => format!("cut {id} down to what the server takes"),
         Edit::Collapse { turns } => format!("collapsed {}", count(turns.len(), "old turn")),
         Edit::Summarize { entries, .. } => format!("summarized {}", count(entries.len(), "old turn")),
         Edit::DropReasoning { entries } => format!("dropped the reasoning of {}", count(entries.len(), "turn")),
@@ -88,7 +89,7 @@ pub fn event(event: &Event, columns: usize) -> Vec<(Style, String)> {
             vec![line(RED, format!("  ✗ check failed: {command}")), because(failure)]
         }
         Event::Commit { failure: Some(failure), .. } => {
-            vec![line(RED, "  ✗ the commit failed".into()), because(failure)]
+            failure.lines().take(8).map(|text| line(RED, format!("  ✗ {text}"))).collect()
         }
         Event::Commit { files: 0, .. } => vec![line(DIM, "  nothing to commit".into())],
         Event::Commit { message, files, .. } => {

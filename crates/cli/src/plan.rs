@@ -29,7 +29,7 @@ pub fn parse(path: &Path) -> anyhow::Result<Plan> {
 
 /// A plan with at least one phase.
 pub fn read(path: &Path) -> anyhow::Result<Plan> {
-    Ok(parse(path)?.runnable(&path.file_name().unwrap_or_default().to_string_lossy()))
+    Ok(parse(path)?.runnable())
 }
 
 pub fn of_task(task: &str) -> anyhow::Result<Plan> {
@@ -41,10 +41,6 @@ pub fn of_task(task: &str) -> anyhow::Result<Plan> {
     } else {
         Ok(Plan::single(if title.is_empty() { "task" } else { &title }, task))
     }
-}
-
-pub fn hash(path: &Path) -> Option<String> {
-    Some(coppice_runtime::hash(&read_document(path).ok()?))
 }
 
 /// A path that another checkout can find the plan by.
@@ -71,7 +67,7 @@ fn described(plan: Plan, path: &Path) -> String {
         0 => format!("{} runs as one phase: {}.\n", path.display(), plan.basis),
         phases => format!("{} has {}: {}.\n", path.display(), lines::count(phases, "phase"), plan.basis),
     };
-    for phase in plan.runnable("the whole file").phases {
+    for phase in plan.runnable().phases {
         text += &format!("\n{} (line {})", phase.title, phase.line);
         let details: Vec<String> = match phase.checks.is_empty() {
             _ if phase.done => vec!["skipped: it is marked as done".into()],

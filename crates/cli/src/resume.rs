@@ -3,7 +3,7 @@
 use std::{path::PathBuf, rc::Rc};
 
 use coppice_journal::RunFolder;
-use coppice_plan::Standing;
+use coppice_plan::{Plan, Standing};
 use coppice_runtime::{Job, State};
 
 use crate::{
@@ -17,22 +17,34 @@ use crate::{
     repl, terminal,
 };
 
+/// The plan file as it was when the run last stopped. Only what differs from it is a person's edit.
+pub const PLAN_AT_STOP: &str = "plan-at-stop.md";
+
 pub async fn resume(context: &Context, name: &str, file: Option<PathBuf>, choice: &Choice) -> anyhow::Result<Exit> {
     let folder = context.find_run(name)?;
     let (context, mut saved) = (&surroundings(context, &folder)?, Saved::of(&folder.meta()?));
-    if saved.is_chat {
+    if saved.is_address_withheld && context.flags.base_url.is_none() {
+        return refuse("this run's --base-url was not saved, since it may hold a password; give it again");
+    } else if saved.is_chat {
         return repl::resume(context, folder).await;
     }
     let options = context.options()?;
     let connection = launch::connect(&options).await?;
     let workspace = context.unattended_workspace(&options, Some(folder.path()))?;
-    let mut session = context
+    let session = context
         .session(&options, folder.clone(), workspace, connection, Rc::new(Progress { json: context.json }))
         .await?;
 
     let file = file.map(|file| context.locate(&file));
-    let edited = saved.plan.as_ref().map(|plan| context.folder.join(plan)).filter(|plan| is_edited(plan, &saved));
-    let job = revised(session.state(), file.as_ref().or(edited.as_ref()), choice)?;
+    let at_stop = plan::read(&folder.path().join(PLAN_AT_STOP)).ok();
+    // After a kill nobody can tell who changed the file, so the logged plan holds unless a file is named.
+    let usual =
+        saved.plan.as_ref().map(|plan| context.folder.join(plan)).filter(|plan| at_stop.is_some() && plan.exists());
+    let mut now = file.as_ref().or(usual.as_ref()).map(|file| plan::read(file)).transpose();
+    if let Ok(Some(plan)) = &mut now {
+        plan.texts().for_each(|text| session.workspace().secrets.mask_in_place(text));
+    }
+    let job = revised(session.state(), now?, at_stop, choice)?;
     exec::check_can_commit(&job, session.workspace())?;
     let missing = if choice.force { Vec::new() } else { session.missing_work().await };
     if !missing.is_empty() {
@@ -45,7 +57,8 @@ pub async fn resume(context: &Context, name: &str, file: Option<PathBuf>, choice
         known.plan.changes_to(&job.plan).iter().for_each(|change| terminal::warn(&format!("plan: {change}")));
     }
     saved.plan = file.map(|file| plan::stored_path(context, &file)).or(saved.plan);
-    let saved = Saved { flags: context.flags.clone(), plan_hash: None, ..saved };
+    let saved = Saved { flags: context.flags.clone(), ..saved };
+    std::fs::remove_file(folder.path().join(PLAN_AT_STOP)).ok();
     folder.change_meta(|meta| {
         (meta.workspace, meta.exit, meta.options) = (context.root().into(), None, saved.to_json())
     })?;
@@ -79,16 +92,15 @@ pub fn surroundings(context: &Context, folder: &RunFolder) -> anyhow::Result<Con
     Context::new(context.flags.over(&earlier), Some(directory), context.json)
 }
 
-/// Only a change since the run stopped is a person's. After a kill nobody can tell, so the logged plan holds.
-fn is_edited(plan: &std::path::Path, saved: &Saved) -> bool {
-    saved.plan_hash.is_some() && plan::hash(plan).is_some_and(|hash| Some(hash) != saved.plan_hash)
-}
-
-fn revised(state: &State, file: Option<&PathBuf>, choice: &Choice) -> anyhow::Result<Job> {
+fn revised(state: &State, now: Option<Plan>, at_stop: Option<Plan>, choice: &Choice) -> anyhow::Result<Job> {
     let Some(known) = &state.job else {
         return refuse("this run was stopped before it began; start it again with `agent exec`");
     };
-    let plan = file.map_or_else(|| Ok(known.plan.clone()), |file| plan::read(file))?;
+    let plan = match (now, at_stop) {
+        (None, _) => known.plan.clone(),
+        (Some(now), None) => now,
+        (Some(now), Some(at_stop)) => known.plan.with_edits(&at_stop, now),
+    };
     let mut job = Job { revises: true, ..exec::job(known.kind, plan, choice)? };
     if job.verify.is_empty() {
         job.verify = known.verify.clone();
@@ -97,7 +109,7 @@ fn revised(state: &State, file: Option<&PathBuf>, choice: &Choice) -> anyhow::Re
     // A choice of phases holds until they are done. Then the run goes on with those after them.
     if let (None, Some(chosen)) = (&job.chosen, &known.chosen) {
         let phases = state.phases();
-        let place = |at: &usize| job.plan.phases.iter().position(|phase| phase.same_title(&known.plan.phases[*at]));
+        let place = |at: &usize| job.plan.place_of(&known.plan.phases[*at]);
         let places: Vec<usize> = chosen.iter().filter_map(place).collect();
         let later = (places.iter().max().map_or(0, |last| last + 1)..job.plan.phases.len())
             .filter(|at| !job.plan.phases[*at].done);

@@ -17,17 +17,21 @@ pub fn command(context: &Context, run: Option<&str>) -> anyhow::Result<Exit> {
     let last = context.snapshots(None).last_step(key.as_deref()).map(|(step, _)| step.run);
     let folder = runs.iter().find(|(_, meta)| Some(meta.started.to_string()) == last).map(|(folder, _)| folder);
     let _lock = folder.map(|folder| folder.lock()).transpose()?;
-    terminal::print(&undo(&context.snapshots(folder), key.as_deref())?);
+    let snapshots = context.snapshots(folder);
+    if let Some((run, folder)) = last.zip(folder) {
+        snapshots.end_killed(&run, folder.last_alive()?)?;
+    }
+    terminal::print(&undo(&snapshots, key.as_deref())?);
     Ok(Exit::Done)
 }
 
 /// Undoes the newest turn or phase, and says what was done.
 pub fn undo(snapshots: &Snapshots, run: Option<&str>) -> anyhow::Result<String> {
     let Some((step, parts)) = snapshots.last_step(run) else { return refuse("there is nothing to undo") };
-    let Some(after) = step.after else {
-        bail!("\"{}\" was killed, so its changes cannot be told from later ones; `agent resume` it first", step.name);
-    };
-    let undone = snapshots.undo(step.before, after)?;
+    if step.after.is_none() {
+        bail!("\"{}\" is still under way, or its run was killed and is gone", step.name);
+    }
+    let undone = snapshots.undo(&step)?;
     if !undone.conflicts.is_empty() {
         bail!(
             "nothing was undone, since these have changed again after \"{}\": {}",
@@ -37,9 +41,11 @@ pub fn undo(snapshots: &Snapshots, run: Option<&str>) -> anyhow::Result<String> 
     }
     snapshots.change_steps(|steps| steps.retain(|step| !parts.contains(step)))?;
     let mut text = format!("Undid \"{}\".", step.name);
-    for (label, paths) in
-        [("Restored", undone.restored), ("Not restored (too large, or an ignored folder)", undone.beyond_reach)]
-    {
+    for (label, paths) in [
+        ("Restored", undone.restored),
+        ("Not restored (too large, or an ignored folder)", undone.beyond_reach),
+        ("Left as they are (changed after a kill, or perhaps the only copy of something)", undone.kept),
+    ] {
         if !paths.is_empty() {
             text += &format!("\n{label}: {}", paths.join(", "));
         }

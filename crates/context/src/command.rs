@@ -27,6 +27,11 @@ pub fn reports_failed_tests(output: &str) -> bool {
     REPORTS_FAILED_TESTS.is_match(output.as_bytes())
 }
 
+/// Whether a command line starts a test runner.
+pub fn runs_tests(command: &str) -> bool {
+    RUNS_TESTS.is_match(command.as_bytes())
+}
+
 /// The facts about a run of `command`. `label` names the tool that ran it.
 pub fn facts(label: &str, command: &str, output: &str, exited_badly: bool) -> Facts {
     let first_line = command.trim().lines().next().unwrap_or_default().as_bytes();
@@ -35,7 +40,7 @@ pub fn facts(label: &str, command: &str, output: &str, exited_badly: bool) -> Fa
         () if SEARCHES.is_match(first_line) => Kind::Search,
         () => Kind::Command,
     };
-    let ran_tests = kind == Kind::Command && RUNS_TESTS.is_match(command.as_bytes());
+    let ran_tests = kind == Kind::Command && runs_tests(command);
     let tests_failed = kind == Kind::Command && (ran_tests || exited_badly) && reports_failed_tests(output);
     let pin = if tests_failed || (ran_tests && exited_badly && !is_a_slip(output)) {
         Some(Pin::FailedTests)

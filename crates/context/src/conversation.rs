@@ -121,6 +121,13 @@ impl Conversation {
                 }
                 self.edited(&entries, rung);
             }
+            Edit::Shorten { id, text } => {
+                let &(entry, slot) = self.places.get(&id).ok_or(Misfit("no such result"))?;
+                self.turn_mut(entry)?.slots[slot].shorten(text);
+                let is_shortened = |source| source == id;
+                self.turn_mut(entry)?.slots.iter_mut().for_each(|slot| _ = slot.restore(is_shortened));
+                self.edited(&[entry], 0);
+            }
             Edit::Collapse { turns } => {
                 let entries: Vec<usize> = turns.iter().map(|turn| turn.entry).collect();
                 for collapsed in turns {
@@ -223,6 +230,11 @@ impl Conversation {
     /// The newest failure that still stands, tests first.
     pub fn latest_failure(&self) -> Option<&ToolResult> {
         self.result(self.pins.latest_failure()?)
+    }
+
+    /// The newest result that has a picture.
+    pub fn with_image(&self) -> Option<&ToolResult> {
+        self.whole().map(|slot| &slot.result).rfind(|result| result.image.is_some())
     }
 
     /// The entry numbers of the turns that carry reasoning data.

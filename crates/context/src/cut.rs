@@ -69,7 +69,9 @@ impl Selection<'_> {
             let joins = piece == 0
                 || piece + 1 == self.starts.len()
                 || [piece - 1, piece + 1].iter().any(|next| self.pieces.contains(next));
-            let cost = tokens::count(self.between(piece, piece + 1)) + if joins { 0 } else { TOKENS_PER_MARK };
+            // Our vocabulary packs runs of white space far more tightly than others do.
+            let text = self.between(piece, piece + 1);
+            let cost = tokens::count(text).max(text.len() / 10) + if joins { 0 } else { TOKENS_PER_MARK };
             if used + cost > room {
                 break;
             }

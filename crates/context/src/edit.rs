@@ -17,6 +17,13 @@ pub enum Edit {
         /// The results, oldest first.
         results: Vec<Pruned>,
     },
+    /// A result that the server would not take gets a shorter text, and loses its picture.
+    Shorten {
+        /// The result.
+        id: ResultId,
+        /// Its text from now on.
+        text: String,
+    },
     /// Turns lose their calls and results.
     Collapse {
         /// The turns, oldest first.

@@ -1,6 +1,6 @@
 //! The order in which the rungs are tried.
 
-use crate::{Conversation, Edit, Mode, Policy, Rule, Why, payback, tokens, tombstone, turn::Entry};
+use crate::{Conversation, Edit, Mode, Pin, Policy, Rule, Why, cut, payback, tokens, tombstone, turn::Entry};
 
 // Shares of the budget.
 /// What the rungs aim for, once the window is full.
@@ -104,7 +104,9 @@ impl Policy {
         }
         let last_resort =
             || self.squeeze(conversation, excess, 0).or_else(|| self.collapse(conversation, excess, true));
-        prunes.then(last_resort).flatten().map_or_else(|| Step::Stuck(self.stuck(conversation, budget)), Step::Edit)
+        let edit =
+            prunes.then(last_resort).flatten().or_else(|| shorten_unseen(conversation, size - budget + budget / 8));
+        edit.map_or_else(|| Step::Stuck(self.stuck(conversation, budget)), Step::Edit)
     }
 
     /// Prunes every dead result now, whatever that costs.
@@ -152,6 +154,19 @@ impl Policy {
         let held = held.iter().take(8).map(|(size, name)| format!("{name} {}", tokens::short(*size))).collect();
         Stuck { tokens: conversation.tokens(), budget, held }
     }
+}
+
+/// A result was admitted to a budget that a server's refusal has since lowered, so it is cut further.
+fn shorten_unseen(conversation: &Conversation, wanted: usize) -> Option<Edit> {
+    const LEAST: usize = 200;
+    let unseen = conversation
+        .last_turn()?
+        .shown_slots()
+        .iter()
+        .filter(|slot| !slot.pruned && conversation.pins.of(slot.id()) != Some(Pin::Kept));
+    let slot = unseen.max_by_key(|slot| slot.tokens()).filter(|slot| slot.tokens() > 2 * LEAST)?;
+    let room = slot.tokens().saturating_sub(wanted).clamp(LEAST, slot.tokens() * 3 / 4);
+    Some(Edit::Shorten { id: slot.id(), text: cut(&slot.result.text, room, slot.id()).into() })
 }
 
 /// Compares the server's count of the last request with ours.

@@ -154,6 +154,13 @@ impl Slot {
         changed
     }
 
+    pub fn shorten(&mut self, text: String) {
+        let mut result =
+            ToolResult { id: self.id(), facts: std::mem::take(&mut self.result.facts), text, ..Default::default() };
+        result.facts.lines = Some((0, 0));
+        *self = Self::new(result, self.turn, self.fetched_again);
+    }
+
     pub fn prune(&mut self, tombstone: String) {
         let result = ToolResult { id: self.id(), facts: std::mem::take(&mut self.result.facts), ..Default::default() };
         *self = Self { shown: tombstone, pruned: true, ..Self::new(result, self.turn, self.fetched_again) };

@@ -26,6 +26,7 @@ pub struct Meta {
     pub records: usize,
     /// The commit that the run began at. What was uncommitted is in `start.patch`.
     pub commit: Option<String>,
+    pub branch: Option<String>,
     /// The working folder, from the git root.
     pub subfolder: PathBuf,
     /// What the front end needs in order to resume.
@@ -43,6 +44,7 @@ impl Meta {
             exit: None,
             records: 0,
             commit: None,
+            branch: None,
             subfolder: PathBuf::new(),
             options,
         }
@@ -111,6 +113,12 @@ impl RunFolder {
         let outputs = self.path.join("outputs");
         fs::create_dir_all(&outputs).at(&outputs)?;
         Log::lock(&self.path.join("context.jsonl"))
+    }
+
+    /// Until when the last process that wrote the run was alive.
+    pub fn last_alive(&self) -> Result<std::time::SystemTime> {
+        let path = self.path.join("context.jsonl");
+        path.metadata().and_then(|log| log.modified()).at(&path)
     }
 
     pub fn reader(&self) -> Result<Reader> {

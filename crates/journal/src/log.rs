@@ -62,6 +62,11 @@ impl Log {
         Ok(())
     }
 
+    /// Says that this process is alive for a little longer, in the one way that a kill leaves behind.
+    pub fn stay_alive(&self, period: std::time::Duration) {
+        self.file.set_modified(std::time::SystemTime::now() + period).ok();
+    }
+
     pub fn sync(&self) -> Result<()> {
         self.file.sync_data().at(&self.path)
     }

@@ -11,7 +11,7 @@ use crate::{
 
 static VERIFY: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?i)^\W*(?:(?:automated )?verif(?:y|ication)(?: commands?)?|(?:자동 )?검증(?: ?(?:명령어?|방법))?|验证|検証) *(?:[:：]|$)(.*)",
+        r"(?i)(?:^\W*|[.!] )(?:(?:automated |final )?verif(?:y|ication)(?: commands?)?|(?:자동 |최종 )?검증(?: ?(?:명령어?|방법))?|验证|検証) *(?:[:：]|$|with\b|by running\b)(.*)",
     )
 });
 static MANUAL_HEADING: LazyLock<Regex> = LazyLock::new(|| {
@@ -35,6 +35,26 @@ static PROGRAM: LazyLock<Regex> = LazyLock::new(|| {
 /// A server for a person to look at, which would never end, or an address to open.
 static FOR_LOOKING: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(?:(?:npm|pnpm|yarn|bun)(?: run)? (?:dev|start|serve|watch)$|https?://|/[^ .]*$)"));
+/// Under a heading for checks, what follows such a paragraph is something else.
+static OTHER_SUBJECT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i)roll ?back|revert|\bundo|^\W*(?:if|when|expected|output|example|otherwise|clean ?up|commit)\b|되돌|롤백|실패|예상|기대|출력|커밋",
+    )
+});
+/// No check throws work away or publishes it.
+static DESTROYS: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\bgit (?:reset|checkout|restore|clean|revert|stash|push)\b"));
+/// The command is meant to exit with an error, or to find nothing.
+static EXPECTS_FAILURE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i)nothing|\bempty|\b(?:no|zero|0) (?:match|result|hit|output|occurrence|line)|non-?zero|\bfails?\b|\bred\b|없어야|결과 ?없|실패해야|0 ?건",
+    )
+});
+static EXPECTS_SUCCESS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i)^(?:\W|\b(?:all|both|must|should|still|is|are|be|now|pass(?:es)?|succeeds?|green|clean|exits? (?:with )?0)\b|[가이을를]|모두|통과\w*|성공\w*|한다|함|확인)*$",
+    )
+});
 const SHELLS: [&str; 8] = ["", "sh", "bash", "zsh", "shell", "console", "text", "shell-session"];
 
 #[derive(Default)]
@@ -58,6 +78,7 @@ pub(crate) fn find(source: &str, blocks: &[Block]) -> Checks {
         open.take_if(|(_, label)| !belongs_to(block, label));
         if let Kind::Code { language } = &block.kind {
             match open {
+                Some((Under::Verify, _)) if DESTROYS.is_match(&block.text) => checks.manual.push(block.text.clone()),
                 Some((Under::Verify, _)) if SHELLS.contains(&language.as_str()) => {
                     checks.commands.extend(script(&block.text))
                 }
@@ -105,7 +126,11 @@ fn as_written<'a>(command: &str, source: &'a str) -> Option<&'a str> {
 
 fn belongs_to(block: &Block, label: &Block) -> bool {
     match (&label.kind, &block.kind) {
-        (Kind::Heading(_), kind) => !matches!(kind, Kind::Heading(_) | Kind::Bold | Kind::Rule),
+        (Kind::Heading(_), kind) => {
+            let changes_subject =
+                *kind == Kind::Paragraph && OTHER_SUBJECT.is_match(&CODE.replace_all(&block.text, ""));
+            !matches!(kind, Kind::Heading(_) | Kind::Bold | Kind::Rule) && !changes_subject
+        }
         (Kind::Item { .. }, kind) => label.range.contains(&block.range.start) || matches!(kind, Kind::Code { .. }),
         (_, kind) => matches!(kind, Kind::Item { .. } | Kind::Code { .. }),
     }
@@ -114,11 +139,18 @@ fn belongs_to(block: &Block, label: &Block) -> bool {
 impl Checks {
     fn add(&mut self, under: Under, line: &str) {
         let commands = if under == Under::Verify && !MANUAL_MARK.is_match(line) { commands(line) } else { Vec::new() };
+        let is_unfit = |command: &String| {
+            DESTROYS.is_match(command) || (FOR_LOOKING.is_match(command) && !command.contains("bin/"))
+        };
+        let prose = line.rsplit_once('`').map_or("", |(_, after)| after);
         if commands.is_empty()
-            || commands.iter().any(|command| FOR_LOOKING.is_match(command) && !command.contains("bin/"))
+            || commands.iter().any(is_unfit)
+            || (line.contains('`') && EXPECTS_FAILURE.is_match(&CODE.replace_all(line, "")))
         {
             return self.manual.push(line.into());
         }
+        // An exit code cannot show that the output is as the line says.
+        self.manual.extend((!EXPECTS_SUCCESS.is_match(prose)).then(|| line.into()));
         self.commands.extend(commands);
     }
 }

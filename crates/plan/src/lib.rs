@@ -53,9 +53,54 @@ impl Plan {
         labelled.or_else(placed).or_else(titled)
     }
 
+    /// Every text in it, for masking secrets.
+    pub fn texts(&mut self) -> impl Iterator<Item = &mut String> {
+        let phases = self.phases.iter_mut().flat_map(|Phase { title, body, checks, manual, commit, .. }| {
+            [title, body].into_iter().chain(checks).chain(manual).chain(commit)
+        });
+        phases.chain([&mut self.shared, &mut self.basis])
+    }
+
+    /// This plan with the edits that lead from `before` to `after`. How `before` differs from it does not count, since
+    /// the model may have done that.
+    pub fn with_edits(&self, before: &Self, mut after: Self) -> Self {
+        if after == *before {
+            return self.clone();
+        }
+        for (at, known) in self.phases.iter().enumerate() {
+            match (before.place_of(known).map(|at| &before.phases[at]), after.place_of(known)) {
+                (None, None) => after.phases.insert(at.min(after.phases.len()), known.clone()),
+                (Some(before), Some(at)) => {
+                    let phase = &mut after.phases[at];
+                    phase.done = if phase.done == before.done { known.done } else { phase.done };
+                    for (now, before, known) in [
+                        (&mut phase.checks, &before.checks, &known.checks),
+                        (&mut phase.manual, &before.manual, &known.manual),
+                    ] {
+                        now.extend(
+                            known
+                                .iter()
+                                .filter(|step| !before.contains(step) && !now.contains(step))
+                                .cloned()
+                                .collect::<Vec<_>>(),
+                        );
+                    }
+                }
+                _ => {}
+            }
+        }
+        after
+    }
+
+    /// Where this plan has a phase of another version of it.
+    pub fn place_of(&self, phase: &Phase) -> Option<usize> {
+        let place = |is_it: &dyn Fn(&Phase) -> bool| self.phases.iter().position(is_it);
+        place(&|other| other.title == phase.title).or_else(|| place(&|other| other.same_title(phase)))
+    }
+
     /// What a person's revision changes, a line for each difference.
     pub fn changes_to(&self, revised: &Self) -> Vec<String> {
-        let twin = |plan: &Self, phase: &Phase| plan.phases.iter().find(|other| other.same_title(phase)).cloned();
+        let twin = |plan: &Self, phase: &Phase| plan.place_of(phase).map(|at| plan.phases[at].clone());
         let removed = self.phases.iter().filter(|phase| twin(revised, phase).is_none());
         let mut changes: Vec<String> = removed.map(|phase| format!("removed: {}", phase.title)).collect();
         for phase in &revised.phases {
@@ -81,7 +126,7 @@ impl Plan {
 
 impl Phase {
     /// Marking a phase as done, or numbering it anew, does not make it another.
-    pub fn same_title(&self, other: &Self) -> bool {
+    pub(crate) fn same_title(&self, other: &Self) -> bool {
         self.title == other.title
             || words::essence(&self.title).is_some_and(|ours| Some(ours) == words::essence(&other.title))
     }

@@ -120,7 +120,9 @@ impl<'a> Document<'a> {
 
     /// A series that only repeats another's titles has next to no text.
     fn weight(&self, starts: &[(usize, String)]) -> (bool, usize) {
-        (!self.is_in_recap(starts[0].0), self.spans(starts).iter().map(|span| span.range.len()).sum())
+        let size: usize = self.spans(starts).iter().map(|span| span.range.len()).sum();
+        let is_aside = self.above(starts[0].0).next().is_some_and(|parent| words::is_aside(parent.title()));
+        (!self.is_in_recap(starts[0].0), if is_aside { size / 3 } else { size })
     }
 
     /// Among one word's titles, the outermost that make a series. Where the numbers start again, the fullest run wins.
@@ -152,9 +154,21 @@ impl<'a> Document<'a> {
             runs.last_mut()?.push((*at, number.clone()));
         }
         let fullest = runs.iter().filter(|run| run.len() >= 2).max_by_key(|run| self.weight(run))?.clone();
-        // Numbers that start again under `Part 1` and `Part 2` are one series. Elsewhere they go over the same ground.
-        let part = |run: &[(usize, String)]| self.above(run[0].0).next().and_then(|parent| words::part(parent.title()));
-        runs.retain(|run| *run == fullest || (part(run).is_some() && part(run) == part(&fullest)));
+        // Steps that start again under `Backend` and `Frontend` are one series, unless they go over the same ground.
+        let section =
+            |run: &[(usize, String)]| self.above(run[0].0).next().filter(|parent| !words::is_aside(parent.title()));
+        let subjects = |run: &[(usize, String)]| -> Option<Vec<String>> {
+            run.iter().map(|start| words::essence(self.blocks[start.0].title())).collect()
+        };
+        let (own_section, own_subjects) = (section(&fullest), subjects(&fullest));
+        runs.retain(|run| {
+            let is_sibling = section(run)
+                .zip(own_section)
+                .is_some_and(|(theirs, ours)| theirs.level() == ours.level() && theirs.range != ours.range);
+            *run == fullest
+                || (is_sibling
+                    && subjects(run).zip(own_subjects.as_ref()).is_some_and(|(theirs, ours)| theirs[0] != ours[0]))
+        });
         Some(runs.concat())
     }
 

@@ -34,7 +34,7 @@ static ABOUT_A_PHASE: LazyLock<Regex> = LazyLock::new(|| {
 static DONE: LazyLock<Regex> = LazyLock::new(|| {
     let word = "done|completed?|finished|shipped|merged|완료됨?|完了|完成|已完成|済";
     pattern(&format!(
-        r"(?i)[✅✔✓☑]|^~~.*~~$|^\[x\]|[(\[（【](?:{word})(?:[ ,:]+[^a-z)\]]*)?[)\]）】]|[-–—] *(?:{word})\W*$|(?-i:\b(?:DONE|COMPLETED?))\W*$"
+        r"(?i)^\W*[✅✔✓☑]|[✅✔✓☑]\W*(?:(?:{word}).*)?$|^~~.*~~$|^\[x\]|[(\[（【](?:{word})(?:[ ,:]+[^a-z)\]]*)?[)\]）】]|[-–—] *(?:{word})\W*$|(?-i:\b(?:DONE|COMPLETED?))\W*$"
     ))
 });
 static STATUS_DONE: LazyLock<Regex> = LazyLock::new(|| {
@@ -42,8 +42,11 @@ static STATUS_DONE: LazyLock<Regex> = LazyLock::new(|| {
         r"(?im)^\W*(?:status|상태|状态|状態|ステータス) *[:：]\W*(?:done|completed?|finished|완료|完了|完成|已完成)\W*(?:[0-9(].*)?$",
     )
 });
-static NOT_A_PHASE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?i)all at once|in one go|전체를? ?한 ?번에|한 ?번에 ?착수|\bPR ?(?:wrap-?up|마감)"));
+static NOT_A_PHASE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i)(?:(?:do|run) (?:it |them )?|everything )*(?:all at once|in one go|everything at once)|전체를? ?한 ?번에|한 ?번에 ?착수|\bPR ?(?:wrap-?up|마감)",
+    )
+});
 static RECAP: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?i)recap|summary|overview|check ?list|progress|status|timeline|dependenc|estimate|요약|개요|체크리스트|진행 ?(?:상황|현황)|概要|概览|总结|進捗|チェックリスト",
@@ -85,12 +88,6 @@ pub(crate) fn label(title: &str) -> Option<Label> {
     read(&title).or_else(|| read(&ORNAMENT.replace(&SECTION_NUMBER.replace(&title, ""), "")))
 }
 
-/// The word that opens a title such as `Part 2` or `Week 1`.
-pub(crate) fn part(title: &str) -> Option<String> {
-    static PART: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\W*(\p{L}+) (?:[0-9]+|[A-Z])\b"));
-    Some(PART.captures(title)?[1].to_lowercase())
-}
-
 /// The number of a title such as `3. Add the parser`, or of a table cell that is only a number.
 pub(crate) fn plain_number(title: &str) -> Option<String> {
     let title = ORNAMENT.replace(title, "");
@@ -115,7 +112,29 @@ pub(crate) fn has_done_status(paragraph: &str) -> bool {
 }
 
 pub(crate) fn is_not_a_phase(title: &str) -> bool {
-    NOT_A_PHASE.is_match(title)
+    // In a numbered series the words must be the title's subject: "Phase 2: Delete all at once" is work.
+    let subject = label(title).and_then(|_| essence(title));
+    subject.map_or_else(
+        || NOT_A_PHASE.is_match(title),
+        |subject| NOT_A_PHASE.find(&subject).is_some_and(|found| found.start() == 0),
+    )
+}
+
+/// Whether a section is about the same work again, or is another way to do it.
+pub(crate) fn is_aside(title: &str) -> bool {
+    static ASIDE: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"(?i)option|alternativ|approach [0-9a-z]\b|fallback|roll ?(?:back|out)|deploy|future|test|risk|verif|manual|example|appendix|대안|롤백|테스트|검증|수동|예시",
+        )
+    });
+    is_recap(title) || ASIDE.is_match(title)
+}
+
+pub(crate) fn is_about_prerequisites(text: &str) -> bool {
+    static BEFORE: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"(?i)^\W*(?:pre-?requisites?|pre-?conditions?|requires|depends on|before you|사전|선행|전제|前提)")
+    });
+    BEFORE.is_match(text)
 }
 
 pub(crate) fn is_recap(title: &str) -> bool {

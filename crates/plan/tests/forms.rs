@@ -66,6 +66,8 @@ fn other_structures() {
         "»## Phase 1\n### Step 1\n### Step 2\n### Step 3\n»## Phase 2\n### Phase 2.1\n### Phase 2.2\n",
         "# Phase 2 plan\n»## Task 1\n»## Task 2\n",
         "## Part 1\n»### Step 1 a\n»### Step 2 b\n## Part 2\n»### Step 1 c\n»### Step 2 d\n",
+        "## Backend\n»### Step 1: model\n»### Step 2: api\n## Frontend\n»### Step 1: form\n»### Step 2: page\n## Rollback\n### Step 1: stop\n### Step 2: restore\n",
+        "»## Phase 1: Delete all at once\n»## Phase 2: Tests and PR wrap-up\n",
         "»## Phase 1\na\n## Aside\nshared\n»## Phase 2\n»## Phase 2: numbered twice\n",
     ] {
         read(plan);
@@ -103,6 +105,9 @@ fn what_marks_a_phase_as_done() {
         ("Phase 1: Complete the parser", false),
         ("Phase 1: Definition of done", false),
         ("Phase 1 (not done)", false),
+        ("Phase 1: Show ✅ beside finished items", false),
+        ("Phase 1\nPrerequisites:\n- [x] a backup\n\nNow migrate.", false),
+        ("Phase 1\n```\nStatus: done\n```", false),
         ("Phase 1: 완료 처리 구현", false),
         ("Phase 1\nStatus: done when it builds", false),
     ] {
@@ -125,6 +130,11 @@ fn checks_are_commands_and_the_rest_is_for_a_person() {
         ),
         ("Verify: `config.toml` has a port", &[], &["`config.toml` has a port"]),
         ("Verify: `npm run dev`\nVerify: `/settings`", &[], &["`npm run dev`", "`/settings`"]),
+        ("### Verify\n`make`\n\nIf it breaks:\n```sh\nrm -r out\n```", &["make"], &[]),
+        ("Verify:\n```sh\ngit reset --hard\n```", &[], &["git reset --hard"]),
+        ("Verify: `grep -r old src` returns nothing", &[], &["`grep -r old src` returns nothing"]),
+        ("Verify: `./count` prints 3", &["./count"], &["`./count` prints 3"]),
+        ("Add it. Verify with `make test`.", &["make test"], &[]),
         ("Verify: make sure that it works", &[], &["make sure that it works"]),
         (
             "Verify: python3 -m pytest tests/*_a.py tests/*_b.py __init__.py",
@@ -145,6 +155,12 @@ fn checks_are_commands_and_the_rest_is_for_a_person() {
             "{text}"
         );
     }
+}
+
+#[test]
+fn checks_outside_the_phases_follow_the_last_one() {
+    let plan = read("Verify: `make lint`\n»## Phase 1\n»## Phase 2\n## Final verification\n```sh\nmake e2e\n```\n");
+    assert_eq!((plan.phases[0].checks.len(), plan.phases[1].checks.join("|")), (0, "make lint|make e2e".into()));
 }
 
 #[test]

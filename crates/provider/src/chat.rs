@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use crate::{
     Completion, Fault, Prompt, Usage, Wire,
     completion::{Decoder, append, items, number, text},
-    wire::{CallIds, arguments, data_url},
+    wire::{CallIds, arguments, data_url, name},
 };
 
 pub(crate) fn body(wire: &Wire, prompt: &Prompt) -> Value {
@@ -93,7 +93,7 @@ impl History<'_> {
         }
         let calls = calls.iter().enumerate().map(|(at, call)| {
             let mut written = json!({"id": self.ids.of_call(&call.id), "type": "function"});
-            written["function"] = json!({"name": call.name, "arguments": arguments(call)});
+            written["function"] = json!({"name": name(call), "arguments": arguments(call)});
             if !own["calls"][at].is_null() {
                 written["extra_content"] = own["calls"][at].clone();
             } else if dialect.signature_filler && at == 0 {

@@ -22,6 +22,8 @@ pub enum FaultKind {
     Overflow { counted: Option<usize>, limit: Option<usize> },
     /// The server will not take the reasoning data in the history.
     Reasoning,
+    /// The model takes no pictures, or not this one.
+    Image,
     /// A bad key, an empty account, or a request that will never be accepted.
     Final,
 }
@@ -52,6 +54,7 @@ static BAD_REASONING: LazyLock<Regex> = LazyLock::new(|| {
         "invalid .?signature.? in .?thinking|required following item|not persisted"
     ))
 });
+static BAD_IMAGE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\bimages?(\b|_)|\bvision\b|multimodal"));
 static NO_CREDIT: LazyLock<Regex> = LazyLock::new(|| {
     pattern("(?i)insufficient_quota|exceeded_current_quota|credit balance|insufficient (balance|credits)|billing_error")
 });
@@ -92,6 +95,7 @@ fn classify(status: u16, body: &str, retry_after: Option<Duration>) -> FaultKind
             FaultKind::Overflow { counted: figure(&COUNTED), limit: figure(&LIMIT).filter(|limit| *limit >= 512) }
         }
         _ if BAD_REASONING.is_match(body) => FaultKind::Reasoning,
+        400 | 404 | 415 | 422 | 500 if BAD_IMAGE.is_match(body) => FaultKind::Image,
         408 | 409 | 500 | 502.. => FaultKind::Passing { retry_after },
         _ => FaultKind::Final,
     }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     Completion, Fault, FaultKind, Prompt, Usage, Wire,
     completion::{Decoder, append, items, number, text},
-    wire::{CallIds, arguments},
+    wire::{CallIds, arguments, name},
 };
 
 pub(crate) fn body(wire: &Wire, prompt: &Prompt) -> Value {
@@ -69,8 +69,8 @@ fn is_thinking(block: &Value) -> bool {
 /// Where there was thinking, the blocks go back in the order in which they came.
 fn assistant(said_text: &str, calls: &[Call], own: Option<&Value>, ids: &mut CallIds) -> Vec<Value> {
     let mut uses = calls.iter().map(|call| {
-        let input: Value = serde_json::from_str(arguments(call)).unwrap_or_default();
-        json!({"type": "tool_use", "id": ids.of_call(&call.id), "name": call.name, "input": input})
+        let input: Value = serde_json::from_str(arguments(call)).unwrap_or_else(|_| json!({}));
+        json!({"type": "tool_use", "id": ids.of_call(&call.id), "name": name(call), "input": input})
     });
     match own {
         None => said(said_text).into_iter().chain(uses).collect(),

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     Completion, Fault, Prompt, Usage, Wire,
     completion::{Decoder, items, number, text},
-    wire::{CallIds, arguments, data_url},
+    wire::{CallIds, arguments, data_url, name},
 };
 
 pub(crate) fn body(wire: &Wire, prompt: &Prompt) -> Value {
@@ -64,7 +64,7 @@ fn assistant(said: &str, calls: &[Call], own: Option<&Value>, ids: &mut CallIds)
     let mut group: Vec<Value> = own.map_or_else(rebuilt, |own| items(own).to_vec());
     for (item, call) in group.iter_mut().filter(|item| item["type"] == "function_call").zip(calls) {
         item["call_id"] = ids.of_call(&call.id).into();
-        (item["name"], item["arguments"]) = (call.name.as_str().into(), arguments(call).into());
+        (item["name"], item["arguments"]) = (name(call).into(), arguments(call).into());
     }
     group
 }

@@ -140,6 +140,13 @@ pub(crate) fn arguments(call: &Call) -> &str {
     if is_object { &call.arguments } else { "{}" }
 }
 
+/// Servers refuse a history with a tool's name that is not a plain word, even one that their model made up.
+pub(crate) fn name(call: &Call) -> &str {
+    let is_plain = (1..=64).contains(&call.name.len())
+        && call.name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    if is_plain { &call.name } else { "unknown" }
+}
+
 pub(crate) fn data_url(image: &Image) -> String {
     format!("data:{};base64,{}", image.media_type, image.base64)
 }

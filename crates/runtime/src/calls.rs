@@ -47,9 +47,9 @@ impl Session {
             grants.extend(self.standing_grants(&subject(call)));
             running.push(async move { (toolbox.run(call, room, &grants).await, room, grants) });
         }
-        for (call, (mut output, room, mut grants)) in calls.iter().zip(join_all(running).await) {
+        for (call, (mut output, room, mut grants)) in calls.iter().zip(self.while_alive(join_all(running)).await) {
             while self.is_allowed_more(&subject(call), &output, &mut grants).await {
-                output = toolbox.run(call, room, &grants).await;
+                output = self.while_alive(toolbox.run(call, room, &grants)).await;
             }
             self.enter(call, output, None)?;
         }
@@ -83,8 +83,12 @@ impl Session {
         let (id, whole) = (self.state.next_id(), full.as_deref().unwrap_or(&text));
         self.folder.set_output(id, whole)?;
         let stored = crate::hash(whole);
+        let length = text.len();
         let result = ToolResult { id, facts, text, image, repeats: Vec::new() };
         let result = self.state.settings()?.policy.admit(&self.state.frame()?.conversation, result);
+        if result.text.len() != length {
+            self.toolbox()?.forget(&result.facts.paths);
+        }
         let (label, failed, diff) = (&result.facts.label, result.facts.failed, diff.as_deref());
         self.front.tell(&Event::Result { id, label, failed, text: &result.text, diff });
         let effect = effect

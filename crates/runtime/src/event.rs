@@ -94,8 +94,9 @@ pub trait Front {
 impl<'a> Event<'a> {
     /// The event for a record that is about to be applied to `state`, where the record alone tells it.
     pub(crate) fn of(record: &'a Record, state: &'a State) -> Option<Self> {
-        let text =
-            |failure: &'a Option<coppice_context::Message>| failure.as_ref().map(|message| message.text.as_str());
+        let text = |failure: &'a Option<coppice_context::Message>| {
+            failure.as_ref().map(|message| message.text.trim_start_matches(crate::prompt!("check-failed")).trim_start())
+        };
         Some(match record {
             Record::Open { purpose: Purpose::Phase(work), .. } => {
                 Self::Started { title: &work.title, attempt: work.attempt + 1, is_phase: true }

@@ -21,12 +21,7 @@ impl Session {
     /// Takes up a plan. A subagent that was cut off goes on, unless the job has changed under it.
     pub async fn take_up(&mut self, mut job: Job) -> Result<()> {
         let secrets = self.kit.workspace.secrets.clone();
-        let phases = job
-            .plan
-            .phases
-            .iter_mut()
-            .flat_map(|phase| [&mut phase.title, &mut phase.body].into_iter().chain(&mut phase.checks));
-        phases.chain([&mut job.plan.shared]).chain(&mut job.verify).for_each(|text| secrets.mask_in_place(text));
+        job.plan.texts().chain(&mut job.verify).for_each(|text| secrets.mask_in_place(text));
         let is_same = self.state.job.as_ref().is_some_and(|known| Job { revises: true, ..known.clone() } == job);
         if is_same && self.state.phase_title().is_some() {
             return Ok(());
@@ -56,7 +51,8 @@ impl Session {
         if let Some(git) = place.git.as_ref().filter(|_| self.state.requests == 0 && self.state.frames.is_empty()) {
             self.tree.start = Some(git.clone());
             self.folder.change_meta(|meta| {
-                (meta.commit, meta.subfolder) = (git.commit.clone(), place.subfolder.clone().into())
+                (meta.commit, meta.branch, meta.subfolder) =
+                    (git.commit.clone(), Some(git.branch.clone()), place.subfolder.clone().into())
             })?;
         }
         let mut messages = self.state.opening(&purpose, &place, task);
@@ -111,7 +107,14 @@ impl Session {
             && let Some(commit) = &start.commit
         {
             match Git(&self.kit.workspace).patch(commit, &start).await {
-                Ok(patch) => self.folder.write("start.patch", &patch)?,
+                Ok(patch) => {
+                    self.folder.write("start.patch", &patch.bytes)?;
+                    for path in patch.withheld {
+                        self.notice(&format!(
+                            "`agent log rerun` will lack the uncommitted changes of {path}, which hold a secret."
+                        ));
+                    }
+                }
                 Err(problem) => self.notice(&format!("`agent log rerun` will lack the uncommitted changes: {problem}")),
             }
         }
@@ -123,9 +126,9 @@ impl Session {
     pub(crate) async fn check(&mut self, command: String) -> Result<()> {
         self.before_changes().await?;
         let (toolbox, room, mut grants) = (self.toolbox()?, self.state.room(0)?, self.standing_grants(&command));
-        let mut output = toolbox.check(&command, room, &grants).await;
+        let mut output = self.while_alive(toolbox.check(&command, room, &grants)).await;
         while self.is_allowed_more(&command, &output, &mut grants).await {
-            output = toolbox.check(&command, room, &grants).await;
+            output = self.while_alive(toolbox.check(&command, room, &grants)).await;
         }
         self.folder.set_output(room.id, output.full.as_ref().unwrap_or(&output.text))?;
         let failure = output
@@ -143,11 +146,16 @@ impl Session {
             .status()
             .await
             .ok_or_else(|| Error::Other("`git status` failed, so nothing can be committed".into()))?;
-        let mut ours: Vec<String> =
-            self.tree.changes(Some(title)).await.into_iter().map(|change| change.path).collect();
+        let mut ours: Vec<String> = self.tree.changes().await.into_iter().map(|change| change.path).collect();
         ours.extend(self.state.notes.get(title).into_iter().flat_map(|notes| notes.changed.keys().cloned()));
         ours.sort();
-        let is_wanted = |path: &String| ours.binary_search(path).is_ok() && is_work(path);
+        // Git may track a file that is ignored, and so is not followed here.
+        let is_unaccounted = |path: &String| {
+            let is_known = self.state.foreign.contains(path)
+                || self.state.notes.values().any(|notes| notes.changed.contains_key(path));
+            !is_known && !status.untracked.contains(path)
+        };
+        let is_wanted = |path: &String| (ours.binary_search(path).is_ok() || is_unaccounted(path)) && is_work(path);
         let (left, paths): (Vec<_>, Vec<_>) =
             status.changed.into_iter().filter(is_wanted).partition(|path| self.state.foreign.contains(path));
         let outcome = if paths.is_empty() { Ok(()) } else { git.commit(&paths, &message).await };
@@ -160,7 +168,7 @@ impl Session {
     pub(crate) async fn close(&mut self, mut finish: Finish) -> Result<()> {
         let frame = self.state.frame()?;
         let is_phase = matches!(frame.purpose, Purpose::Phase(_));
-        let changed = if is_phase { self.tree.changes(self.state.phase_title()).await } else { Vec::new() };
+        let changed = if is_phase { self.tree.changes().await } else { Vec::new() };
         let paths: BTreeSet<&str> = frame.changed.iter().chain(&changed).map(|change| change.path.as_str()).collect();
         // A task's answer is for the person, and goes to no other context.
         if !(self.state.is_task(frame) && matches!(finish.status, Status::Done | Status::BlockedPrereq)) {
@@ -183,7 +191,7 @@ impl Session {
     }
 
     /// The files that finished phases changed and that are back as they were before the run.
-    pub async fn missing_work(&mut self) -> Vec<String> {
+    pub async fn missing_work(&self) -> Vec<String> {
         let mut net: BTreeMap<&str, Changed> = BTreeMap::new();
         for (phase, standing, _) in self.state.orchestrator.phases() {
             for change in self.state.notes.get(&phase.title).into_iter().flat_map(|notes| notes.changed.values()) {
@@ -194,11 +202,7 @@ impl Session {
                 }
             }
         }
-        // The phase that was cut off may have undone some of it on purpose.
-        let touched = self.tree.changes(self.state.phase_title()).await;
-        net.retain(|path, change| {
-            change.before != change.after && !touched.iter().any(|touched| touched.path == *path)
-        });
+        net.retain(|_, change| change.before != change.after);
         self.tree.reverted(net.into_values().collect()).await
     }
 }

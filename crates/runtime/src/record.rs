@@ -82,9 +82,10 @@ pub enum Record {
         left: Vec<String>,
         failure: Option<Message>,
     },
-    /// The process stops in the middle of a phase, which has changed these files so far.
+    /// A process stops or starts in the middle of a phase, which has changed these files so far.
     Paused {
         changed: Vec<Changed>,
+        uncommitted: Vec<String>,
     },
     /// A subagent ends.
     Close {

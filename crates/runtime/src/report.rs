@@ -25,7 +25,7 @@ impl fmt::Display for Ending {
         match self {
             Self::Done => f.write_str("done"),
             Self::CheckFailed(title) => {
-                write!(f, "the checks of \"{title}\" failed {} times", crate::moves::MOST_FAILED_CHECKS)
+                write!(f, "the checks or the commit of \"{title}\" failed {} times", crate::moves::MOST_FAILED_CHECKS)
             }
             Self::NeedsPerson(why) | Self::Limit(why) => f.write_str(why),
         }
@@ -70,6 +70,7 @@ pub(crate) struct Notes {
     pub changed: BTreeMap<String, Changed>,
     pub denied: BTreeSet<String>,
     pub has_failed_checks: bool,
+    pub is_committed: bool,
     pub commit: Option<String>,
     pub left: Vec<String>,
 }

@@ -93,7 +93,7 @@ impl Session {
         is_usable.then_some(()).ok_or_else(|| Error::Other("the request for a summary got an empty reply".into()))
     }
 
-    /// Two refusals can be mended by sending less.
+    /// Some refusals can be mended by sending less.
     fn recover(&mut self, fault: Fault) -> Result<()> {
         let conversation = &self.state.frame()?.conversation;
         let edit = match (fault.kind, conversation.with_reasoning()) {
@@ -101,6 +101,10 @@ impl Session {
                 self.state.settings()?.policy.overflow(conversation, counted, limit)
             }
             (FaultKind::Reasoning, entries) if !entries.is_empty() => Edit::DropReasoning { entries },
+            (FaultKind::Image, _) => {
+                let id = conversation.with_image().ok_or_else(|| fault.clone())?.id;
+                Edit::Shorten { id, text: format!("[the server refused this image: {fault}]") }
+            }
             _ => return Err(fault.into()),
         };
         self.record(Record::Edit { cause: Cause::Server, edit })

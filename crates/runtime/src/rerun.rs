@@ -14,6 +14,8 @@ pub struct Difference {
     pub label: String,
     pub recorded: String,
     pub now: String,
+    /// An earlier call was interrupted. It is not played, so whatever it had done is missing.
+    pub follows_interruption: bool,
 }
 
 /// What two runs of one command may print differently without meaning anything.
@@ -30,11 +32,13 @@ const VARYING: [(&str, &str); 4] = [
 /// `kit` works in a fresh copy of the workspace, which was at `recorded_root`. Returns how many outputs agreed.
 pub async fn rerun(folder: &RunFolder, kit: Rc<Kit>, recorded_root: &Path) -> Result<(usize, Option<Difference>)> {
     let varying = VARYING.map(|(pattern, stand_in)| (Regex::new(pattern).expect("a valid built-in pattern"), stand_in));
+    let commits = Regex::new(r"\b[0-9a-f]{7,40}\b|(?m)^Date: .*").expect("a valid built-in pattern");
     let plain = |text: &str, root: &Path| {
         let text = text.replace(&*root.to_string_lossy(), ".");
         varying.iter().fold(text, |text, (pattern, stand_in)| pattern.replace_all(&text, *stand_in).into())
     };
     let (mut audit, mut agreed, mut toolboxes) = (Audit::open(folder)?, 0, Vec::new());
+    let mut follows_interruption = false;
     while let Some((record, state)) = audit.advance()? {
         let (id, label, output) = match (record, toolboxes.last()) {
             (Record::Open { .. }, _) => {
@@ -56,6 +60,7 @@ pub async fn rerun(folder: &RunFolder, kit: Rc<Kit>, recorded_root: &Path) -> Re
             }
             (Record::Result { result, .. }, Some(toolbox)) => {
                 let frame = state.frame()?;
+                follows_interruption |= result.text == prompt!("interrupted");
                 // These read the run, not the workspace, or belong to a server that is not started here.
                 let is_played = |name: &str| {
                     !control::only_logs(name) && !["task", "recall"].contains(&name) && !name.starts_with("mcp__")
@@ -72,8 +77,11 @@ pub async fn rerun(folder: &RunFolder, kit: Rc<Kit>, recorded_root: &Path) -> Re
         };
         let recorded = plain(&std::fs::read_to_string(folder.output_path(id)).unwrap_or_default(), recorded_root);
         let now = plain(output.full.as_ref().unwrap_or(&output.text), &kit.workspace.root);
+        // A commit that is made again has another time, and so another name.
+        let [recorded, now] = [recorded, now]
+            .map(|text| if label.contains("git ") { commits.replace_all(&text, "<commit>").into() } else { text });
         if recorded != now {
-            return Ok((agreed, Some(Difference { id, label, recorded, now })));
+            return Ok((agreed, Some(Difference { id, label, recorded, now, follows_interruption })));
         }
         agreed += 1;
     }

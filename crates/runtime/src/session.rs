@@ -1,14 +1,17 @@
 //! The loop, and the one place where a run is written.
 
-use std::{collections::VecDeque, path::PathBuf, rc::Rc, sync::Arc};
+use std::{collections::VecDeque, path::PathBuf, rc::Rc, sync::Arc, time::Duration};
 
-use coppice_context::{Message, Reply, Role};
+use coppice_context::{Edit, Message, Reply, Role};
 use coppice_journal::{Log, RunFolder};
 use coppice_provider::Client;
-use coppice_tools::{Kit, Toolbox, Workspace, sandbox::Grant, snapshot::Snapshots};
+use coppice_tools::{Kit, Toolbox, Workspace, git::Git, sandbox::Grant, snapshot::Snapshots};
 
 use crate::{
-    Audit, Ending, Event, Front, Record, Result, Settings, Spend, State, moves::Move, record::Effect, tree::Tree,
+    Audit, Ending, Event, Front, Record, Result, Settings, Spend, State,
+    moves::Move,
+    record::{Changed, Effect},
+    tree::Tree,
 };
 
 pub enum Model {
@@ -58,8 +61,9 @@ pub struct Session {
 
 impl Session {
     /// Starts a run in a new folder, or takes up the one that is there.
-    pub fn open(folder: RunFolder, parts: Parts) -> Result<Self> {
+    pub async fn open(folder: RunFolder, parts: Parts) -> Result<Self> {
         let mut log = folder.lock()?;
+        let alive = folder.last_alive()?;
         let (state, reader) = Audit::open(&folder)?.finish()?;
         log.continue_from(&reader)?;
         let Parts { kit, model, settings, budget, snapshots, user_folder, front } = parts;
@@ -83,7 +87,38 @@ impl Session {
         session.state.handoffs.keys().try_for_each(|name| session.write_handoff(name))?;
         session.use_settings(settings)?;
         session.answer_interrupted()?;
+        if session.state.requests > 0 {
+            let changed = session.tree.end_killed(alive).await;
+            session.pause(changed).await?;
+        }
         Ok(session)
+    }
+
+    /// Logs what the open phase has changed, and so which uncommitted changes are a person's.
+    async fn pause(&mut self, changed: Vec<Changed>) -> Result<()> {
+        if self.state.phase_title().is_none() {
+            return Ok(());
+        }
+        let commits = self.state.job.as_ref().is_some_and(|job| job.commit);
+        let uncommitted =
+            if commits { Git(&self.kit.workspace).status().await.unwrap_or_default().changed } else { Vec::new() };
+        if changed.is_empty() && uncommitted.is_empty() {
+            Ok(())
+        } else {
+            self.record(Record::Paused { changed, uncommitted })
+        }
+    }
+
+    /// Waits for work that may change files, so that after a kill those can be told from later changes by hand.
+    pub(crate) async fn while_alive<T>(&self, work: impl Future<Output = T>) -> T {
+        const BEAT: Duration = Duration::from_millis(50);
+        let mut work = std::pin::pin!(work);
+        loop {
+            self.log.stay_alive(2 * BEAT);
+            if let Ok(outcome) = tokio::time::timeout(BEAT, &mut work).await {
+                return outcome;
+            }
+        }
     }
 
     pub fn state(&self) -> &State {
@@ -141,6 +176,10 @@ impl Session {
         let writes_handoff =
             matches!(record, Record::Close { .. } | Record::Result { effect: Some(Effect::Checkpoint(_)), .. });
         let handoff = self.state.frames.last().filter(|_| writes_handoff).map(|frame| frame.purpose.handoff_name());
+        if let Record::Edit { edit: Edit::Shorten { id, .. }, .. } = &record {
+            let paths = self.state.frame()?.conversation.result(*id).map(|result| result.facts.paths.clone());
+            self.toolbox()?.forget(&paths.unwrap_or_default());
+        }
         self.state.apply(record)?;
         self.toolboxes.retain(|(serial, _)| self.state.frames.iter().any(|frame| frame.serial == *serial));
         handoff.map_or(Ok(()), |name| self.write_handoff(&name))
@@ -153,11 +192,8 @@ impl Session {
     /// Ends what is running, notes how far the files have got, and makes the log survive a loss of power.
     pub async fn stop(&mut self) -> Result<()> {
         self.toolboxes.clear();
-        let changed =
-            if let Some(phase) = self.state.phase_title() { self.tree.changes(Some(phase)).await } else { Vec::new() };
-        if !changed.is_empty() {
-            self.record(Record::Paused { changed })?;
-        }
+        let changed = self.tree.changes().await;
+        self.pause(changed).await?;
         self.tree.end().await;
         Ok(self.log.sync()?)
     }

@@ -86,9 +86,7 @@ impl State {
                     Purpose::Exploration { number, .. } => self.explorations = number,
                     Purpose::Phase(_) => {}
                 }
-                let is_ours = |path: &String| self.notes.values().any(|notes| notes.changed.contains_key(path));
-                let foreign: Vec<String> = uncommitted.into_iter().filter(|path| !is_ours(path)).collect();
-                self.foreign.extend(foreign);
+                self.note_foreign(uncommitted);
                 let mut frame = Frame::new(self.records, purpose, tools, messages)?;
                 frame.instructions = instructions;
                 self.ceiling.clone().map_or(Ok(()), |ceiling| frame.conversation.apply(ceiling))?;
@@ -132,14 +130,16 @@ impl State {
             Record::Commit { message, paths, left, failure } => {
                 if failure.is_none() {
                     self.frame_mut()?.gate.is_committed = true;
+                    self.note(|notes| notes.is_committed = true);
                     self.note(|notes| (notes.commit, notes.left) = (Some(message).filter(|_| !paths.is_empty()), left));
                 }
                 self.pass_gate(failure)?;
             }
-            Record::Paused { changed } => {
+            Record::Paused { changed, uncommitted } => {
                 let phase = self.frames.iter_mut().find(|frame| matches!(frame.purpose, Purpose::Phase(_)));
                 phase.into_iter().for_each(|frame| frame.changed.extend(changed.clone()));
                 self.note(|notes| changed.into_iter().for_each(|change| notes.add_change(change)));
+                self.note_foreign(uncommitted);
             }
             Record::Close { outcome, handoff, changed } => self.close(outcome, &handoff, changed)?,
         }
@@ -171,6 +171,12 @@ impl State {
         self.notes.values_mut().for_each(|notes| notes.has_failed_checks = false);
         self.orchestrator.adopt(&job.plan, job.chosen.as_deref());
         (self.job, self.is_job_running) = (Some(job), true);
+    }
+
+    fn note_foreign(&mut self, mut uncommitted: Vec<String>) {
+        uncommitted
+            .retain(|path| !self.notes.values().any(|notes| !notes.is_committed && notes.changed.contains_key(path)));
+        self.foreign.extend(uncommitted);
     }
 
     fn say(&mut self, message: Message) -> Result<()> {

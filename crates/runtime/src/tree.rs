@@ -1,10 +1,10 @@
 //! Follows the work tree through snapshots, for progress, commits and undo. Without them a run still goes on.
 
-use std::{cell::Cell, io, rc::Rc, sync::Arc};
+use std::{cell::Cell, io, rc::Rc, sync::Arc, time::SystemTime};
 
 use coppice_tools::{
     git::Status,
-    snapshot::{Digest, Form, Node, Snapshots, Step},
+    snapshot::{Change, Digest, Form, Node, Snapshots, Step},
 };
 
 use crate::{Event, Front, record::Changed};
@@ -53,23 +53,21 @@ impl Tree {
         }
     }
 
-    /// The step of this run and phase that a killed process left open.
-    fn left_open(&self, phase: Option<&str>) -> Option<Step> {
-        let mut steps = phase.map(|_| self.snapshots.steps())?.into_iter();
-        steps.rfind(|step| step.run == self.run).filter(|step| step.after.is_none() && Some(&*step.name) == phase)
+    /// Ends the step of a process that was killed, and returns what it had changed.
+    pub async fn end_killed(&self, alive: SystemTime) -> Vec<Changed> {
+        let run = self.run.clone();
+        watched(self.with(move |snapshots| snapshots.end_killed(&run, alive)).await.unwrap_or_default())
     }
 
     /// Opens a step for the phase, or else for the turn, unless one is open.
     pub async fn begin(&mut self, phase: Option<String>) {
         self.latest.take();
-        if self.open.is_none() {
-            self.open = self.left_open(phase.as_deref());
-        }
+
         if self.open.is_none() {
             let (run, name) = (self.run.clone(), phase.unwrap_or(self.turn.clone()));
             self.open = self
                 .with(move |snapshots| {
-                    let step = Step { run, name, before: snapshots.take()?, after: None };
+                    let step = Step { run, name, before: snapshots.take()?, after: None, foreign: Vec::new() };
                     snapshots.change_steps(|steps| steps.push(step.clone())).map(|()| step)
                 })
                 .await;
@@ -77,22 +75,19 @@ impl Tree {
     }
 
     /// What has changed in the open step, ignored files aside.
-    pub async fn changes(&self, phase: Option<&str>) -> Vec<Changed> {
-        let Some(Step { before, .. }) = self.open.clone().or_else(|| self.left_open(phase)) else { return Vec::new() };
+    pub async fn changes(&self) -> Vec<Changed> {
+        let Some(Step { before, .. }) = self.open else { return Vec::new() };
         let found =
             self.with(move |snapshots| snapshots.take().and_then(|now| Ok((now, snapshots.changes(before, now)?))));
         let Some((now, changes)) = found.await else { return Vec::new() };
         self.latest.set(Some(now));
-        let watched = changes.into_iter().filter(|change| !change.is_ignored());
-        watched
-            .map(|change| Changed { path: change.path, before: content(change.before), after: content(change.after) })
-            .collect()
+        watched(changes)
     }
 
-    /// Closes this run's open step, whichever process opened it.
+    /// Closes the open step.
     pub async fn end(&mut self) {
         let (was_open, latest, run) = (self.open.take().is_some(), self.latest.take(), self.run.clone());
-        if was_open || latest.is_some() {
+        if was_open {
             self.with(move |snapshots| {
                 let after = latest.map_or_else(|| snapshots.take(), Ok)?;
                 snapshots.change_steps(|steps| {
@@ -123,6 +118,13 @@ impl Tree {
         };
         self.with(look).await.unwrap_or_default()
     }
+}
+
+fn watched(changes: Vec<Change>) -> Vec<Changed> {
+    let watched = changes.into_iter().filter(|change| !change.is_ignored());
+    watched
+        .map(|change| Changed { path: change.path, before: content(change.before), after: content(change.after) })
+        .collect()
 }
 
 /// A file that was too large to read is known only by its times, which must stay out of the log.

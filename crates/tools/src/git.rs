@@ -1,6 +1,6 @@
 //! The runtime's own git calls. They are confined like any command, and so is whatever git starts.
 
-use std::{fs, path::Path, time::Duration};
+use std::{collections::HashSet, fs, path::Path, time::Duration};
 
 use crate::{
     Workspace,
@@ -21,6 +21,14 @@ pub struct Status {
     pub commit: Option<String>,
     /// Relative to the git root.
     pub changed: Vec<String>,
+    /// Those of them that git does not track.
+    pub untracked: HashSet<String>,
+}
+
+pub struct Patch {
+    pub bytes: Vec<u8>,
+    /// The files that are left out, because their changes or the lines around them hold a secret.
+    pub withheld: Vec<String>,
 }
 
 impl Git<'_> {
@@ -50,7 +58,10 @@ impl Git<'_> {
                 ["#", "branch.oid"] => status.commit = Some(field(2)).filter(|commit| commit != "(initial)"),
                 ["1", _] => status.changed.push(field(8)),
                 ["u", _] => status.changed.push(field(10)),
-                ["?", _] => status.changed.push(field(1)),
+                ["?", _] => {
+                    status.changed.push(field(1));
+                    status.untracked.insert(field(1));
+                }
                 _ => {}
             }
         }
@@ -88,7 +99,7 @@ impl Git<'_> {
 
     /// The work tree's difference from a commit, without `.env` files, dependency folders or secrets.
     /// It is made in an index of its own.
-    pub async fn patch(&self, base: &str, status: &Status) -> Result<Vec<u8>, String> {
+    pub async fn patch(&self, base: &str, status: &Status) -> Result<Patch, String> {
         let file = tempfile::NamedTempFile::new_in(self.0.temporary()).map_err(|error| error.to_string())?;
         let paths: Vec<String> =
             status.changed.iter().filter(|path| is_work(path) && !path.ends_with('/')).cloned().collect();
@@ -107,16 +118,37 @@ impl Git<'_> {
         self.script_on(&paths, &script).await?;
         let patch =
             text::read_bytes(file.path(), 4 * text::LARGEST_FILE).map_err(|error| format!("the patch: {error}"))?;
-        Ok(self.0.secrets.mask_bytes(patch))
+        self.0.secrets.refresh(std::iter::empty());
+        // A masked patch would not apply, or would write the mask into a file.
+        let starts = [0].into_iter().chain(memchr::memmem::find_iter(&patch, b"\ndiff --git ").map(|at| at + 1));
+        let bounds: Vec<usize> = starts.chain([patch.len()]).collect();
+        let (secret, plain): (Vec<&[u8]>, Vec<_>) =
+            bounds.windows(2).map(|file| &patch[file[0]..file[1]]).partition(|file| self.0.secrets.are_in(file));
+        let name = |file: &&[u8]| {
+            String::from_utf8_lossy(file).lines().next().and_then(|header| Some(header.rsplit_once(" b/")?.1.into()))
+        };
+        Ok(Patch {
+            bytes: plain.concat(),
+            withheld: secret.iter().map(|file| name(file).unwrap_or("a file".into())).collect(),
+        })
     }
 
     /// Fills this empty workspace with a commit of the repository at `source`, and a patch on top.
-    pub async fn check_out(&self, source: &Path, commit: &str, patch: &[u8]) -> Result<(), String> {
+    pub async fn check_out(
+        &self,
+        source: &Path,
+        commit: &str,
+        branch: Option<&str>,
+        patch: &[u8],
+    ) -> Result<(), String> {
         let file = self.0.temporary().join(format!("coppice-{}.patch", std::process::id()));
         fs::write(&file, patch).map_err(|error| error.to_string())?;
         let (source, commit, patch) = (quote_path(source), quote(commit), quote_path(&file));
+        let onto = branch
+            .filter(|branch| !branch.starts_with('('))
+            .map_or("--detach".into(), |branch| format!("-B {}", quote(branch)));
         let script = format!(
-            "git clone --quiet --shared --no-checkout -- {source} . && git checkout --quiet --detach {commit} -- &&
+            "git clone --quiet --shared --no-checkout -- {source} . && git checkout --quiet {onto} {commit} -- &&
             {{ [ ! -s {patch} ] || git apply {patch}; }}"
         );
         let outcome = self.script(&script).await;
@@ -130,7 +162,7 @@ pub fn is_work(path: &str) -> bool {
     !path.split('/').any(|name| is_env_file(name) || DEPENDENCY_FOLDERS.contains(&name))
 }
 
-fn quote(word: &str) -> String {
+pub(crate) fn quote(word: &str) -> String {
     shlex::Quoter::new().allow_nul(true).quote(word).unwrap_or_default().into()
 }
 

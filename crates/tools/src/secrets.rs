@@ -5,7 +5,7 @@ use std::{
     collections::BTreeMap,
     env,
     path::{Path, PathBuf},
-    sync::{LazyLock, PoisonError, RwLock},
+    sync::{LazyLock, OnceLock, PoisonError, RwLock},
 };
 
 use aho_corasick::{AhoCorasick, MatchKind};
@@ -14,8 +14,8 @@ use regex::Regex;
 use crate::{sandbox::git_folders, snapshot::DEPENDENCY_FOLDERS, text};
 
 const SHORTEST: usize = 8;
-/// How deep in the workspace `.env` files are looked for.
-const DEPTH: usize = 3;
+/// The search for `.env` files gives up after this many entries.
+const MOST_ENTRIES: usize = 1_000_000;
 const SECRET_WORDS: [&str; 12] = [
     "KEY",
     "APIKEY",
@@ -63,6 +63,13 @@ fn is_worth_masking(value: &str) -> bool {
     value.len() >= SHORTEST && !is_words && !is_number && !is_path
 }
 
+/// `$NAME` or `${NAME}`, as opposed to a password that begins with a dollar sign.
+fn is_reference(value: &str) -> bool {
+    let is_name =
+        |name: &str| name.starts_with(['{', '(']) || name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
+    value.strip_prefix('$').is_some_and(is_name)
+}
+
 fn looks_random(value: &str) -> bool {
     let has = |class: fn(&u8) -> bool| value.as_bytes().iter().any(class);
     value.len() >= 20
@@ -105,7 +112,7 @@ impl Found {
             let name = name.split_whitespace().next_back().unwrap_or_default();
             (name.to_owned(), value.split(" #").next().unwrap_or_default().trim().trim_matches(['"', '\'']).to_owned())
         });
-        for (name, value) in parsed.chain(written).filter(|(_, value)| !value.starts_with('$')) {
+        for (name, value) in parsed.chain(written).filter(|(_, value)| !is_reference(value)) {
             let is_secret = is_secret_name(&name) || (is_env && name != "url" && looks_random(&value));
             self.add_setting(&name, &value, is_secret);
         }
@@ -115,12 +122,13 @@ impl Found {
 #[derive(Default)]
 struct Known {
     found: Found,
-    files: Vec<PathBuf>,
     searcher: Option<(AhoCorasick, Vec<String>)>,
 }
 
 pub struct Secrets {
     folders: [PathBuf; 2],
+    /// Found when a tool first needs them, since that walks the whole tree.
+    files: OnceLock<Vec<PathBuf>>,
     known: RwLock<Known>,
 }
 
@@ -137,9 +145,9 @@ impl Secrets {
         let own = git_folders(root).into_iter().map(|folder| folder.join("config"));
         own.chain([".gitconfig", ".config/git/config"].map(|name| home.join(name)))
             .for_each(|path| found.add_file(&path));
-        let known = Known { found, files: env_files(root, DEPTH), searcher: None };
-        let secrets = Self { folders: [root.into(), folder.into()], known: known.into() };
-        secrets.learn(|found, files| files.iter().for_each(|path| found.add_file(path)));
+        let known = Known { found, searcher: None };
+        let secrets = Self { folders: [root.into(), folder.into()], files: OnceLock::new(), known: known.into() };
+        secrets.learn(|found| env_files(root, Some(1)).iter().for_each(|path| found.add_file(path)));
         secrets
     }
 
@@ -147,17 +155,18 @@ impl Secrets {
     pub(crate) fn refresh(&self, paths: impl Iterator<Item = PathBuf>) {
         let named = paths.filter(|path| path.file_name().is_some_and(|name| is_env_file(&name.to_string_lossy())));
         let new: Vec<PathBuf> = self.folders.iter().map(|folder| folder.join(".env")).chain(named).collect();
-        self.learn(|found, files| files.iter().chain(&new).for_each(|path| found.add_file(path)));
+        let files = self.files.get_or_init(|| env_files(&self.folders[0], None));
+        self.learn(|found| files.iter().chain(&new).for_each(|path| found.add_file(path)));
     }
 
     /// Adds a secret that came from somewhere else, such as a provider's key under a name of the user's choosing.
     pub fn add(&self, name: &str, value: &str) {
-        self.learn(|found, _| found.add(name, value));
+        self.learn(|found| found.add(name, value));
     }
 
-    fn learn(&self, look: impl FnOnce(&mut Found, &[PathBuf])) {
+    fn learn(&self, look: impl FnOnce(&mut Found)) {
         let known = &mut *self.known.write().unwrap_or_else(PoisonError::into_inner);
-        look(&mut known.found, &known.files);
+        look(&mut known.found);
         if known.found.0.len() != known.searcher.as_ref().map_or(0, |(_, masks)| masks.len()) {
             let searcher = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(known.found.0.keys());
             let masks = known.found.0.values().map(|name| format!("[secret:{name}]")).collect();
@@ -173,9 +182,10 @@ impl Secrets {
         }
     }
 
-    pub fn mask_bytes(&self, bytes: Vec<u8>) -> Vec<u8> {
+    /// Whether these bytes hold a secret.
+    pub(crate) fn are_in(&self, bytes: &[u8]) -> bool {
         let known = self.known.read().unwrap_or_else(PoisonError::into_inner);
-        known.searcher.as_ref().map(|(searcher, masks)| searcher.replace_all_bytes(&bytes, masks)).unwrap_or(bytes)
+        known.searcher.as_ref().is_some_and(|(searcher, _)| searcher.is_match(bytes))
     }
 
     pub fn mask_in_place(&self, text: &mut String) {
@@ -196,16 +206,15 @@ impl Secrets {
     }
 }
 
-fn env_files(folder: &Path, depth: usize) -> Vec<PathBuf> {
-    let mut files = Vec::new();
-    for entry in folder.read_dir().into_iter().flatten().flatten() {
-        let name = entry.file_name().to_string_lossy().into_owned();
-        if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            files.extend(is_env_file(&name).then(|| entry.path()));
-        } else if depth > 1 && !name.starts_with('.') && name != "target" && !DEPENDENCY_FOLDERS.contains(&&*name) {
-            files.extend(env_files(&entry.path(), depth - 1));
-        }
-    }
+/// The `.env` files at most `depth` folders down, ignored or not.
+fn env_files(root: &Path, depth: Option<usize>) -> Vec<PathBuf> {
+    let is_searched = |entry: &ignore::DirEntry| {
+        [".git", "target"].iter().chain(&DEPENDENCY_FOLDERS).all(|skipped| entry.file_name() != *skipped)
+    };
+    let walk =
+        ignore::WalkBuilder::new(root).standard_filters(false).max_depth(depth).filter_entry(is_searched).build();
+    let found = walk.flatten().take(MOST_ENTRIES).filter(|entry| is_env_file(&entry.file_name().to_string_lossy()));
+    let mut files: Vec<PathBuf> = found.map(ignore::DirEntry::into_path).collect();
     files.sort();
     files
 }

@@ -145,6 +145,11 @@ impl Toolbox {
         output
     }
 
+    /// Takes note that the model was not shown all that was read of these files.
+    pub fn forget(&self, names: &[String]) {
+        names.iter().filter_map(|name| self.kit.workspace.readable(name).ok()).for_each(|path| self.seen.forget(&path));
+    }
+
     /// Runs a command whose failure counts as failing tests, such as a phase's check.
     pub async fn check(&self, command: &str, room: Room, grants: &[Grant]) -> Output {
         process::check(&self.kit.workspace.widened(grants), command, room).await.unwrap_or_else(|failure| *failure)

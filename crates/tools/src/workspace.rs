@@ -1,7 +1,9 @@
 //! Where the tools work, and within which limits.
 
 use std::{
+    ffi::OsStr,
     io,
+    os::unix::ffi::OsStrExt,
     path::{Component, Path, PathBuf},
     sync::Arc,
 };
@@ -97,15 +99,28 @@ impl Workspace {
 
     /// A path as results name it: relative wherever it is inside the workspace, so that requests match across machines.
     pub fn name(&self, path: &Path) -> String {
+        if let Some(name) = below(&self.folder, path).filter(|name| !name.as_os_str().is_empty()) {
+            return name.to_string_lossy().into();
+        }
         let inside = self.folder.ancestors().take_while(|folder| folder.starts_with(&self.root)).enumerate();
-        let mut relative = inside
-            .filter_map(|(up, folder)| Some("../".repeat(up) + &path.strip_prefix(folder).ok()?.to_string_lossy()));
+        let mut relative =
+            inside.filter_map(|(up, folder)| Some("../".repeat(up) + &below(folder, path)?.to_string_lossy()));
         match (relative.next(), self.sandbox().and_then(|sandbox| path.strip_prefix(sandbox.temporary()).ok())) {
             (Some(name), _) if name.is_empty() => ".".into(),
             (Some(name), _) => name,
             (None, Some(rest)) => format!("$TMPDIR/{}", rest.display()),
             (None, None) => path.to_string_lossy().into(),
         }
+    }
+}
+
+/// The rest of a real path after a folder. Unlike `Path::strip_prefix` it parses nothing, which counts in a large listing.
+pub(crate) fn below<'a>(folder: &Path, path: &'a Path) -> Option<&'a Path> {
+    let folder = folder.as_os_str().as_bytes();
+    match path.as_os_str().as_bytes().strip_prefix(folder.strip_suffix(b"/").unwrap_or(folder))? {
+        [] => Some(Path::new("")),
+        [b'/', rest @ ..] => Some(OsStr::from_bytes(rest).as_ref()),
+        _ => None,
     }
 }
 

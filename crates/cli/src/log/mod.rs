@@ -92,10 +92,15 @@ async fn patch(context: &Context, run: &str) -> anyhow::Result<()> {
     let status = git.status().await.ok_or_else(|| anyhow!("`git status` failed in {}", workspace.root.display()))?;
     let patch = git.patch(&commit, &status).await.map_err(|problem| anyhow!(problem))?;
     if std::io::stdout().is_terminal() {
-        terminal::print(&String::from_utf8_lossy(&patch));
+        terminal::print(&String::from_utf8_lossy(&patch.bytes));
     } else {
-        std::io::stdout().write_all(&patch)?;
+        std::io::stdout().write_all(&patch.bytes)?;
     }
+    anyhow::ensure!(
+        patch.withheld.is_empty(),
+        "the patch lacks these files, since it would show a secret of theirs: {}",
+        patch.withheld.join(", ")
+    );
     Ok(())
 }
 

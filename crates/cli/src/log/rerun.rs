@@ -25,7 +25,7 @@ pub async fn rerun(context: &Context, folder: &RunFolder) -> anyhow::Result<Exit
     let at =
         |folder| Context::new(context.flags.clone(), Some(folder), context.json)?.unattended_workspace(&options, None);
     let patch = std::fs::read(folder.path().join("start.patch")).unwrap_or_default();
-    let checked_out = Git(&at(scratch.path().into())?).check_out(source, commit, &patch).await;
+    let checked_out = Git(&at(scratch.path().into())?).check_out(source, commit, meta.branch.as_deref(), &patch).await;
     checked_out
         .map_err(|printed| anyhow!("commit {commit} of {} could not be set up: {printed}", source.display()))
         .usage()?;
@@ -35,7 +35,7 @@ pub async fn rerun(context: &Context, folder: &RunFolder) -> anyhow::Result<Exit
     }
     let kit = Kit::new(at(subfolder)?, Default::default());
     let (agreed, difference) = coppice_runtime::rerun(folder, kit.into(), &meta.workspace).await?;
-    let Some(Difference { id, label, recorded, now }) = difference else {
+    let Some(Difference { id, label, recorded, now, follows_interruption }) = difference else {
         terminal::print(&format!("The same: {}.", lines::count(agreed, "output")));
         return Ok(Exit::Done);
     };
@@ -44,6 +44,9 @@ pub async fn rerun(context: &Context, folder: &RunFolder) -> anyhow::Result<Exit
         lines::count(agreed, "output"),
         hunks(&recorded, &now)
     ));
+    if follows_interruption {
+        terminal::print("An earlier call was interrupted and is not played, so whatever it had done is missing here.");
+    }
     terminal::print(&format!("The files are as that call left them in {}", scratch.keep().display()));
     Ok(Exit::Failed)
 }

@@ -16,7 +16,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{around, cannot};
-use crate::{Output, output::Attempt, secrets::is_env_file, toolbox::Desk};
+use crate::{Output, output::Attempt, secrets::is_env_file, toolbox::Desk, workspace::below};
 
 /// How much of a listing is kept for `recall`. The rest is only counted.
 const KEPT_BYTES: usize = 1 << 20;
@@ -43,7 +43,8 @@ type Finding = (String, usize);
 
 #[derive(Default)]
 struct Listing {
-    first: BTreeMap<PathBuf, String>,
+    /// By path, with its slashes as zeros: that is the order of paths, and much faster to compare.
+    first: BTreeMap<Vec<u8>, String>,
     bytes: usize,
     count: usize,
 }
@@ -52,7 +53,9 @@ impl Listing {
     fn add(&mut self, path: PathBuf, (text, count): Finding) {
         self.count += count;
         self.bytes += text.len();
-        self.first.insert(path, text);
+        let mut key = path.into_os_string().into_encoded_bytes();
+        key.iter_mut().filter(|byte| **byte == b'/').for_each(|byte| *byte = 0);
+        self.first.insert(key, text);
         while let Some(last) = self.first.last_entry().filter(|last| self.bytes - last.get().len() > KEPT_BYTES) {
             self.bytes -= last.remove().len();
         }
@@ -92,8 +95,7 @@ impl Scope {
     }
 
     fn includes(&self, desk: &Desk, path: &Path) -> bool {
-        let mut relative =
-            [&self.start, &desk.workspace.folder].into_iter().filter_map(|base| path.strip_prefix(base).ok());
+        let mut relative = [&self.start, &desk.workspace.folder].into_iter().filter_map(|base| below(base, path));
         self.glob.as_ref().is_none_or(|glob| relative.any(|path| glob.is_match(path)))
     }
 

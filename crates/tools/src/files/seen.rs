@@ -38,6 +38,10 @@ impl Seen {
         files.extend(version.map(|version| (path.into(), version)));
     }
 
+    pub fn forget(&self, path: &Path) {
+        self.files().remove(path);
+    }
+
     /// The model knows every line of these bytes, because it wrote them.
     pub fn wrote(&self, path: &Path, bytes: &[u8]) {
         self.read(path, bytes, 1..=1, 0);

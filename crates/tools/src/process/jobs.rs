@@ -68,6 +68,7 @@ impl Jobs {
             Ok(Err(_)) => "stopped".into(),
             Err(_) => "running".into(),
         };
+        workspace.secrets.refresh(std::iter::empty());
         let text = workspace.secrets.mask(std::mem::take(&mut *lock(&job.unread)).into_text());
         Ok(format!("[job {number}: {state}]\n{text}"))
     }

@@ -87,7 +87,7 @@ fn with_denial(workspace: &Workspace, command: &str, mut output: Output) -> Outp
     // A log or source file that is printed can quote any error, and so can a test that passes.
     let is_suspect = output.facts.failed || (output.facts.kind == Kind::Command && output.full.is_none());
     if is_suspect && workspace.sandbox().is_some() {
-        output.denial = sandbox::in_output(workspace, command, &output.text);
+        output.denial = sandbox::in_output(workspace, command, &output.text, output.facts.failed);
         output.text.extend(output.denial.as_ref().map(|denial| format!("\n{}", denial.notice())));
     }
     output
@@ -109,11 +109,19 @@ pub async fn test(workspace: &Workspace, Test { command }: Test, room: Room) -> 
     Ok(with_denial(workspace, &command, report("test", &command, verdict::judge(&log, ending), log, room)))
 }
 
-/// A check is whatever command a person wrote, so its exit code decides. Each line of a block must pass.
+/// A check is whatever a person wrote, so exit codes decide: each command of a block must pass.
 pub async fn check(workspace: &Workspace, command: &str, room: Room) -> Attempt {
-    let (log, ending) = text_of(workspace, &format!("set -e\n{command}"), TEST_LIMIT).await?;
+    let script = match command.contains('\n') {
+        true => format!("script={}\n{}", crate::git::quote(command), include_str!("check.sh")),
+        false => format!("set -e\n{command}"),
+    };
+    let (log, ending) = text_of(workspace, &script, TEST_LIMIT).await?;
     let passed = ending == Ending::Exit(0);
-    let headline = format!("{}: {ending}", if passed { "PASSED" } else { "FAILED" });
+    let by_exit = Verdict { passed, headline: format!("{}: {ending}", if passed { "PASSED" } else { "FAILED" }) };
+    // A test runner exits 0 when it finds no test, and a pipe hides its failures. These words may mean to expect them.
+    let means_to_pass =
+        command::runs_tests(command) && !["!", "||", "grep", "if "].iter().any(|word| command.contains(word));
+    let Verdict { passed, headline } = if passed && means_to_pass { verdict::judge(&log, ending) } else { by_exit };
     Ok(with_denial(workspace, command, report("check", command, Verdict { passed, headline }, log, room)))
 }
 

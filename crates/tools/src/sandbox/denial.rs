@@ -58,19 +58,20 @@ static REFUSED_WRITE: LazyLock<Regex> = LazyLock::new(|| {
 });
 static NO_NETWORK: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        "etwork is unreachable|Could not resolve|Couldn't resolve|failure in name resolution|",
-        "failed to lookup address|EAI_AGAIN|ENETUNREACH|ENOTFOUND|Temporary failure resolving"
+        "etwork is unreachable|Could(n't| not) resolve (host|proxy)|failure in name resolution|",
+        "failed to lookup address|getaddrinfo E(AI_AGAIN|NOTFOUND)|connect ENETUNREACH|Temporary failure resolving"
     ))
 });
 
 /// The denial that a command's output reports. The kernel tells only the program, so its words are all there is.
-pub(crate) fn in_output(workspace: &Workspace, command: &str, output: &str) -> Option<Denial> {
+pub(crate) fn in_output(workspace: &Workspace, command: &str, output: &str, failed: bool) -> Option<Denial> {
     if let Some(found) = REFUSED_WRITE.find(output.as_bytes()) {
         let start = output[..found.start()].rfind('\n').map_or(0, |at| at + 1);
         let line = output[start..].lines().next().unwrap_or_default();
         let layout = workspace.layout()?;
         let denial = barred_path(workspace, &layout, line).or_else(|| barred_path(workspace, &layout, command));
-        return denial.or(Some(Denial { what: "writing outside the workspace".into(), grant: Grant::Unconfined }));
+        return denial
+            .or(failed.then(|| Denial { what: "writing outside the workspace".into(), grant: Grant::Unconfined }));
     }
     if !workspace.limits.network && NO_NETWORK.is_match(output.as_bytes()) {
         return Some(Denial { what: "network access".into(), grant: Grant::Network });

@@ -92,7 +92,7 @@ impl Layout {
 
     /// `/proc` shows every process's environment, and is a way round every mount.
     pub fn hides(&self, path: &Path) -> bool {
-        path.starts_with("/proc") || within(&self.hidden, path).is_some()
+        crate::workspace::below("/proc".as_ref(), path).is_some() || within(&self.hidden, path).is_some()
     }
 
     /// The path that would have to be allowed for `path` to be written, if it cannot be.

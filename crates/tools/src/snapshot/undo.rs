@@ -4,9 +4,10 @@ use std::{
     fs, io,
     os::unix::{
         ffi::OsStringExt,
-        fs::{PermissionsExt, symlink},
+        fs::{MetadataExt, PermissionsExt, symlink},
     },
     path::{Path, PathBuf},
+    time::{Duration, SystemTime},
 };
 
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,9 @@ pub struct Step {
     pub before: Digest,
     /// Nothing while it is under way, or if it was killed.
     pub after: Option<Digest>,
+    /// What changed between a kill and `after`, and so is somebody else's work.
+    #[serde(default)]
+    pub foreign: Vec<String>,
 }
 
 #[derive(Debug, Default)]
@@ -34,6 +38,8 @@ pub struct Undone {
     pub restored: Vec<String>,
     /// Changed, but too large to have been kept or inside an ignored folder.
     pub beyond_reach: Vec<String>,
+    /// Left as they are, because undoing them could destroy the only copy of something.
+    pub kept: Vec<String>,
     /// Changed again since. If there are any, nothing was restored.
     pub conflicts: Vec<String>,
 }
@@ -70,6 +76,32 @@ impl Snapshots {
         Ok(())
     }
 
+    /// Ends the step that a killed run left open, and returns the changes that are the run's own: those made while it
+    /// was `alive`.
+    pub fn end_killed(&self, run: &str, alive: SystemTime) -> io::Result<Vec<Change>> {
+        let Some(step) = self.steps().into_iter().rfind(|step| step.run == run && step.after.is_none()) else {
+            return Ok(Vec::new());
+        };
+        // A file that is gone has no time, but its folder has.
+        let is_later = |change: &Change| {
+            let file = self.root.join(&change.path).ancestors().find_map(|path| path.symlink_metadata().ok());
+            file.is_some_and(|file| {
+                SystemTime::UNIX_EPOCH + Duration::new(file.ctime() as u64, file.ctime_nsec() as u32) > alive
+            })
+        };
+        let after = self.take()?;
+        let (foreign, own): (Vec<_>, Vec<_>) = self.changes(step.before, after)?.into_iter().partition(is_later);
+        let ended = Step {
+            after: Some(after),
+            foreign: foreign.into_iter().map(|change| change.path).collect(),
+            ..step.clone()
+        };
+        self.change_steps(|steps| {
+            steps.iter_mut().filter(|known| **known == step).for_each(|known| *known = ended.clone())
+        })?;
+        Ok(own)
+    }
+
     /// The newest step, of one run or of any, joined with the like-named ones just before it.
     pub fn last_step(&self, run: Option<&str>) -> Option<(Step, Vec<Step>)> {
         let steps = self.steps();
@@ -81,24 +113,33 @@ impl Snapshots {
                 break;
             }
             whole.before = step.before;
+            whole.foreign.extend(step.foreign.clone());
             parts.push(step);
         }
         Some((whole, parts))
     }
 
     /// Puts back what changed between two snapshots, unless one of those files has changed since.
-    pub fn undo(&self, before: Digest, after: Digest) -> io::Result<Undone> {
+    pub fn undo(&self, step: &Step) -> io::Result<Undone> {
+        let (before, after) = (step.before, step.after.ok_or(io::ErrorKind::InvalidInput)?);
         let (now, mut undone, mut wanted) = (self.take()?, Undone::default(), Vec::new());
         let changes = self.changes(before, after)?;
         let since: std::collections::HashMap<String, Option<Node>> =
             self.changes(after, now)?.into_iter().map(|change| (change.path, change.after)).collect();
+        let is_kept = |node: Option<Node>| node.is_none_or(|node| !matches!(node.form, Form::Unkept | Form::Unwatched));
+        // What cannot be restored may only have been moved, and then a new file is the last copy of it.
+        let may_have_moved = changes.iter().any(|change| !is_kept(change.before) && change.after.is_none());
         for change in changes {
-            let is_kept =
-                |node: Option<Node>| node.is_none_or(|node| !matches!(node.form, Form::Unkept | Form::Unwatched));
             match since.get(&change.path) {
                 Some(&current) if content(current) == content(change.before) => {}
                 _ if !is_kept(change.before) || change.after.is_some_and(|node| node.form == Form::Unwatched) => {
                     undone.beyond_reach.push(change.path);
+                }
+                _ if !is_kept(change.after)
+                    || (may_have_moved && change.before.is_none())
+                    || step.foreign.contains(&change.path) =>
+                {
+                    undone.kept.push(change.path);
                 }
                 Some(_) => undone.conflicts.push(change.path),
                 None => wanted.push(change),
@@ -110,7 +151,17 @@ impl Snapshots {
         // Removals go first and deepest first, so that a file can take a folder's place and no link is followed.
         for Change { path, before: old, after: new } in wanted.iter().rev() {
             let is_file = |node: &Option<Node>| matches!(node, Some(Node { form: Form::File { .. }, .. }));
-            if new.is_some() && !(is_file(old) && is_file(new)) {
+            // Writing in place would also change the file's other names, which is right only if they changed with it.
+            let is_linked = || {
+                let twins = wanted
+                    .iter()
+                    .filter(|other| (content(other.before), content(other.after)) == (content(*old), content(*new)));
+                self.root
+                    .join(path)
+                    .metadata()
+                    .is_ok_and(|file| file.nlink() > 1 && file.nlink() > twins.count() as u64)
+            };
+            if new.is_some() && (!is_file(old) || !is_file(new) || is_linked()) {
                 fs::remove_file(self.root.join(path))?;
                 for (end, _) in path.rmatch_indices('/') {
                     if self.find(before, &path[..end])?.is_none() {
