@@ -14,14 +14,15 @@ fn start(script: Vec<Answer>) -> (Project, Server, Terminal) {
 
 #[test]
 fn a_reply_is_rendered_and_an_edit_shows_its_diff() {
-    let reply = say("# Title\n\n- a **bold** `word`\n\n```rust\nfn main() {}\n```\n\u{1b}[2Jend");
+    let reply =
+        say("# Title\n\n- a **bold** `word`\n\n```rust\nfn main() {}\n```\n|a|b|\n|-|-|\n|long|`c`|\n\u{1b}[2Jend");
     let (project, server, mut terminal) = start(vec![edit("a.txt", "old", "new"), reply]);
     project.write("a.txt", "old\n");
     terminal
         .enter("change @a.txt, please")
         .shows("• a bold word")
         .shows("-old\n    +new")
-        .shows("␛[2Jend")
+        .shows("a     b\nlong  c\n␛[2Jend")
         .shows("context 1.");
     assert_eq!(server.requests()[0].results(), ["[r1]\nold\n"]);
     let row = terminal.text().lines().position(|line| line == "fn main() {}").unwrap() as u16;

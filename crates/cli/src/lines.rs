@@ -19,6 +19,20 @@ pub fn cost(cost: Option<f64>) -> String {
     }
 }
 
+/// The REPL's status line.
+pub fn status(tokens: usize, window: usize, spend: &Spend) -> String {
+    let cached = (spend.usage.cache_read * 100)
+        .checked_div(spend.usage.input)
+        .map_or("unknown".into(), |share| format!("{share}%"));
+    format!(
+        "context {}/{} ({}%) · cache {cached} · cost {}",
+        short(tokens),
+        short(window),
+        tokens * 100 / window.max(1),
+        cost(spend.cost)
+    )
+}
+
 pub fn spend(spend: &Spend) -> String {
     let (steps, usage) = (count(spend.steps, "step"), spend.usage);
     let Some(cached) = (usage.cache_read * 100).checked_div(usage.input) else { return steps };
@@ -60,7 +74,10 @@ pub fn edit(edit: &Edit) -> Option<String> {
 
 fn cause(failure: &str) -> &str {
     let denial = failure.lines().rfind(|line| line.starts_with("[denied"));
-    denial.or_else(|| errors::first_error(failure)).or(failure.trim().lines().next_back()).unwrap_or_default()
+    let said = || failure.trim().lines().rfind(|line| !line.starts_with('[') && !line.trim().is_empty());
+    let ending = failure.trim().lines().next_back();
+    let stop = ending.filter(|ending| ending.starts_with("[timed out") || ending.starts_with("[stopped"));
+    denial.or(stop).or_else(|| errors::first_error(failure)).or_else(said).or(ending).unwrap_or_default()
 }
 
 /// The lines for an event, each at most `columns` wide where it can be cut. Replies are the front end's own affair.
@@ -77,6 +94,9 @@ pub fn event(event: &Event, columns: usize) -> Vec<(Style, String)> {
         }
         Event::Result { id, label, failed: false, .. } => vec![line(DIM, format!("  {id} {label}"))],
         Event::Result { id, label, text, .. } => vec![line(Style::new(), format!("  {id} {label}")), because(text)],
+        Event::Context(change @ Edit::Pin { .. }) => {
+            edit(change).map(|text| line(DIM, format!("  {text}"))).into_iter().collect()
+        }
         Event::Context(change) => edit(change).map(|text| line(DIM, format!("  ✂ {text}"))).into_iter().collect(),
         Event::Request { is_summary: true, .. } => {
             vec![line(DIM, "  ✂ the window is full, so the oldest third is being summarized".into())]

@@ -41,7 +41,7 @@ impl Session {
             ));
         }
         let opening: String = whole.trim().lines().next().unwrap_or_default().chars().take(50).collect();
-        self.tree.turn = format!("turn {}: {opening}", self.state.requests + 1);
+        self.tree.turn = format!("turn {}: {opening}", self.state.user_messages + 1);
         let kept = shorter.as_ref().map(|_| id);
         self.record(Record::Message { message: Message::new(Role::User, shorter.unwrap_or(whole.into())), kept })
     }

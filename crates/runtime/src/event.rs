@@ -6,7 +6,7 @@ use coppice_provider::Usage;
 use futures_util::future::LocalBoxFuture;
 use serde::Serialize;
 
-use crate::{Purpose, Record, State};
+use crate::{Purpose, Record, Spend, State};
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -36,9 +36,11 @@ pub enum Event<'a> {
         reason: &'a str,
         wait_s: f64,
     },
+    /// `spend` is that of the whole run, with this reply.
     Reply {
         text: &'a str,
         usage: Option<Usage>,
+        spend: Spend,
     },
     Call {
         id: ResultId,
@@ -116,7 +118,11 @@ impl<'a> Event<'a> {
             Record::Request { number, summarize, .. } => {
                 Self::Request { number: *number, is_summary: summarize.is_some() }
             }
-            Record::Reply { reply, usage, .. } => Self::Reply { text: &reply.text, usage: *usage },
+            Record::Reply { reply, usage, .. } => {
+                let mut spend = state.spend;
+                spend.add(*usage, state.settings.as_ref()?.prices);
+                Self::Reply { text: &reply.text, usage: *usage, spend }
+            }
             Record::Edit { edit, .. } | Record::Summary { edit: Some(edit), .. } => Self::Context(edit),
             Record::Check { command, failure, .. } => Self::Check { command, failure: text(failure) },
             Record::Commit { message, paths, failure, .. } => {

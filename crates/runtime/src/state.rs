@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use coppice_context::{Edit, Message, Reply, ResultId, ToolResult};
+use coppice_context::{Edit, Message, Reply, ResultId, Role, ToolResult};
 use coppice_plan::{Orchestrator, Outcome};
 use coppice_provider::Usage;
 
@@ -34,6 +34,7 @@ pub struct State {
     /// Files that had uncommitted changes which the run did not make.
     pub(crate) foreign: BTreeSet<String>,
     pub(crate) chats: usize,
+    pub(crate) user_messages: usize,
     pub(crate) explorations: usize,
     last_result: u32,
     /// What a server's refusal taught holds for later conversations too.
@@ -94,6 +95,7 @@ impl State {
             }
             Record::Message { message, kept } => {
                 kept.into_iter().for_each(|id| self.use_id(id));
+                self.user_messages += usize::from(message.role == Role::User);
                 self.say(message)?;
             }
             Record::Instructions { name, message } => {
@@ -181,7 +183,7 @@ impl State {
 
     fn say(&mut self, message: Message) -> Result<()> {
         let frame = self.frame_mut()?;
-        if message.role == coppice_context::Role::User {
+        if message.role == Role::User {
             frame.lapses = 0;
         }
         Ok(frame.conversation.push_message(message)?)

@@ -73,7 +73,7 @@ function drawAreas(chart) {
   add(chart, "polyline", { points, fill: "none", stroke: "var(--ink)", "stroke-dasharray": "4 3" });
   if (run.window < peak) {
     add(chart, "line", { x1: LEFT, x2: RIGHT, y1: y(run.window), y2: y(run.window), stroke: "var(--accent)" });
-    add(chart, "text", { x: RIGHT, y: y(run.window) - 4, "text-anchor": "end" }, `window: ${short(run.window)}`);
+    add(chart, "text", { x: RIGHT, y: y(run.window) + 14, "text-anchor": "end" }, `window: ${short(run.window)}`);
   }
 }
 

@@ -40,9 +40,9 @@ pub const COMMANDS: [(&str, &str, &str); 17] = [
     ("quit", "", "leave (also Ctrl-D)"),
 ];
 
-const KEYS: &str = "@path attaches a file or an image. !command runs a command and shows it to the model.
-Alt-Enter or a final \\ starts a new line. Ctrl-R searches the history. Ctrl-C stops a turn.
-What you type during a turn joins it at the next step.";
+const KEYS: &str = "@path attaches a file or an image, and !command runs a command.
+Alt-Enter or a final \\ starts a new line, and Ctrl-R searches the history.
+Ctrl-C stops a turn. What you type during one joins it at the next step.";
 
 #[derive(clap::Parser)]
 #[command(name = "/exec", no_binary_name = true)]

@@ -39,7 +39,7 @@ pub fn draw(state: &State, screen: &Screen) -> anyhow::Result<()> {
         let label = terminal::clip(&standing.label, columns.saturating_sub(reasons + 18).max(12));
         vec![standing.id.to_string(), format!("{:>6}", short(standing.tokens)), label, standing.why.to_string()]
     });
-    screen.plain("");
+    screen.plain(if standings.is_empty() { "No result is in the context." } else { "" });
     for (line, standing) in terminal::table(&rows.collect::<Vec<_>>(), 4).lines().zip(&standings) {
         screen.line(if matches!(standing.why, Why::Dead(_)) { DIM } else { Style::new() }, line);
     }

@@ -5,7 +5,7 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use unicode_width::UnicodeWidthStr;
 
 use super::highlight::Highlighter;
-use crate::terminal::{BOLD, CYAN, DIM};
+use crate::terminal::{self, BOLD, CYAN, DIM};
 
 pub type Span = (Style, String);
 
@@ -13,16 +13,28 @@ pub type Span = (Style, String);
 pub struct Markdown {
     /// The fence that is open, and what colours its code.
     fence: Option<(String, Option<Highlighter>)>,
+    table: Vec<String>,
     pub highlights: bool,
 }
 
 impl Markdown {
-    pub fn reset(&mut self) {
+    /// Ends a reply, and returns the rows that were held back.
+    pub fn finish(&mut self, columns: usize) -> Vec<Vec<Span>> {
         self.fence = None;
+        table(&std::mem::take(&mut self.table), columns)
     }
 
-    /// The rows of a finished line. Code is not wrapped, so that it can be copied.
+    /// The rows of a finished line. A table is held back until its end, since its widest cells set its columns.
     pub fn rows(&mut self, line: &str, columns: usize) -> Vec<Vec<Span>> {
+        if self.fence.is_none() && line.trim_start().starts_with('|') {
+            self.table.push(line.trim().into());
+            return Vec::new();
+        }
+        [table(&std::mem::take(&mut self.table), columns), self.own_rows(line, columns)].concat()
+    }
+
+    /// Code is not wrapped, so that it can be copied.
+    fn own_rows(&mut self, line: &str, columns: usize) -> Vec<Vec<Span>> {
         let text = line.trim_start();
         let marks = text.len() - text.trim_start_matches(['`', '~']).len();
         match &mut self.fence {
@@ -40,6 +52,9 @@ impl Markdown {
                     text[..marks].into(),
                     self.highlights.then(|| Highlighter::new(text[marks..].trim())).flatten(),
                 ));
+            }
+            None if ["---", "***", "___"].contains(&text.trim_end()) => {
+                return vec![vec![(DIM, "─".repeat(columns.min(40)))]];
             }
             None => return self.preview(line, columns),
         }
@@ -66,6 +81,31 @@ impl Markdown {
         let lead = format!("{indent}{lead}");
         wrap([(Style::new(), lead.clone())].into_iter().chain(inline(text, style)).collect(), lead.width(), columns)
     }
+}
+
+/// A table in aligned columns, or as it was written if those would not fit.
+fn table(lines: &[String], columns: usize) -> Vec<Vec<Span>> {
+    let cells = |line: &String| -> Vec<String> {
+        // A private character stands for an escaped bar while the line is split.
+        let line = line.replace("\\|", "\u{e000}");
+        line.trim_matches('|')
+            .split('|')
+            .map(|cell| {
+                inline(cell.trim(), Style::new()).into_iter().map(|span| span.1.replace('\u{e000}', "|")).collect()
+            })
+            .collect()
+    };
+    let is_rule = |line: &&String| line.contains('-') && line.bytes().all(|byte| b"|-: ".contains(&byte));
+    let aligned =
+        terminal::table(&lines.iter().filter(|line| !is_rule(line)).map(cells).collect::<Vec<_>>(), usize::MAX);
+    if aligned.lines().any(|line| line.width() > columns) {
+        return lines.iter().flat_map(|line| wrap(vec![(Style::new(), line.clone())], 2, columns)).collect();
+    }
+    aligned
+        .lines()
+        .enumerate()
+        .map(|(at, line)| vec![(if at == 0 { BOLD } else { Style::new() }, line.into())])
+        .collect()
 }
 
 fn inline(text: &str, base: Style) -> Vec<Span> {

@@ -8,7 +8,6 @@ use std::{
 };
 
 use anstyle::Style;
-use coppice_context::tokens::short;
 use coppice_runtime::{Approval, Event, Front, State};
 use futures_util::future::LocalBoxFuture;
 use tokio::sync::oneshot;
@@ -27,6 +26,7 @@ const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '�
 /// How much of a line that is still arriving is shown.
 const PREVIEW_ROWS: usize = 8;
 const PREVIEW_BYTES: usize = 4_000;
+const LONGEST_LINE: usize = 400;
 const DIFF_LINES: usize = 24;
 const OUTPUT_LINES: usize = 200;
 
@@ -47,6 +47,7 @@ struct Inner {
     started: Option<Instant>,
     activity: String,
     status: String,
+    window: usize,
     queued: VecDeque<String>,
     question: Option<oneshot::Sender<String>>,
     shows_output: bool,
@@ -113,10 +114,13 @@ impl Screen {
     }
 
     fn excerpt(&self, text: &str, most: usize, style: impl Fn(&str) -> Style) {
-        let shown = text
-            .lines()
-            .take(most)
-            .map(|line| vec![(style(line), clip(&format!("    {}", line.replace('\t', "    ")), self.columns()))]);
+        let shown = text.lines().take(most).flat_map(|line| {
+            wrap(
+                vec![(style(line), format!("    {}", clip(&line.replace('\t', "    "), LONGEST_LINE)))],
+                5,
+                self.columns(),
+            )
+        });
         let more = text.lines().count().checked_sub(most).filter(|more| *more > 0);
         self.rows(
             &shown
@@ -145,24 +149,17 @@ impl Screen {
         if !self.inner.borrow().arriving.is_empty() {
             self.stream("\n");
         }
-        self.inner.borrow_mut().markdown.reset();
+        let table = self.inner.borrow_mut().markdown.finish(self.columns());
+        self.rows(&table);
     }
 
     /// The line above the prompt.
     pub fn show_status(&self, state: &State) {
         let (Ok(frame), Ok(settings)) = (state.frame(), state.settings()) else { return };
+        self.inner.borrow_mut().window = settings.policy.window;
         if self.is_live && state.requests > 0 {
-            let (tokens, window, usage) = (frame.conversation.tokens(), settings.policy.window, state.spend.usage);
-            let cached =
-                (usage.cache_read * 100).checked_div(usage.input).map_or("unknown".into(), |share| format!("{share}%"));
-            let status = format!(
-                "context {}/{} ({}%) · cache {cached} · cost {}",
-                short(tokens),
-                short(window),
-                tokens * 100 / window,
-                lines::cost(state.spend.cost)
-            );
-            self.spans(&[(DIM, clip(&status, self.columns()))]);
+            let status = lines::status(frame.conversation.tokens(), settings.policy.window, &state.spend);
+            self.rows(&[Vec::new(), vec![(DIM, clip(&status, self.columns()))]]);
             self.inner.borrow_mut().status = status;
         }
     }
@@ -278,7 +275,14 @@ impl Front for Screen {
     fn tell(&self, event: &Event) {
         match *event {
             Event::Text { text } => return self.stream(text),
-            Event::Reply { .. } | Event::Retry { .. } => self.end_reply(),
+            Event::Reply { usage, spend, .. } => {
+                self.end_reply();
+                let inner = &mut *self.inner.borrow_mut();
+                if let Some(usage) = usage {
+                    inner.status = lines::status(usage.input + usage.output, inner.window, &spend);
+                }
+            }
+            Event::Retry { .. } => self.end_reply(),
             Event::Request { .. } => self.inner.borrow_mut().activity = "thinking".into(),
             Event::Call { label, .. } => self.inner.borrow_mut().activity = label.into(),
             _ => {}
@@ -311,11 +315,13 @@ impl Front for Screen {
             self.inner.borrow_mut().question = Some(asker);
             let answer = answer.await.unwrap_or_default();
             self.inner.borrow_mut().keys.draft = draft.into();
-            match answer.trim().to_lowercase().as_str() {
-                "y" | "yes" | "once" => Approval::Once,
-                "a" | "always" => Approval::Always,
-                _ => Approval::No,
-            }
+            let (approval, told) = match answer.trim().to_lowercase().as_str() {
+                "y" | "yes" | "once" => (Approval::Once, "Allowed once."),
+                "a" | "always" => (Approval::Always, "Allowed for this session."),
+                _ => (Approval::No, "Not allowed."),
+            };
+            self.line(DIM, told);
+            approval
         })
     }
 

@@ -117,7 +117,7 @@ pub async fn check(workspace: &Workspace, command: &str, room: Room) -> Attempt 
     };
     let (log, ending) = text_of(workspace, &script, TEST_LIMIT).await?;
     let passed = ending == Ending::Exit(0);
-    let by_exit = Verdict { passed, headline: format!("{}: {ending}", if passed { "PASSED" } else { "FAILED" }) };
+    let by_exit = Verdict { passed, headline: format!("{} with {ending}", if passed { "PASSED" } else { "FAILED" }) };
     // A test runner exits 0 when it finds no test, and a pipe hides its failures. These words may mean to expect them.
     let means_to_pass =
         command::runs_tests(command) && !["!", "||", "grep", "if "].iter().any(|word| command.contains(word));

@@ -43,10 +43,10 @@ pub fn judge(output: &str, ending: Ending) -> Verdict {
     let failures = reports_failed_tests(output);
     let (passed, headline) = match (ending, passed) {
         (Ending::Exit(0 | 5), _) if ran_none && !failures => (false, "NO TESTS RAN, which is not a pass".into()),
-        (Ending::Exit(0), _) if failures => (false, "FAILED: exit 0, but the output reports failures".into()),
+        (Ending::Exit(0), _) if failures => (false, "FAILED by its output, in spite of exit 0".into()),
         (Ending::Exit(0), Some(count)) => (true, format!("PASSED: {count} test{}", if count == 1 { "" } else { "s" })),
         (Ending::Exit(0), None) => (true, "PASSED: exit 0, with no count of tests".into()),
-        (ending, _) => (false, format!("FAILED: {ending}")),
+        (ending, _) => (false, format!("FAILED with {ending}")),
     };
     Verdict { passed, headline }
 }
@@ -76,7 +76,7 @@ mod tests {
             ("ok  \tx/b\t0.002s [no tests to run]", 0, "NO TESTS"),
             ("# tests 0\n# pass 0\n# fail 0", 0, "NO TESTS"),
             ("Test Suites: 2 passed, 2 total\nTests: 7 passed, 7 total", 0, "PASSED: 7 tests"),
-            ("1 failed, 3 passed", 0, "FAILED: exit 0"),
+            ("1 failed, 3 passed", 0, "FAILED by its output"),
             ("Ran 0 tests in 0.000s\n\nOK", 0, "NO TESTS"),
         ] {
             assert!(judge(output, Ending::Exit(code)).headline.starts_with(headline), "{output}");
