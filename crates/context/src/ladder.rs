@@ -41,9 +41,11 @@ impl Policy {
     /// The next decision. The same conversation and policy always give the same one.
     pub fn next(&self, conversation: &Conversation) -> Step {
         let budget = self.budget(conversation);
-        // A text has no more tokens than bytes, so an opening request rarely has to wait for the tokenizer.
-        let bytes = || conversation.view().iter().map(|shown| shown.text().len() + 4).sum::<usize>();
-        if conversation.turns.is_empty() && conversation.preamble.len() + bytes() <= budget {
+        // While nothing can be dead or over the budget, nothing is counted, and so nobody waits for the tokenizer.
+        if conversation.slots().nth(self.keep_last).is_none()
+            && conversation.since_reply.first_edit.is_none()
+            && conversation.most_tokens() <= budget
+        {
             return Step::Ready;
         }
         if let Some(edit) = calibration(conversation).or_else(|| self.unbound_reasoning(conversation)) {

@@ -104,7 +104,13 @@ impl Policy {
         if result.text.len() > least {
             // The results of one turn are all unseen at once, so together they must fit beside the pins.
             let later_calls = conversation.unanswered().len().saturating_sub(1);
-            let left = self.unclaimed(conversation).saturating_sub(later_calls * least).max(least);
+            let needed = conversation.most_tokens() + result.text.len() + later_calls * least + self.summary_room();
+            let is_roomy = needed <= self.budget(conversation) * 9 / 10;
+            let left = if is_roomy {
+                usize::MAX
+            } else {
+                self.unclaimed(conversation).saturating_sub(later_calls * least).max(least)
+            };
             let room = self.result_room(conversation, result.facts.kind);
             // The two ends of a file that is many times too large say no more than those of a log.
             let is_hopeless = result.text.len() > 16 * room;

@@ -66,6 +66,18 @@ impl Entry {
         }
     }
 
+    pub fn most_tokens(&self) -> usize {
+        let Turn { reply, slots, record, .. } = match self {
+            Self::Said(said) if said.is_summary => return self.tokens(),
+            Self::Said(said) => return TOKENS_PER_MESSAGE + said.message.text.len(),
+            Self::Turn(turn) => turn,
+        };
+        let calls = reply.calls.iter().map(|call| TOKENS_PER_CALL + call.arguments.len());
+        let results = slots.iter().map(|slot| slot.overhead() + slot.shown.len());
+        let said = 2 * TOKENS_PER_MESSAGE + reply.text.len() + record.as_ref().map_or(0, String::len);
+        said + reply.reasoning.as_ref().map_or(0, |reasoning| reasoning.tokens) + calls.chain(results).sum::<usize>()
+    }
+
     pub fn as_turn(&self) -> Option<&Turn> {
         match self {
             Self::Said(_) => None,
@@ -166,9 +178,12 @@ impl Slot {
         *self = Self { shown: tombstone, pruned: true, ..Self::new(result, self.turn, self.fetched_again) };
     }
 
+    fn overhead(&self) -> usize {
+        TOKENS_PER_MESSAGE + if self.result.image.is_some() { TOKENS_PER_IMAGE } else { 0 }
+    }
+
     pub fn tokens(&self) -> usize {
-        let image = if self.result.image.is_some() { TOKENS_PER_IMAGE } else { 0 };
-        TOKENS_PER_MESSAGE + image + self.tokens.get_or_init(|| tokens::count(&self.shown))
+        self.overhead() + self.tokens.get_or_init(|| tokens::count(&self.shown))
     }
 
     pub fn marks(&self) -> &Marks {

@@ -75,6 +75,11 @@ impl Conversation {
         self.preamble_tokens() + self.shown().map(|(_, entry)| entry.tokens()).sum::<usize>()
     }
 
+    /// A size that no count of the next request exceeds, since a text has no more tokens than bytes.
+    pub(crate) fn most_tokens(&self) -> usize {
+        self.preamble.len() + self.shown().map(|(_, entry)| entry.most_tokens()).sum::<usize>()
+    }
+
     /// The size of the given entries.
     pub fn tokens_of(&self, entries: &[usize]) -> usize {
         entries.iter().filter_map(|&entry| self.entries.get(entry)).map(Entry::tokens).sum()

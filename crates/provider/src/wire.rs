@@ -4,7 +4,10 @@ use std::{collections::HashMap, fmt, str::FromStr};
 
 use coppice_context::{Call, Image, Reasoning, Shown, ToolSpec};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, value::RawValue};
+use serde_json::{
+    Value,
+    value::{RawValue, to_raw_value},
+};
 
 use crate::{chat, completion::Decoder, messages, responses};
 
@@ -94,11 +97,11 @@ impl Prompt<'_> {
 impl Wire {
     pub fn body(&self, prompt: &Prompt) -> Body {
         let body = match self.api {
-            Api::Chat => chat::body(self, prompt),
-            Api::Responses => responses::body(self, prompt),
-            Api::Messages => messages::body(self, prompt),
+            Api::Chat => to_raw_value(&chat::body(self, prompt)),
+            Api::Responses => to_raw_value(&responses::body(self, prompt)),
+            Api::Messages => to_raw_value(&messages::body(self, prompt)),
         };
-        serde_json::value::to_raw_value(&body).expect("a JSON value serializes")
+        body.expect("every key is a string")
     }
 
     /// Whether [`Prompt::marks`] make any difference.

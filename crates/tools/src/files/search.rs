@@ -111,7 +111,8 @@ impl Scope {
         walk.filter_entry(move |entry| {
             entry.file_name() != ".git" && !layout.as_ref().is_some_and(|layout| layout.hides(entry.path()))
         });
-        walk.build_parallel().run(|| {
+        // A second thread has nothing to do in one folder, and waiting for it takes a millisecond.
+        walk.threads(depth.map_or(0, |_| 1)).build_parallel().run(|| {
             let (mut look, listing) = (look(), &listing);
             Box::new(move |entry| {
                 let entry = entry.ok().filter(|entry| self.includes(desk, entry.path()));

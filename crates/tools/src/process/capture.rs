@@ -6,7 +6,7 @@ use coppice_context::errors::error_lines;
 use regex::Regex;
 
 const HEAD: usize = 4 << 20;
-const TAIL: usize = 1 << 20;
+const TAIL: usize = 512 << 10;
 const ERRORS: usize = 256 << 10;
 const LONGEST_ERROR: usize = 2_000;
 /// A failure's reason often follows the line that announces it.
@@ -29,7 +29,7 @@ impl Capture {
         self.tail.extend_from_slice(bytes);
         if self.head.is_empty() && self.tail.len() > HEAD + TAIL {
             self.head = self.tail.drain(..boundary(&self.tail, HEAD)).collect();
-        } else if !self.head.is_empty() && self.tail.len() > 4 * TAIL {
+        } else if !self.head.is_empty() && self.tail.len() > 2 * TAIL {
             let middle = &self.tail[..boundary(&self.tail, self.tail.len() - TAIL)];
             let mut kept_to = 0;
             for line in error_lines(middle) {
@@ -57,15 +57,22 @@ impl Capture {
             self.head
                 .extend(format!("\n[cut: {} bytes were not kept, except for error lines]\n", self.dropped).bytes());
         }
-        [self.head, self.errors, self.tail].concat()
+        if self.head.is_empty() {
+            return self.tail;
+        }
+        self.head.reserve_exact(self.errors.len() + self.tail.len());
+        self.head.extend(self.errors.into_iter().chain(self.tail));
+        self.head
     }
 
     /// The output without colour codes, and with a line for each state of a progress bar.
     pub fn into_text(self) -> String {
-        let bytes = self.into_bytes();
-        let text = String::from_utf8_lossy(&bytes);
-        let text = ESCAPES.replace_all(&text, "");
-        if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into_owned() }
+        let mut text = String::from_utf8(self.into_bytes())
+            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
+        if text.contains('\x1b') {
+            text = ESCAPES.replace_all(&text, "").into();
+        }
+        if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text }
     }
 }
 

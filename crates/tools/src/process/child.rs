@@ -2,7 +2,7 @@
 
 use std::{fmt, io, os::unix::process::ExitStatusExt, process::Stdio, sync::LazyLock, time::Duration};
 
-use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessSession};
+use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessGroup, ProcessSession};
 use tokio::{
     io::AsyncReadExt,
     net::unix::pipe,
@@ -69,13 +69,21 @@ pub fn command(workspace: &Workspace, program: &str) -> Command {
     command
 }
 
+/// Starts a group of its own, with no terminal to prompt on or draw on.
+fn start(command: Command) -> io::Result<Box<dyn ChildWrapper>> {
+    static HAS_TERMINAL: LazyLock<bool> = LazyLock::new(|| std::fs::File::open("/dev/tty").is_ok());
+    let mut command = CommandWrap::from(command);
+    // Leaving the session takes a fork, which costs milliseconds with the tokenizer in memory.
+    if *HAS_TERMINAL { command.wrap(ProcessSession) } else { command.wrap(ProcessGroup::leader()) }.spawn()
+}
+
 /// A program that is spoken to over its input and output. Dropping it kills its whole process group.
 pub struct Server(Box<dyn ChildWrapper>);
 
 impl Server {
     pub fn spawn(mut command: Command) -> io::Result<(Self, (ChildStdout, ChildStdin))> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut process = CommandWrap::from(command).wrap(ProcessSession).spawn()?;
+        let mut process = start(command)?;
         let pipes = process.stdout().take().zip(process.stdin().take()).ok_or(io::ErrorKind::BrokenPipe)?;
         Ok((Self(process), pipes))
     }
@@ -110,7 +118,7 @@ impl Child {
         }
         command.args([*SHELL, "-c", script]);
         command.stdin(watched).stdout(writer.try_clone()?).stderr(Stdio::from(writer));
-        let process = CommandWrap::from(command).wrap(ProcessSession).spawn()?;
+        let process = start(command)?;
         Ok(Self { process, output: pipe::Receiver::from_owned_fd(output.into())?, _lifeline: lifeline })
     }
 

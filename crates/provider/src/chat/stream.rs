@@ -1,112 +1,12 @@
-//! Chat Completions.
+//! Reads a reply.
 
-use coppice_context::{Call, Reasoning, Reply, Shown, tokens};
+use coppice_context::{Call, Reasoning, Reply, tokens};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    Completion, Fault, Prompt, Usage, Wire,
+    Completion, Fault, Usage, Wire,
     completion::{Decoder, append, items, number, text},
-    wire::{CallIds, arguments, data_url, name},
 };
-
-pub(crate) fn body(wire: &Wire, prompt: &Prompt) -> Value {
-    let mut history = History { wire, messages: Vec::with_capacity(prompt.messages.len()), ids: CallIds::new(wire) };
-    let mut images = Vec::new();
-    for (at, shown) in prompt.messages.iter().enumerate() {
-        match *shown {
-            Shown::System(text) => history.say("system", text),
-            Shown::User(text) => history.say("user", text),
-            Shown::Assistant { text, calls, reasoning } => history.reply(text, calls, wire.own(reasoning)),
-            Shown::Result { call_id, text, image, .. } => {
-                let id = history.ids.of_result(call_id);
-                history.messages.push(json!({"role": "tool", "tool_call_id": id, "content": text}));
-                images.extend(image);
-            }
-        }
-        let next = prompt.messages.get(at + 1);
-        // A tool message cannot hold a picture, and nothing may come between the results of one turn.
-        if !matches!(next, Some(Shown::Result { .. })) {
-            for image in images.drain(..) {
-                history.say("user", "[the image that was read]");
-                history.parts().push(json!({"type": "image_url", "image_url": {"url": data_url(image)}}));
-            }
-        }
-        let wants_mark = wire.dialect.cache_marks && (prompt.is_marked(at) || next.is_none());
-        if let Some(part) = (wants_mark && !shown.text().is_empty()).then(|| history.parts().last_mut()).flatten() {
-            part["cache_control"] = json!({"type": "ephemeral"});
-        }
-    }
-    let mut body = json!({"model": wire.model, "stream": true});
-    if !wire.dialect.no_stream_options {
-        body["stream_options"] = json!({"include_usage": true});
-    }
-    if let Some(effort) = &wire.effort {
-        body["reasoning_effort"] = effort.as_str().into();
-    }
-    wire.add_options(&mut body, prompt);
-    if !prompt.tools.is_empty() {
-        body["tools"] = prompt.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect();
-    }
-    body["messages"] = history.messages.into();
-    body
-}
-
-struct History<'a> {
-    wire: &'a Wire,
-    messages: Vec<Value>,
-    ids: CallIds,
-}
-
-impl History<'_> {
-    /// Many chat templates refuse two messages of one role in a row, so they are joined.
-    fn say(&mut self, role: &str, said: &str) {
-        if self.wire.dialect.reply_after_results && self.messages.last().is_some_and(|last| last["role"] == "tool") {
-            self.reply("(continuing)", &[], None);
-        }
-        let is_in_parts = self.wire.dialect.cache_marks;
-        match self.messages.last_mut().filter(|last| last["role"] == role).map(|last| &mut last["content"]) {
-            None => self.messages.push(json!({"role": role, "content": said})),
-            Some(Value::String(earlier)) if !is_in_parts => earlier.extend(["\n\n", said]),
-            Some(_) => self.parts().push(json!({"type": "text", "text": said})),
-        }
-    }
-
-    /// The last message's content, turned into a list if it was plain text.
-    fn parts(&mut self) -> &mut Vec<Value> {
-        let content = &mut self.messages.last_mut().expect("a message was just added")["content"];
-        if content.is_string() {
-            *content = json!([{"type": "text", "text": content.take()}]);
-        }
-        content.as_array_mut().expect("content is text or a list")
-    }
-
-    fn reply(&mut self, said: &str, calls: &[Call], own: Option<&Value>) {
-        let (dialect, own) = (&self.wire.dialect, own.unwrap_or(&Value::Null));
-        let mut message = json!({"role": "assistant", "content": said});
-        for (field, value) in own["message"].as_object().into_iter().flatten() {
-            message[field] = value.clone();
-        }
-        if let Some(filler) =
-            dialect.reasoning_filler.as_deref().filter(|_| text(&message["reasoning_content"]).is_empty())
-        {
-            message["reasoning_content"] = filler.into();
-        }
-        let calls = calls.iter().enumerate().map(|(at, call)| {
-            let mut written = json!({"id": self.ids.of_call(&call.id), "type": "function"});
-            written["function"] = json!({"name": name(call), "arguments": arguments(call)});
-            if !own["calls"][at].is_null() {
-                written["extra_content"] = own["calls"][at].clone();
-            } else if dialect.signature_filler && at == 0 {
-                written["extra_content"] = json!({"google": {"thought_signature": "skip_thought_signature_validator"}});
-            }
-            written
-        });
-        if calls.len() > 0 {
-            message["tool_calls"] = calls.collect();
-        }
-        self.messages.push(message);
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct Stream {
