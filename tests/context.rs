@@ -142,3 +142,12 @@ fn a_result_that_overflows_a_smaller_window_than_was_assumed_is_cut_further() {
     project.run_on(&server, &["exec", "-p", "go"]).exits(0).says("cut r1 down").says("was not replaced");
     project.run(&["log", "verify"]).exits(0);
 }
+
+#[test]
+fn a_history_is_brought_down_to_a_much_smaller_window() {
+    let (project, large) = (project(), Server::playing(talk(1..60)));
+    project.run_on(&large, &["exec", "-p", "go", "--max-steps", "59"]).exits(4);
+    let small = Server::playing_by(window(8_000), [done()]);
+    project.run_on(&small, &["resume", "--window", "8000"]).exits(0);
+    assert_eq!(small.refusals(), [""; 0]);
+}

@@ -65,7 +65,7 @@ fn what_git_or_coppice_would_obey_later_is_not_writable() {
         &[],
         [&commands.map(shell)[..], &tools, &[edit(".git/config", "[core]", "[x]")]].concat(),
     );
-    assert_eq!((project.read(".git/config"), project.sh("git status --short")), (config, "?? run/\n".into()));
+    assert_eq!((project.read(".git/config"), project.sh("git status --short")), (config, String::new()));
     assert!(!project.has(".git/hooks/pre-commit") && !project.has(".git/hooks/pre-push") && !project.has("run/x"));
     project.run(&["log", "verify", "run"]).exits(0);
 }

@@ -61,16 +61,19 @@ fn commands_inherit_a_secret_only_if_it_is_listed() {
 #[test]
 fn secrets_of_env_files_and_git_are_masked_but_common_words_are_not() {
     let project = project();
-    project
-        .commit()
-        .write(".deep/a/b/c/.env.local", "export API_SECRET='$Zq8-one-secret'\nDB_PASSWORD=postgres\nPORT=80808080\n");
+    project.commit().write(
+        ".deep/a/b/c/.env.local",
+        "export API_SECRET='$Zq8-one-secret'\nDB_PASSWORD=postgres\nPORT=80808080\nA_TOKEN=just-plain-words\n",
+    );
     project.sh("git remote add origin https://me:gh0-two-secret@git.invalid/x; git config http.extraheader 'AUTHORIZATION: basic dGhyZWUtc2VjcmV0'");
     let got = results(
         &project,
         vec![shell("grep -rh . .deep .git/config"), shell("echo NEW_KEY=4th-$((6*7))-secret > .env; cat .env")],
     )
     .concat();
-    ["one-secret", "two-secret", "dGhyZWUtc2VjcmV0", "42-secret"].iter().for_each(|secret| lacks(&got, secret));
+    ["one-secret", "two-secret", "dGhyZWUtc2VjcmV0", "42-secret", "just-plain-words"]
+        .iter()
+        .for_each(|secret| lacks(&got, secret));
     holds(&got, "DB_PASSWORD=postgres\nPORT=80808080");
 }
 

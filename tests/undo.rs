@@ -22,10 +22,7 @@ fn undo_goes_back_a_phase_at_a_time_and_leaves_git_alone() {
     let project = after_two_phases();
     project.write("later", "by hand");
     project.run(&["undo"]).exits(0).says("Phase 2").says("Not restored (too large, or an ignored folder): build");
-    assert_eq!(
-        project.sh("cat a .env dir/gone; git status --short"),
-        "two\nMODE=a\nx M a\nA  staged\n?? later\n?? run/\n"
-    );
+    assert_eq!(project.sh("cat a .env dir/gone; git status --short"), "two\nMODE=a\nx M a\nA  staged\n?? later\n");
     project.run(&["undo"]).exits(0).says("Phase 1");
     assert_eq!(
         project.sh("cat a; git stash list; git log --format=%s; test ! -e new; grep -rl MODE=a run || true"),

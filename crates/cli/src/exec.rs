@@ -103,7 +103,10 @@ pub async fn drive(context: &Context, options: &Options, mut session: Session, j
         session.run().await
     };
     let (exit, reason) = tokio::select! {
-        outcome = work => outcome.map_or_else(|error| (Exit::Failed, error.to_string()), |ending| (Exit::of(&ending), ending.to_string())),
+        outcome = work => match outcome {
+            Ok(ending) => (Exit::of(&ending), ending.to_string()),
+            Err(error) => (Exit::Failed, error.to_string()),
+        },
         _ = interrupt.recv() => (Exit::Interrupted, "interrupted".into()),
         _ = terminate.recv() => (Exit::Terminated, "terminated".into()),
         () = tokio::time::sleep(options.max_time.map_or(std::time::Duration::MAX, |time| time.0)) => {

@@ -60,7 +60,12 @@ impl Saved {
         // An address can hold a password, and run folders get uploaded.
         let is_withheld = self.flags.base_url.as_ref().is_some_and(|url| url.contains(['@', '?']));
         flags.retain(|key, _| key != "base_url" || !is_withheld);
-        serde_json::json!({"flags": flags, "is_chat": self.is_chat, "plan": self.plan, "is_address_withheld": is_withheld})
+        serde_json::json!({
+            "flags": flags,
+            "is_chat": self.is_chat,
+            "plan": self.plan,
+            "is_address_withheld": is_withheld,
+        })
     }
 }
 
@@ -136,8 +141,8 @@ impl Context {
             writable: options.allow_write.iter().map(|path| self.root().join(path)).collect(),
             protected: own
                 .chain([self.places.state.clone()].into_iter().filter(|state| state.starts_with(self.root())))
+                .chain(run.map(Into::into))
                 .collect(),
-            run: run.map(Into::into),
             hidden: self.places.private(),
         };
         let mut workspace =
@@ -161,7 +166,8 @@ impl Context {
         let workspace = self.workspace(options, run)?;
         match workspace.sandbox_problem() {
             Some(problem) => refuse(format!(
-                "there is no sandbox on this machine ({problem}); docs/security.md says how to get one, and --sandbox off runs without"
+                "there is no sandbox on this machine ({problem}); docs/security.md says how to get one, \
+                 and --sandbox off runs without"
             )),
             None => Ok(workspace),
         }
@@ -196,8 +202,8 @@ pub async fn connect(options: &Options) -> anyhow::Result<Connection> {
     let Some(model) = &options.model else {
         return refuse(
             "no model is set. Pass --model PROVIDER/NAME or set AGENT_MODEL, with that provider's key: for example \
-             --model anthropic/claude-sonnet-5-5 and ANTHROPIC_API_KEY. For your own server, pass --base-url URL --model NAME. \
-             `agent demo` needs none",
+             --model anthropic/claude-sonnet-5-5 and ANTHROPIC_API_KEY. For your own server, pass \
+             --base-url URL --model NAME. `agent demo` needs none",
         );
     };
     // By the time that the first reply has come, it is loaded.

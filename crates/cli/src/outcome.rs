@@ -30,9 +30,13 @@ impl Outcome {
     pub fn print(&self, context: &Context) -> Exit {
         if context.json {
             let (exit, reason, phases, spend) = (self.exit as u8, &self.reason, &self.phases, &self.spend);
-            terminal::print_json(
-                &serde_json::json!({"event": "finished", "exit": exit, "reason": reason, "phases": phases, "spend": spend}),
-            );
+            terminal::print_json(&serde_json::json!({
+                "event": "finished",
+                "exit": exit,
+                "reason": reason,
+                "phases": phases,
+                "spend": spend,
+            }));
         } else if self.is_plan {
             terminal::print(&phases(&self.phases));
         } else if let Some(task) = self.phases.first() {

@@ -53,7 +53,14 @@ pub fn show(context: &Context, path: &Path) -> anyhow::Result<Exit> {
     let plan = parse(&context.locate(path))?;
     if context.json {
         let phases = plan.phases.iter().map(|phase| {
-            serde_json::json!({"title": phase.title, "line": phase.line, "done": phase.done, "checks": phase.checks, "manual": phase.manual, "commit": phase.commit})
+            serde_json::json!({
+                "title": phase.title,
+                "line": phase.line,
+                "done": phase.done,
+                "checks": phase.checks,
+                "manual": phase.manual,
+                "commit": phase.commit,
+            })
         });
         terminal::print_json(&serde_json::json!({"phases": phases.collect::<Vec<_>>(), "basis": plan.basis}));
     } else {

@@ -50,7 +50,8 @@ pub async fn resume(context: &Context, name: &str, file: Option<PathBuf>, choice
     if !missing.is_empty() {
         let (root, files) = (context.root().display(), terminal::clip(&missing.join(", "), 400));
         return refuse(format!(
-            "{root} lacks the work of the finished phases: {files}. Restore it, name another checkout with -C, or pass --force"
+            "{root} lacks the work of the finished phases: {files}. \
+             Restore it, name another checkout with -C, or pass --force"
         ));
     }
     if let Some(known) = &session.state().job {

@@ -14,7 +14,8 @@ static SEARCHES: LazyLock<Regex> =
 static RUNS_TESTS: LazyLock<Regex> = LazyLock::new(|| {
     errors::pattern(concat!(
         r"\b(pytest|unittest|nextest|jest|vitest|mocha|rspec|phpunit|ctest|tox)\b|--test\b|",
-        r"\b(cargo|go|npm|pnpm|yarn|bun|deno|make|mvn|gradlew?|dotnet|mix|swift|just|mise)( [^|;&\s]+)*? (test|check)\b|",
+        r"\b(cargo|go|npm|pnpm|yarn|bun|deno|make|mvn|gradlew?|dotnet|mix|swift|just|mise)( [^|",
+        r";&\s]+)*? (test|check)\b|",
         r"\b\w*tests?\w*\.(sh|py|js)\b"
     ))
 });

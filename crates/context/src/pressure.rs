@@ -57,7 +57,8 @@ impl Policy {
             Entry::Said(_) => !conversation.is_pinned(number),
             Entry::Turn(turn) => !held.contains(&turn.number),
         });
-        let third = (conversation.tokens() - conversation.preamble_tokens()) / 3;
+        // After a change to a smaller window, a third could be more than the summarizer can read.
+        let third = ((conversation.tokens() - conversation.preamble_tokens()) / 3).min(self.budget(conversation) / 2);
         let (mut entries, mut tokens, mut unsummarized) = (Vec::new(), 0, 0);
         for (number, entry) in loose {
             if tokens >= third && unsummarized >= at_least {

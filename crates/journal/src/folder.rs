@@ -68,6 +68,8 @@ impl RunFolder {
         }
         fs::set_permissions(path, fs::Permissions::from_mode(0o700)).at(path)?;
         let folder = Self { path: path.canonicalize().at(path)? };
+        // Inside a workspace, it must stay out of commits and out of the model's searches.
+        folder.write(".gitignore", b"*\n")?;
         folder.set_meta(meta)?;
         Ok(folder)
     }

@@ -10,16 +10,20 @@ use crate::{
 };
 
 static VERIFY: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?i)(?:^\W*|[.!] )(?:(?:automated |final )?verif(?:y|ication)(?: commands?)?|(?:자동 |최종 )?검증(?: ?(?:명령어?|방법))?|验证|検証) *(?:[:：]|$|with\b|by running\b)(.*)",
-    )
+    pattern(concat!(
+        r"(?i)(?:^\W*|[.!] )(?:(?:automated |final )?verif(?:y|ication)(?: commands?)?|(?:자동 |",
+        r"최종 )?검증(?: ?(?:명령어?|방법))?|验证|検証) *(?:[:：]|$|with\b|by running\b)(.*)"
+    ))
 });
 static MANUAL_HEADING: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?i)^\W*(?:(?:manual|human)(?: (?:verification|testing|tests?|checks?|steps?|qa))?|수동 ?(?:검증|확인|테스트)?|사용자 확인|手动验证|手動確認) *(?:[:：]|$)(.*)",
-    )
+    pattern(concat!(
+        r"(?i)^\W*(?:(?:manual|human)(?: (?:verification|testing|tests?|checks?|steps?|qa))?|",
+        r"수동 ?(?:검증|확인|테스트)?|사용자 확인|手动验证|手動確認) *(?:[:：]|",
+        r"$)(.*)"
+    ))
 });
-static MANUAL_MARK: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)[(\[](?:manual(?:ly)?|human|by hand|수동)[)\]]"));
+static MANUAL_MARK: LazyLock<Regex> =
+    LazyLock::new(|| pattern(concat!(r"(?i)[(\[](?:manual(?:ly)?|human|by hand|수동)[)\]]")));
 static CODE: LazyLock<Regex> = LazyLock::new(|| pattern("`([^`]+)`"));
 /// The words that may stand before or between commands.
 static FILLER: LazyLock<Regex> =
@@ -28,7 +32,8 @@ static LEAD_IN: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[^`:：]{1,60}[:�
 /// Without backticks, only what starts like a command line counts as one.
 static PROGRAM: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        r"^(?:\.{1,2}/\S|/\S*(?:bin/\S|\.sh\b)|(?:true|false)$|make(?: [\w-]+)?$|test -|\[ |exit [0-9]|go (?:test|build|vet|run)|(?:cargo|npm|npx|pnpm|yarn|bun|deno|node|python3?|pytest|uv|",
+        r"^(?:\.{1,2}/\S|/\S*(?:bin/\S|\.sh\b)|(?:true|false)$|make(?: [\w-]+)?$|test -|\[ |exit [0-9]|",
+        r"go (?:test|build|vet|run)|(?:cargo|npm|npx|pnpm|yarn|bun|deno|node|python3?|pytest|uv|",
         r"ruff|mypy|tox|sh|bash|grep|rg|git|diff|cmp|mvn|gradle|dotnet|swift|just|ctest|cmake|bundle|tsc)(?: |$))"
     ))
 });
@@ -37,23 +42,26 @@ static FOR_LOOKING: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(?:(?:npm|pnpm|yarn|bun)(?: run)? (?:dev|start|serve|watch)$|https?://|/[^ .]*$)"));
 /// Under a heading for checks, what follows such a paragraph is something else.
 static OTHER_SUBJECT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?i)roll ?back|revert|\bundo|^\W*(?:if|when|expected|output|example|otherwise|clean ?up|commit)\b|되돌|롤백|실패|예상|기대|출력|커밋",
-    )
+    pattern(concat!(
+        r"(?i)roll ?back|revert|\bundo|^\W*(?:if|when|expected|output|example|otherwise|clean ?up|",
+        r"commit)\b|되돌|롤백|실패|예상|기대|출력|커밋"
+    ))
 });
 /// No check throws work away or publishes it.
 static DESTROYS: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\bgit (?:reset|checkout|restore|clean|revert|stash|push)\b"));
 /// The command is meant to exit with an error, or to find nothing.
 static EXPECTS_FAILURE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?i)nothing|\bempty|\b(?:no|zero|0) (?:match|result|hit|output|occurrence|line)|non-?zero|\bfails?\b|\bred\b|없어야|결과 ?없|실패해야|0 ?건",
-    )
+    pattern(concat!(
+        r"(?i)nothing|\bempty|\b(?:no|zero|0) (?:match|result|hit|output|occurrence|line)|non-?zero|",
+        r"\bfails?\b|\bred\b|없어야|결과 ?없|실패해야|0 ?건"
+    ))
 });
 static EXPECTS_SUCCESS: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?i)^(?:\W|\b(?:all|both|must|should|still|is|are|be|now|pass(?:es)?|succeeds?|green|clean|exits? (?:with )?0)\b|[가이을를]|모두|통과\w*|성공\w*|한다|함|확인)*$",
-    )
+    pattern(concat!(
+        r"(?i)^(?:\W|\b(?:all|both|must|should|still|is|are|be|now|pass(?:es)?|succeeds?|green|clean|",
+        r"exits? (?:with )?0)\b|[가이을를]|모두|통과\w*|성공\w*|한다|함|확인)*$"
+    ))
 });
 const SHELLS: [&str; 8] = ["", "sh", "bash", "zsh", "shell", "console", "text", "shell-session"];
 

@@ -9,7 +9,8 @@ pub(crate) fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("a valid built-in pattern")
 }
 
-const NAMES: &str = "phase|stage|step|task|milestone|prompt|sprint|wave|iteration|fase|etapa|paso|passo|tarea|tarefa|étape|schritt|\
+const NAMES: &str = "phase|stage|step|task|milestone|prompt|sprint|wave|iteration|\
+    fase|etapa|paso|passo|tarea|tarefa|étape|schritt|\
     단계|스텝|페이즈|스테이지|마일스톤|태스크|작업|프롬프트|阶段|階段|步骤|步驟|任务|任務|里程碑|フェーズ|フェイズ|ステップ|ステージ|タスク|マイルストーン|段階|手順";
 const NUMBER: &str = r"[0-9]+(?:\.[0-9]+)*(?:-?[a-z]\b)?|[一二三四五六七八九十]+";
 
@@ -27,40 +28,49 @@ static SECTION_NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[0-9]+(?:\.
 /// What follows the label when a title is about a phase, or about several.
 static ABOUT_A_PHASE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        r"(?i)^(?:[-–~][0-9]|['’]s | *(?:(?:completion |exit |acceptance )?(?:check ?list|criteria)|summary|recap|notes|",
-        r"results|review|dependencies|deliverables|(?:완료 )?(?:체크리스트|기준|조건|후)|요약|결과|チェックリスト|完了条件|总结|检查清单)\W*$)"
+        r"(?i)^(?:[-–~][0-9]|['’]s | *(?:(?:completion |exit |acceptance )?(?:check ?list|criteria)|",
+        r"summary|recap|notes|",
+        r"results|review|dependencies|deliverables|(?:완료 )?(?:체크리스트|기준|조건|후)|",
+        r"요약|결과|チェックリスト|完了条件|总结|检查清单)\W*$)"
     ))
 });
 static DONE: LazyLock<Regex> = LazyLock::new(|| {
     let word = "done|completed?|finished|shipped|merged|완료됨?|完了|完成|已完成|済";
     pattern(&format!(
-        r"(?i)^\W*[✅✔✓☑]|[✅✔✓☑]\W*(?:(?:{word}).*)?$|^~~.*~~$|^\[x\]|[(\[（【](?:{word})(?:[ ,:]+[^a-z)\]]*)?[)\]）】]|[-–—] *(?:{word})\W*$|(?-i:\b(?:DONE|COMPLETED?))\W*$"
+        r"(?i)^\W*[✅✔✓☑]|[✅✔✓☑]\W*(?:(?:{word}).*)?$|^~~.*~~$|^\[x\]|",
+        r"[(\[（【](?:{word})(?:[ ,:]+[^a-z)\]]*)?[)\]）】]|[-–—] *(?:{word})\W*$|(?-i:\b(?:DONE|", r"COMPLETED?))\W*$"
     ))
 });
 static STATUS_DONE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?im)^\W*(?:status|상태|状态|状態|ステータス) *[:：]\W*(?:done|completed?|finished|완료|完了|完成|已完成)\W*(?:[0-9(].*)?$",
-    )
+    pattern(concat!(
+        r"(?im)^\W*(?:status|상태|状态|状態|ステータス) *[:：]\W*(?:done|completed?|finished|",
+        r"완료|完了|完成|已完成)\W*(?:[0-9(].*)?$"
+    ))
 });
 static NOT_A_PHASE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?i)(?:(?:do|run) (?:it |them )?|everything )*(?:all at once|in one go|everything at once)|전체를? ?한 ?번에|한 ?번에 ?착수|\bPR ?(?:wrap-?up|마감)",
-    )
+    pattern(concat!(
+        r"(?i)(?:(?:do|run) (?:it |them )?|everything )*(?:all at once|in one go|everything at once)|",
+        r"전체를? ?한 ?번에|한 ?번에 ?착수|\bPR ?(?:wrap-?up|마감)"
+    ))
 });
 static RECAP: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?i)recap|summary|overview|check ?list|progress|status|timeline|dependenc|estimate|요약|개요|체크리스트|진행 ?(?:상황|현황)|概要|概览|总结|進捗|チェックリスト",
-    )
+    pattern(concat!(
+        r"(?i)recap|summary|overview|check ?list|progress|status|timeline|dependenc|estimate|요약|",
+        r"개요|체크리스트|진행 ?(?:상황|현황)|概要|概览|总结|進捗|",
+        r"チェックリスト"
+    ))
 });
 /// A section that explains a product or records the past, whatever its subheadings are called.
 static NOT_A_PLAN: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        r"(?i)^\W*(?:usage|installation|how it works|faq|troubleshooting|change ?log|history|tutorial|quick ?start|getting started|사용법|설치 방법|使い方|使用方法)\W*$|",
-        r"(?:command|api|cli) reference|list of commands|コマンド一覧|명령어 (?:목록|일람)|命令(?:列表|参考)"
+        r"(?i)^\W*(?:usage|installation|how it works|faq|troubleshooting|change ?log|history|tutorial|",
+        r"quick ?start|getting started|사용법|설치 방법|使い方|使用方法)\W*$|",
+        r"(?:command|api|cli) reference|list of commands|コマンド一覧|명령어 (?:목록|일람)|",
+        r"命令(?:列表|参考)"
     ))
 });
 static COPY_PASTE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?i)복붙 ?(?:용 ?)?프롬프트|copy[- /&]*paste prompt|コピペ用?プロンプト"));
+    LazyLock::new(|| pattern(concat!(r"(?i)복붙 ?(?:용 ?)?프롬프트|copy[- /&]*paste prompt|コピペ用?プロンプト")));
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Label {
@@ -123,16 +133,20 @@ pub(crate) fn is_not_a_phase(title: &str) -> bool {
 /// Whether a section is about the same work again, or is another way to do it.
 pub(crate) fn is_aside(title: &str) -> bool {
     static ASIDE: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r"(?i)option|alternativ|approach [0-9a-z]\b|fallback|roll ?(?:back|out)|deploy|future|test|risk|verif|manual|example|appendix|대안|롤백|테스트|검증|수동|예시",
-        )
+        pattern(concat!(
+            r"(?i)option|alternativ|approach [0-9a-z]\b|fallback|roll ?(?:back|out)|deploy|future|test|risk|",
+            r"verif|manual|example|appendix|대안|롤백|테스트|검증|수동|예시"
+        ))
     });
     is_recap(title) || ASIDE.is_match(title)
 }
 
 pub(crate) fn is_about_prerequisites(text: &str) -> bool {
     static BEFORE: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"(?i)^\W*(?:pre-?requisites?|pre-?conditions?|requires|depends on|before you|사전|선행|전제|前提)")
+        pattern(concat!(
+            r"(?i)^\W*(?:pre-?requisites?|pre-?conditions?|requires|depends on|before you|사전|선행|",
+            r"전제|前提)"
+        ))
     });
     BEFORE.is_match(text)
 }
@@ -151,14 +165,18 @@ pub(crate) fn is_copy_paste_prompt(title: &str) -> bool {
 
 static RUN: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        r"(?i)^(?:(?:ok(?:ay)?|now|please|then|let's|go ahead and|(?:can|could|would) you)[ ,]+)*(?:run|execute|implement|carry out|start|follow|do|work through)\b|",
-        r"(?:실행|진행|구현|착수|수행|시작) ?(?:해|하자|하세요|시켜|부탁)(?: ?(?:줘|주세요|줘요|라|봐|요|해))?[.! ]*$|(?:실행|착수)[.! ]*$"
+        r"(?i)^(?:(?:ok(?:ay)?|now|please|then|let's|go ahead and|(?:can|could|would) you)[ ,]+)*(?:run|",
+        r"execute|implement|carry out|start|follow|do|work through)\b|",
+        r"(?:실행|진행|구현|착수|수행|시작) ?(?:해|하자|하세요|시켜|",
+        r"부탁)(?: ?(?:줘|주세요|줘요|라|봐|요|해))?[.! ]*$|(?:실행|착수)[.! ]*$"
     ))
 });
 static HOLDS_BACK: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?i)n['’]t\b|\b(?:not|never|only|except|without|before|if|unless|(?:phase|step|stage)s? *[0-9]|review|explain|summar\w+|lint\w*|check|on|over|against|by|you think)\b|^do (?:you|we|i|the phases)\b|말고|하지 ?마|[0-9] ?단계|검토|설명|요약",
-    )
+    pattern(concat!(
+        r"(?i)n['’]t\b|\b(?:not|never|only|except|without|before|if|unless|(?:phase|step|",
+        r"stage)s? *[0-9]|review|explain|summar\w+|lint\w*|check|on|over|against|by|you think)\b|",
+        r"^do (?:you|we|i|the phases)\b|말고|하지 ?마|[0-9] ?단계|검토|설명|요약"
+    ))
 });
 
 /// Whether a message that names a plan tells the agent to run all of it. When in doubt it does not.

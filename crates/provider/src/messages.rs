@@ -21,7 +21,10 @@ pub(crate) fn body(wire: &Wire, prompt: &Prompt) -> Value {
             Shown::Result { call_id, text, failed, image } => {
                 let mut content = said(text);
                 content.extend(image.map(|image| {
-                    json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}})
+                    json!({
+                        "type": "image",
+                        "source": {"type": "base64", "media_type": image.media_type, "data": image.base64},
+                    })
                 }));
                 let mut block =
                     json!({"type": "tool_result", "tool_use_id": ids.of_result(call_id), "is_error": failed});

@@ -45,7 +45,13 @@ pub(crate) fn body(wire: &Wire, prompt: &Prompt) -> Value {
     if !prompt.tools.is_empty() {
         // Strict is the default here, and would make every optional argument required.
         let tools = prompt.tools.iter().map(|tool| {
-            json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters, "strict": false})
+            json!({
+                "type": "function",
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": tool.parameters,
+                "strict": false,
+            })
         });
         body["tools"] = tools.collect();
     }

@@ -99,9 +99,7 @@ impl State {
                 });
             let summaries: String = summaries.collect();
             if !summaries.is_empty() {
-                add(format!(
-                    "# Earlier work\n\n`recall` reads any earlier phase's file, from handoff-phase1.md on.\n\n{summaries}"
-                ));
+                add(format!("{}\n\n{summaries}", prompt!("earlier-work")));
             }
             // After a person's revision, the last subagent need not have been this phase's.
             let mut names = vec![previous.handoff_name(), purpose.handoff_name()];

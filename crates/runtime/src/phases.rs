@@ -149,11 +149,11 @@ impl Session {
         let mut ours: Vec<String> = self.tree.changes().await.into_iter().map(|change| change.path).collect();
         ours.extend(self.state.notes.get(title).into_iter().flat_map(|notes| notes.changed.keys().cloned()));
         ours.sort();
-        // Git may track a file that is ignored, and so is not followed here.
+        // Git may track a file that is ignored, and so is not followed here. Without snapshots, none is.
         let is_unaccounted = |path: &String| {
             let is_known = self.state.foreign.contains(path)
                 || self.state.notes.values().any(|notes| notes.changed.contains_key(path));
-            !is_known && !status.untracked.contains(path)
+            !is_known && (!status.untracked.contains(path) || self.tree.has_failed.get())
         };
         let is_wanted = |path: &String| (ours.binary_search(path).is_ok() || is_unaccounted(path)) && is_work(path);
         let (left, paths): (Vec<_>, Vec<_>) =

@@ -19,7 +19,7 @@ pub(crate) struct Tree {
     open: Option<Step>,
     /// The snapshot that `changes` took, which also ends the step.
     latest: Cell<Option<Digest>>,
-    has_failed: Cell<bool>,
+    pub has_failed: Cell<bool>,
     has_looked: bool,
     front: Rc<dyn Front>,
 }

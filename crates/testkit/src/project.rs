@@ -116,7 +116,8 @@ impl Project {
 
     /// Makes the root a repository, with what it holds as the first commit.
     pub fn commit(&self) -> &Self {
-        self.sh("git init -qb main; git add -A; git -c user.name=Test -c user.email=test@localhost commit -qm start --allow-empty");
+        self.sh("git init -qb main; git add -A");
+        self.sh("git -c user.name=Test -c user.email=test@localhost commit -qm start --allow-empty");
         self
     }
 

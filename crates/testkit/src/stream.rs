@@ -43,7 +43,10 @@ pub fn events(
                 "tool_calls"
             };
             events.push(json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]}));
-            events.push(json!({"choices": [], "usage": {"prompt_tokens": input, "completion_tokens": output, "prompt_tokens_details": {"cached_tokens": cached}}}));
+            events.push(json!({
+                "choices": [],
+                "usage": {"prompt_tokens": input, "completion_tokens": output, "prompt_tokens_details": {"cached_tokens": cached}},
+            }));
         }
         Api::Responses => {
             let done = |item: Value| json!({"type": "response.output_item.done", "item": item});
@@ -61,11 +64,21 @@ pub fn events(
             events.extend(calls.iter().map(|(id, name, arguments)| {
                 done(json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments}))
             }));
-            let usage = json!({"input_tokens": input, "output_tokens": output, "input_tokens_details": {"cached_tokens": cached}});
-            events.push(json!({"type": if cut_short { "response.incomplete" } else { "response.completed" }, "response": {"usage": usage}}));
+            let usage = json!({
+                "input_tokens": input,
+                "output_tokens": output,
+                "input_tokens_details": {"cached_tokens": cached},
+            });
+            events.push(json!({
+                "type": if cut_short { "response.incomplete" } else { "response.completed" },
+                "response": {"usage": usage},
+            }));
         }
         Api::Messages => {
-            events.push(json!({"type": "message_start", "message": {"usage": {"input_tokens": input - cached, "cache_read_input_tokens": cached}}}));
+            events.push(json!({
+                "type": "message_start",
+                "message": {"usage": {"input_tokens": input - cached, "cache_read_input_tokens": cached}},
+            }));
             let deltas = |kind: &str, field: &str, text: &str| {
                 pieces(text).iter().map(|piece| json!({"type": kind, field: piece})).collect::<Vec<_>>()
             };

@@ -48,7 +48,8 @@ impl Git<'_> {
     /// Nothing outside a repository.
     pub async fn status(&self) -> Option<Status> {
         self.is_repository().then_some(())?;
-        let command = "exec git -c core.fsmonitor=false status --porcelain=v2 --branch --no-ahead-behind --no-renames -z -uall 2>/dev/null";
+        let command = "exec git -c core.fsmonitor=false status --porcelain=v2 --branch \
+            --no-ahead-behind --no-renames -z -uall 2>/dev/null";
         let listing = self.script(command).await.ok()?;
         let mut status = Status::default();
         for entry in String::from_utf8_lossy(&listing).split('\0') {
@@ -65,9 +66,6 @@ impl Git<'_> {
                 _ => {}
             }
         }
-        let run = self.0.limits.run.as_ref().and_then(|run| run.canonicalize().ok());
-        let is_ours = |path: &String| run.iter().any(|ours| self.0.root.join(path).starts_with(ours));
-        status.changed.retain(|path| !is_ours(path));
         status.changed.sort();
         Some(status)
     }

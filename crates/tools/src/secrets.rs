@@ -56,8 +56,10 @@ pub fn is_env_file(name: &str) -> bool {
 
 /// Masking a word such as `postgres` or `change-me`, or a path, would garble ordinary output.
 fn is_worth_masking(value: &str) -> bool {
-    let is_word = |word: &str| word.len() <= 14 && word.bytes().skip(1).all(|byte| byte.is_ascii_lowercase());
-    let is_words = value.len() < 20 && value.split(['-', '_', ' ', '.']).all(is_word);
+    let is_word = value.len() <= 12 && value.bytes().skip(1).all(|byte| byte.is_ascii_lowercase());
+    let is_placeholder =
+        ["change", "your", "placeholder", "<"].iter().any(|start| value.to_lowercase().starts_with(start));
+    let is_words = is_word || (is_placeholder && !value.contains(|c: char| c.is_ascii_digit()));
     let is_number = value.len() < 16 && value.bytes().all(|byte| byte.is_ascii_digit());
     let is_path = value.starts_with(['/', '.']) && Path::new(value).exists();
     value.len() >= SHORTEST && !is_words && !is_number && !is_path
@@ -202,7 +204,8 @@ impl Secrets {
     pub(crate) fn withholds(&self, name: &str, value: &str) -> bool {
         let known = self.known.read().unwrap_or_else(PoisonError::into_inner);
         is_secret_name(name)
-            || (!name.starts_with("GIT_CONFIG_") && known.found.0.keys().any(|secret| value.contains(secret)))
+            || (!["GIT_CONFIG_", "PATH", "HOME"].iter().any(|needed| name.starts_with(needed))
+                && known.found.0.keys().any(|secret| value.contains(secret)))
     }
 }
 

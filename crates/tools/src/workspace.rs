@@ -114,7 +114,7 @@ impl Workspace {
     }
 }
 
-/// The rest of a real path after a folder. Unlike `Path::strip_prefix` it parses nothing, which counts in a large listing.
+/// The rest of a real path after a folder. Unlike `Path::strip_prefix` it parses nothing, so large listings are fast.
 pub(crate) fn below<'a>(folder: &Path, path: &'a Path) -> Option<&'a Path> {
     let folder = folder.as_os_str().as_bytes();
     match path.as_os_str().as_bytes().strip_prefix(folder.strip_suffix(b"/").unwrap_or(folder))? {

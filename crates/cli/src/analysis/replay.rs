@@ -61,7 +61,8 @@ pub fn replay(context: &Context, name: &str, requests: bool) -> anyhow::Result<E
     terminal::print(&format!("{} requests in a window of {window} tokens\n", scores[0].requests));
     terminal::print(&terminal::table(&[header].into_iter().chain(rows).collect::<Vec<_>>(), 1));
     terminal::print(
-        "\nCost is in input tokens, with an ideal prompt cache. A quote is lost when a call uses a name or lines that a\nresult once showed and the request no longer does; offline, a summary keeps none.",
+        "\nCost is in input tokens, with an ideal prompt cache. A quote is lost when a call uses a name or\n\
+         lines that a result once showed and the request no longer does; offline, a summary keeps none.",
     );
     Ok(Exit::Done)
 }
@@ -128,7 +129,13 @@ fn message(shown: &Shown) -> Value {
         Shown::Result { call_id, text, .. } => json!({"role": "tool", "tool_call_id": call_id, "content": text}),
         Shown::Assistant { text, calls: [], .. } => json!({"role": "assistant", "content": text}),
         Shown::Assistant { text, calls, .. } => {
-            let calls = calls.iter().map(|call| json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}));
+            let calls = calls.iter().map(|call| {
+                json!({
+                    "id": call.id,
+                    "type": "function",
+                    "function": {"name": call.name, "arguments": call.arguments},
+                })
+            });
             json!({"role": "assistant", "content": text, "tool_calls": calls.collect::<Vec<_>>()})
         }
     }

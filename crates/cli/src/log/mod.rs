@@ -49,7 +49,14 @@ fn list(context: &Context, all: bool) {
     let runs = context.places.runs().list((!all).then(|| context.root()));
     if context.json {
         let runs = runs.iter().map(|(folder, meta)| {
-            serde_json::json!({"id": folder.id(), "folder": folder.path(), "started": meta.started, "workspace": meta.workspace, "title": meta.title, "exit": meta.exit})
+            serde_json::json!({
+                "id": folder.id(),
+                "folder": folder.path(),
+                "started": meta.started,
+                "workspace": meta.workspace,
+                "title": meta.title,
+                "exit": meta.exit,
+            })
         });
         terminal::print_json(&runs.collect::<Vec<_>>());
     } else if runs.is_empty() {

@@ -35,9 +35,14 @@ pub fn explain(folder: &RunFolder, json: bool) -> anyhow::Result<()> {
                 let (tokens, kept) = (frame.conversation.tokens(), policy.standings(&frame.conversation));
                 if json {
                     let (title, summary) = (frame.purpose.title(), summarize.is_some());
-                    terminal::print_json(
-                        &serde_json::json!({"request": number, "conversation": title, "summary": summary, "tokens": tokens, "edits": edits, "kept": kept}),
-                    );
+                    terminal::print_json(&serde_json::json!({
+                        "request": number,
+                        "conversation": title,
+                        "summary": summary,
+                        "tokens": tokens,
+                        "edits": edits,
+                        "kept": kept,
+                    }));
                 } else {
                     let size = if summarize.is_some() {
                         "asks for a summary".into()

@@ -133,7 +133,9 @@ impl<'a> Repl<'a> {
                 Typed::End => self.exit = Some(Exit::Done),
                 Typed::Terminated => self.exit = Some(Exit::Terminated),
                 Typed::Line(line) => tokio::select! {
-                    outcome = self.take(line.trim()) => outcome.unwrap_or_else(|error| self.screen.line(RED, &format!("{error:#}"))),
+                    outcome = self.take(line.trim()) => {
+                        outcome.unwrap_or_else(|error| self.screen.line(RED, &format!("{error:#}")));
+                    }
                     _ = terminate.recv() => self.exit = Some(Exit::Terminated),
                 },
             }

@@ -14,16 +14,18 @@ fn pattern(source: &str) -> Regex {
 static NOISE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r"(?-u)\.\.\. (ok|ignored)$| (PASSED|SKIPPED)( +\[ *[0-9]+%\])?$|^([!-~]+\.py )?[.s]+ *(\[ *[0-9]+%\])?$|",
-        r"^\s*(ok\s|PASS\b|--- (PASS|SKIP)|=== (RUN|PAUSE|CONT)|(?u:✓|✔)|Compiling |Download|Finished |running [0-9]+ test)|",
+        r"^\s*(ok\s|PASS\b|--- (PASS|SKIP)|=== (RUN|PAUSE|CONT)|(?u:✓|✔)|Compiling |Download|",
+        r"Finished |running [0-9]+ test)|",
         r"^test result: ok\.|\[no test files\]$"
     ))
 });
 static PASSED: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?m)\b([0-9]+) (?:passed|passing)\b|^(?:#|ℹ) pass ([0-9]+)$|^Ran ([0-9]+) tests? in"));
 static FOUND_NONE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?im)no tests? (ran|found|were found|files|to run)|=+ [0-9]+ (skipped|deselected)[^=]* in |^[0-9]+ skipped in ",
-    )
+    pattern(concat!(
+        r"(?im)no tests? (ran|found|were found|files|to run)|=+ [0-9]+ (skipped|deselected)[^=]* in |",
+        r"^[0-9]+ skipped in "
+    ))
 });
 static GO_PACKAGE_PASSED: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^ok\s+\S+\s+\S+(\s+coverage:.*)?$"));
 /// Jest and Vitest count files as well as tests.

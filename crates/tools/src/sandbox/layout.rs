@@ -58,7 +58,7 @@ impl Layout {
             writable.extend(git_folders.iter().filter(|folder| !folder.starts_with(root)).cloned());
         }
         let mut read_only = limits.protected.clone();
-        read_only.extend(limits.run.clone());
+
         read_only.extend([root.join(".git")].into_iter().filter(|link| link.is_file()));
         git_folders.iter().for_each(|folder| git_controls(folder, &mut read_only));
 

@@ -58,8 +58,7 @@ pub struct Limits {
     pub writable: Vec<PathBuf>,
     /// Coppice's own files, which a command may read and not change.
     pub protected: Vec<PathBuf>,
-    /// The run's folder, which is protected and is no part of the user's work.
-    pub run: Option<PathBuf>,
+
     /// Coppice's own files, which a command may not read.
     pub hidden: Vec<PathBuf>,
 }

@@ -126,7 +126,9 @@ fn set_attributes(path: &Path, attr_set: u64, attr_clr: u64) -> io::Result<()> {
     let (pointer, size) = (&raw const attributes, size_of_val(&attributes));
     // SAFETY: both pointers outlive the call, and `size` is that of what the second points to.
     #[allow(unsafe_code)]
-    let call = |flags: i32| unsafe { libc::syscall(libc::SYS_mount_setattr, libc::AT_FDCWD, name.as_ptr(), flags, pointer, size) } == 0;
+    let call = |flags: i32| unsafe {
+        libc::syscall(libc::SYS_mount_setattr, libc::AT_FDCWD, name.as_ptr(), flags, pointer, size) == 0
+    };
     let worked = call(libc::AT_RECURSIVE) || (attr_set == 0 && call(0));
     step(format_args!("protecting {}", path.display()), worked.then_some(()).ok_or_else(io::Error::last_os_error))
 }
