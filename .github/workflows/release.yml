@@ -16,7 +16,7 @@ jobs:
       - name: Build the archive, and run the demo from it
         run: |
           tar -xzf "$(scripts/archive.sh dist)" -C "$RUNNER_TEMP"
-          cd "$RUNNER_TEMP" && ./coppice-*/agent demo
+          cd "$RUNNER_TEMP"/coppice-*/ && ./agent demo
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.os }}

@@ -35,11 +35,14 @@ static ABOUT_A_PHASE: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 static DONE: LazyLock<Regex> = LazyLock::new(|| {
-    let word = "done|completed?|finished|shipped|merged|완료됨?|完了|完成|已完成|済";
-    pattern(&format!(
-        r"(?i)^\W*[✅✔✓☑]|[✅✔✓☑]\W*(?:(?:{word}).*)?$|^~~.*~~$|^\[x\]|",
-        r"[(\[（【](?:{word})(?:[ ,:]+[^a-z)\]]*)?[)\]）】]|[-–—] *(?:{word})\W*$|(?-i:\b(?:DONE|", r"COMPLETED?))\W*$"
-    ))
+    let word = "(?:done|completed?|finished|shipped|merged|완료됨?|完了|完成|已完成|済)";
+    let forms = [
+        r"^\W*[✅✔✓☑]|^~~.*~~$|^\[x\]|(?-i:\b(?:DONE|COMPLETED?))\W*$".into(),
+        format!(r"[✅✔✓☑]\W*(?:{word}.*)?$"),
+        format!(r"[(\[（【]{word}(?:[ ,:]+[^a-z)\]]*)?[)\]）】]"),
+        format!(r"[-–—] *{word}\W*$"),
+    ];
+    pattern(&format!("(?i){}", forms.join("|")))
 });
 static STATUS_DONE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(

@@ -114,7 +114,7 @@ impl Session {
         const BEAT: Duration = Duration::from_millis(50);
         let mut work = std::pin::pin!(work);
         loop {
-            self.log.stay_alive(2 * BEAT);
+            self.log.stay_alive(6 * BEAT);
             if let Ok(outcome) = tokio::time::timeout(BEAT, &mut work).await {
                 return outcome;
             }

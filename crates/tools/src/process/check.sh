@@ -7,7 +7,7 @@ while IFS= read -r line <&9; do
     pending="$pending$line
 "
     case $line in *\\) continue ;; esac
-    if [ -z "$("${BASH:-sh}" -n -c "$pending" 2>&1)" ]; then
+    if [ -z "$("$0" -n -c "$pending" 2>&1)" ]; then
         eval "$pending" 9<&-
         pending=
     fi
