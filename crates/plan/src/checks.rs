@@ -22,8 +22,7 @@ static MANUAL_HEADING: LazyLock<Regex> = LazyLock::new(|| {
         r"$)(.*)"
     ))
 });
-static MANUAL_MARK: LazyLock<Regex> =
-    LazyLock::new(|| pattern(concat!(r"(?i)[(\[](?:manual(?:ly)?|human|by hand|수동)[)\]]")));
+static MANUAL_MARK: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)[(\[](?:manual(?:ly)?|human|by hand|수동)[)\]]"));
 static CODE: LazyLock<Regex> = LazyLock::new(|| pattern("`([^`]+)`"));
 /// The words that may stand before or between commands.
 static FILLER: LazyLock<Regex> =

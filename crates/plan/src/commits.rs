@@ -11,7 +11,7 @@ use crate::{
 };
 
 static STEP: LazyLock<Regex> =
-    LazyLock::new(|| pattern(concat!(r"(?i)step|phase|stage|task|milestone|단계|阶段|步骤|フェーズ|ステップ|^#$")));
+    LazyLock::new(|| pattern(r"(?i)step|phase|stage|task|milestone|단계|阶段|步骤|フェーズ|ステップ|^#$"));
 static COMMIT: LazyLock<Regex> = LazyLock::new(|| pattern("(?i)commit|커밋|提交|コミット"));
 /// The name of a commit that exists already.
 static HASH: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\W*[0-9a-f]{7,40}\b"));

@@ -73,7 +73,7 @@ static NOT_A_PLAN: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 static COPY_PASTE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(concat!(r"(?i)복붙 ?(?:용 ?)?프롬프트|copy[- /&]*paste prompt|コピペ用?プロンプト")));
+    LazyLock::new(|| pattern(r"(?i)복붙 ?(?:용 ?)?프롬프트|copy[- /&]*paste prompt|コピペ用?プロンプト"));
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Label {
