@@ -31,6 +31,7 @@ pub struct Options {
     pub base_url: Option<String>,
     /// chat, responses or messages [default: the provider's, or chat]
     #[arg(long, global = true, help_heading = "Model")]
+    #[serde(deserialize_with = "keyword")]
     pub api: Option<Api>,
     /// Reasoning effort, such as low or high
     #[arg(long, global = true, help_heading = "Model")]
@@ -50,6 +51,7 @@ pub struct Options {
     pub window: Option<usize>,
     /// cached, eager or off [default: cached]
     #[arg(long, global = true, help_heading = "Context")]
+    #[serde(deserialize_with = "keyword")]
     pub policy: Option<Mode>,
     /// How many of the newest results are always kept [default: 10, or 3 for eager]
     #[arg(long, global = true, value_name = "K", help_heading = "Context")]
@@ -57,6 +59,7 @@ pub struct Options {
 
     /// read-only, workspace or off [default: workspace]
     #[arg(long, global = true, help_heading = "Sandbox")]
+    #[serde(deserialize_with = "keyword")]
     pub sandbox: Option<Level>,
     /// Let commands reach the network
     #[arg(long, global = true, help_heading = "Sandbox")]
@@ -160,6 +163,13 @@ impl Options {
             cost: self.max_cost.unwrap_or(50.0),
         }
     }
+}
+
+/// Reads a word as its flag would, in any letter case.
+fn keyword<'de, D: serde::Deserializer<'de>, T: FromStr<Err: std::fmt::Display>>(
+    input: D,
+) -> Result<Option<T>, D::Error> {
+    Option::<String>::deserialize(input)?.map(|word| word.trim().parse().map_err(serde::de::Error::custom)).transpose()
 }
 
 fn tokens(text: &str) -> Result<usize, &'static str> {

@@ -37,7 +37,11 @@ pub(crate) fn outline(source: &str) -> Vec<Block> {
     let options = Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS | Options::ENABLE_STRIKETHROUGH;
     let start = front_matter(source);
     let mut reader = Reader::default();
-    let body = with_outer_fences_only(&source[start..]);
+    // Pasted text often has a no-break space after a marker. Two spaces take the same number of bytes.
+    let body = with_outer_fences_only(&source[start..])
+        .replace("#\u{a0}", "#  ")
+        .replace("-\u{a0}", "-  ")
+        .replace("]\u{a0}", "]  ");
     for (event, range) in Parser::new_ext(&body, options).into_offset_iter() {
         reader.read(event, start + range.start..start + range.end);
     }

@@ -60,6 +60,7 @@ fn other_structures() {
         "---\ntitle: x\n# Phase 9\n---\n»Phase 1\n-------\na\n\n»Phase 2\n-------\nb\n",
         "# Plan\n»**Phase 1: a**\n\nx\n\n»**Phase 2: b**\n\ny\n## Notes\n",
         "# Tasks\n»- [ ] 1. a\n  - [ ] 1.1 x\n- [ ] 1.2 y\n»- [x] 2. b\n",
+        "»##\u{a0}Phase\u{a0}1\n»## Phase 2\n",
         "# Tasks\n»1. [ ] a\n»2. [ ] b\n",
         "# 계획\n»## 로그인\n### 복붙 프롬프트\nx\n»## 결제\n### 복붙 프롬프트\ny\n## 전체를 한 번에 착수\n### 복붙 프롬프트\nz\n## PR 마감\n### 복붙 프롬프트\n",
         "# 계획\n## 단계 → 커밋\n| 단계 | 커밋 |\n|---|---|\n»| 1 | feat: a |\n»| 2 | feat: b |\n| PR 마감 | x |\n",

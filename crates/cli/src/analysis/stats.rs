@@ -192,7 +192,12 @@ impl Stats {
             ]
         });
         let mut parts = vec![
-            format!("{}, {} replies, {} tokens", count(self.files, "file"), self.replies, tokens::short(total)),
+            format!(
+                "{}, {}, {} tokens",
+                count(self.files, "file"),
+                count(self.replies, "request"),
+                tokens::short(total)
+            ),
             terminal::table(&[row(&["role", "tokens", "share"])].into_iter().chain(roles).collect::<Vec<_>>(), 1),
             terminal::table(
                 &[row(&["tool", "calls", "arguments", "results", "share"])]
@@ -232,7 +237,7 @@ impl Stats {
         };
         let size = |tokens: f64| tokens::short(tokens as usize);
         let rows = [
-            vec!["compactions".into(), format!("{}, one in {period} replies", all.len())],
+            vec!["compactions".into(), format!("{}, one in {period} requests", all.len())],
             vec![
                 "trigger".into(),
                 format!("{automatic} automatic, {manual} manual, {} unknown", all.len() - automatic - manual),
