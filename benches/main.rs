@@ -121,10 +121,18 @@ fn runs() {
                 time_of(project.agent(&command.split(' ').collect::<Vec<_>>())),
             );
         }
-        // The run is cut off in its last steps, and the time is until its next request has been refused.
+        // The run is cut off in its last steps.
         project.sh("head -n -6 ../run/context.jsonl > ../copy/context.jsonl");
-        let server = Server::start(Rules::default(), |_| Answer::error(400, "stop"));
-        let resume = || timed(|| drop(project.run_on(&server, &["resume", "../copy"]).exits(1).says("stop")));
+        let (sender, arrivals) = std::sync::mpsc::channel();
+        let server = Server::start(Rules::default(), move |_| {
+            sender.send(Instant::now()).unwrap();
+            Answer::error(400, "stop")
+        });
+        let resume = || {
+            let start = Instant::now();
+            project.run_on(&server, &["resume", "../copy"]).exits(1);
+            arrivals.recv().unwrap() - start
+        };
         show(&format!("{length} steps: resume, up to its first request"), median((0..3).map(|_| resume())));
     }
 }
