@@ -16,7 +16,7 @@ fn flags_win_over_the_project_and_the_project_over_the_user() {
         format!("\u{feff}model = 'm'\r\nbase_url = '{}'\r\nwindow = 9000\r\npolicy = 'Off'\r\n", server.url),
     );
     project.write(".coppice/config.toml", "window = 7000").run(&["doctor"]).exits(0).says("7000 tokens, policy off");
-    project.run(&["doctor", "--window", "5k"]).exits(0).says("5000 tokens");
+    project.run(&["doctor", "--window", "6k", "--window", "5k"]).exits(0).says("5000 tokens");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use crate::options::Options;
 
 /// Coppice, a coding agent that prunes its context by rule. Without a command it starts the REPL.
 #[derive(Parser)]
-#[command(name = "agent", version, max_term_width = 110)]
+#[command(name = "agent", version, max_term_width = 110, args_override_self = true)]
 pub struct Cli {
     /// The REPL's first message
     pub prompt: Option<String>,
