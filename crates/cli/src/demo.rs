@@ -63,7 +63,7 @@ pub async fn demo(context: Context) -> anyhow::Result<Exit> {
         calls: vec![Call { id: format!("call_{number}"), name: line.tool, arguments: line.with.to_string() }],
         reasoning: None,
     });
-    let policy = options.policy(options.policy.unwrap_or(Mode::Cached), WINDOW, None);
+    let policy = options.policy(options.policy.unwrap_or(Mode::Cached), WINDOW, None)?;
     let settings = Settings::new(policy, Wire { model: "scripted".into(), ..Wire::default() }, None);
     let connection = Connection { model: Model::Scripted(replies.collect()), settings, resolved: None };
     let file = context.folder.join("plan.md");

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     config,
     exit::{Usage, refuse},
-    options::{DEFAULT_WINDOW, Options, SMALLEST_WINDOW},
+    options::{DEFAULT_WINDOW, Options},
     places::Places,
     terminal,
 };
@@ -51,6 +51,10 @@ pub struct Saved {
 }
 
 impl Saved {
+    pub fn of_chat(flags: &Options) -> Self {
+        Self { flags: flags.clone(), is_chat: true, ..Self::default() }
+    }
+
     pub fn of(meta: &Meta) -> Self {
         serde_json::from_value(meta.options.clone()).unwrap_or_default()
     }
@@ -225,10 +229,7 @@ pub async fn connect(options: &Options) -> anyhow::Result<Connection> {
         ));
         DEFAULT_WINDOW
     });
-    if window < SMALLEST_WINDOW {
-        return refuse(format!("a window of {window} tokens is too small; the least is {SMALLEST_WINDOW}"));
-    }
-    let policy = options.policy(options.policy.unwrap_or_default(), window, prices);
+    let policy = options.policy(options.policy.unwrap_or_default(), window, prices)?;
     let policy = Policy { bound_reasoning: resolved.wire.dialect.bound_reasoning, ..policy };
     (resolved.wire.effort, resolved.wire.max_output) = (options.effort.clone(), policy.reply_room.min(32_000));
     let settings = Settings::new(policy, resolved.wire.clone(), prices);

@@ -10,8 +10,10 @@ use coppice_tools::{ServerConfig, sandbox::Level};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::exit::refuse;
+
 pub const DEFAULT_WINDOW: usize = 128_000;
-pub const SMALLEST_WINDOW: usize = 1_000;
+const SMALLEST_WINDOW: usize = 1_000;
 
 #[derive(Args, Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -150,10 +152,13 @@ impl Options {
         coppice_provider::presets::built_in().into_iter().chain(self.providers.clone()).collect()
     }
 
-    pub fn policy(&self, mode: Mode, window: usize, prices: Option<Prices>) -> Policy {
+    pub fn policy(&self, mode: Mode, window: usize, prices: Option<Prices>) -> anyhow::Result<Policy> {
+        if window < SMALLEST_WINDOW {
+            return refuse(format!("a window of {window} tokens is too small; the least is {SMALLEST_WINDOW}"));
+        }
         let policy = Policy::new(mode, window);
         let prices = prices.map_or(policy.prices, |prices| prices.of_cache());
-        Policy { keep_last: self.keep_last.unwrap_or(policy.keep_last), prices, ..policy }
+        Ok(Policy { keep_last: self.keep_last.unwrap_or(policy.keep_last), prices, ..policy })
     }
 
     pub fn budget(&self) -> Budget {

@@ -4,6 +4,8 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
+use crate::tokens;
+
 /// The name by which the model and the user refer to a result: `r17`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ResultId(pub u32);
@@ -166,6 +168,13 @@ pub struct Reply {
     /// What must go back with it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning: Option<Reasoning>,
+}
+
+impl Reply {
+    /// The tokens of its text and of its calls' arguments.
+    pub fn visible_tokens(&self) -> usize {
+        tokens::count(&self.text) + self.calls.iter().map(|call| tokens::count(&call.arguments)).sum::<usize>()
+    }
 }
 
 /// Who a [`Message`] speaks for.

@@ -161,8 +161,7 @@ impl Decoder for Stream {
         }
         if layout.iter().any(is_thinking) {
             // The thinking that is shown is a summary, so its real size is what the output leaves over.
-            let visible = tokens::count(&reply.text)
-                + reply.calls.iter().map(|call| tokens::count(&call.arguments)).sum::<usize>();
+            let visible = reply.visible_tokens();
             let shown: usize = layout.iter().map(|block| tokens::count(text(&block["thinking"]))).sum();
             let tokens = self.usage.map_or(0, |usage| usage.output.saturating_sub(visible)).max(shown);
             reply.reasoning = Some(Reasoning { origin: wire.origin(), data: layout.into(), tokens });

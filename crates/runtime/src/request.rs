@@ -1,6 +1,6 @@
 //! One step towards the model's next reply: an edit that the policy wants, a summary, or the request itself.
 
-use coppice_context::{Edit, Step, tokens};
+use coppice_context::{Edit, Step};
 use coppice_provider::{Body, Completion, Fault, FaultKind, Progress};
 
 use crate::{Cause, Error, Event, Model, Record, Result, Session, prompt, record::Summarize};
@@ -74,8 +74,7 @@ impl Session {
         }
         // A cost limit must hold against a server that reports nothing, too.
         if usage.is_none() && self.state.settings()?.prices.is_some() {
-            let output = tokens::count(&reply.text)
-                + reply.calls.iter().map(|call| tokens::count(&call.arguments)).sum::<usize>();
+            let output = reply.visible_tokens();
             usage = Some(coppice_provider::Usage {
                 input: self.state.frame()?.conversation.tokens(),
                 output,

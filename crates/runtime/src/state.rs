@@ -59,11 +59,6 @@ impl State {
         self.settings.as_ref().ok_or_else(|| misfit("the log has no settings"))
     }
 
-    /// Whether this is a run of the REPL.
-    pub fn is_chat(&self) -> bool {
-        self.chats > 0
-    }
-
     pub(crate) fn next_id(&self) -> ResultId {
         ResultId(self.last_result + 1)
     }

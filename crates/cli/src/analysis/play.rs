@@ -15,15 +15,14 @@ pub enum Moment<'a> {
 }
 
 pub fn play(history: &History, policy: &Policy, mut visit: impl FnMut(Moment)) -> anyhow::Result<()> {
-    let (mut conversation, mut ids, mut summaries) = (Conversation::default(), (1..).map(ResultId), 0);
+    let (mut conversation, mut ids, mut summaries) = (Conversation::default(), 1.., 0);
     for entry in &history.entries {
         let (reply, results) = match entry {
             Entry::Turn(reply, results) => (reply, results),
             Entry::Message(message) => {
-                let shorter =
-                    (!coppice_context::tokens::fits(&message.text, policy.window / 4)).then(|| ids.next()).flatten();
-                let text =
-                    shorter.and_then(|id| policy.admit_message(&message.text, id)).unwrap_or(message.text.clone());
+                let shorter = policy.admit_message(&message.text, ResultId(ids.start));
+                ids.start += u32::from(shorter.is_some());
+                let text = shorter.unwrap_or_else(|| message.text.clone());
                 conversation.push_message(Message { text, ..message.clone() })?;
                 continue;
             }
@@ -45,7 +44,8 @@ pub fn play(history: &History, policy: &Policy, mut visit: impl FnMut(Moment)) -
         conversation.push_reply(reply.clone(), None)?;
         for ((facts, text), id) in results.iter().zip(&mut ids) {
             visit(Moment::Result(text));
-            let result = ToolResult { id, facts: facts.clone(), text: text.clone(), ..ToolResult::default() };
+            let result =
+                ToolResult { id: ResultId(id), facts: facts.clone(), text: text.clone(), ..ToolResult::default() };
             conversation.push_result(policy.admit(&conversation, result))?;
         }
     }

@@ -12,24 +12,14 @@ use super::{
     play::{Moment, Prefix, SUMMARY_TOKENS, play},
     source::Source,
 };
-use crate::{
-    exit::{Exit, refuse},
-    launch::Context,
-    options::{DEFAULT_WINDOW, SMALLEST_WINDOW},
-    terminal,
-};
+use crate::{exit::Exit, launch::Context, options::DEFAULT_WINDOW, terminal};
 
 /// The price of output, as a multiple of that of input.
 const OUTPUT_PRICE: f64 = 5.0;
 
 pub fn policy(context: &Context, mode: Option<Mode>) -> anyhow::Result<Policy> {
     let flags = &context.flags;
-    match flags.window.unwrap_or(DEFAULT_WINDOW) {
-        window if window < SMALLEST_WINDOW => {
-            refuse(format!("a window of {window} tokens is too small; the least is {SMALLEST_WINDOW}"))
-        }
-        window => Ok(flags.policy(mode.or(flags.policy).unwrap_or_default(), window, flags.prices)),
-    }
+    flags.policy(mode.or(flags.policy).unwrap_or_default(), flags.window.unwrap_or(DEFAULT_WINDOW), flags.prices)
 }
 
 pub fn replay(context: &Context, name: &str, requests: bool) -> anyhow::Result<Exit> {

@@ -157,7 +157,7 @@ impl Repl<'_> {
             let connection = launch::connect(&options).await?;
             self.session.change_model(connection.model, connection.settings)?;
             (self.options, self.flags) = (options, chosen.over(&self.flags));
-            let saved = Saved { flags: self.flags.clone(), is_chat: true, ..Saved::default() };
+            let saved = Saved::of_chat(&self.flags);
             self.session.folder().change_meta(|meta| meta.options = saved.to_json())?;
         }
         let (settings, model) = (self.session.state().settings()?, self.options.model.as_deref().unwrap_or_default());

@@ -242,7 +242,7 @@ async fn open_session(
 ) -> anyhow::Result<Session> {
     let connection = launch::connect(options).await?;
     let workspace = context.workspace(options, folder.as_ref().map(RunFolder::path).or(options.run_dir.as_deref()))?;
-    let saved = Saved { flags: flags.clone(), is_chat: true, ..Saved::default() };
+    let saved = Saved::of_chat(flags);
     let folder = folder.map_or_else(|| context.create_run("conversation", &saved), Ok)?;
     let mut session = context.session(options, folder, workspace, connection, screen.clone()).await?;
     session.folder().change_meta(|meta| (meta.exit, meta.options) = (None, saved.to_json()))?;
