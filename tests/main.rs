@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod analysis;
+mod arguments;
 mod commits;
 mod configuration;
 mod context;

@@ -79,6 +79,11 @@ pub fn is_sleeping(seconds: &str) -> bool {
         .any(|line| line.trim() == format!("sleep {seconds}"))
 }
 
+/// `row 1`, `row 2` and so on, each on the line that it names.
+pub fn numbered_rows(count: usize) -> String {
+    (1..=count).map(|line| format!("row {line}\n")).collect()
+}
+
 /// Source files of about 1,200 tokens each, and a test that fails.
 pub fn add_sources(project: &Project) {
     for file in 0..60 {

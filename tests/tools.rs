@@ -10,13 +10,13 @@ fn a_mistake_comes_back_with_the_way_to_mend_it() {
         &project,
         vec![
             call("read_fil", json!({})),
-            call("read_file", json!({"file": "a"})),
+            call("read_file", json!({"where": "a"})),
             call("shell", json!("{\"command\": \"ls")),
             read("parsr.py"),
         ],
     );
     holds(&got[0], "Did you mean read_file?");
-    holds(&got[1], "unknown field `file`");
+    holds(&got[1], "missing field `path`");
     holds(&got[2], "Bad arguments");
     holds(&got[3], "Did you mean parser.py?");
 }

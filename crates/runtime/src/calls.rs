@@ -1,7 +1,7 @@
 //! Answers the calls of a reply, in order.
 
 use coppice_context::{Call, Kind, Message, ResultId, Role, ToolResult};
-use coppice_tools::{Output, Room, Toolbox, instructions, sandbox::Grant, schema};
+use coppice_tools::{Output, Room, Toolbox, arguments::Normalized, instructions, sandbox::Grant, schema};
 use futures_util::future::join_all;
 
 use crate::{Approval, Event, Purpose, Record, Result, Session, State, briefing, control, prompt, record::Effect};
@@ -22,34 +22,41 @@ impl Session {
     /// Answers the next call, or the next several if they only read.
     pub(crate) async fn run_calls(&mut self, grants: &[Grant]) -> Result<()> {
         let frame = self.state.frame()?;
-        let is_offered = |call: &Call| frame.tools.iter().any(|tool| tool.name == call.name);
         let waiting = frame.conversation.unanswered();
-        let reads = waiting
-            .iter()
-            .take(MOST_SIDE_BY_SIDE)
-            .take_while(|call| is_offered(call) && Toolbox::only_reads(&call.name));
-        let calls = waiting[..reads.count().max(1).min(waiting.len())].to_vec();
-        let Some(first) = calls.first() else { return Ok(()) };
-        if !is_offered(first) {
-            return self.enter(first, Output::failure(schema::unknown_tool(&first.name, &frame.tools)), None);
-        } else if control::only_logs(&first.name) {
-            return self.steer(first);
-        } else if first.name == "task" {
-            return self.explore(first).await;
-        } else if !Toolbox::only_reads(&first.name) {
+        let Some(written) = waiting.first() else { return Ok(()) };
+        let first = match frame.normalize(written) {
+            Ok(first) => first,
+            Err(mistake) => return self.enter(&written.clone(), Output::failure(mistake), None),
+        };
+        if control::only_logs(&first.call.name) {
+            return self.steer(&first.call);
+        } else if first.call.name == "task" {
+            return self.explore(&first.call).await;
+        }
+        let reads = waiting.iter().take(MOST_SIDE_BY_SIDE).take_while(|call| Toolbox::only_reads(&call.name));
+        let mut calls: Vec<Normalized> = reads.map_while(|call| frame.normalize(call).ok()).collect();
+        if calls.is_empty() {
             self.before_changes().await?;
+            calls.push(first);
         }
         let (toolbox, mut running) = (self.toolbox()?, Vec::new());
-        for (ahead, call) in calls.iter().enumerate() {
+        for (ahead, Normalized { call, .. }) in calls.iter().enumerate() {
             let (room, label) = (self.state.room(ahead)?, schema::label(call));
-            self.front.tell(&Event::Call { id: room.id, tool: &call.name, label: &label, arguments: &call.arguments });
+            let arguments = &self.state.frame()?.conversation.unanswered()[ahead].arguments;
+            self.front.tell(&Event::Call { id: room.id, tool: &call.name, label: &label, arguments });
             let (toolbox, mut grants) = (&toolbox, grants.to_vec());
             grants.extend(self.standing_grants(&subject(call)));
             running.push(async move { (toolbox.run(call, room, &grants).await, room, grants) });
         }
-        for (call, (mut output, room, mut grants)) in calls.iter().zip(self.while_alive(join_all(running)).await) {
+        for (normalized, (mut output, room, mut grants)) in calls.iter().zip(self.while_alive(join_all(running)).await)
+        {
+            let call = &normalized.call;
             while self.is_allowed_more(&subject(call), &output, &mut grants).await {
                 output = self.while_alive(toolbox.run(call, room, &grants)).await;
+            }
+            if let Some(notice) = normalized.notice() {
+                output.full.get_or_insert_with(|| output.text.clone());
+                output.append(&notice);
             }
             self.enter(call, output, None)?;
         }
@@ -129,7 +136,10 @@ impl Session {
             if call.name == "task" && self.state.returned.is_some() {
                 break;
             } else if control::only_logs(&call.name) && !self.state.frame()?.turn.has_failed {
-                self.steer(&call)?;
+                match self.state.frame()?.normalize(&call) {
+                    Ok(normalized) => self.steer(&normalized.call)?,
+                    Err(mistake) => self.enter(&call, Output::failure(mistake), None)?,
+                }
             } else {
                 self.enter(&call, Output::failure(prompt!("interrupted")), None)?;
             }

@@ -1,7 +1,11 @@
 //! One open conversation, and what the loop needs to know about it.
 
-use coppice_context::{Conversation, Message, Shown, ToolSpec};
+use coppice_context::{Call, Conversation, Message, Shown, ToolSpec};
 use coppice_provider::{Body, Prompt, Wire};
+use coppice_tools::{
+    arguments::{self, Normalized},
+    schema,
+};
 
 use crate::{
     Purpose, Result,
@@ -71,6 +75,14 @@ impl Frame {
 
     pub(crate) fn is_chat(&self) -> bool {
         matches!(self.purpose, Purpose::Chat { .. })
+    }
+
+    /// A call as its tool takes it. The error tells the model what is wrong with it.
+    pub(crate) fn normalize(&self, call: &Call) -> std::result::Result<Normalized, String> {
+        match self.tools.iter().find(|tool| tool.name == call.name) {
+            Some(spec) => arguments::normalize(call, spec),
+            None => Err(schema::unknown_tool(&call.name, &self.tools)),
+        }
     }
 
     /// The bytes of the request that this state leads to.

@@ -65,13 +65,10 @@ pub async fn rerun(folder: &RunFolder, kit: Rc<Kit>, recorded_root: &Path) -> Re
                 let is_played = |name: &str| {
                     !control::only_logs(name) && !["task", "recall"].contains(&name) && !name.starts_with("mcp__")
                 };
-                let call = frame
-                    .conversation
-                    .unanswered()
-                    .first()
-                    .filter(|call| is_played(&call.name) && frame.tools.iter().any(|tool| tool.name == call.name));
+                let call = frame.conversation.unanswered().first().filter(|call| is_played(&call.name));
+                let call = call.and_then(|call| frame.normalize(call).ok()).map(|normalized| normalized.call);
                 let Some(call) = call.filter(|_| result.text != prompt!("interrupted")) else { continue };
-                (result.id, schema::label(call), toolbox.run(call, state.room(0)?, &[]).await)
+                (result.id, schema::label(&call), toolbox.run(&call, state.room(0)?, &[]).await)
             }
             _ => continue,
         };

@@ -3,6 +3,7 @@
 //! A [`Toolbox`] serves one conversation. Every call gives an [`Output`], which says what it is through
 //! [`coppice_context::Facts`]; a mistake or a refusal is an output too, worded so that the model can mend the call.
 
+pub mod arguments;
 mod files;
 pub mod git;
 pub mod instructions;

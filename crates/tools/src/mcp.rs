@@ -133,6 +133,11 @@ async fn connect(
     Ok(Connection { name: name.into(), client, limit, tools, _process: process })
 }
 
+/// Whether a tool's name is that of an MCP server's.
+pub fn is_tool(name: &str) -> bool {
+    name.starts_with("mcp__")
+}
+
 fn public_name(server: &str, tool: &str) -> String {
     let whole = format!("mcp__{server}__{tool}");
     let plain = whole.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");

@@ -48,6 +48,14 @@ impl Output {
         Self { facts: Facts { failed: true, ..Facts::default() }, text: text.into(), ..Self::default() }
     }
 
+    /// Adds a line of ours after what the tool said.
+    pub fn append(&mut self, line: &str) {
+        if !self.text.is_empty() && !self.text.ends_with('\n') {
+            self.text.push('\n');
+        }
+        self.text += line;
+    }
+
     pub(crate) fn about(mut self, path: &str) -> Self {
         self.facts.paths = vec![path.into()];
         self
