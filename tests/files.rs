@@ -95,3 +95,17 @@ fn a_read_that_was_cut_on_entry_does_not_count_as_seen() {
         "was not replaced",
     );
 }
+
+#[test]
+fn one_stray_byte_does_not_change_a_files_encoding() {
+    let project = project();
+    for (opening, added) in [
+        (&b"name = 'caf\xc3\xa9'\n# a\xffb\n"[..], "ü".as_bytes()),
+        (b"# \xff\n", "ü".as_bytes()),
+        (b"name = 'caf\xe9'\n", b"\xfc"),
+    ] {
+        project.write("a", [opening, b"city = X\n"].concat());
+        results(&project, vec![edit("a", "X", "ü")]);
+        assert_eq!(std::fs::read(project.root.join("a")).unwrap(), [opening, b"city = ", added, b"\n"].concat());
+    }
+}

@@ -20,9 +20,22 @@ pub fn decode(bytes: &[u8]) -> Decoded<'_> {
         detector.feed(bytes, true);
         detector.guess(None, Utf8Detection::Allow)
     };
-    // The detector would say the same of valid UTF-8, a hundred times slower.
-    let (text, encoding, _) = if str::from_utf8(bytes).is_ok() { UTF_8 } else { guess() }.decode(bytes);
+    let (text, encoding, _) = if is_utf8(bytes) { UTF_8 } else { guess() }.decode(bytes);
     Decoded { text, encoding }
+}
+
+/// The detector rules UTF-8 out at the first bad byte, and an edit would then write a second encoding into the file.
+fn is_utf8(bytes: &[u8]) -> bool {
+    let Err(error) = str::from_utf8(bytes) else { return true };
+    let (mut characters, mut faults) = (0, 0);
+    for chunk in bytes.utf8_chunks() {
+        characters += chunk.valid().chars().filter(|c| !c.is_ascii()).count();
+        faults += usize::from(!chunk.invalid().is_empty());
+    }
+    // In plain ASCII, a lone byte within a word is a letter of an older encoding.
+    let at = error.valid_up_to();
+    let is_in_word = bytes[at.saturating_sub(1)..].iter().take(3).any(u8::is_ascii_alphabetic);
+    faults <= characters || (faults == 1 && !is_in_word)
 }
 
 /// Nothing, if the encoding lacks one of the characters.
