@@ -54,7 +54,7 @@ fn bytes_that_cannot_be_decoded_are_never_rewritten() {
 #[test]
 fn write_file_replaces_only_what_the_model_has_seen() {
     let project = project();
-    project.write("a", "1\n2\n");
+    project.write("a", numbered_rows(40));
     let (part, replace) = (call("read_file", json!({"path": "a", "limit": 1})), || write("a", "new\n"));
     let marked = write("b", "x\n[cut: lines 3-9 of 12; recall r4 has them]\n");
     let got = results(
@@ -108,4 +108,38 @@ fn one_stray_byte_does_not_change_a_files_encoding() {
         results(&project, vec![edit("a", "X", "ü")]);
         assert_eq!(std::fs::read(project.root.join("a")).unwrap(), [opening, b"city = ", added, b"\n"].concat());
     }
+}
+
+#[test]
+fn a_very_small_file_is_shown_whole_and_lines_can_be_numbered() {
+    let project = project();
+    project.write("tiny", "a\nb\n").write("long", numbered_rows(100));
+    let got = results(
+        &project,
+        vec![
+            call("read_file", json!({"path": "tiny", "offset": 9, "limit": 1})),
+            call("read_file", json!({"path": "long", "offset": 50, "limit": 2, "line_numbers": true})),
+        ],
+    );
+    assert_eq!(got, ["a\nb\n", "[lines 50-51 of 100]\n50\trow 50\n51\trow 51\n"]);
+}
+
+#[test]
+fn recall_and_pointers_speak_in_the_files_own_line_numbers() {
+    let project = project();
+    let line = |number| format!("this is what the file says in line {number}\n");
+    project.write("a", (1..=300).map(line).collect::<String>());
+    let part = |offset, limit| call("read_file", json!({"path": "a", "offset": offset, "limit": limit}));
+    let got = results(
+        &project,
+        vec![
+            part(100, 50),
+            call("recall", json!({"id": "r1", "offset": 120, "limit": 1})),
+            call("recall", json!({"id": "r1", "pattern": "line 130"})),
+            part(90, 100),
+        ],
+    );
+    assert_eq!(got[1], format!("[lines 120-120 of 300]\n{}", line(120)));
+    assert_eq!(got[2], format!("130: {}", line(130)));
+    holds(&got[3], &format!("{}[lines 101-148 are the same as in r1]\n{}", line(100), line(149)));
 }

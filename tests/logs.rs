@@ -76,7 +76,10 @@ fn verify_fails_on_any_alteration() {
         project.write(&path, altered).run(&["log", "verify", "../run"]).exits(1).says(complaint);
         project.write(&path, original);
     }
-    project.write("../run/context.jsonl", forged("\"policy_version\":1", "\"policy_version\":0"));
+    project.write(
+        "../run/context.jsonl",
+        forged(&format!("\"policy_version\":{}", coppice_context::POLICY_VERSION), "\"policy_version\":0"),
+    );
     project.run(&["log", "verify", "../run"]).exits(0).says("taken as logged");
     project.write("../run/run.json", project.read("../run/run.json").replace("\"format\": 1", "\"format\": 2"));
     project.run(&["log", "verify", "../run"]).exits(2).says("newer version");

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, collections::BTreeSet};
 
-use crate::{ResultId, errors, tokens};
+use crate::{Numbered, ResultId, errors, numbering::advance, tokens};
 
 /// A failure's reason often follows the line that announces it.
 const PIECES_AFTER_ERROR: usize = 3;
@@ -15,14 +15,15 @@ pub fn cut(text: &str, limit: usize, id: ResultId) -> Cow<'_, str> {
     if tokens::fits(text, limit) {
         return text.into();
     }
-    let text = text.trim_end_matches('\n');
+    let numbered = Numbered::of(text);
+    let text = numbered.body.trim_end_matches('\n');
     let mut kept =
         Selection { text, starts: piece_starts(text, PIECE.min(limit / 4).max(16)), pieces: BTreeSet::new() };
     let errors =
         errors::error_lines(text.as_bytes()).map(|line| kept.starts.partition_point(|&start| start <= line.start) - 1);
     let (errors, last): (Vec<usize>, _) = (errors.collect(), kept.starts.len() - 1);
 
-    let mut room = limit.saturating_sub(2 * TOKENS_PER_MARK);
+    let mut room = limit.saturating_sub(2 * TOKENS_PER_MARK + tokens::count(numbered.header));
     room -= kept.take(0..=last, room / 8);
     room -= kept.take((0..=last).rev(), room / 4);
     let with_reasons = errors.iter().flat_map(|&piece| piece..=last.min(piece + PIECES_AFTER_ERROR));
@@ -30,7 +31,7 @@ pub fn cut(text: &str, limit: usize, id: ResultId) -> Cow<'_, str> {
     room -= kept.take(errors.iter().rev().copied(), room / 2);
     room -= kept.take((0..=last).rev(), room / 3);
     kept.take(0..=last, room);
-    kept.render(id).into()
+    kept.render(numbered, id).into()
 }
 
 fn piece_starts(text: &str, longest: usize) -> Vec<usize> {
@@ -81,13 +82,13 @@ impl Selection<'_> {
         used
     }
 
-    fn render(&self, id: ResultId) -> String {
-        let line_ends = |text: &str| memchr::memchr_iter(b'\n', text.as_bytes()).count();
-        let (mut shown, mut next, mut line, total) = (String::new(), 0, 1, line_ends(self.text) + 1);
+    fn render(&self, numbered: Numbered, id: ResultId) -> String {
+        let total = numbered.total.unwrap_or_else(|| advance(numbered.first, self.text, id));
+        let (mut shown, mut next, mut line) = (numbered.header.to_owned(), 0, numbered.first);
         for &piece in self.pieces.iter().chain([&self.starts.len()]) {
             let (gap, kept) = (self.between(next.min(piece), piece), self.between(piece, piece + 1));
             if !gap.is_empty() {
-                let last = line + line_ends(gap) - usize::from(gap.ends_with('\n'));
+                let last = advance(line, gap, id) - usize::from(gap.ends_with('\n'));
                 let is_whole =
                     (shown.is_empty() || shown.ends_with('\n')) && (gap.ends_with('\n') || piece == self.starts.len());
                 let part = if is_whole { String::new() } else { format!("{} bytes in ", gap.len()) };
@@ -95,9 +96,37 @@ impl Selection<'_> {
                 shown += &format!("[cut: {part}lines {line}-{last} of {total}; recall {id} has them]\n");
             }
             shown += kept;
-            (next, line) = (piece + 1, line + line_ends(gap) + line_ends(kept));
+            (next, line) = (piece + 1, advance(advance(line, gap, id), kept, id));
         }
         shown.truncate(shown.trim_end_matches('\n').len());
         shown
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn marks_name_the_files_own_lines_however_often_it_is_cut() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20 {
+            let first = random.usize(1..5_000);
+            let last = first + random.usize(400..900);
+            let rows: String = (first..=last).map(|line| format!("row {line}\n")).collect();
+            let mut text = format!("[lines {first}-{last} of 9000]\n{rows}");
+            for limit in [random.usize(600..1_200), random.usize(200..400)] {
+                text = cut(&text, limit, ResultId(4)).into();
+                let mut expected = first;
+                for line in text.lines().skip(1) {
+                    match line.strip_prefix(&format!("[cut: lines {expected}-")) {
+                        Some(rest) => expected = rest.split_once(" of 9000;").unwrap().0.parse().unwrap(),
+                        None => assert_eq!(line, format!("row {expected}")),
+                    }
+                    expected += 1;
+                }
+                assert_eq!(expected, last + 1);
+            }
+        }
     }
 }

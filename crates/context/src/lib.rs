@@ -16,6 +16,7 @@ mod exact;
 mod history;
 mod ladder;
 mod liveness;
+mod numbering;
 mod payback;
 mod pins;
 mod policy;
@@ -35,9 +36,10 @@ pub use history::{
 };
 pub use ladder::{Step, Stuck};
 pub use liveness::{Standing, Why};
+pub use numbering::Numbered;
 pub use policy::{CachePrices, Mode, Policy};
 pub use quotes::Quotes;
 pub use view::{Breakdown, Shown};
 
 /// Changes whenever the same history and settings could lead to other decisions.
-pub const POLICY_VERSION: u32 = 1;
+pub const POLICY_VERSION: u32 = 2;

@@ -3,8 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Conversation, Kind, Repeat, ToolResult,
+    Conversation, Kind, Numbered, Repeat, ToolResult,
     exact::{DISTINCTIVE_LINE, mark, split_gutter},
+    numbering::advance,
     turn::Slot,
 };
 
@@ -64,7 +65,10 @@ pub(crate) fn find(conversation: &Conversation, result: &ToolResult) -> Vec<Repe
         // The first and last line stay, so that the reader can find the place in the source.
         let hidden = at + 1..(at + length).saturating_sub(1).max(at + 1);
         if lines[hidden.clone()].iter().map(|line| line.len()).sum::<usize>() >= SHORTEST_RUN {
-            let pointer = format!("[{} lines here are the same as in {source}]", hidden.len());
+            let pointer = match line_in_file(result, &lines, hidden.start) {
+                Some(first) => format!("[lines {first}-{} are the same as in {source}]", first + hidden.len() - 1),
+                None => format!("[{} lines here are the same as in {source}]", hidden.len()),
+            };
             repeats.push(Repeat { lines: hidden, source, pointer });
             at += length;
         } else {
@@ -72,6 +76,21 @@ pub(crate) fn find(conversation: &Conversation, result: &ToolResult) -> Vec<Repe
         }
     }
     repeats
+}
+
+/// The file's own number for one of a read's `lines`. What a command printed has none that can be known.
+fn line_in_file(result: &ToolResult, lines: &[&str], at: usize) -> Option<usize> {
+    let numbered = Numbered::of(&result.text);
+    let is_whole_file = result.facts.lines.is_none();
+    if result.facts.kind != Kind::Read || result.facts.command.is_some() {
+        None
+    } else if is_listing(lines[at]) && !is_whole_file {
+        split_gutter(lines[at]).0
+    } else {
+        let start = lines[at].as_ptr() as usize - result.text.as_ptr() as usize;
+        let before = result.text.get(numbered.header.len()..start)?;
+        (is_whole_file || !numbered.header.is_empty()).then(|| advance(numbered.first, before, result.id))
+    }
 }
 
 /// How many of `lines` match the source from its line `from` on. Line numbers may differ if they are consecutive.

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use coppice_context::{Kind, Pin, ResultId};
+use coppice_context::{Kind, Numbered, Pin, ResultId};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
     Output,
-    files::{Page, around},
+    files::{Page, Paging, around},
     output::{Attempt, refuse},
     text,
     toolbox::Desk,
@@ -33,18 +33,23 @@ fn locate(desk: &Desk, id: &str) -> Attempt<PathBuf> {
 pub fn recall(desk: &Desk, Recall { id, pattern, offset, limit }: Recall) -> Attempt {
     let stored = text::read_bytes(&locate(desk, &id)?, text::LARGEST_FILE);
     let stored = stored.map_err(|error| format!("Cannot read {id}: {error}."))?;
-    let mut stored = String::from_utf8_lossy(&stored);
-    if let Some(pattern) = pattern {
-        let regex = regex::Regex::new(&pattern).map_err(|error| format!("Bad pattern: {error}"))?;
-        let numbered = stored.lines().zip(1..);
-        let found = numbered
-            .filter_map(|(line, number)| Some(format!("{number}: {}\n", around(line, regex.find(line)?.start()))));
-        stored = Some(found.collect::<String>())
-            .filter(|found| !found.is_empty())
-            .unwrap_or("No line matches.".into())
-            .into();
-    }
-    Ok(Output::new(Kind::Recall, Page::of(&stored, offset, limit, desk.room.for_reading)?.text))
+    let stored = String::from_utf8_lossy(&stored);
+    let stored = Numbered::of(&stored);
+    let paging = Paging { offset, limit, room: desk.room.for_reading, ..Paging::default() };
+    let page = match pattern {
+        None => Page::of(stored, paging)?,
+        Some(pattern) => Page::of(Numbered::whole(&matching_lines(stored, &pattern)?), paging)?,
+    };
+    Ok(Output::new(Kind::Recall, page.text))
+}
+
+fn matching_lines(text: Numbered, pattern: &str) -> Attempt<String> {
+    let regex = regex::Regex::new(pattern).map_err(|error| format!("Bad pattern: {error}"))?;
+    let numbered = text.body.lines().zip(text.first..);
+    let found: String = numbered
+        .filter_map(|(line, number)| Some(format!("{number}: {}\n", around(line, regex.find(line)?.start()))))
+        .collect();
+    Ok(if found.is_empty() { "No line matches.".into() } else { found })
 }
 
 #[derive(Deserialize, JsonSchema)]

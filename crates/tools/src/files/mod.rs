@@ -8,7 +8,7 @@ mod seen;
 mod write;
 
 pub use edit::{EditFile, edit_file};
-pub use page::{Page, around};
+pub use page::{Page, Paging, around};
 pub use read::{ReadFile, read_file};
 pub use search::{Grep, Ls, grep, ls};
 pub use seen::Seen;

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, ops::RangeInclusive};
 
-use coppice_context::tokens;
+use coppice_context::{Numbered, tokens};
 
 use crate::output::{Attempt, refuse};
 
@@ -15,39 +15,62 @@ pub struct Page {
     pub total: usize,
 }
 
+/// Which lines to show, and how.
+#[derive(Clone, Copy, Default)]
+pub struct Paging<'a> {
+    /// The first line. A negative one counts from the end.
+    pub offset: Option<i64>,
+    pub limit: Option<usize>,
+    /// In tokens.
+    pub room: usize,
+    pub line_numbers: bool,
+    /// Something to say about the text, in its header.
+    pub remark: Option<&'a str>,
+}
+
 impl Page {
-    /// A negative `offset` counts from the end.
-    pub fn of(text: &str, offset: Option<i64>, limit: Option<usize>, room: usize) -> Attempt<Self> {
-        let total = memchr::memchr_iter(b'\n', text.as_bytes()).count()
-            + usize::from(!text.is_empty() && !text.ends_with('\n'));
-        let skip = match offset.unwrap_or(1) {
-            back @ ..0 => total.saturating_sub(back.unsigned_abs() as usize),
-            line => (line as usize).saturating_sub(1),
+    pub fn of(text: Numbered, paging: Paging) -> Attempt<Self> {
+        let count = count_lines(text.body);
+        let end = text.first + count - 1;
+        let total = text.total.unwrap_or(end);
+        let first = match paging.offset.unwrap_or(1) {
+            back @ ..0 => (end + 1).saturating_sub(back.unsigned_abs() as usize),
+            line => line as usize,
         };
-        if skip >= total.max(1) {
-            return refuse(format!("Offset {} is past the end: there are {total} lines.", skip + 1));
+        let first = first.max(text.first);
+        if first > end.max(text.first) {
+            return refuse(format!("Offset {first} is past the end: the last line is {end}."));
         }
-        let (body, shown, clipped) = fill(text.split_inclusive('\n').skip(skip), limit, room);
-        let (first, last) = (skip + 1, skip + shown);
-        let text = match () {
-            () if total == 0 => "[empty]".into(),
-            () if shown == total => body,
-            () if last == total || limit == Some(shown) => format!("[lines {first}-{last} of {total}]\n{body}"),
-            () => format!("[lines {first}-{last} of {total}; go on with offset {}]\n{body}", last + 1),
+        let (body, shown, clipped) = fill(text.body.split_inclusive('\n').skip(first - text.first), first, paging);
+        let last = first + shown - 1;
+        let remark = paging.remark.map(|remark| format!("; {remark}")).unwrap_or_default();
+        let text = if count == 0 {
+            "[empty]".into()
+        } else if shown == total && remark.is_empty() {
+            body
+        } else if last == end || paging.limit == Some(shown) {
+            format!("[lines {first}-{last} of {total}{remark}]\n{body}")
+        } else {
+            format!("[lines {first}-{last} of {total}{remark}; go on with offset {}]\n{body}", last + 1)
         };
         Ok(Self { text, lines: first..=last - usize::from(clipped), total })
     }
 }
 
-/// As many lines as fit, their number, and whether the only one had to be clipped.
-pub(super) fn fill<'a>(
-    lines: impl Iterator<Item = &'a str>,
-    limit: Option<usize>,
-    room: usize,
-) -> (String, usize, bool) {
+pub(super) fn count_lines(text: &str) -> usize {
+    memchr::memchr_iter(b'\n', text.as_bytes()).count() + usize::from(!text.is_empty() && !text.ends_with('\n'))
+}
+
+/// As many lines as fit, their number, and whether the only one had to be clipped. They are numbered from `first`.
+pub(super) fn fill<'a>(lines: impl Iterator<Item = &'a str>, first: usize, paging: Paging) -> (String, usize, bool) {
     const HEADER: usize = 40;
-    let room = room.saturating_sub(HEADER).max(HEADER);
-    let lines: Vec<&str> = lines.take(limit.unwrap_or(DEFAULT_LINES).max(1)).collect();
+    let room = paging.room.saturating_sub(HEADER).max(HEADER);
+    let shown = |(line, number): (&'a str, usize)| match paging.line_numbers {
+        true => Cow::from(format!("{number}\t{line}")),
+        false => Cow::from(line),
+    };
+    let lines: Vec<Cow<str>> =
+        lines.zip(first..).take(paging.limit.unwrap_or(DEFAULT_LINES).max(1)).map(shown).collect();
     let mut bytes = 0;
     let plausible = lines.iter().take_while(|line| {
         bytes += line.len();

@@ -7,11 +7,14 @@ use std::{
 };
 
 use base64::prelude::*;
-use coppice_context::{Image, Kind};
+use coppice_context::{Image, Kind, Numbered};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Page, cannot, page::fill};
+use super::{
+    Page, Paging, cannot,
+    page::{count_lines, fill},
+};
 use crate::{
     Output,
     output::{Attempt, refuse},
@@ -23,6 +26,9 @@ use crate::{
 const PORTION: u64 = 1 << 20;
 /// In base64 this is 5 MB, the most that Anthropic takes.
 const LARGEST_IMAGE: u64 = 3_750_000;
+/// A part of a file this small saves nothing, and leaves the model to ask for the rest.
+const TINY_BYTES: usize = 1_000;
+const TINY_LINES: usize = 30;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -32,9 +38,10 @@ pub struct ReadFile {
     offset: Option<i64>,
     /// Number of lines
     limit: Option<usize>,
+    line_numbers: Option<bool>,
 }
 
-pub fn read_file(desk: &Desk, ReadFile { path, offset, limit }: ReadFile) -> Attempt {
+pub fn read_file(desk: &Desk, ReadFile { path, offset, limit, line_numbers }: ReadFile) -> Attempt {
     let path = desk.workspace.readable(&path)?;
     let (name, failed) = (desk.workspace.name(&path), |error| cannot(desk, "read", &path, &error));
     let size = text::regular_size(&path).map_err(failed)?;
@@ -52,24 +59,25 @@ pub fn read_file(desk: &Desk, ReadFile { path, offset, limit }: ReadFile) -> Att
         return refuse(format!("{name} is a binary file of {size} bytes."));
     }
     let secrets = &desk.workspace.secrets;
+    let line_numbers = line_numbers == Some(true);
+    let mut paging = Paging { offset, limit, room: desk.room.for_reading, line_numbers, remark: None };
     if is_huge {
-        output.text = huge_page(
-            &secrets.mask(String::from_utf8_lossy(&bytes)),
-            size,
-            offset.unwrap_or(1),
-            limit,
-            desk.room.for_reading,
-        );
+        output.text = huge_page(&secrets.mask(String::from_utf8_lossy(&bytes)), size, paging);
         output.facts.lines = Some((0, 0));
         return Ok(output);
     }
     let decoded = text::decode(&bytes);
-    let page = Page::of(&secrets.mask(text::with_line_feeds(&decoded.text)), offset, limit, desk.room.for_reading)?;
-    desk.seen.read(&path, &bytes, page.lines.clone(), page.total);
+    let remark = format!("not UTF-8, read as {}", decoded.encoding.name());
     if text::bom(&bytes).is_empty() && decoded.encoding != encoding_rs::UTF_8 {
-        output.text = format!("[not UTF-8; read as {}]\n", decoded.encoding.name());
+        paging.remark = Some(&remark);
     }
-    output.text += &page.text;
+    let shown = secrets.mask(text::with_line_feeds(&decoded.text));
+    if shown.len() <= TINY_BYTES && count_lines(&shown) <= TINY_LINES {
+        (paging.offset, paging.limit) = (None, None);
+    }
+    let page = Page::of(Numbered::whole(&shown), paging)?;
+    desk.seen.read(&path, &bytes, page.lines.clone(), page.total);
+    output.text = page.text;
     let (first, last) = page.lines.into_inner();
     output.facts.lines = (first > 1 || last < page.total).then_some((first, last));
     let range = output.facts.lines.map(|_| format!(":{first}-{last}")).unwrap_or_default();
@@ -114,15 +122,17 @@ fn portion(desk: &Desk, path: &Path, offset: i64) -> io::Result<Vec<u8>> {
 }
 
 /// Counting the lines of a huge file would mean reading all of it, so the total is left out.
-fn huge_page(portion: &str, size: u64, offset: i64, limit: Option<usize>, room: usize) -> String {
+fn huge_page(portion: &str, size: u64, paging: Paging) -> String {
+    let offset = paging.offset.unwrap_or(1);
     let lines: Vec<&str> = portion.split_inclusive('\n').collect();
     if offset < 0 {
         // The portion starts in the middle of a line.
         let back = (offset.unsigned_abs() as usize).min(lines.len().saturating_sub(1).max(1)).min(lines.len());
-        let (body, shown, _) = fill(lines[lines.len() - back..].iter().copied(), limit, room);
+        let (body, shown, _) =
+            fill(lines[lines.len() - back..].iter().copied(), 1, Paging { line_numbers: false, ..paging });
         return format!("[{shown} lines from offset -{back} of a file of {size} bytes]\n{body}");
     }
-    let (body, shown, _) = fill(lines.into_iter(), limit, room);
+    let (body, shown, _) = fill(lines.into_iter(), offset.max(1) as usize, paging);
     let (first, next) = (offset.max(1), offset.max(1) + shown as i64);
     format!("[lines {first}-{} of a file of {size} bytes; go on with offset {next}]\n{body}", next - 1)
 }
