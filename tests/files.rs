@@ -143,3 +143,29 @@ fn recall_and_pointers_speak_in_the_files_own_line_numbers() {
     assert_eq!(got[2], format!("130: {}", line(130)));
     holds(&got[3], &format!("{}[lines 101-148 are the same as in r1]\n{}", line(100), line(149)));
 }
+
+#[test]
+fn a_read_counts_only_once_the_model_has_received_it() {
+    let project = project();
+    project.write("a", "precious\n");
+    let hasty = read("a").and("write_file", json!({"path": "a", "content": "a guess\n"}));
+    let got = results(&project, vec![hasty, shell("cp a copy"), write("a", "informed\n")]);
+    holds(&got[0], "before its text reached you");
+    assert_eq!(project.sh("cat copy a"), "precious\ninformed\n");
+}
+
+#[test]
+fn our_marks_never_reach_a_file() {
+    let project = project();
+    project.write("a", "one\ntwo\n");
+    let mut calls = vec![read("a"), write("a", "[r1]\none\nthree\n"), write("a", "1\tone\n2\tthree\n")];
+    for mark in ["[cut: lines 3-9 of 12; recall r4 has them]", "[lines 3-9 are the same as in r1]"] {
+        calls.push(write("b", &format!("x\r\n    {mark} \r\n")));
+        calls.push(edit("a", "two", &format!("\t// {mark}")));
+        calls.push(shell(&format!("cat > b <<'END'\nx\n  {mark}\nEND")));
+    }
+    results(&project, calls);
+    assert_eq!((project.read("a"), project.has("b")), ("one\ntwo\n".into(), false));
+    results(&project, vec![shell("echo 'see [cut: lines 1-2 of 3] here' > b"), write("c", "1\ta\n2\tb\n")]);
+    assert!(project.has("b") && project.has("c"));
+}

@@ -50,6 +50,10 @@ pub async fn rerun(folder: &RunFolder, kit: Rc<Kit>, recorded_root: &Path) -> Re
                 toolboxes.pop();
                 continue;
             }
+            (Record::Reply { .. }, Some(toolbox)) => {
+                toolbox.replied();
+                continue;
+            }
             (Record::Commit { message, paths, failure: None, .. }, _) if !paths.is_empty() => {
                 // If this fails, a later output shows it.
                 Git(&kit.workspace).commit(paths, message).await.ok();

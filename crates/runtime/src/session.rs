@@ -180,6 +180,9 @@ impl Session {
             let paths = self.state.frame()?.conversation.result(*id).map(|result| result.facts.paths.clone());
             self.toolbox()?.forget(&paths.unwrap_or_default());
         }
+        if matches!(record, Record::Reply { .. }) {
+            self.toolbox()?.replied();
+        }
         self.state.apply(record)?;
         self.toolboxes.retain(|(serial, _)| self.state.frames.iter().any(|frame| frame.serial == *serial));
         handoff.map_or(Ok(()), |name| self.write_handoff(&name))

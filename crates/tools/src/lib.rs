@@ -7,6 +7,7 @@ pub mod arguments;
 mod files;
 pub mod git;
 pub mod instructions;
+mod marks;
 mod mcp;
 mod memory;
 mod output;

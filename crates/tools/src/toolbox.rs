@@ -145,6 +145,11 @@ impl Toolbox {
         output
     }
 
+    /// Takes note that the model has replied, and so has received every result so far.
+    pub fn replied(&self) {
+        self.seen.replied();
+    }
+
     /// Takes note that the model was not shown all that was read of these files.
     pub fn forget(&self, names: &[String]) {
         names.iter().filter_map(|name| self.kit.workspace.readable(name).ok()).for_each(|path| self.seen.forget(&path));

@@ -62,9 +62,7 @@ pub fn edit_file(desk: &Desk, EditFile { path, old, new, all }: EditFile) -> Att
     let ranges = in_original(&file.text, found.iter().map(|&at| at..at + old.len()));
     let after = splice(&before, &file, &ranges, &new)?;
     replace_file(&path, &after).map_err(|error| cannot(desk, "write", &path, &error))?;
-    if desk.seen.gap(&path, &before).is_none() {
-        desk.seen.wrote(&path, &after);
-    }
+    desk.seen.edited(&path, &before, &after);
     let text = match found.len() {
         1 => format!("Edited {name} at line {lines}."),
         count => format!("Edited {name} in {count} places."),

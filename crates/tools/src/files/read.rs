@@ -76,7 +76,7 @@ pub fn read_file(desk: &Desk, ReadFile { path, offset, limit, line_numbers }: Re
         (paging.offset, paging.limit) = (None, None);
     }
     let page = Page::of(Numbered::whole(&shown), paging)?;
-    desk.seen.read(&path, &bytes, page.lines.clone(), page.total);
+    desk.seen.read(&path, &bytes, desk.room.id, page.lines.clone(), page.total);
     output.text = page.text;
     let (first, last) = page.lines.into_inner();
     output.facts.lines = (first > 1 || last < page.total).then_some((first, last));

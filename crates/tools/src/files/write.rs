@@ -5,27 +5,20 @@ use std::{
     io::{self, Write},
     os::unix::fs::{MetadataExt, PermissionsExt, fchown},
     path::Path,
-    sync::LazyLock,
     time::Duration,
 };
 
 use coppice_context::Kind;
-use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::cannot;
 use crate::{
-    Output,
+    Output, marks,
     output::{Attempt, refuse},
     text,
     toolbox::Desk,
 };
-
-static OWN_MARK: LazyLock<Regex> = LazyLock::new(|| {
-    let marks = r"cut: (lines )?\d.*|pruned r\d+: .*|\d+ lines here are the same as in r\d+|lines \d+-\d+ of .*";
-    Regex::new(&format!(r"(?m)^\[({marks})\]$")).expect("a valid built-in pattern")
-});
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -43,6 +36,10 @@ pub fn write_file(desk: &Desk, WriteFile { path, content }: WriteFile) -> Attemp
     };
     let old = text::decode(&before);
     check_new_text(desk, &content, &old.text)?;
+    let opening = content.lines().next().filter(|line| line.starts_with("[r") && !old.text.contains(line));
+    if let Some(id) = opening.and_then(|line| line.parse().ok()).filter(|id| desk.seen.was_read_as(&path, *id)) {
+        return refuse(format!("Nothing was written: [{id}] is the id of a result, and not part of the file."));
+    }
     let mut new = if old.text.is_empty() { content } else { with_line_ends_of(&old.text, &content) };
     match (old.text.ends_with(['\n', '\r']), new.ends_with(['\n', '\r'])) {
         _ if old.text.is_empty() || new.is_empty() => {}
@@ -71,13 +68,18 @@ pub(super) fn check_new_text(desk: &Desk, new: &str, file: &str) -> Attempt<()> 
     if let Some(mask) = desk.workspace.secrets.mask_in(new).filter(|mask| !file.contains(mask)) {
         return refuse(format!("Nothing was written: {mask} stands for a secret. Edit around it with edit_file."));
     }
-    match OWN_MARK.find_iter(new).find(|mark| !file.contains(mark.as_str())) {
-        Some(mark) => refuse(format!(
-            "Nothing was written: `{}` is a mark for omitted text. Write the text itself.",
-            mark.as_str()
-        )),
-        None => Ok(()),
+    if let Some(objection) = marks::objection(new, file) {
+        return refuse(format!("Nothing was written: {objection}"));
     }
+    if marks::has_line_numbers(new) && !file.is_empty() && !has_tabular_lines(file) {
+        return refuse("Nothing was written: the lines start with line numbers, which are not part of the file.");
+    }
+    Ok(())
+}
+
+/// In a table, a number and a tab at the start of a line are data.
+fn has_tabular_lines(file: &str) -> bool {
+    file.lines().any(|line| line.trim_start().contains('\t'))
 }
 
 pub(super) fn encode(new: &str, old: &text::Decoded) -> Attempt<Vec<u8>> {

@@ -77,6 +77,9 @@ fn admit(workspace: &Workspace, command: &str) -> Attempt<()> {
     if let Some(mask) = workspace.secrets.mask_in(command) {
         return refuse(format!("Not run: {mask} stands for a secret, and must not be used in its place."));
     }
+    if let Some(objection) = crate::marks::objection(command, "") {
+        return refuse(format!("Not run: {objection}"));
+    }
     match workspace.sandbox_problem() {
         Some(_) => Err(Denial { what: "running a command with no sandbox".into(), grant: Grant::Unconfined }.into()),
         None => Ok(()),
