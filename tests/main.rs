@@ -8,6 +8,7 @@ mod arguments;
 mod commits;
 mod configuration;
 mod context;
+mod edits;
 mod exits;
 mod faults;
 mod files;

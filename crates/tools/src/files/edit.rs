@@ -1,13 +1,15 @@
 //! `edit_file`. The model sees every file with line feeds, so matching ignores the kind of line end.
 
-use std::{collections::HashSet, ops::Range};
+use std::{ops::Range, path::Path};
 
 use coppice_context::Kind;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    around, cannot,
+    as_shown, cannot,
+    matching::{self, Found},
+    notebook::Notebook,
     write::{check_new_text, diff, encode, replace_file, round_trips, with_line_ends_of},
 };
 use crate::{
@@ -21,56 +23,175 @@ use crate::{
 #[serde(deny_unknown_fields)]
 pub struct EditFile {
     path: String,
+    old: Option<String>,
+    new: Option<String>,
+    all: Option<bool>,
+    /// Instead of one: several, made in order, all or none
+    edits: Option<Vec<Replacement>>,
+}
+
+#[derive(Deserialize, JsonSchema, PartialEq)]
+#[serde(deny_unknown_fields)]
+struct Replacement {
     old: String,
     new: String,
     all: Option<bool>,
 }
 
-pub fn edit_file(desk: &Desk, EditFile { path, old, new, all }: EditFile) -> Attempt {
-    let path = desk.workspace.writable(&path)?;
+impl EditFile {
+    fn replacements(self) -> Attempt<Vec<Replacement>> {
+        let mut edits = self.edits.unwrap_or_default();
+        edits.iter_mut().for_each(|edit| edit.all = edit.all.or(self.all));
+        // Some models fill in every argument, and leave those that they do not mean empty.
+        let is_given = [&self.old, &self.new].into_iter().flatten().any(|text| !text.is_empty());
+        match (self.old, self.new) {
+            _ if !edits.is_empty() && !is_given => Ok(edits),
+            (Some(old), Some(new)) if edits.is_empty() => Ok(vec![Replacement { old, new, all: self.all }]),
+            _ => refuse("Give either `old` and `new`, or `edits`."),
+        }
+    }
+}
+
+pub fn edit_file(desk: &Desk, arguments: EditFile) -> Attempt {
+    let path = desk.workspace.writable(&arguments.path)?;
     let name = desk.workspace.name(&path);
+    let replacements = arguments.replacements()?;
     let before = text::read_bytes(&path, text::LARGEST_FILE).map_err(|error| cannot(desk, "edit", &path, &error))?;
     if text::is_binary(&before) {
         return refuse(format!("{name} is a binary file."));
-    } else if old.is_empty() {
-        return refuse("`old` is empty. Give the text to replace, or use write_file.");
     }
-    let file = text::decode(&before);
-    check_new_text(desk, &new, &file.text)?;
-    if let Some(mask) = desk.workspace.secrets.mask_in(&old).filter(|mask| !file.text.contains(mask)) {
-        return refuse(format!("`old` holds {mask}, which stands for a secret. Match the text beside it instead."));
-    }
-    let (plain, old) = (text::with_line_feeds(&file.text), old.replace("\r\n", "\n"));
-    let found: Vec<usize> = plain.match_indices(&old).map(|(at, _)| at).collect();
-    let line_of = |&at: &usize| (plain[..at].matches('\n').count() + 1).to_string();
-    let lines = found.iter().take(10).map(line_of).collect::<Vec<_>>().join(", ");
-    let overlaps = |at: usize| plain[plain.ceil_char_boundary(at + 1)..].contains(&old);
-    match found[..] {
-        [] => {
-            return refuse(format!(
-                "`old` is not in {name}.{}",
-                candidates(&desk.workspace.secrets.mask(&*plain), &old)
-            ));
+    let original = text::decode(&before);
+    let file = File { desk, path: &path, name: &name, encoding: original.encoding };
+    let mut after = before.clone();
+    let mut places = Vec::new();
+    for (replacement, number) in replacements.iter().zip(1..) {
+        match file.replace(&after, replacement) {
+            Ok((bytes, place)) => {
+                after = bytes;
+                places.push(place);
+            }
+            Err(failure) if replacements.len() > 1 => {
+                return refuse(format!("No edit was made, because of edit {number}: {}", failure.text));
+            }
+            Err(failure) => return Err(failure),
         }
-        [first, ..] if all != Some(true) && overlaps(first) => {
-            return refuse(format!(
-                "`old` matches more than once in {name} (line {lines}). Add context, or set `all`."
-            ));
-        }
-        _ => {}
     }
-    let ranges = in_original(&file.text, found.iter().map(|&at| at..at + old.len()));
-    let after = splice(&before, &file, &ranges, &new)?;
+    if after == before {
+        return refuse(format!("Nothing changed: {name} would be as it is. `new` must differ from `old`."));
+    }
     replace_file(&path, &after).map_err(|error| cannot(desk, "write", &path, &error))?;
     desk.seen.edited(&path, &before, &after);
-    let text = match found.len() {
-        1 => format!("Edited {name} at line {lines}."),
-        count => format!("Edited {name} in {count} places."),
-    };
-    Ok(Output {
-        diff: Some(diff(&file.text, &text::decode(&after).text)),
-        ..Output::new(Kind::Edit, text).about(&name)
-    })
+    let diff = diff(&as_shown(&path, &original.text), &as_shown(&path, &file.decode(&after).text));
+    let output = Output::new(Kind::Edit, format!("Edited {name} {}.", places.join(", then ")));
+    Ok(Output { diff: Some(diff), ..output.about(&name) })
+}
+
+struct File<'a> {
+    desk: &'a Desk,
+    path: &'a Path,
+    name: &'a str,
+    /// It is found once, so that one edit cannot change how the next is written.
+    encoding: &'static encoding_rs::Encoding,
+}
+
+impl File<'_> {
+    fn decode<'a>(&self, bytes: &'a [u8]) -> text::Decoded<'a> {
+        text::Decoded { text: self.encoding.decode(bytes).0, encoding: self.encoding }
+    }
+
+    /// The bytes after one replacement, and where it was made, in words.
+    fn replace(&self, bytes: &[u8], replacement: &Replacement) -> Attempt<(Vec<u8>, String)> {
+        let Replacement { old, new, .. } = replacement;
+        let file = self.decode(bytes);
+        if old.is_empty() {
+            return refuse("`old` is empty. Give the text to replace, or use write_file.");
+        }
+        check_new_text(self.desk, new, &file.text)?;
+        if let Some(mask) = self.desk.workspace.secrets.mask_in(old).filter(|mask| !file.text.contains(mask)) {
+            return refuse(format!("`old` holds {mask}, which stands for a secret. Match the text beside it instead."));
+        }
+        if let Some(notebook) = Notebook::parse(self.path, &file.text) {
+            return self.replace_in_notebook(bytes, &file, &notebook, replacement);
+        }
+        let (ranges, place) = self.locate(&text::with_line_feeds(&file.text), replacement)?;
+        Ok((splice(bytes, &file, &in_original(&file.text, ranges.into_iter()), new)?, place))
+    }
+
+    /// The ranges of `text` to replace, and where they are, in words.
+    fn locate(&self, text: &str, replacement: &Replacement) -> Attempt<(Vec<Range<usize>>, String)> {
+        let name = self.name;
+        let old = replacement.old.replace("\r\n", "\n");
+        let lines = |ranges: &[Range<usize>]| {
+            let line_of = |range: &Range<usize>| (text[..range.start].matches('\n').count() + 1).to_string();
+            ranges.iter().take(10).map(line_of).collect::<Vec<_>>().join(", ")
+        };
+        let at = |range: Range<usize>, remark: &str| {
+            let ranges = vec![range];
+            let place = format!("at line {}{remark}", lines(&ranges));
+            Ok((ranges, place))
+        };
+        match matching::find(text, &old) {
+            Found::Once(range) => at(range, ""),
+            Found::Loosely(range) => at(range, " (its trailing or invisible white space differed from `old`)"),
+            Found::Repeatedly(ranges) if replacement.all == Some(true) => {
+                let place = format!("in {} places", ranges.len());
+                Ok((ranges, place))
+            }
+            Found::Repeatedly(ranges) => refuse(format!(
+                "`old` matches more than once in {name} (line {}). Add context, or set `all`.",
+                lines(&ranges)
+            )),
+            Found::LooselyRepeated(ranges) => refuse(format!(
+                "`old` is in {name} only with other trailing or invisible white space, and more than once (line {}). \
+                 Add context.",
+                lines(&ranges)
+            )),
+            Found::Nowhere => {
+                let explanation = matching::explain_miss(&self.desk.workspace.secrets.mask(text), &old);
+                refuse(format!("`old` is not in {name}.{explanation}"))
+            }
+        }
+    }
+
+    /// Rewrites the JSON of the cells that match, and leaves every other byte alone.
+    fn replace_in_notebook(
+        &self,
+        bytes: &[u8],
+        file: &text::Decoded,
+        notebook: &Notebook,
+        replacement: &Replacement,
+    ) -> Attempt<(Vec<u8>, String)> {
+        let old = replacement.old.replace("\r\n", "\n");
+        let sources = notebook.sources(&file.text);
+        let has_match = |at: &usize| matching::find(&sources[*at].text, &old) != Found::Nowhere;
+        let cells: Vec<usize> = (0..sources.len()).filter(has_match).collect();
+        let numbers = cells.iter().map(|at| (at + 1).to_string()).collect::<Vec<_>>().join(", ");
+        if cells.is_empty() {
+            // What is in no cell may be in the JSON around them, such as the kernel's name.
+            let Found::Once(range) = matching::find(&file.text, &old) else {
+                let explanation = matching::explain_miss(&self.desk.workspace.secrets.mask(notebook.render()), &old);
+                return refuse(format!("`old` is not within one cell of {}.{explanation}", self.name));
+            };
+            let after = splice(bytes, file, &[range], &replacement.new)?;
+            if Notebook::parse(self.path, &self.decode(&after).text).is_none() {
+                return refuse(format!("`old` is in no cell of {}, and this edit would break its JSON.", self.name));
+            }
+            return Ok((after, "outside the text of its cells".into()));
+        } else if cells.len() > 1 && replacement.all != Some(true) {
+            return refuse(format!("`old` is in cells {numbers} of {}. Add context, or set `all`.", self.name));
+        }
+        let mut after = bytes.to_vec();
+        // From the last on, so that the places of those before stay true.
+        for source in cells.iter().rev().map(|at| &sources[*at]) {
+            let mut text = source.text.clone();
+            for range in self.locate(&source.text, replacement)?.0.into_iter().rev() {
+                text.replace_range(range, &replacement.new);
+            }
+            let json = source.replacement(&file.text, &text);
+            after = splice(&after, &self.decode(&after), std::slice::from_ref(&source.range), &json)?;
+        }
+        Ok((after, format!("in cell {numbers}")))
+    }
 }
 
 /// Maps ranges of the text with line feeds to ranges of the text as it is.
@@ -105,42 +226,4 @@ fn splice(bytes: &[u8], file: &text::Decoded, ranges: &[Range<usize>], new: &str
     }
     after.extend(&bytes[copied..]);
     Ok(after)
-}
-
-/// The places that look most like `old`, with their exact text.
-fn candidates(file: &str, old: &str) -> String {
-    const LONGEST_SHOWN: usize = 30;
-    let words = |line: &'_ str| -> Vec<String> {
-        line.split(|c: char| !c.is_alphanumeric() && c != '_')
-            .filter(|word| !word.is_empty())
-            .map(str::to_lowercase)
-            .collect()
-    };
-    let wanted: HashSet<String> = words(old).into_iter().collect();
-    let wanted_lines: HashSet<&str> = old.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-    let lines: Vec<&str> = file.lines().collect();
-    let likeness = |line: &&str| {
-        let words = words(line);
-        let shared = words.iter().filter(|word| wanted.contains(*word)).count() as f64;
-        shared * shared / words.len().max(1) as f64 + f64::from(u8::from(wanted_lines.contains(line.trim())))
-    };
-    let scores: Vec<f64> = lines.iter().map(likeness).collect();
-    let height = old.lines().count().clamp(1, LONGEST_SHOWN).min(lines.len().max(1));
-    let mut places: Vec<(f64, usize)> = scores.windows(height).map(|window| window.iter().sum()).zip(0..).collect();
-    places.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let mut shown: Vec<usize> = Vec::new();
-    for &(score, start) in &places {
-        if shown.len() < 3
-            && score > 0.0
-            && score >= places[0].0 * 0.8
-            && shown.iter().all(|other| other.abs_diff(start) >= height)
-        {
-            shown.push(start);
-        }
-    }
-    let show = |start: usize| {
-        let text: Vec<_> = lines[start..start + height].iter().map(|line| around(line, 0)).collect();
-        format!("\nNearest, from line {}:\n{}", start + 1, text.join("\n"))
-    };
-    shown.into_iter().map(show).collect()
 }

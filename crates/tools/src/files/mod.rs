@@ -1,6 +1,8 @@
 //! The tools that read, search and change files.
 
 mod edit;
+mod matching;
+mod notebook;
 mod page;
 mod read;
 mod search;
@@ -14,9 +16,17 @@ pub use search::{Grep, Ls, grep, ls};
 pub use seen::Seen;
 pub use write::{WriteFile, diff, replace_file, write_file};
 
-use std::{io, path::Path};
+use std::{borrow::Cow, io, path::Path};
 
 use crate::{schema::nearest, toolbox::Desk};
+
+/// A file's text as the model is shown it, and so as `grep` searches it.
+fn as_shown<'a>(path: &Path, text: &'a str) -> Cow<'a, str> {
+    match notebook::Notebook::parse(path, text) {
+        Some(notebook) => notebook.render().into(),
+        None => crate::text::with_line_feeds(text),
+    }
+}
 
 /// An error for the model, with the likely file where the path is a near miss.
 fn cannot(desk: &Desk, verb: &str, path: &Path, error: &io::Error) -> String {

@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    Page, Paging, cannot,
+    Page, Paging, as_shown, cannot,
     page::{count_lines, fill},
 };
 use crate::{
@@ -71,7 +71,7 @@ pub fn read_file(desk: &Desk, ReadFile { path, offset, limit, line_numbers }: Re
     if text::bom(&bytes).is_empty() && decoded.encoding != encoding_rs::UTF_8 {
         paging.remark = Some(&remark);
     }
-    let shown = secrets.mask(text::with_line_feeds(&decoded.text));
+    let shown = secrets.mask(as_shown(&path, &decoded.text));
     if shown.len() <= TINY_BYTES && count_lines(&shown) <= TINY_LINES {
         (paging.offset, paging.limit) = (None, None);
     }

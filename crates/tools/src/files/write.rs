@@ -12,7 +12,7 @@ use coppice_context::Kind;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::cannot;
+use super::{cannot, notebook::Notebook};
 use crate::{
     Output, marks,
     output::{Attempt, refuse},
@@ -49,7 +49,9 @@ pub fn write_file(desk: &Desk, WriteFile { path, content }: WriteFile) -> Attemp
     }
     let after = [text::bom(&before), &encode(&new, &old)?].concat();
     if after != before {
-        if let Some(gap) = desk.seen.gap(&path, &before) {
+        if Notebook::parse(&path, &old.text).is_some() && Notebook::parse(&path, &new).is_none() {
+            return refuse(format!("{name} was not replaced: this is not a notebook's JSON. Use edit_file on a cell."));
+        } else if let Some(gap) = desk.seen.gap(&path, &before) {
             return refuse(format!("{name} was not replaced: {gap}. Read all of it first, or use edit_file."));
         } else if desk.workspace.secrets.mask(&*old.text) != old.text {
             return refuse(format!("{name} was not replaced: it holds a secret that you cannot see. Use edit_file."));

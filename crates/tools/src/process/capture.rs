@@ -67,13 +67,16 @@ impl Capture {
 
     /// The output without colour codes, and with a line for each state of a progress bar.
     pub fn into_text(self) -> String {
-        let mut text = String::from_utf8(self.into_bytes())
+        let text = String::from_utf8(self.into_bytes())
             .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
-        if text.contains('\x1b') {
-            text = ESCAPES.replace_all(&text, "").into();
-        }
+        let text = without_escapes(text);
         if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text }
     }
+}
+
+/// The text without colour codes and their kin.
+pub fn without_escapes(text: String) -> String {
+    if text.contains('\x1b') { ESCAPES.replace_all(&text, "").into() } else { text }
 }
 
 /// A place at or before `at` that splits no line, or failing that no word: half a secret could not be masked.

@@ -7,6 +7,7 @@ mod runner;
 mod shell;
 mod verdict;
 
+pub(crate) use capture::without_escapes;
 pub(crate) use child::{Ending, Server, command, run};
 pub use jobs::Jobs;
 pub use shell::{Shell, Test, check, shell, test};
