@@ -20,6 +20,7 @@ mod repl;
 mod resume;
 #[cfg(target_os = "linux")]
 mod sandbox;
+mod search;
 mod secrets;
 mod support;
 mod tools;

@@ -8,6 +8,8 @@ use std::{
     sync::Arc,
 };
 
+use unicode_normalization::UnicodeNormalization;
+
 use crate::{
     Secrets,
     output::Attempt,
@@ -72,7 +74,7 @@ impl Workspace {
             (_, Some((rest, home))) => home.join(rest),
             _ => self.folder.join(path),
         };
-        Ok(real_path(&expanded).map_err(|error| format!("Cannot use {path}: {error}."))?)
+        Ok(real_path(&as_stored(&expanded)).map_err(|error| format!("Cannot use {path}: {error}."))?)
     }
 
     pub(crate) fn readable(&self, path: &str) -> Attempt<PathBuf> {
@@ -122,6 +124,22 @@ pub(crate) fn below<'a>(folder: &Path, path: &'a Path) -> Option<&'a Path> {
         [b'/', rest @ ..] => Some(OsStr::from_bytes(rest).as_ref()),
         _ => None,
     }
+}
+
+/// The path with each name spelled as the folder has it. A model cannot see, or type, whether `é` is one character.
+fn as_stored(path: &Path) -> PathBuf {
+    if path.as_os_str().is_ascii() || path.symlink_metadata().is_ok() {
+        return path.into();
+    }
+    let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return path.into() };
+    let folder = as_stored(parent);
+    let as_given = folder.join(name);
+    if as_given.symlink_metadata().is_ok() {
+        return as_given;
+    }
+    let is_same = |other: &std::ffi::OsString| other.to_string_lossy().nfc().eq(name.to_string_lossy().nfc());
+    let names = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
+    names.filter(is_same).min().map_or(as_given, |stored| folder.join(stored))
 }
 
 /// Where a path really leads, through links and `..`, even if its end does not exist yet.

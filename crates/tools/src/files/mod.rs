@@ -1,10 +1,12 @@
 //! The tools that read, search and change files.
 
 mod edit;
+mod listing;
 mod matching;
 mod notebook;
 mod page;
 mod read;
+mod scope;
 mod search;
 mod seen;
 mod write;

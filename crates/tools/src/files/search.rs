@@ -1,26 +1,21 @@
-//! `grep` and `ls`. Both walk in parallel, and sort afterwards so that the answer is always the same.
+//! `grep` and `ls`.
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-    sync::{Mutex, PoisonError},
-};
+use std::{fs::File, io, io::Read, path::Path};
 
-use coppice_context::{Kind, tokens};
-use globset::{GlobBuilder, GlobMatcher};
 use grep_matcher::Matcher;
-use grep_regex::RegexMatcherBuilder;
-use grep_searcher::{BinaryDetection, SearcherBuilder, sinks::Lossy};
-use ignore::{DirEntry, WalkBuilder, WalkState};
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
+use ignore::DirEntry;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{around, cannot};
-use crate::{Output, output::Attempt, secrets::is_env_file, toolbox::Desk, workspace::below};
+use super::{around, as_shown, listing::KEPT_BYTES, scope::Scope};
+use crate::{output::Attempt, secrets::is_env_file, text, toolbox::Desk};
 
-/// How much of a listing is kept for `recall`. The rest is only counted.
-const KEPT_BYTES: usize = 1 << 20;
 const LONGEST_LINE: usize = 16 << 20;
+const MOST_CONTEXT: usize = 50;
+/// Most source files take one read of this size, and it is all that is read of a binary one.
+const FIRST_READ: u64 = 64 << 10;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -29,6 +24,9 @@ pub struct Grep {
     path: Option<String>,
     /// Such as *.rs or src/**/*.ts
     glob: Option<String>,
+    /// Lines around each match
+    context: Option<usize>,
+    ignored: Option<bool>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -36,139 +34,94 @@ pub struct Grep {
 pub struct Ls {
     path: Option<String>,
     glob: Option<String>,
+    ignored: Option<bool>,
 }
 
-/// What one file adds to a listing, and how many things that counts as.
-type Finding = (String, usize);
-
-#[derive(Default)]
-struct Listing {
-    /// By path, with its slashes as zeros: that is the order of paths, and much faster to compare.
-    first: BTreeMap<Vec<u8>, String>,
-    bytes: usize,
-    count: usize,
-}
-
-impl Listing {
-    fn add(&mut self, path: PathBuf, (text, count): Finding) {
-        self.count += count;
-        self.bytes += text.len();
-        let mut key = path.into_os_string().into_encoded_bytes();
-        key.iter_mut().filter(|byte| **byte == b'/').for_each(|byte| *byte = 0);
-        self.first.insert(key, text);
-        while let Some(last) = self.first.last_entry().filter(|last| self.bytes - last.get().len() > KEPT_BYTES) {
-            self.bytes -= last.remove().len();
-        }
-    }
-
-    fn output(self, desk: &Desk, things: &str) -> Output {
-        let all: String = self.first.into_values().collect();
-        if all.is_empty() {
-            return Output::new(Kind::Search, format!("No {things}."));
-        } else if tokens::fits(&all, desk.room.otherwise) {
-            return Output::new(Kind::Search, all);
-        }
-        let shown = tokens::leading(all.lines(), desk.room.otherwise.saturating_sub(60));
-        let (count, id, head) = (self.count, desk.room.id, all.split_inclusive('\n').take(shown).collect::<String>());
-        let text = format!(
-            "{head}[cut: {count} {things} in all; narrow the search, or recall {id} from offset {}]",
-            shown + 1
-        );
-        Output { full: Some(all), ..Output::new(Kind::Search, text) }
-    }
-}
-
-struct Scope {
-    start: PathBuf,
-    glob: Option<GlobMatcher>,
-}
-
-impl Scope {
-    fn new(desk: &Desk, path: Option<String>, glob: Option<String>) -> Attempt<Self> {
-        let start = desk.workspace.readable(&path.unwrap_or_default())?;
-        start.metadata().map_err(|error| cannot(desk, "search", &start, &error))?;
-        let glob = glob.filter(|glob| !glob.is_empty()).map(|glob| {
-            let glob = if glob.contains('/') { glob.trim_start_matches("./").into() } else { format!("**/{glob}") };
-            GlobBuilder::new(&glob).literal_separator(true).build().map(|glob| glob.compile_matcher())
-        });
-        Ok(Self { start, glob: glob.transpose().map_err(|error| format!("Bad glob: {error}."))? })
-    }
-
-    fn includes(&self, desk: &Desk, path: &Path) -> bool {
-        let mut relative = [&self.start, &desk.workspace.folder].into_iter().filter_map(|base| below(base, path));
-        self.glob.as_ref().is_none_or(|glob| relative.any(|path| glob.is_match(path)))
-    }
-
-    /// Each thread gets its own `look`.
-    fn walk<Look>(&self, desk: &Desk, depth: Option<usize>, look: impl Fn() -> Look) -> Listing
-    where
-        Look: FnMut(&DirEntry) -> Option<Finding> + Send,
-    {
-        let listing = Mutex::new(Listing::default());
-        let mut walk = WalkBuilder::new(&self.start);
-        walk.hidden(false).require_git(false).max_depth(depth);
-        let layout = desk.workspace.layout().map(|layout| layout.below(&self.start));
-        walk.filter_entry(move |entry| {
-            entry.file_name() != ".git" && !layout.as_ref().is_some_and(|layout| layout.hides(entry.path()))
-        });
-        // A second thread has nothing to do in one folder, and waiting for it takes a millisecond.
-        walk.threads(depth.map_or(0, |_| 1)).build_parallel().run(|| {
-            let (mut look, listing) = (look(), &listing);
-            Box::new(move |entry| {
-                let entry = entry.ok().filter(|entry| self.includes(desk, entry.path()));
-                if let Some((finding, entry)) = entry.and_then(|entry| Some((look(&entry)?, entry))) {
-                    listing.lock().unwrap_or_else(PoisonError::into_inner).add(entry.into_path(), finding);
-                }
-                if desk.is_abandoned() { WalkState::Quit } else { WalkState::Continue }
-            })
-        });
-        listing.into_inner().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-pub fn grep(desk: &Desk, Grep { pattern, path, glob }: Grep) -> Attempt {
-    let scope = Scope::new(desk, path, glob)?;
+pub fn grep(desk: &Desk, Grep { pattern, path, glob, context, ignored }: Grep) -> Attempt {
+    let scope = Scope::new(desk, path, glob, ignored)?;
     let matcher = RegexMatcherBuilder::new().multi_line(true).crlf(true).line_terminator(Some(b'\n')).build(&pattern);
     let matcher = matcher
         .map_err(|error| format!("Bad pattern: {error}\nEscape ( [ {{ . * with a backslash to match them as text."))?;
-    let listing = scope.walk(desk, None, || {
+    let context = context.unwrap_or(0).min(MOST_CONTEXT);
+    Ok(scope.search("matches", || {
         let mut searcher = SearcherBuilder::new();
-        searcher.binary_detection(BinaryDetection::quit(0)).heap_limit(Some(LONGEST_LINE));
-        let (mut searcher, matcher) = (searcher.build(), matcher.clone());
+        searcher.heap_limit(Some(LONGEST_LINE)).before_context(context).after_context(context);
+        let (mut searcher, matcher, mut buffer) = (searcher.build(), matcher.clone(), Vec::new());
         move |entry: &DirEntry| {
             entry.file_type().filter(std::fs::FileType::is_file)?;
             if is_env_file(&entry.file_name().to_string_lossy()) {
                 desk.workspace.secrets.refresh([entry.path().into()].into_iter());
             }
-            let (mut lines, mut count) = (String::new(), 0);
-            let sink = Lossy(|number, line| {
-                count += 1;
-                if lines.len() <= KEPT_BYTES {
-                    let line = &*desk.workspace.secrets.mask(line.trim_end());
-                    let at = matcher.find(line.as_bytes()).ok().flatten().map_or(0, |found| found.start());
-                    lines += &format!("{number}:{}\n", around(line, at).trim_start());
-                }
-                Ok(!desk.is_abandoned())
-            });
-            if let Err(error) = searcher.search_path(&matcher, entry.path(), sink) {
-                lines += &format!("[not searched to its end: {error}]\n");
+            let mut found = Matches { desk, matcher: &matcher, lines: String::new(), count: 0 };
+            if let Err(error) = search_file(&mut searcher, entry.path(), &mut buffer, &mut found) {
+                found.lines += &format!("[not searched to its end: {error}]\n");
             }
+            let Matches { lines, count, .. } = found;
             (!lines.is_empty()).then(|| (format!("{}\n{lines}", desk.workspace.name(entry.path())), count))
         }
-    });
-    Ok(listing.output(desk, "matches"))
+    }))
 }
 
-pub fn ls(desk: &Desk, Ls { path, glob }: Ls) -> Attempt {
-    let scope = Scope::new(desk, path, glob)?;
-    let is_deep = scope.glob.is_some();
-    let listing = scope.walk(desk, (!is_deep).then_some(1), || {
+/// Searches the text that `read_file` shows, so that the two agree on encodings, line ends and notebooks.
+fn search_file(searcher: &mut Searcher, path: &Path, buffer: &mut Vec<u8>, found: &mut Matches) -> io::Result<()> {
+    let mut file = File::open(path)?;
+    buffer.clear();
+    buffer.reserve(FIRST_READ as usize);
+    let has_more = file.by_ref().take(FIRST_READ).read_to_end(buffer)? == FIRST_READ as usize;
+    if text::is_binary(buffer) {
+        return Ok(());
+    } else if has_more && file.metadata()?.len() > text::LARGEST_FILE {
+        return searcher.search_reader(found.matcher, buffer.as_slice().chain(file), found);
+    } else if has_more {
+        file.read_to_end(buffer)?;
+    }
+    searcher.search_slice(found.matcher, as_shown(path, &text::decode(buffer).text).as_bytes(), found)
+}
+
+/// One file's lines, as grep prints them: `12:` before a match and `13-` before its context.
+struct Matches<'a> {
+    desk: &'a Desk,
+    matcher: &'a RegexMatcher,
+    lines: String,
+    count: usize,
+}
+
+impl Matches<'_> {
+    /// Says whether to go on.
+    fn add(&mut self, number: Option<u64>, separator: char, line: &[u8]) -> bool {
+        if self.lines.len() <= KEPT_BYTES {
+            let line = String::from_utf8_lossy(line);
+            let line = self.desk.workspace.secrets.mask(line.trim_end());
+            let at = self.matcher.find(line.as_bytes()).ok().flatten().map_or(0, |found| found.start());
+            self.lines += &format!("{}{separator}{}\n", number.unwrap_or_default(), around(&line, at));
+        }
+        !self.desk.is_abandoned()
+    }
+}
+
+impl Sink for Matches<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, line: &SinkMatch) -> io::Result<bool> {
+        self.count += 1;
+        Ok(self.add(line.line_number(), ':', line.bytes()))
+    }
+
+    fn context(&mut self, _: &Searcher, line: &SinkContext) -> io::Result<bool> {
+        Ok(self.add(line.line_number(), '-', line.bytes()))
+    }
+}
+
+pub fn ls(desk: &Desk, Ls { path, glob, ignored }: Ls) -> Attempt {
+    let mut scope = Scope::new(desk, path, glob, ignored)?;
+    let is_deep = scope.has_glob();
+    scope.is_shallow = !is_deep;
+    Ok(scope.search("entries", || {
         |entry: &DirEntry| {
             let is_folder = entry.file_type()?.is_dir();
             let name =
                 if is_deep { desk.workspace.name(entry.path()) } else { entry.file_name().to_string_lossy().into() };
             (!is_folder || entry.depth() > 0).then(|| (name + if is_folder { "/\n" } else { "\n" }, 1))
         }
-    });
-    Ok(listing.output(desk, "entries"))
+    }))
 }
