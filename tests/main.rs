@@ -5,6 +5,7 @@
 
 mod analysis;
 mod arguments;
+mod checks;
 mod commits;
 mod configuration;
 mod context;

@@ -205,7 +205,7 @@ fn every_command_of_a_check_must_pass() {
         "false && echo built\ntrue",
         "! true\ntrue",
         "false; true\ntrue",
-        "echo '1 failed' | cat; : pytest",
+        "false | cat",
         "echo '0 passed'; : cargo test",
     ] {
         play(&block(failing), &[], vec![done(); 3]).0.exits(1);

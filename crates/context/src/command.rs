@@ -19,8 +19,12 @@ static RUNS_TESTS: LazyLock<Regex> = LazyLock::new(|| {
         r"\b\w*tests?\w*\.(sh|py|js)\b"
     ))
 });
+/// The shapes of a runner's own lines. A test's name can hold any words, so none of them matches inside a sentence.
 static REPORTS_FAILED_TESTS: LazyLock<Regex> = LazyLock::new(|| {
-    errors::pattern(r"\b[1-9]\d* (failed|failing)\b|^\s*(--- )?FAIL(ED)?\b|^not ok |(#|ℹ) fail [1-9]")
+    errors::pattern(concat!(
+        r"^[= \t]*(Tests?( Suites| Files)?:? +)?(\d+ \w+(, | \| ))*[1-9]\d* (failed|failing)( *$|, | \| | in \d| \(\d)|",
+        r"^test result: FAILED|^[ \t]*(--- )?FAIL(ED)?\b|^not ok |^(#|ℹ) fail [1-9]"
+    ))
 });
 
 /// Whether `output` holds a test runner's word that something failed. A pipe can hide that from the exit code.
@@ -86,6 +90,7 @@ mod tests {
             ("pytest | tail -3", "1 failed, 2 passed", false, Some(Pin::FailedTests)),
             ("./check", "3 failed", true, Some(Pin::FailedTests)),
             ("cargo build", "error: linker died", true, Some(Pin::Failure)),
+            ("make test", "ok 1 - locks after 3 failed logins\n3 failed logins lock it", false, None),
             ("cat old.log", "3 failed", false, None),
             ("grep -r nothing .", "", true, None),
             ("python mian.py", "python: can't open file: No such file or directory\n[exit 2]", true, None),

@@ -4,6 +4,7 @@ mod capture;
 mod child;
 mod jobs;
 mod runner;
+mod script;
 mod shell;
 mod verdict;
 

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use coppice_context::{Kind, Pin, command, tokens};
+use coppice_context::{Facts, Kind, Pin, command, tokens};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
     Ending, Jobs, run, runner,
+    script::{self, Lenient},
     verdict::{self, Verdict},
 };
 use crate::{
@@ -44,12 +45,14 @@ pub async fn shell(workspace: &Workspace, jobs: &Jobs, arguments: Shell) -> Atte
             jobs.start(workspace, &command).map_err(not_started)?
         }
         (Some(command), _) => {
+            let script = if command::runs_tests(&command) { script::of_tests(&command) } else { command.clone() };
             let (mut text, ending) =
-                text_of(workspace, &command, limit.unwrap_or(Duration::from_secs(SHELL_LIMIT_S))).await?;
+                text_of(workspace, &script, limit.unwrap_or(Duration::from_secs(SHELL_LIMIT_S))).await?;
             if ending != Ending::Exit(0) || text.is_empty() {
                 text += &format!("{}[{ending}]", if text.is_empty() || text.ends_with('\n') { "" } else { "\n" });
             }
-            let facts = command::facts("shell", &command, &text, ending != Ending::Exit(0));
+            let failed = ending != Ending::Exit(0);
+            let facts = Facts { failed, ..command::facts("shell", &command, &text, failed) };
             return Ok(with_denial(workspace, &command, Output { facts, text, ..Output::default() }));
         }
         (None, Some(job)) => job,
@@ -108,24 +111,20 @@ pub async fn test(workspace: &Workspace, Test { command }: Test, room: Room) -> 
     let command = command.or_else(|| workspace.test_command.clone()).or_else(|| runner::detect(workspace));
     let command = command
         .ok_or("No test runner was found (cargo, go, npm, pnpm, yarn, pytest, make). Give a `command`.".to_owned())?;
-    let (log, ending) = text_of(workspace, &command, TEST_LIMIT).await?;
+    let (log, ending) = text_of(workspace, &script::of_tests(&command), TEST_LIMIT).await?;
     Ok(with_denial(workspace, &command, report("test", &command, verdict::judge(&log, ending), log, room)))
 }
 
 /// A check is whatever a person wrote, so exit codes decide: each command of a block must pass.
 pub async fn check(workspace: &Workspace, command: &str, room: Room) -> Attempt {
-    let script = match command.contains('\n') {
-        true => format!("script={}\n{}", crate::git::quote(command), include_str!("check.sh")),
-        false => format!("set -e\n{command}"),
-    };
-    let (log, ending) = text_of(workspace, &script, TEST_LIMIT).await?;
-    let passed = ending == Ending::Exit(0);
-    let by_exit = Verdict { passed, headline: format!("{} with {ending}", if passed { "PASSED" } else { "FAILED" }) };
-    // A test runner exits 0 when it finds no test, and a pipe hides its failures. These words may mean to expect them.
-    let means_to_pass =
-        command::runs_tests(command) && !["!", "||", "grep", "if "].iter().any(|word| command.contains(word));
-    let Verdict { passed, headline } = if passed && means_to_pass { verdict::judge(&log, ending) } else { by_exit };
-    Ok(with_denial(workspace, command, report("check", command, Verdict { passed, headline }, log, room)))
+    let mut ran = text_of(workspace, &script::of_check(command, Lenient::None), TEST_LIMIT).await?;
+    let lenient = script::of_check(command, Lenient::EarlyReaders);
+    if ran.1 == Ending::Exit(script::BROKEN_PIPE) && lenient != script::of_check(command, Lenient::None) {
+        ran = text_of(workspace, &lenient, TEST_LIMIT).await?;
+    }
+    let (log, ending) = ran;
+    let verdict = if script::expects_tests(command) { verdict::judge(&log, ending) } else { Verdict::by_exit(ending) };
+    Ok(with_denial(workspace, command, report("check", command, verdict, log, room)))
 }
 
 fn report(tool: &str, command: &str, Verdict { passed, headline }: Verdict, log: String, room: Room) -> Output {
