@@ -230,3 +230,16 @@ fn escape_codes_never_reach_the_terminal() {
             .any(|line| line.contains(['\u{1b}', '\u{7}', '\u{9b}']) || line.starts_with("::"))
     );
 }
+
+#[test]
+fn the_test_tool_picks_a_runner_that_is_installed() {
+    let case = "import unittest, code_under_test\nclass T(unittest.TestCase):\n    def test_it(self): pass\n";
+    for file in ["test_a.py", "tests/test_a.py", "test/a_test.py"] {
+        let project = project();
+        project.write(file, case).write("code_under_test.py", "").sh("python3 -m venv --without-pip venv");
+        let server = Server::playing([call("test", json!({})), done()]);
+        project.run_on(&server, &["exec", "-p", "go"]).exits(0);
+        assert!(server.last().has("virtual environment: run venv/bin/python"));
+        holds(server.last().last(), "PASSED: 1 test (`venv/bin/python -m unittest");
+    }
+}

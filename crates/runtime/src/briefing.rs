@@ -19,6 +19,7 @@ pub(crate) struct Surroundings {
     /// The working folder, from the git root.
     pub subfolder: String,
     pub sandbox: Option<&'static str>,
+    pub virtual_environment: Option<std::path::PathBuf>,
 }
 
 pub(crate) fn instructions(name: &str, text: &str) -> String {
@@ -41,6 +42,9 @@ impl Surroundings {
         facts.extend(self.sandbox.map(Into::into));
         if !self.subfolder.is_empty() {
             facts.push(format!("Working folder: {}, from the git root", self.subfolder));
+        }
+        if let Some(path) = &self.virtual_environment {
+            facts.push(format!("Python has a virtual environment: run {}/bin/python", path.display()));
         }
         match &self.git {
             None => facts.push("Not a git repository".into()),

@@ -85,6 +85,7 @@ impl Session {
             instructions: found,
             skills: self.kit.skills.0.iter().map(|(name, skill)| (name.clone(), skill.description.clone())).collect(),
             git: Git(workspace).status().await,
+            virtual_environment: workspace.virtual_environment(),
             subfolder: workspace
                 .folder
                 .strip_prefix(&workspace.root)

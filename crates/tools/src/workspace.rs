@@ -44,6 +44,16 @@ impl Workspace {
         folder.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(folder)
     }
 
+    /// The working folder and those above it, up to the root.
+    pub(crate) fn folders_upwards(&self) -> impl Iterator<Item = &Path> {
+        self.folder.ancestors().take_while(|folder| folder.starts_with(&self.root))
+    }
+
+    /// The project's Python virtual environment, from the working folder.
+    pub fn virtual_environment(&self) -> Option<PathBuf> {
+        crate::process::virtual_environment(self.folders_upwards())
+    }
+
     pub(crate) fn sandbox(&self) -> Option<&Sandbox> {
         self.sandbox.as_deref().filter(|_| self.limits.level != Level::Off)
     }
@@ -104,7 +114,7 @@ impl Workspace {
         if let Some(name) = below(&self.folder, path).filter(|name| !name.as_os_str().is_empty()) {
             return name.to_string_lossy().into();
         }
-        let inside = self.folder.ancestors().take_while(|folder| folder.starts_with(&self.root)).enumerate();
+        let inside = self.folders_upwards().enumerate();
         let mut relative =
             inside.filter_map(|(up, folder)| Some("../".repeat(up) + &below(folder, path)?.to_string_lossy()));
         match (relative.next(), self.sandbox().and_then(|sandbox| path.strip_prefix(sandbox.temporary()).ok())) {

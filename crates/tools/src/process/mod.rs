@@ -11,4 +11,5 @@ mod verdict;
 pub(crate) use capture::without_escapes;
 pub(crate) use child::{Ending, Server, command, run};
 pub use jobs::Jobs;
+pub(crate) use runner::virtual_environment;
 pub use shell::{Shell, Test, check, shell, test};

@@ -108,9 +108,10 @@ pub struct Test {
 
 pub async fn test(workspace: &Workspace, Test { command }: Test, room: Room) -> Attempt {
     let command = command.filter(|command| !command.trim().is_empty());
-    let command = command.or_else(|| workspace.test_command.clone()).or_else(|| runner::detect(workspace));
-    let command = command
-        .ok_or("No test runner was found (cargo, go, npm, pnpm, yarn, pytest, make). Give a `command`.".to_owned())?;
+    let command = match command.or_else(|| workspace.test_command.clone()) {
+        Some(command) => command,
+        None => runner::detect(workspace).await?,
+    };
     let (log, ending) = text_of(workspace, &script::of_tests(&command), TEST_LIMIT).await?;
     Ok(with_denial(workspace, &command, report("test", &command, verdict::judge(&log, ending), log, room)))
 }
