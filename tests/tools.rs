@@ -1,5 +1,7 @@
 //! What each tool tells the model.
 
+use std::process::Stdio;
+
 use crate::support::*;
 
 #[test]
@@ -123,7 +125,8 @@ fn a_time_limit_ends_the_whole_group_and_input_is_closed() {
             vec![slow.clone(), shell("cat; echo closed"), shell("sleep 7101 & echo left")],
         );
         holds(&got[0], "timed out after 1 s");
-        assert_eq!(got[1..], ["closed\n", "left\n"]);
+        assert_eq!(got[1], "closed\n");
+        holds(&got[2], "left\n[a process that this command left running was stopped");
         until("the children are gone", || !is_sleeping("7101"));
     }
 }
@@ -242,4 +245,16 @@ fn the_test_tool_picks_a_runner_that_is_installed() {
         assert!(server.last().has("virtual environment: run venv/bin/python"));
         holds(server.last().last(), "PASSED: 1 test (`venv/bin/python -m unittest");
     }
+}
+
+#[test]
+fn an_interrupted_command_keeps_its_output_so_far() {
+    let (project, server) = (project(), Server::playing([shell("echo half$((1 + 1)); sleep 7104"), done()]));
+    let mut child = project.agent_on(&server, &["exec", "-p", "go"]).stderr(Stdio::null()).spawn().unwrap();
+    until("the command waits", || is_sleeping("7104"));
+    signal(&child, rustix::process::Signal::INT);
+    assert_eq!(child.wait().unwrap().code(), Some(130));
+    project.run(&["resume"]).exits(0);
+    holds(server.last().last(), "half2\nInterrupted");
+    project.run(&["log", "verify"]).exits(0);
 }

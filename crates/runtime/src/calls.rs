@@ -141,10 +141,27 @@ impl Session {
                     Err(mistake) => self.enter(&call, Output::failure(mistake), None)?,
                 }
             } else {
-                self.enter(&call, Output::failure(prompt!("interrupted")), None)?;
+                let printed = self.toolbox()?.interrupted_output(&call);
+                self.enter_interrupted(&call, printed)?;
             }
         }
         Ok(())
+    }
+
+    /// Logs what a command that is being stopped has printed, since no later process could.
+    pub(crate) fn keep_interrupted_output(&mut self) -> Result<()> {
+        let Some(call) = self.state.frames.last().and_then(|frame| frame.conversation.unanswered().first()) else {
+            return Ok(());
+        };
+        let call = call.clone();
+        let printed = self.toolbox()?.interrupted_output(&call);
+        if printed.is_empty() { Ok(()) } else { self.enter_interrupted(&call, printed) }
+    }
+
+    fn enter_interrupted(&mut self, call: &Call, printed: String) -> Result<()> {
+        let mut output = Output::failure(printed);
+        output.append(prompt!("interrupted"));
+        self.enter(call, output, None)
     }
 
     /// Brings in the instruction files of the folders that the last calls worked in.

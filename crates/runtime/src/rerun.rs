@@ -64,14 +64,14 @@ pub async fn rerun(folder: &RunFolder, kit: Rc<Kit>, recorded_root: &Path) -> Re
             }
             (Record::Result { result, .. }, Some(toolbox)) => {
                 let frame = state.frame()?;
-                follows_interruption |= result.text == prompt!("interrupted");
+                follows_interruption |= result.text.ends_with(prompt!("interrupted"));
                 // These read the run, not the workspace, or belong to a server that is not started here.
                 let is_played = |name: &str| {
                     !control::only_logs(name) && !["task", "recall"].contains(&name) && !name.starts_with("mcp__")
                 };
                 let call = frame.conversation.unanswered().first().filter(|call| is_played(&call.name));
                 let call = call.and_then(|call| frame.normalize(call).ok()).map(|normalized| normalized.call);
-                let Some(call) = call.filter(|_| result.text != prompt!("interrupted")) else { continue };
+                let Some(call) = call.filter(|_| !result.text.ends_with(prompt!("interrupted"))) else { continue };
                 (result.id, schema::label(&call), toolbox.run(&call, state.room(0)?, &[]).await)
             }
             _ => continue,

@@ -194,6 +194,7 @@ impl Session {
 
     /// Ends what is running, notes how far the files have got, and makes the log survive a loss of power.
     pub async fn stop(&mut self) -> Result<()> {
+        self.keep_interrupted_output()?;
         self.toolboxes.clear();
         let changed = self.tree.changes().await;
         self.pause(changed).await?;

@@ -130,7 +130,7 @@ impl Toolbox {
                 "note" => self.at_desk(workspace, call, room, memory::note).await,
                 "todo" => Ok(memory::todo(parse(call)?)),
                 "skill" => self.kit.skills.load(parse(call)?),
-                "test" => process::test(workspace, parse(call)?, room).await,
+                "test" => process::test(workspace, &self.jobs, parse(call)?, room).await,
                 "shell" => process::shell(workspace, &self.jobs, parse(call)?).await,
                 _ => self.kit.servers.call(call).await,
             }
@@ -145,6 +145,11 @@ impl Toolbox {
         output
     }
 
+    /// What a call had printed when its future was dropped.
+    pub fn interrupted_output(&self, call: &Call) -> String {
+        process::masked(&self.kit.workspace, &call.arguments, self.jobs.foreground.take())
+    }
+
     /// Takes note that the model has replied, and so has received every result so far.
     pub fn replied(&self) {
         self.seen.replied();
@@ -157,7 +162,9 @@ impl Toolbox {
 
     /// Runs a command whose failure counts as failing tests, such as a phase's check.
     pub async fn check(&self, command: &str, room: Room, grants: &[Grant]) -> Output {
-        process::check(&self.kit.workspace.widened(grants), command, room).await.unwrap_or_else(|failure| *failure)
+        process::check(&self.kit.workspace.widened(grants), &self.jobs, command, room)
+            .await
+            .unwrap_or_else(|failure| *failure)
     }
 
     async fn at_desk<A>(

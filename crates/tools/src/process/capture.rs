@@ -1,6 +1,6 @@
 //! Holds any amount of output in bounded memory: its head, its tail, and the errors in between.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use coppice_context::errors::error_lines;
 use regex::Regex;
@@ -22,6 +22,23 @@ pub struct Capture {
     errors: Vec<u8>,
     tail: Vec<u8>,
     dropped: usize,
+}
+
+/// The output of a running command, which someone else can take at any time.
+#[derive(Clone, Default)]
+pub struct SharedCapture(Arc<Mutex<Capture>>);
+
+impl SharedCapture {
+    /// Returns how many bytes have come since it was last taken.
+    pub fn push(&self, bytes: &[u8]) -> usize {
+        let mut capture = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        capture.push(bytes);
+        capture.total()
+    }
+
+    pub fn take(&self) -> Capture {
+        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
 }
 
 impl Capture {

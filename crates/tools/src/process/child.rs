@@ -9,7 +9,7 @@ use tokio::{
     process::{ChildStdin, ChildStdout, Command},
 };
 
-use super::capture::Capture;
+use super::capture::{Capture, SharedCapture};
 use crate::Workspace;
 
 const MOST_OUTPUT: usize = 1 << 30;
@@ -18,6 +18,9 @@ const CHUNK: usize = 256 << 10;
 /// Standard input is a pipe that only Coppice holds open. When it closes, even by SIGKILL, the group is killed.
 const WATCHED: &str =
     r#"exec 3<&0 </dev/null; (trap '' INT TERM HUP; read _ <&3; kill -9 0) >/dev/null 2>&1 & exec "$@" 3<&-"#;
+
+/// Added to the output of a command that leaves a process running.
+pub const LEFT_RUNNING: &str = "[a process that this command left running was stopped; set `background` to keep one]";
 
 /// Programs that would wait for a person, or decorate their output, are told not to.
 const UNATTENDED: [(&str, &str); 7] = [
@@ -116,7 +119,15 @@ impl Child {
                 .args(sandbox.launcher(&workspace.root, &workspace.limits)?)
                 .envs(sandbox.variables(&workspace.limits));
         }
-        command.args([*SHELL, "-c", script]);
+        // Linux's sandbox sees every process that is left. Elsewhere only the shell knows, and only of its own jobs.
+        let is_watched = cfg!(target_os = "linux") && workspace.sandbox().is_some();
+        let script = match !is_watched && script.replace("&&", "").replace(">&", "").contains('&') {
+            true => format!(
+                "__left() {{ [ -z \"$(jobs -pr 2>/dev/null)\" ] || echo '{LEFT_RUNNING}'; }}; trap __left EXIT; {script}"
+            ),
+            false => script.into(),
+        };
+        command.args([*SHELL, "-c", &script]);
         command.stdin(watched).stdout(writer.try_clone()?).stderr(Stdio::from(writer));
         let process = start(command)?;
         Ok(Self { process, output: pipe::Receiver::from_owned_fd(output.into())?, _lifeline: lifeline })
@@ -153,12 +164,21 @@ impl Drop for Child {
     }
 }
 
+/// Runs a script to its end.
 pub async fn run(workspace: &Workspace, script: &str, limit: Duration) -> io::Result<(Capture, Ending)> {
-    let (mut child, mut capture) = (Child::spawn(workspace, script)?, Capture::default());
-    let pump = child.pump(|bytes| {
-        capture.push(bytes);
-        capture.total() < MOST_OUTPUT
-    });
-    let ending = tokio::time::timeout(limit, pump).await.unwrap_or(Ok(Ending::TimedOut(limit)))?;
-    Ok((capture, ending))
+    run_into(workspace, script, limit, &SharedCapture::default()).await
+}
+
+/// The same, but if the future is dropped, `capture` still holds the output so far.
+pub async fn run_into(
+    workspace: &Workspace,
+    script: &str,
+    limit: Duration,
+    capture: &SharedCapture,
+) -> io::Result<(Capture, Ending)> {
+    let mut child = Child::spawn(workspace, script)?;
+    let pump = child.pump(|bytes| capture.push(bytes) < MOST_OUTPUT);
+    let ending = tokio::time::timeout(limit, pump).await.unwrap_or(Ok(Ending::TimedOut(limit)));
+    let output = capture.take();
+    Ok((output, ending?))
 }

@@ -9,18 +9,23 @@ use std::{
 use tokio::{sync::watch, task::AbortHandle};
 
 use super::{
-    capture::Capture,
+    capture::SharedCapture,
     child::{Child, Ending},
 };
 use crate::{Workspace, output::Attempt};
 
 const MOST_RUNNING: usize = 16;
 
+/// A conversation's commands.
 #[derive(Default)]
-pub struct Jobs(Mutex<Vec<Arc<Job>>>);
+pub struct Jobs {
+    background: Mutex<Vec<Arc<Job>>>,
+    /// What the command in the foreground has printed so far.
+    pub foreground: SharedCapture,
+}
 
 struct Job {
-    unread: Arc<Mutex<Capture>>,
+    unread: SharedCapture,
     ending: watch::Receiver<Option<Ending>>,
     task: AbortHandle,
 }
@@ -38,15 +43,15 @@ impl Drop for Job {
 impl Jobs {
     /// Returns the job's number.
     pub fn start(&self, workspace: &Workspace, script: &str) -> io::Result<usize> {
-        let mut jobs = lock(&self.0);
+        let mut jobs = lock(&self.background);
         if jobs.iter().filter(|job| !job.task.is_finished()).count() >= MOST_RUNNING {
             return Err(io::Error::other(format!("{MOST_RUNNING} jobs are running; stop one first")));
         }
-        let (mut child, unread) = (Child::spawn(workspace, script)?, Arc::<Mutex<Capture>>::default());
+        let (mut child, unread) = (Child::spawn(workspace, script)?, SharedCapture::default());
         let ((report, ending), capture) = (watch::channel(None), unread.clone());
         let task = tokio::spawn(async move {
             let sink = |bytes: &[u8]| {
-                lock(&capture).push(bytes);
+                capture.push(bytes);
                 true
             };
             report.send_replace(child.pump(sink).await.ok());
@@ -57,7 +62,7 @@ impl Jobs {
 
     /// What the job has printed since it was last read, after waiting up to `wait` for it to end.
     pub async fn read(&self, workspace: &Workspace, number: usize, wait: Duration, stop: bool) -> Attempt<String> {
-        let job = lock(&self.0).get(number.wrapping_sub(1)).cloned();
+        let job = lock(&self.background).get(number.wrapping_sub(1)).cloned();
         let job = job.ok_or_else(|| format!("There is no job {number}. Jobs end with their conversation."))?;
         if stop {
             job.task.abort();
@@ -69,7 +74,7 @@ impl Jobs {
             Err(_) => "running".into(),
         };
         workspace.secrets.refresh(std::iter::empty());
-        let text = workspace.secrets.mask(std::mem::take(&mut *lock(&job.unread)).into_text());
+        let text = workspace.secrets.mask(job.unread.take().into_text());
         Ok(format!("[job {number}: {state}]\n{text}"))
     }
 }

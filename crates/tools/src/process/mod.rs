@@ -9,7 +9,9 @@ mod shell;
 mod verdict;
 
 pub(crate) use capture::without_escapes;
+#[cfg(target_os = "linux")]
+pub(crate) use child::LEFT_RUNNING;
 pub(crate) use child::{Ending, Server, command, run};
 pub use jobs::Jobs;
 pub(crate) use runner::virtual_environment;
-pub use shell::{Shell, Test, check, shell, test};
+pub use shell::{Shell, Test, check, masked, shell, test};

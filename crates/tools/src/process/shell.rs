@@ -7,7 +7,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    Ending, Jobs, run, runner,
+    Ending, Jobs,
+    capture::Capture,
+    child::run_into,
+    runner,
     script::{self, Lenient},
     verdict::{self, Verdict},
 };
@@ -47,7 +50,7 @@ pub async fn shell(workspace: &Workspace, jobs: &Jobs, arguments: Shell) -> Atte
         (Some(command), _) => {
             let script = if command::runs_tests(&command) { script::of_tests(&command) } else { command.clone() };
             let (mut text, ending) =
-                text_of(workspace, &script, limit.unwrap_or(Duration::from_secs(SHELL_LIMIT_S))).await?;
+                text_of(workspace, jobs, &script, limit.unwrap_or(Duration::from_secs(SHELL_LIMIT_S))).await?;
             if ending != Ending::Exit(0) || text.is_empty() {
                 text += &format!("{}[{ending}]", if text.is_empty() || text.ends_with('\n') { "" } else { "\n" });
             }
@@ -68,12 +71,18 @@ fn not_started(error: std::io::Error) -> String {
     format!("The command could not be run: {error}.")
 }
 
-async fn text_of(workspace: &Workspace, command: &str, limit: Duration) -> Attempt<(String, Ending)> {
+async fn text_of(workspace: &Workspace, jobs: &Jobs, command: &str, limit: Duration) -> Attempt<(String, Ending)> {
     admit(workspace, command)?;
-    let (capture, ending) = run(workspace, command, limit).await.map_err(not_started)?;
+    jobs.foreground.take();
+    let (capture, ending) = run_into(workspace, command, limit, &jobs.foreground).await.map_err(not_started)?;
+    Ok((masked(workspace, command, capture), ending))
+}
+
+/// A command's output without secrets, among them those of the `.env` files that it names.
+pub fn masked(workspace: &Workspace, command: &str, capture: Capture) -> String {
     let words = command.split(|c: char| c.is_whitespace() || "'\";|&<>".contains(c));
     workspace.secrets.refresh(words.filter(|word| word.contains(".env")).map(|word| workspace.folder.join(word)));
-    Ok((workspace.secrets.mask(capture.into_text()).into_owned(), ending))
+    workspace.secrets.mask(capture.into_text()).into_owned()
 }
 
 fn admit(workspace: &Workspace, command: &str) -> Attempt<()> {
@@ -106,22 +115,22 @@ pub struct Test {
     command: Option<String>,
 }
 
-pub async fn test(workspace: &Workspace, Test { command }: Test, room: Room) -> Attempt {
+pub async fn test(workspace: &Workspace, jobs: &Jobs, Test { command }: Test, room: Room) -> Attempt {
     let command = command.filter(|command| !command.trim().is_empty());
     let command = match command.or_else(|| workspace.test_command.clone()) {
         Some(command) => command,
         None => runner::detect(workspace).await?,
     };
-    let (log, ending) = text_of(workspace, &script::of_tests(&command), TEST_LIMIT).await?;
+    let (log, ending) = text_of(workspace, jobs, &script::of_tests(&command), TEST_LIMIT).await?;
     Ok(with_denial(workspace, &command, report("test", &command, verdict::judge(&log, ending), log, room)))
 }
 
 /// A check is whatever a person wrote, so exit codes decide: each command of a block must pass.
-pub async fn check(workspace: &Workspace, command: &str, room: Room) -> Attempt {
-    let mut ran = text_of(workspace, &script::of_check(command, Lenient::None), TEST_LIMIT).await?;
+pub async fn check(workspace: &Workspace, jobs: &Jobs, command: &str, room: Room) -> Attempt {
+    let mut ran = text_of(workspace, jobs, &script::of_check(command, Lenient::None), TEST_LIMIT).await?;
     let lenient = script::of_check(command, Lenient::EarlyReaders);
     if ran.1 == Ending::Exit(script::BROKEN_PIPE) && lenient != script::of_check(command, Lenient::None) {
-        ran = text_of(workspace, &lenient, TEST_LIMIT).await?;
+        ran = text_of(workspace, jobs, &lenient, TEST_LIMIT).await?;
     }
     let (log, ending) = ran;
     let verdict = if script::expects_tests(command) { verdict::judge(&log, ending) } else { Verdict::by_exit(ending) };

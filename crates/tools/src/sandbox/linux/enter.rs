@@ -4,12 +4,12 @@ use std::{env, fs::File, io, process::Command};
 
 use nix::{
     sched::{CloneFlags, setns, unshare},
-    sys::wait::{WaitStatus, wait},
+    sys::wait::{WaitPidFlag, WaitStatus, wait, waitpid},
     unistd::{ForkResult, Pid, fork},
 };
 
 use super::{mounts, restrict, step};
-use crate::sandbox::Layout;
+use crate::{process::LEFT_RUNNING, sandbox::Layout};
 
 pub(super) fn enter(holder: &str, layout: &str, command: &[String]) -> io::Result<i32> {
     let (layout, folder): (Layout, _) = (serde_json::from_str(layout)?, env::current_dir()?);
@@ -23,7 +23,11 @@ pub(super) fn enter(holder: &str, layout: &str, command: &[String]) -> io::Resul
         env::set_current_dir(&folder)?;
         restrict::restrict(&layout)?;
         let shell = step(program, Command::new(program).args(arguments).spawn())?;
-        exit_code_of(Pid::from_raw(shell.id() as i32))
+        let code = exit_code_of(Pid::from_raw(shell.id() as i32))?;
+        if has_children() {
+            eprintln!("{LEFT_RUNNING}");
+        }
+        Ok(code)
     })
 }
 
@@ -37,6 +41,17 @@ pub(super) fn in_own_processes(work: impl FnOnce() -> io::Result<i32>) -> io::Re
         ForkResult::Child => {
             step("creating a mount namespace", unshare(CloneFlags::CLONE_NEWNS))?;
             std::process::exit(work()?)
+        }
+    }
+}
+
+/// Whatever the command leaves running becomes a child of this process.
+fn has_children() -> bool {
+    loop {
+        match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+            Ok(WaitStatus::StillAlive) => return true,
+            Ok(_) => {}
+            Err(_) => return false,
         }
     }
 }
