@@ -258,3 +258,17 @@ fn an_interrupted_command_keeps_its_output_so_far() {
     holds(server.last().last(), "half2\nInterrupted");
     project.run(&["log", "verify"]).exits(0);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_task_runs_commands_that_change_nothing() {
+    for flags in [&["--allow-write", "../outside"], &["--sandbox", "off"]] {
+        let project = project();
+        project.write("a", "old\n").commit().write("a", "new\n");
+        let (task, change) = (call("task", json!({"prompt": "Look"})), shell("touch ../outside/b; git checkout a"));
+        let got = results_with(&project, flags, &[], vec![task, shell("git diff"), change, done(), shell("touch c")]);
+        holds(&got[1], "-old\n+new");
+        holds(&got[2], "your commands can only read");
+        assert!(project.read("a") == "new\n" && !project.has("../outside/b") && project.has("c"));
+    }
+}

@@ -6,7 +6,7 @@ use anyhow::{anyhow, bail};
 use coppice_context::{ResultId, Shown};
 use coppice_provider::Prompt;
 use coppice_runtime::Model;
-use coppice_tools::{Kit, Room, Servers, Toolbox, Workspace};
+use coppice_tools::{Access, Kit, Room, Servers, Toolbox, Workspace};
 
 use crate::{
     exit::Exit,
@@ -22,7 +22,7 @@ pub async fn doctor(context: &Context) -> anyhow::Result<Exit> {
     let workspace = context.workspace(&options, None)?;
     let (servers, problems) = Servers::start(&workspace, &options.mcp_servers).await;
     let kit = Rc::new(Kit::new(workspace, servers));
-    let toolbox = Toolbox::new(kit.clone(), Arc::new(|_| None));
+    let toolbox = Toolbox::new(kit.clone(), Arc::new(|_| None), Access::ReadWrite);
     let mut findings = vec![
         ("workspace", Ok(context.root().display().to_string())),
         ("sandbox", sandbox(&kit.workspace, &toolbox).await),

@@ -1,7 +1,7 @@
 //! Answers the calls of a reply, in order.
 
 use coppice_context::{Call, Kind, Message, ResultId, Role, ToolResult};
-use coppice_tools::{Output, Room, Toolbox, arguments::Normalized, instructions, sandbox::Grant, schema};
+use coppice_tools::{Access, Output, Room, Toolbox, arguments::Normalized, instructions, sandbox::Grant, schema};
 use futures_util::future::join_all;
 
 use crate::{Approval, Event, Purpose, Record, Result, Session, State, briefing, control, prompt, record::Effect};
@@ -9,6 +9,10 @@ use crate::{Approval, Event, Purpose, Record, Result, Session, State, briefing, 
 const MOST_SIDE_BY_SIDE: usize = 16;
 
 impl State {
+    pub(crate) fn access(&self, purpose: &Purpose) -> Access {
+        control::access(purpose, self.job.as_ref().map(|job| job.kind))
+    }
+
     /// The room for the result that comes `ahead` places after the next.
     pub(crate) fn room(&self, ahead: usize) -> Result<Room> {
         let (policy, conversation) = (self.settings()?.policy, &self.frame()?.conversation);
@@ -36,7 +40,9 @@ impl Session {
         let reads = waiting.iter().take(MOST_SIDE_BY_SIDE).take_while(|call| Toolbox::only_reads(&call.name));
         let mut calls: Vec<Normalized> = reads.map_while(|call| frame.normalize(call).ok()).collect();
         if calls.is_empty() {
-            self.before_changes().await?;
+            if self.state.access(&frame.purpose) == Access::ReadWrite {
+                self.before_changes().await?;
+            }
             calls.push(first);
         }
         let (toolbox, mut running) = (self.toolbox()?, Vec::new());

@@ -3,7 +3,7 @@
 use coppice_context::{Call, Kind, ToolSpec};
 use coppice_plan::{Part, Status};
 use coppice_tools::{
-    Output, Toolbox,
+    Access, Output, Toolbox,
     schema::{parse, spec},
 };
 use schemars::JsonSchema;
@@ -53,15 +53,23 @@ pub(crate) fn tools_for(purpose: &Purpose, job: Option<JobKind>, mut tools: Vec<
     let checkpoint = || spec::<Checkpoint>("checkpoint", prompt!("tools/checkpoint"));
     let finish = || spec::<FinishArguments>("finish", prompt!("tools/finish"));
     let task = || spec::<Task>("task", prompt!("tools/task"));
-    let (only_reads, own) = match (purpose, job) {
-        (Purpose::Chat { .. }, _) => (false, vec![task()]),
-        (Purpose::Exploration { .. }, _) => (true, vec![checkpoint(), finish()]),
-        (_, Some(JobKind::Draft)) => (true, vec![task()]),
-        _ => (false, vec![task(), checkpoint(), finish()]),
+    let own = match (purpose, job) {
+        (Purpose::Chat { .. }, _) | (Purpose::Phase(_), Some(JobKind::Draft)) => vec![task()],
+        (Purpose::Exploration { .. }, _) => vec![checkpoint(), finish()],
+        (Purpose::Phase(_), _) => vec![task(), checkpoint(), finish()],
     };
-    tools.retain(|tool| !only_reads || Toolbox::only_reads(&tool.name));
+    if access(purpose, job) == Access::ReadOnly {
+        tools.retain(|tool| Toolbox::only_reads(&tool.name) || tool.name == "shell");
+    }
     tools.extend(own);
     tools
+}
+
+pub(crate) fn access(purpose: &Purpose, job: Option<JobKind>) -> Access {
+    match (purpose, job) {
+        (Purpose::Exploration { .. }, _) | (Purpose::Phase(_), Some(JobKind::Draft)) => Access::ReadOnly,
+        _ => Access::ReadWrite,
+    }
 }
 
 /// Whether a tool's whole effect is its line in the log, so that no kill can leave it half done.

@@ -41,9 +41,13 @@ pub async fn rerun(folder: &RunFolder, kit: Rc<Kit>, recorded_root: &Path) -> Re
     let mut follows_interruption = false;
     while let Some((record, state)) = audit.advance()? {
         let (id, label, output) = match (record, toolboxes.last()) {
-            (Record::Open { .. }, _) => {
+            (Record::Open { purpose, .. }, _) => {
                 let folder = folder.clone();
-                toolboxes.push(Toolbox::new(kit.clone(), Arc::new(move |name| folder.stored(name))));
+                toolboxes.push(Toolbox::new(
+                    kit.clone(),
+                    Arc::new(move |name| folder.stored(name)),
+                    state.access(purpose),
+                ));
                 continue;
             }
             (Record::Close { .. }, _) => {

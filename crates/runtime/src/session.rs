@@ -209,9 +209,9 @@ impl Session {
     pub(crate) fn toolbox(&mut self) -> Result<Rc<Toolbox>> {
         let serial = self.state.frame()?.serial;
         if self.toolboxes.last().is_none_or(|(known, _)| *known != serial) {
-            let folder = self.folder.clone();
-            self.toolboxes
-                .push((serial, Toolbox::new(self.kit.clone(), Arc::new(move |name| folder.stored(name))).into()));
+            let (folder, access) = (self.folder.clone(), self.state.access(&self.state.frame()?.purpose));
+            let toolbox = Toolbox::new(self.kit.clone(), Arc::new(move |name| folder.stored(name)), access);
+            self.toolboxes.push((serial, toolbox.into()));
         }
         Ok(self.toolboxes[self.toolboxes.len() - 1].1.clone())
     }

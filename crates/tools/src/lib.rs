@@ -24,5 +24,5 @@ pub use files::diff;
 pub use mcp::{ServerConfig, Servers};
 pub use output::Output;
 pub use secrets::Secrets;
-pub use toolbox::{Archive, Kit, Room, Toolbox};
+pub use toolbox::{Access, Archive, Kit, Room, Toolbox};
 pub use workspace::Workspace;

@@ -1,6 +1,8 @@
 //! The table of tools, and what one conversation's calls share.
 
 use std::{
+    cell::OnceCell,
+    io,
     path::PathBuf,
     rc::Rc,
     sync::{
@@ -42,12 +44,22 @@ pub struct Kit {
     pub servers: Servers,
 }
 
+/// What a conversation's commands may do to the workspace.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Access {
+    ReadOnly,
+    ReadWrite,
+}
+
 /// Dropping it ends the conversation's background jobs.
 pub struct Toolbox {
     kit: Rc<Kit>,
     archive: Archive,
     seen: Arc<Seen>,
     jobs: Jobs,
+    access: Access,
+    /// Where commands run under [`Access::ReadOnly`], from the first of them on.
+    read_only: OnceCell<io::Result<Workspace>>,
 }
 
 /// What a file tool works with.
@@ -107,8 +119,8 @@ impl Kit {
 }
 
 impl Toolbox {
-    pub fn new(kit: Rc<Kit>, archive: Archive) -> Self {
-        Self { kit, archive, seen: Arc::default(), jobs: Jobs::default() }
+    pub fn new(kit: Rc<Kit>, archive: Archive, access: Access) -> Self {
+        Self { kit, archive, seen: Arc::default(), jobs: Jobs::default(), access, read_only: OnceCell::new() }
     }
 
     /// Whether a tool changes nothing, so that its calls can run side by side.
@@ -131,6 +143,7 @@ impl Toolbox {
                 "todo" => Ok(memory::todo(parse(call)?)),
                 "skill" => self.kit.skills.load(parse(call)?),
                 "test" => process::test(workspace, &self.jobs, parse(call)?, room).await,
+                "shell" if self.access == Access::ReadOnly => self.read_only_shell(call).await,
                 "shell" => process::shell(workspace, &self.jobs, parse(call)?).await,
                 _ => self.kit.servers.call(call).await,
             }
@@ -165,6 +178,19 @@ impl Toolbox {
         process::check(&self.kit.workspace.widened(grants), &self.jobs, command, room)
             .await
             .unwrap_or_else(|failure| *failure)
+    }
+
+    /// Nothing widens these limits, so a denial is not offered to the user.
+    async fn read_only_shell(&self, call: &Call) -> Attempt {
+        let workspace = self.read_only.get_or_init(|| self.kit.workspace.read_only()).as_ref();
+        let workspace = workspace.map_err(|problem| {
+            format!("Not run: there is no sandbox to keep it from changing files ({problem}). Use the other tools.")
+        })?;
+        let mut output = process::shell(workspace, &self.jobs, parse(call)?).await?;
+        if let Some(denial) = output.denial.take() {
+            output.text = output.text.replace(&denial.notice(), "[your commands can only read, and have no network]");
+        }
+        Ok(output)
     }
 
     async fn at_desk<A>(

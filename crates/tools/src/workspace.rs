@@ -28,16 +28,40 @@ pub struct Workspace {
     pub limits: Limits,
     pub secrets: Arc<Secrets>,
     sandbox: Option<Arc<Sandbox>>,
+    caches: PathBuf,
 }
 
 impl Workspace {
     /// `folder` must be a real path. `caches` keeps the sandbox's build caches between runs.
     pub fn new(folder: &Path, limits: Limits, caches: &Path) -> io::Result<Self> {
         let root = Self::root_of(folder);
-        let start = || Sandbox::start(root, &limits, &caches.join(crate::snapshot::store_name(root))).map(Arc::new);
-        let sandbox = (limits.level != Level::Off).then(start).transpose()?;
-        let (secrets, folder, root) = (Secrets::gather(root, folder).into(), folder.into(), root.into());
-        Ok(Self { folder, root, test_command: None, passed_variables: Vec::new(), limits, secrets, sandbox })
+        let caches = caches.join(crate::snapshot::store_name(root));
+        let sandbox = (limits.level != Level::Off).then(|| Sandbox::start(root, &limits, &caches)).transpose()?;
+        Ok(Self {
+            folder: folder.into(),
+            root: root.into(),
+            test_command: None,
+            passed_variables: Vec::new(),
+            limits,
+            secrets: Secrets::gather(root, folder).into(),
+            sandbox: sandbox.map(Arc::new),
+            caches,
+        })
+    }
+
+    /// The same workspace for commands that must change nothing. That takes a sandbox, even if the run has none.
+    pub(crate) fn read_only(&self) -> io::Result<Self> {
+        let mut workspace = self.clone();
+        workspace.limits.level = Level::ReadOnly;
+        workspace.limits.writable.clear();
+        workspace.limits.network = false;
+        if workspace.sandbox.is_none() {
+            workspace.sandbox = Some(Sandbox::start(&self.root, &workspace.limits, &self.caches)?.into());
+        }
+        match workspace.sandbox_problem() {
+            Some(problem) => Err(io::Error::other(problem.to_owned())),
+            None => Ok(workspace),
+        }
     }
 
     pub fn root_of(folder: &Path) -> &Path {
