@@ -272,3 +272,14 @@ fn a_task_runs_commands_that_change_nothing() {
         assert!(project.read("a") == "new\n" && !project.has("../outside/b") && project.has("c"));
     }
 }
+
+#[test]
+fn the_model_is_told_of_the_branch_as_it_is_now() {
+    let (project, server) = (project(), Server::playing([shell("git checkout -qb own"), shell("true"), done()]));
+    project.commit().run_on(&server, &["exec", "-p", "go", "--max-steps", "2"]).exits(4);
+    project.sh("git checkout -qb by-hand");
+    project.run(&["resume"]).exits(0);
+    holds(server.requests()[1].last(), "The git branch is now own.");
+    holds(server.last().last(), "The git branch is now by-hand.");
+    assert_eq!(server.last().raw.matches("branch is now").count(), 2);
+}

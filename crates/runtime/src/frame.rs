@@ -21,6 +21,8 @@ pub struct Frame {
     pub(crate) serial: usize,
     cache_key: String,
     pub(crate) instructions: Vec<String>,
+    /// The git branch that it was last told of.
+    pub(crate) branch: Option<String>,
     pub(crate) checkpoints: usize,
     /// What it had changed when the process last stopped.
     pub(crate) changed: Vec<Changed>,
@@ -63,6 +65,7 @@ impl Frame {
             serial,
             cache_key,
             instructions: Vec::new(),
+            branch: None,
             checkpoints: 0,
             changed: Vec::new(),
             finish: None,

@@ -47,7 +47,10 @@ impl Session {
     }
 
     pub(crate) async fn open_frame(&mut self, purpose: Purpose, task: Option<&str>) -> Result<()> {
+        let head = Git(&self.kit.workspace).head_state();
         let place = self.surroundings().await?;
+        let branch = place.git.as_ref().map(|git| git.branch.clone());
+        self.branch = Some((head, branch.clone()));
         if let Some(git) = place.git.as_ref().filter(|_| self.state.requests == 0 && self.state.frames.is_empty()) {
             self.tree.start = Some(git.clone());
             self.folder.change_meta(|meta| {
@@ -64,7 +67,23 @@ impl Session {
         if !matches!(purpose, Purpose::Exploration { .. }) {
             self.tree.look_ahead();
         }
-        self.record(Record::Open { purpose, tools, messages, instructions, uncommitted })
+        self.record(Record::Open { purpose, tools, messages, instructions, uncommitted, branch })
+    }
+
+    /// Tells the model if the branch has changed, whoever changed it.
+    pub(crate) async fn tell_branch(&mut self) -> Result<()> {
+        let git = Git(&self.kit.workspace);
+        let head = git.head_state();
+        if self.branch.as_ref().is_none_or(|(known, _)| *known != head) {
+            self.branch = Some((head, git.status().await.map(|status| status.branch)));
+        }
+        match self.branch.clone() {
+            Some((_, Some(name))) if self.state.frame()?.branch.as_ref() != Some(&name) => {
+                let text = self.kit.workspace.secrets.mask(format!("The git branch is now {name}."));
+                self.record(Record::Branch { name, message: Message::pinned(Role::Runtime, text) })
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn surroundings(&self) -> Result<Surroundings> {

@@ -24,6 +24,14 @@ pub enum Record {
         messages: Vec<Message>,
         instructions: Vec<String>,
         uncommitted: Vec<String>,
+        /// The branch that the messages name.
+        #[serde(default)]
+        branch: Option<String>,
+    },
+    /// The branch is no longer the one that the conversation was told of.
+    Branch {
+        name: String,
+        message: Message,
     },
     /// `kept` holds the whole of a message that was cut.
     Message {

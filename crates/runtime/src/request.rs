@@ -9,6 +9,7 @@ impl Session {
     /// Returns the limit that stands in the way, if one does.
     pub(crate) async fn request(&mut self) -> Result<Option<String>> {
         self.add_instructions()?;
+        self.tell_branch().await?;
         while let Some(typed) = self.front.take_typed() {
             self.say(&typed)?;
         }

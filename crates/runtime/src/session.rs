@@ -57,6 +57,8 @@ pub struct Session {
     /// What the user has allowed for good, by the call that it is for.
     pub(crate) approved: Vec<(String, Grant)>,
     pub(crate) spent_before: Spend,
+    /// The state of git's HEAD when it was last looked at, and the branch then.
+    pub(crate) branch: Option<(Vec<u8>, Option<String>)>,
 }
 
 impl Session {
@@ -82,6 +84,7 @@ impl Session {
             toolboxes,
             approved,
             spent_before,
+            branch: None,
         };
         // A kill may have come between a record and the file that shows it.
         session.state.handoffs.keys().try_for_each(|name| session.write_handoff(name))?;

@@ -76,7 +76,7 @@ impl State {
                 self.is_job_running = false;
                 self.say(message)?;
             }
-            Record::Open { purpose, tools, messages, instructions, uncommitted } => {
+            Record::Open { purpose, tools, messages, instructions, uncommitted, branch } => {
                 match purpose {
                     Purpose::Chat { number } => self.chats = number,
                     Purpose::Exploration { number, .. } => self.explorations = number,
@@ -85,6 +85,7 @@ impl State {
                 self.note_foreign(uncommitted);
                 let mut frame = Frame::new(self.records, purpose, tools, messages)?;
                 frame.instructions = instructions;
+                frame.branch = branch;
                 self.ceiling.clone().map_or(Ok(()), |ceiling| frame.conversation.apply(ceiling))?;
                 self.frames.push(frame);
             }
@@ -96,6 +97,10 @@ impl State {
             Record::Instructions { name, message } => {
                 self.frame_mut()?.instructions.push(name);
                 self.frame_mut()?.conversation.push_message(message)?;
+            }
+            Record::Branch { name, message } => {
+                self.frame_mut()?.branch = Some(name);
+                self.say(message)?;
             }
             Record::Edit { cause, edit } => {
                 if cause == Cause::Server && matches!(edit, Edit::Ceiling { .. }) {

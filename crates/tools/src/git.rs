@@ -36,6 +36,13 @@ impl Git<'_> {
         self.0.root.join(".git").exists()
     }
 
+    /// Bytes that change whenever the branch does. Reading them is far cheaper than asking git.
+    pub fn head_state(&self) -> Vec<u8> {
+        let folder = crate::sandbox::git_folders(&self.0.root).into_iter().next();
+        let files = folder.iter().flat_map(|folder| ["HEAD", "reftable/tables.list"].map(|name| folder.join(name)));
+        files.flat_map(|file| text::read_bytes(&file, 1 << 20).unwrap_or_default()).collect()
+    }
+
     /// Runs a script at the git root. The error is what it printed.
     async fn script(&self, script: &str) -> Result<Vec<u8>, String> {
         let script = format!("cd {} && export GIT_OPTIONAL_LOCKS=0 && {script}", quote_path(&self.0.root));

@@ -85,6 +85,7 @@ fn read_run(folder: &RunFolder, sink: &mut dyn FnMut(usize, Item)) -> anyhow::Re
             Record::Close { .. } => drop(open.pop()),
             Record::Message { message, .. }
             | Record::Instructions { message, .. }
+            | Record::Branch { message, .. }
             | Record::JobEnded { message }
             | Record::Check { failure: Some(message), .. }
             | Record::Commit { failure: Some(message), .. } => items.push(Item::Message(message)),
