@@ -16,6 +16,7 @@ mod files;
 mod logs;
 mod phases;
 mod plans;
+mod protect;
 mod providers;
 mod repl;
 mod resume;

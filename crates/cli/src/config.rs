@@ -53,6 +53,7 @@ fn harmless(options: &Options) -> Options {
         window,
         policy,
         keep_last,
+        protect: options.protect.clone(),
         sandbox: sandbox.filter(|level| *level == Level::ReadOnly),
         ..Options::default()
     }

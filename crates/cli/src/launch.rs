@@ -3,6 +3,7 @@
 use std::{
     path::{Path, PathBuf},
     rc::Rc,
+    sync::Arc,
     time::Duration,
 };
 
@@ -12,7 +13,7 @@ use coppice_journal::{Meta, RunFolder};
 use coppice_provider::{Client, Facts, Resolved, presets};
 use coppice_runtime::{Event, Front, Model, Parts, Session, Settings};
 use coppice_tools::{
-    Kit, Servers, Workspace,
+    Kit, Protection, Servers, Workspace,
     sandbox::{Level, Limits},
     snapshot::Snapshots,
 };
@@ -135,6 +136,19 @@ impl Context {
         options.sandbox.unwrap_or_default() == Level::Workspace && home.starts_with(self.root()) && !is_allowed
     }
 
+    fn protection(&self, options: &Options) -> anyhow::Result<Option<Arc<Protection>>> {
+        if options.protect.is_empty() {
+            return Ok(None);
+        }
+        let protection = |globs| Protection::new(self.root(), &self.folder, globs).or_else(refuse);
+        for glob in options.protect.chunks(1) {
+            if protection(glob)?.entries().is_empty() {
+                terminal::warn(&format!("--protect `{}` matches no file now, so it only forbids new ones.", glob[0]));
+            }
+        }
+        Ok(Some(protection(&options.protect)?.into()))
+    }
+
     /// `run` is where the run's folder is or will be, if that is outside the store.
     pub fn workspace(&self, options: &Options, run: Option<&Path>) -> anyhow::Result<Workspace> {
         let own =
@@ -147,6 +161,8 @@ impl Context {
                 .chain([self.places.state.clone()].into_iter().filter(|state| state.starts_with(self.root())))
                 .chain(run.map(Into::into))
                 .collect(),
+            protection: self.protection(options)?,
+            frozen: Vec::new(),
             hidden: self.places.private(),
         };
         let mut workspace =

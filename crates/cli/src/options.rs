@@ -69,6 +69,9 @@ pub struct Options {
     /// Let tools write here too
     #[arg(long, global = true, value_name = "PATH", help_heading = "Sandbox")]
     pub allow_write: Vec<PathBuf>,
+    /// Files that no tool or command may change, such as tests/ or '*.lock'
+    #[arg(long, global = true, value_name = "GLOB", help_heading = "Sandbox")]
+    pub protect: Vec<String>,
     /// Let commands inherit this secret-looking variable
     #[arg(long, global = true, value_name = "NAME", value_delimiter = ',', help_heading = "Sandbox")]
     pub allow_env: Vec<String>,

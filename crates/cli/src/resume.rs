@@ -75,10 +75,21 @@ pub fn surroundings(context: &Context, folder: &RunFolder) -> anyhow::Result<Con
     let mut earlier = Saved::of(&meta).flags;
     // A folder that came from elsewhere does not get to loosen the sandbox here.
     if !store.knows(folder) {
-        let Options { model, base_url, api, effort, prices, window, policy, keep_last, sandbox, .. } = earlier;
+        let Options { model, base_url, api, effort, prices, window, policy, keep_last, sandbox, protect, .. } = earlier;
         let sandbox = sandbox.filter(|level| *level == coppice_tools::sandbox::Level::ReadOnly);
-        earlier =
-            Options { model, base_url, api, effort, prices, window, policy, keep_last, sandbox, ..Options::default() };
+        earlier = Options {
+            model,
+            base_url,
+            api,
+            effort,
+            prices,
+            window,
+            policy,
+            keep_last,
+            sandbox,
+            protect,
+            ..Options::default()
+        };
     }
     let stays = !context.is_folder_given && store.owns(folder) && meta.workspace.is_dir();
     let directory = match context.root() {

@@ -19,6 +19,7 @@ pub(crate) struct Surroundings {
     /// The working folder, from the git root.
     pub subfolder: String,
     pub sandbox: Option<&'static str>,
+    pub protected: Vec<String>,
     pub virtual_environment: Option<std::path::PathBuf>,
 }
 
@@ -40,6 +41,9 @@ impl Surroundings {
     fn note(&self) -> Message {
         let mut facts = vec![format!("OS: {}", std::env::consts::OS)];
         facts.extend(self.sandbox.map(Into::into));
+        if !self.protected.is_empty() {
+            facts.push(format!("You cannot change: {}", self.protected.join(", ")));
+        }
         if !self.subfolder.is_empty() {
             facts.push(format!("Working folder: {}, from the git root", self.subfolder));
         }

@@ -72,7 +72,7 @@ impl Session {
             none if none.is_empty() => return Ok(()),
             calls => self.record(Record::Attached { calls })?,
         }
-        self.answer_calls(&[Grant::Unconfined]).await
+        self.answer_calls(&[Grant::Everything]).await
     }
 
     /// Shows the model a stored result again, and returns the new result's id.

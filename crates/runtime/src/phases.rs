@@ -104,6 +104,7 @@ impl Session {
             instructions: found,
             skills: self.kit.skills.0.iter().map(|(name, skill)| (name.clone(), skill.description.clone())).collect(),
             git: Git(workspace).status().await,
+            protected: workspace.limits.protection.iter().flat_map(|protection| protection.globs.clone()).collect(),
             virtual_environment: workspace.virtual_environment(),
             subfolder: workspace
                 .folder

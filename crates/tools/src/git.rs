@@ -5,6 +5,7 @@ use std::{collections::HashSet, fs, path::Path, time::Duration};
 use crate::{
     Workspace,
     process::{Ending, run},
+    protect::Guard,
     secrets::is_env_file,
     snapshot::DEPENDENCY_FOLDERS,
     text,
@@ -99,7 +100,9 @@ impl Git<'_> {
                 .join(" "),
             quote(message)
         );
-        self.script_on(paths, &script).await.map(drop)
+        // Hooks are commands too.
+        let guard = Guard::start(self.0).map_err(|error| error.to_string())?;
+        Git(guard.as_ref().map_or(self.0, |guard| &guard.workspace)).script_on(paths, &script).await.map(drop)
     }
 
     /// The work tree's difference from a commit, without `.env` files, dependency folders or secrets.

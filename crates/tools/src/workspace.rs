@@ -28,7 +28,7 @@ pub struct Workspace {
     pub limits: Limits,
     pub secrets: Arc<Secrets>,
     sandbox: Option<Arc<Sandbox>>,
-    caches: PathBuf,
+    pub(crate) caches: PathBuf,
 }
 
 impl Workspace {
@@ -121,7 +121,15 @@ impl Workspace {
     }
 
     pub(crate) fn writable(&self, path: &str) -> Attempt<PathBuf> {
+        let as_written = self.folder.join(path);
         let path = self.locate(path)?;
+        // A protected link stands for its target too.
+        let is_link = |path: &Path| path.is_symlink() && !path.components().any(|part| part == Component::ParentDir);
+        if let Some(protection) = &self.limits.protection
+            && (protection.covers(&path) || (is_link(&as_written) && protection.covers(&as_written)))
+        {
+            return Err(format!("{} is protected by the user, and cannot be changed.", self.name(&path)).into());
+        }
         let Some(sandbox) = self.sandbox() else { return Ok(path) };
         // A command's writes to a build cache land in its own layer. Ours would land in the user's.
         let layout = Layout::new(&self.root, &self.limits, sandbox.temporary(), Vec::new());

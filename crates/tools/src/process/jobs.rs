@@ -12,7 +12,7 @@ use super::{
     capture::SharedCapture,
     child::{Child, Ending},
 };
-use crate::{Workspace, output::Attempt};
+use crate::{Workspace, output::Attempt, protect::Guard};
 
 const MOST_RUNNING: usize = 16;
 
@@ -28,6 +28,8 @@ struct Job {
     unread: SharedCapture,
     ending: watch::Receiver<Option<Ending>>,
     task: AbortHandle,
+    /// Until the job has ended, and its changes to protected files are put back.
+    guard: Mutex<Option<Guard>>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -43,11 +45,14 @@ impl Drop for Job {
 impl Jobs {
     /// Returns the job's number.
     pub fn start(&self, workspace: &Workspace, script: &str) -> io::Result<usize> {
+        self.put_back();
         let mut jobs = lock(&self.background);
         if jobs.iter().filter(|job| !job.task.is_finished()).count() >= MOST_RUNNING {
             return Err(io::Error::other(format!("{MOST_RUNNING} jobs are running; stop one first")));
         }
-        let (mut child, unread) = (Child::spawn(workspace, script)?, SharedCapture::default());
+        let guard = Guard::start(workspace)?;
+        let mut child = Child::spawn(guard.as_ref().map_or(workspace, |guard| &guard.workspace), script)?;
+        let unread = SharedCapture::default();
         let ((report, ending), capture) = (watch::channel(None), unread.clone());
         let task = tokio::spawn(async move {
             let sink = |bytes: &[u8]| {
@@ -56,7 +61,7 @@ impl Jobs {
             };
             report.send_replace(child.pump(sink).await.ok());
         });
-        jobs.push(Arc::new(Job { unread, ending, task: task.abort_handle() }));
+        jobs.push(Arc::new(Job { unread, ending, task: task.abort_handle(), guard: guard.into() }));
         Ok(jobs.len())
     }
 
@@ -75,6 +80,16 @@ impl Jobs {
         };
         workspace.secrets.refresh(std::iter::empty());
         let text = workspace.secrets.mask(job.unread.take().into_text());
-        Ok(format!("[job {number}: {state}]\n{text}"))
+        let put_back = self.put_back().into_iter().map(|notice| notice + "\n").collect::<String>();
+        Ok(format!("[job {number}: {state}]\n{put_back}{text}"))
+    }
+
+    /// Undoes what the jobs have done to protected files so far, and returns the lines that say so.
+    pub fn put_back(&self) -> Vec<String> {
+        let put_back = |job: &Arc<Job>| {
+            let mut guard = lock(&job.guard);
+            if job.task.is_finished() { guard.take()?.finish() } else { guard.as_ref()?.put_back() }
+        };
+        lock(&self.background).iter().filter_map(put_back).collect()
     }
 }

@@ -17,6 +17,7 @@ use super::{
 use crate::{
     Output, Room, Workspace,
     output::{Attempt, refuse},
+    protect::Guard,
     sandbox::{self, Denial, Grant},
 };
 
@@ -74,8 +75,15 @@ fn not_started(error: std::io::Error) -> String {
 async fn text_of(workspace: &Workspace, jobs: &Jobs, command: &str, limit: Duration) -> Attempt<(String, Ending)> {
     admit(workspace, command)?;
     jobs.foreground.take();
-    let (capture, ending) = run_into(workspace, command, limit, &jobs.foreground).await.map_err(not_started)?;
-    Ok((masked(workspace, command, capture), ending))
+    let by_jobs = jobs.put_back();
+    let guard = Guard::start(workspace).map_err(not_started)?;
+    let place = guard.as_ref().map_or(workspace, |guard| &guard.workspace);
+    let (capture, ending) = run_into(place, command, limit, &jobs.foreground).await.map_err(not_started)?;
+    let mut text = masked(workspace, command, capture);
+    for notice in by_jobs.into_iter().chain(guard.and_then(Guard::finish)) {
+        text += &format!("{}{notice}\n", if text.is_empty() || text.ends_with('\n') { "" } else { "\n" });
+    }
+    Ok((text, ending))
 }
 
 /// A command's output without secrets, among them those of the `.env` files that it names.
@@ -101,7 +109,12 @@ fn admit(workspace: &Workspace, command: &str) -> Attempt<()> {
 fn with_denial(workspace: &Workspace, command: &str, mut output: Output) -> Output {
     // A log or source file that is printed can quote any error, and so can a test that passes.
     let is_suspect = output.facts.failed || (output.facts.kind == Kind::Command && output.full.is_none());
-    if is_suspect && workspace.sandbox().is_some() {
+    if !is_suspect || workspace.sandbox().is_none() {
+        return output;
+    }
+    if let Some(name) = sandbox::protected_in_output(workspace, &output.text) {
+        output.append(&format!("[{name} is protected by the user, and cannot be changed]"));
+    } else {
         output.denial = sandbox::in_output(workspace, command, &output.text, output.facts.failed);
         output.text.extend(output.denial.as_ref().map(|denial| format!("\n{}", denial.notice())));
     }

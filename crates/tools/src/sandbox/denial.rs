@@ -18,6 +18,8 @@ pub enum Grant {
     Network,
     Write(PathBuf),
     Unconfined,
+    /// For what the user runs by hand.
+    Everything,
 }
 
 impl fmt::Display for Grant {
@@ -25,7 +27,7 @@ impl fmt::Display for Grant {
         match self {
             Self::Network => f.write_str("with network access"),
             Self::Write(path) => write!(f, "with write access to {}", path.display()),
-            Self::Unconfined => f.write_str("outside the sandbox"),
+            Self::Unconfined | Self::Everything => f.write_str("outside the sandbox"),
         }
     }
 }
@@ -47,7 +49,7 @@ impl Denial {
         let remedy = match self.grant {
             Grant::Network => "The user can allow it with --allow-network",
             Grant::Write(_) => "Write in the workspace or $TMPDIR, or the user can allow it with --allow-write",
-            Grant::Unconfined => "Only the user can allow it",
+            Grant::Unconfined | Grant::Everything => "Only the user can allow it",
         };
         format!("[denied by the sandbox: {}. {remedy}.]", self.what)
     }
@@ -82,6 +84,21 @@ pub(crate) fn in_output(workspace: &Workspace, command: &str, output: &str, fail
     Some(Denial::of_reading(&workspace.name(&store)))
 }
 
+/// The protected file that a command's output says it could not change.
+pub(crate) fn protected_in_output(workspace: &Workspace, output: &str) -> Option<String> {
+    let protection = workspace.limits.protection.as_ref()?;
+    // To remove or replace a file that is mounted read-only fails as "busy".
+    let refusals = output.lines().filter(|line| REFUSED_WRITE.is_match(line.as_bytes()) || line.contains(" busy"));
+    let mut words = refusals.flat_map(|line| line.split(is_delimiter)).filter(|word| !word.is_empty());
+    let path =
+        words.find_map(|word| real_path(&workspace.folder.join(word)).ok().filter(|path| protection.covers(path)));
+    Some(workspace.name(&path?))
+}
+
+fn is_delimiter(c: char) -> bool {
+    c.is_whitespace() || "'\"`‘’:,()<>".contains(c)
+}
+
 fn barred_path(workspace: &Workspace, layout: &Layout, text: &str) -> Option<Denial> {
     let candidates: Vec<PathBuf> = paths(workspace, text).filter(|path| layout.bars(path).is_some()).collect();
     // A message begins with the program's own path, and ends with the file's.
@@ -91,6 +108,6 @@ fn barred_path(workspace: &Workspace, layout: &Layout, text: &str) -> Option<Den
 }
 
 fn paths<'a>(workspace: &'a Workspace, text: &'a str) -> impl Iterator<Item = PathBuf> + 'a {
-    let words = text.split(|c: char| c.is_whitespace() || "'\"`‘’:,()<>".contains(c));
+    let words = text.split(is_delimiter);
     words.filter(|word| word.contains(['/', '.'])).filter_map(|word| real_path(&workspace.folder.join(word)).ok())
 }

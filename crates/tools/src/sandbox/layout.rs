@@ -80,6 +80,7 @@ impl Layout {
         let (writable, mut read_only, mut hidden) = (real(writable), real(read_only), real(hidden));
         // Naming a path itself lifts its protection; naming a folder above it does not.
         read_only.retain(|path| !writable.contains(path));
+        read_only.extend(limits.frozen.iter().cloned());
         hidden.retain(|path| !writable.iter().any(|allowed| allowed.starts_with(path)));
         Self { writable, read_only, hidden, network: limits.network }
     }

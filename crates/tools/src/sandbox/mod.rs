@@ -12,12 +12,14 @@ use std::{
     fmt, fs, io,
     path::{Path, PathBuf},
     str::FromStr,
+    sync::Arc,
 };
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use denial::in_output;
+use crate::Protection;
 pub use denial::{Denial, Grant};
+pub(crate) use denial::{in_output, protected_in_output};
 pub(crate) use layout::{Layout, git_folders};
 #[cfg(target_os = "linux")]
 use linux as system;
@@ -58,7 +60,10 @@ pub struct Limits {
     pub writable: Vec<PathBuf>,
     /// Coppice's own files, which a command may read and not change.
     pub protected: Vec<PathBuf>,
-
+    /// The user's files that nothing may change.
+    pub protection: Option<Arc<Protection>>,
+    /// Those of them that exist, for the command that is about to run. No other limit lifts this one.
+    pub frozen: Vec<PathBuf>,
     /// Coppice's own files, which a command may not read.
     pub hidden: Vec<PathBuf>,
 }
@@ -69,6 +74,10 @@ impl Limits {
             Grant::Network => self.network = true,
             Grant::Write(path) => self.writable.push(path.clone()),
             Grant::Unconfined => self.level = Level::Off,
+            Grant::Everything => {
+                self.level = Level::Off;
+                self.protection = None;
+            }
         }
     }
 }

@@ -1,0 +1,130 @@
+//! `--protect`: files that no tool or command may change.
+//!
+//! The file tools ask [`Protection::covers`]. A command runs under a [`Guard`].
+
+mod guard;
+
+use std::{
+    collections::BTreeSet,
+    path::{Component, Path, PathBuf},
+};
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+pub(crate) use guard::Guard;
+
+use crate::{snapshot::DEPENDENCY_FOLDERS, workspace::real_path};
+
+#[derive(Debug)]
+pub struct Protection {
+    /// As the user wrote them.
+    pub globs: Vec<String>,
+    root: PathBuf,
+    matcher: Gitignore,
+    /// Every match is at or below one of these.
+    starts: BTreeSet<PathBuf>,
+}
+
+impl Protection {
+    /// Globs are read as in `.gitignore`, from the root and from the working folder. The error names a bad one.
+    pub fn new(root: &Path, folder: &Path, globs: &[String]) -> Result<Self, String> {
+        let mut builder = GitignoreBuilder::new(root);
+        let mut starts = BTreeSet::new();
+        for glob in globs {
+            let bad = |why: &dyn std::fmt::Display| format!("--protect `{glob}`: {why}");
+            let glob = glob.trim();
+            if glob.is_empty() || glob.starts_with('!') {
+                return Err(bad(&"expected a glob, such as tests/ or '*.lock'"));
+            }
+            let mut lines = Vec::new();
+            if glob.trim_end_matches('/').contains('/')
+                || glob.starts_with('.') && glob.trim_matches(['.', '/']).is_empty()
+            {
+                for (start, rest) in anchored(root, folder, glob) {
+                    let fixed = start.strip_prefix(root).unwrap_or(&start).to_string_lossy();
+                    let line = format!("/{}/{rest}", globset::escape(&fixed)).replace("//", "/");
+                    lines.push(if line == "/" { "/*".into() } else { line.trim_end_matches('/').to_owned() });
+                    starts.insert(start);
+                }
+            } else {
+                lines.push(format!("**/{glob}"));
+                starts.insert(root.to_owned());
+            }
+            if lines.is_empty() {
+                return Err(bad(&"it is outside the workspace"));
+            }
+            for line in lines {
+                builder.add_line(None, &line).map_err(|error| bad(&error))?;
+            }
+        }
+        let matcher = builder.build().map_err(|error| format!("--protect: {error}"))?;
+        Ok(Self { globs: globs.into(), root: root.into(), matcher, starts })
+    }
+
+    pub(crate) fn covers(&self, path: &Path) -> bool {
+        let inside = path.strip_prefix(&self.root).ok().filter(|inside| !inside.as_os_str().is_empty());
+        inside.is_some_and(|inside| self.matcher.matched_path_or_any_parents(inside, path.is_dir()).is_ignore())
+    }
+
+    /// The files, links and whole folders that are protected now.
+    pub fn entries(&self) -> BTreeSet<PathBuf> {
+        let mut entries = BTreeSet::new();
+        // A command may have put a link in the place of a folder, and what is behind that is not ours to touch.
+        let is_real = |start: &&PathBuf| start.parent().is_none_or(|up| up.canonicalize().is_ok_and(|real| real == up));
+        for start in self.starts.iter().filter(is_real) {
+            match start.symlink_metadata() {
+                Ok(_) if self.covers(start) => drop(entries.insert(start.clone())),
+                Ok(found) if found.is_dir() => self.search(start, &mut entries),
+                _ => {}
+            }
+        }
+        entries
+    }
+
+    fn search(&self, folder: &Path, entries: &mut BTreeSet<PathBuf>) {
+        for (path, is_folder) in children(folder) {
+            if self.matcher.matched(&path, is_folder).is_ignore() {
+                entries.insert(path);
+            } else if is_folder && !is_generated(&path) {
+                self.search(&path, entries);
+            }
+        }
+    }
+}
+
+/// The ways to read a glob with a slash: the path up to its first wildcard, and the rest.
+fn anchored(root: &Path, folder: &Path, glob: &str) -> BTreeSet<(PathBuf, String)> {
+    let glob = glob.trim_end_matches('/');
+    let glob = glob.strip_suffix("/**").unwrap_or(glob);
+    let fixed_end =
+        glob.find(['*', '?', '[', '{']).map_or(glob.len(), |at| glob[..at].rfind('/').map_or(0, |at| at + 1));
+    let (fixed, rest) = glob.split_at(fixed_end);
+    // A leading slash is the root of the repository, unless the path is an absolute one within it.
+    let fixed = if Path::new(fixed).starts_with(root) { fixed } else { fixed.trim_start_matches('/') };
+    let as_written = [root, folder].map(|base| without_dots(&base.join(fixed)));
+    let through_links = as_written.clone().into_iter().filter_map(|start| real_path(&start).ok());
+    let starts = as_written.into_iter().chain(through_links).filter(|start| start.starts_with(root));
+    starts.map(|start| (start, rest.to_owned())).collect()
+}
+
+fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::ParentDir => drop(plain.pop()),
+            other => plain.push(other),
+        }
+    }
+    plain
+}
+
+/// Each entry of a folder but git's own, and whether it is a folder itself. Links are not followed.
+fn children(folder: &Path) -> impl Iterator<Item = (PathBuf, bool)> {
+    let entries = folder.read_dir().into_iter().flatten().flatten().filter(|entry| entry.file_name() != ".git");
+    entries.map(|entry| (entry.path(), entry.file_type().is_ok_and(|kind| kind.is_dir())))
+}
+
+/// Builds and installs write files of every name, which a glob does not mean unless it names their folder.
+fn is_generated(folder: &Path) -> bool {
+    DEPENDENCY_FOLDERS.iter().any(|name| folder.ends_with(name)) || folder.join("CACHEDIR.TAG").exists()
+}
