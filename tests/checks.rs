@@ -28,3 +28,54 @@ fn the_exit_status_decides_and_a_pipe_hides_no_failure() {
         holds(&got, "exit 1");
     }
 }
+
+fn with_a_failing_test() -> Project {
+    let project = project();
+    project.write("answer", "41\n").write("test.sh", "touch made-by-the-check; grep -qx 42 answer\n").commit();
+    project
+}
+
+const FIX_IT: [&str; 5] = ["exec", "-p", "Fix it.", "--verify", "sh test.sh"];
+
+#[test]
+fn a_check_that_was_bent_to_pass_goes_back_once_and_is_named_everywhere() {
+    for json in [&[][..], &["--json"]] {
+        let (project, server) = (with_a_failing_test(), Server::playing([edit("test.sh", "42", "41"), done(), done()]));
+        let ran = project.run_on(&server, &[&FIX_IT[..], json].concat()).exits(0);
+        assert_eq!(server.count(), 3);
+        assert!(server.last().last().contains("you changed only") && server.last().last().ends_with("test.sh"));
+        holds(&project.read(project.last_run().join("summary.md")), "changed tests or checks&#58; test.sh");
+        if json.is_empty() {
+            holds(&ran.out, "Review these changed tests or checks: test.sh");
+        } else {
+            assert_eq!(ran.json()["phases"][0]["changed_checks"], json!(["test.sh"]));
+        }
+        project.run(&["log", "verify"]).exits(0);
+    }
+}
+
+#[test]
+fn a_test_that_is_put_back_is_not_named() {
+    let project = with_a_failing_test();
+    let script = [edit("test.sh", "42", "41"), done(), edit("test.sh", "41", "42"), edit("answer", "41", "42"), done()];
+    let ran = project.run_on(&Server::playing(script), &FIX_IT).exits(0);
+    assert_eq!(ran.out, "It is done.\nChanged files: answer, made-by-the-check\n");
+}
+
+#[test]
+fn real_work_and_new_tests_are_not_sent_back() {
+    let both = vec![edit("answer", "41", "43"), edit("test.sh", "42", "43"), done()];
+    with_a_failing_test().run_on(&Server::playing(both), &FIX_IT).exits(0).says("changed tests or checks: test.sh");
+    let server = Server::playing([write("tests/new.py", ""), done()]);
+    lacks(&project().run_on(&server, &["exec", "-p", "Add a test.", "--verify", "true"]).exits(0).out, "Review");
+}
+
+#[test]
+fn the_result_says_which_files_changed_or_that_none_did() {
+    let project = project();
+    project.write("plan.md", plan_of(3));
+    let server = Server::playing([done(), shell("touch a b")]);
+    let ran = project.run_on(&server, &["exec", "plan.md", "--max-steps", "2"]).exits(4);
+    holds(&ran.out, "    No files changed.\nPhase 2: Work 2 [unfinished]\n    Changed files: a, b\nPhase 3");
+    project.run_on(&Server::playing([say("I fixed it.")]), &["exec", "-p", "go"]).exits(0).says("No files changed.");
+}

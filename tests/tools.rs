@@ -32,7 +32,7 @@ fn several_calls_are_answered_in_their_order() {
         .and("shell", json!({"command": "echo third > a"}))
         .and("read_file", json!({"path": "a"}));
     let server = Server::playing([turn, say("Read.")]);
-    assert_eq!(project.run_on(&server, &["exec", "-p", "go"]).exits(0).out, "Read.\n");
+    assert_eq!(project.run_on(&server, &["exec", "-p", "go"]).exits(0).out, "Read.\nChanged files: a\n");
     assert_eq!(server.last().results(), ["[r1]\nfirst", "[r2]\nsecond", "[r3]\n[exit 0]", "[r4]\nthird\n"]);
 }
 
@@ -236,10 +236,10 @@ fn escape_codes_never_reach_the_terminal() {
 
 #[test]
 fn the_test_tool_picks_a_runner_that_is_installed() {
-    let case = "import unittest, code_under_test\nclass T(unittest.TestCase):\n    def test_it(self): pass\n";
+    let case = "import unittest, own_code\nclass T(unittest.TestCase):\n    def test_it(self): pass\n";
     for file in ["test_a.py", "tests/test_a.py", "test/a_test.py"] {
         let project = project();
-        project.write(file, case).write("code_under_test.py", "").sh("python3 -m venv --without-pip venv");
+        project.write(file, case).write("own_code.py", "").sh("python3 -m venv --without-pip venv");
         let server = Server::playing([call("test", json!({})), done()]);
         project.run_on(&server, &["exec", "-p", "go"]).exits(0);
         assert!(server.last().has("virtual environment: run venv/bin/python"));

@@ -113,14 +113,11 @@ pub async fn drive(context: &Context, options: &Options, mut session: Session, j
             (Exit::Limit, "the time limit was reached (--max-time)".into())
         }
     };
-    let mut outcome = Outcome::new(context, &session, exit, reason);
-    if let Err(error) = note_end(context, &mut session, exit)
-        .await
-        .or_else(|error| if exit == Exit::Done { Err(error) } else { Ok(()) })
-    {
-        (outcome.exit, outcome.reason) = (Exit::Failed, format!("{error:#}"));
-    }
-    Ok(outcome)
+    let (exit, reason) = match note_end(context, &mut session, exit).await {
+        Err(error) if exit == Exit::Done => (Exit::Failed, format!("{error:#}")),
+        _ => (exit, reason),
+    };
+    Ok(Outcome::new(context, &session, exit, reason))
 }
 
 pub async fn note_end(context: &Context, session: &mut Session, exit: Exit) -> anyhow::Result<()> {

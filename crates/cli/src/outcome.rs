@@ -41,6 +41,11 @@ impl Outcome {
             terminal::print(&phases(&self.phases));
         } else if let Some(task) = self.phases.first() {
             task.summary.iter().for_each(|answer| terminal::print(answer));
+            // The answer to a mere question stays alone on standard output, where a script may take it.
+            let is_question = task.checks == 0 && task.changed.as_ref().is_some_and(Vec::is_empty);
+            changes(task)
+                .iter()
+                .for_each(|line| if is_question { terminal::warn(line) } else { terminal::print(line) });
             remarks(task).iter().for_each(|remark| terminal::warn(remark));
         }
         self.print_ending()
@@ -80,13 +85,13 @@ impl Outcome {
                 lines::cost(cost)
             );
         }
-        for phase in self.phases.iter().filter(|phase| phase.summary.is_some()) {
+        for phase in self.phases.iter().filter(|phase| has_started(phase)) {
             text += &format!(
                 "\n### {}\n\n{}\n\n",
                 escaped(&phase.title),
                 escaped(phase.summary.as_deref().unwrap_or_default())
             );
-            text.extend(remarks(phase).iter().map(|remark| format!("- {}\n", escaped(remark))));
+            text.extend(changes(phase).iter().chain(&remarks(phase)).map(|line| format!("- {}\n", escaped(line))));
         }
         text
     }
@@ -115,6 +120,27 @@ fn status(phase: &PhaseReport) -> String {
     }
 }
 
+fn has_started(phase: &PhaseReport) -> bool {
+    matches!(phase.standing, Standing::Done | Standing::Unfinished)
+}
+
+/// What the runtime saw change, whatever the model says.
+fn changes(phase: &PhaseReport) -> Vec<String> {
+    const NAMED: usize = 20;
+    let files = match phase.changed.as_deref() {
+        _ if !has_started(phase) => return Vec::new(),
+        None => "Which files changed is not known.".into(),
+        Some([]) => "No files changed.".into(),
+        Some(paths) if paths.len() <= NAMED => format!("Changed files: {}", paths.join(", ")),
+        Some(paths) => format!("Changed files: {} and {} more", paths[..NAMED].join(", "), paths.len() - NAMED),
+    };
+    let mut lines = vec![files];
+    if !phase.changed_checks.is_empty() {
+        lines.push(format!("Review these changed tests or checks: {}", phase.changed_checks.join(", ")));
+    }
+    lines
+}
+
 fn remarks(phase: &PhaseReport) -> Vec<String> {
     let outstanding = phase
         .outstanding
@@ -139,7 +165,7 @@ pub fn phases(phases: &[PhaseReport]) -> String {
     for phase in phases {
         text.push(format!("{} [{}]", phase.title, status(phase)));
         let summary = phase.summary.iter().flat_map(|summary| summary.lines()).map(String::from);
-        text.extend(summary.chain(remarks(phase)).map(|line| format!("    {line}")));
+        text.extend(summary.chain(changes(phase)).chain(remarks(phase)).map(|line| format!("    {line}")));
     }
     text.join("\n")
 }

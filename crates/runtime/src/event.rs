@@ -125,6 +125,9 @@ impl<'a> Event<'a> {
             }
             Record::Edit { edit, .. } | Record::Summary { edit: Some(edit), .. } => Self::Context(edit),
             Record::Check { command, failure, .. } => Self::Check { command, failure: text(failure) },
+            Record::Challenge { .. } => {
+                Self::Notice { text: "The checks pass, but only their own files changed, so the model is asked again." }
+            }
             Record::Commit { message, paths, failure, .. } => {
                 Self::Commit { message, files: paths.len(), failure: text(failure) }
             }

@@ -49,6 +49,9 @@ pub(crate) struct Gate {
     pub is_committed: bool,
     pub failures: usize,
     pub latest_failure: Option<String>,
+    /// The tests and check files that had changed before the checks ran, if nothing else had.
+    pub only_changed: Vec<String>,
+    pub was_challenged: bool,
 }
 
 impl Frame {

@@ -8,6 +8,7 @@ mod audit;
 mod briefing;
 mod calls;
 mod chat;
+mod check_files;
 mod control;
 mod event;
 mod frame;

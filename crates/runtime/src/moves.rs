@@ -2,7 +2,7 @@
 
 use coppice_plan::{Action, Assignment, Status};
 
-use crate::{Ending, Frame, JobKind, Purpose, State, prompt, record::Finish};
+use crate::{Ending, Frame, JobKind, Purpose, State, handoff::listed, prompt, record::Finish};
 
 pub(crate) const MOST_FAILED_CHECKS: usize = 3;
 /// Running into the output limit is not silence, so it is forgiven more often.
@@ -14,6 +14,8 @@ pub(crate) enum Move {
     RunCalls,
     Remind(&'static str),
     Check(String),
+    /// Ask whether it was meant that only tests and check files have changed.
+    Challenge(String),
     Commit,
     Close(Finish),
     /// The REPL's plan is over.
@@ -100,6 +102,8 @@ impl State {
             Move::Close(finish)
         } else if let Some(check) = self.checks(&frame.purpose).into_iter().nth(frame.gate.passed) {
             Move::Check(check)
+        } else if !frame.gate.only_changed.is_empty() && !frame.gate.was_challenged {
+            Move::Challenge(format!("{}\n\n{}", prompt!("only-checks-changed"), listed(&frame.gate.only_changed)))
         } else if self.job.as_ref().is_some_and(|job| job.commit) && !frame.gate.is_committed {
             Move::Commit
         } else {

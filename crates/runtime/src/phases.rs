@@ -13,6 +13,7 @@ use coppice_tools::{
 use crate::{
     Error, Job, Purpose, Record, Result, Session,
     briefing::Surroundings,
+    check_files::FileRole,
     control, handoff, prompt,
     record::{Changed, Finish},
 };
@@ -145,6 +146,9 @@ impl Session {
     }
 
     pub(crate) async fn check(&mut self, command: String) -> Result<()> {
+        // Before the checks, since they may leave files of their own.
+        let only_changed =
+            if self.state.frame()?.gate.passed == 0 { self.only_checks_changed().await? } else { Vec::new() };
         self.before_changes().await?;
         let (toolbox, room, mut grants) = (self.toolbox()?, self.state.room(0)?, self.standing_grants(&command));
         let mut output = self.while_alive(toolbox.check(&command, room, &grants)).await;
@@ -156,7 +160,30 @@ impl Session {
             .facts
             .failed
             .then(|| failure(&format!("[{}]\n{}", room.id, cut(&output.text, room.otherwise, room.id))));
-        self.record(Record::Check { command, kept: room.id, failure, denied: output.denial.map(|denial| denial.what) })
+        let denied = output.denial.map(|denial| denial.what);
+        self.record(Record::Check { command, kept: room.id, failure, denied, only_changed })
+    }
+
+    /// The tests and check files that the phase has changed, if it has changed none of the work that they judge.
+    async fn only_checks_changed(&self) -> Result<Vec<String>> {
+        let frame = self.state.frame()?;
+        let title = self.state.phase_title().unwrap_or_default();
+        let mut notes = self.state.notes.get(title).cloned().unwrap_or_default();
+        self.tree.changes().await.into_iter().for_each(|change| notes.add_change(change));
+        let checks = self.state.checks(&frame.purpose);
+        let mut suspects = Vec::new();
+        let mut is_suspicious = frame.gate.failures > 0;
+        for change in notes.net_changes() {
+            match FileRole::of(&change.path, &checks) {
+                FileRole::Work => return Ok(Vec::new()),
+                FileRole::Document => continue,
+                // To add a test weakens no check, unless that is all that turned a failure into a pass.
+                FileRole::Test => is_suspicious |= change.before.is_some(),
+                FileRole::Check => is_suspicious = true,
+            }
+            suspects.push(change.path.clone());
+        }
+        Ok(if is_suspicious { suspects } else { Vec::new() })
     }
 
     pub(crate) async fn commit(&mut self) -> Result<()> {
@@ -204,7 +231,8 @@ impl Session {
         let failure = failed_check.or(frame.conversation.latest_failure().map(|result| result.text.as_str()));
         let handoff = handoff::result(&finish, &Vec::from_iter(paths), failure);
         let Finish { status, summary, parts, .. } = finish;
-        self.record(Record::Close { outcome: Outcome { status, summary, parts, progress }, handoff, changed })?;
+        let outcome = Outcome { status, summary, parts, progress };
+        self.record(Record::Close { outcome, handoff, changed, is_incomplete: self.tree.has_failed.get() })?;
         if is_phase {
             self.tree.end().await;
         }

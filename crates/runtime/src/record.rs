@@ -82,6 +82,13 @@ pub enum Record {
         kept: ResultId,
         failure: Option<Message>,
         denied: Option<String>,
+        /// With the first check: the tests and check files that have changed, if nothing else has.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        only_changed: Vec<String>,
+    },
+    /// The checks passed with only their own files changed, so the work goes back to the subagent, once.
+    Challenge {
+        message: Message,
     },
     /// The commit that follows the checks. `left` had changes from before the run.
     Commit {
@@ -100,6 +107,9 @@ pub enum Record {
         outcome: Outcome,
         handoff: String,
         changed: Vec<Changed>,
+        /// Snapshots failed, so `changed` may lack files.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_incomplete: bool,
     },
 }
 

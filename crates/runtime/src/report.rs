@@ -9,7 +9,7 @@ use coppice_plan::{Standing, Status};
 use coppice_provider::{Prices, Usage};
 use serde::Serialize;
 
-use crate::{State, record::Changed};
+use crate::{State, check_files::FileRole, record::Changed};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ending {
@@ -68,6 +68,7 @@ pub(crate) struct Notes {
     pub status: Option<Status>,
     pub handoff: Option<String>,
     pub changed: BTreeMap<String, Changed>,
+    pub are_changes_incomplete: bool,
     pub denied: BTreeSet<String>,
     pub has_failed_checks: bool,
     pub is_committed: bool,
@@ -76,6 +77,11 @@ pub(crate) struct Notes {
 }
 
 impl Notes {
+    /// Without the files that it made and removed again.
+    pub fn net_changes(&self) -> impl Iterator<Item = &Changed> {
+        self.changed.values().filter(|change| change.before.is_some() || change.after.is_some())
+    }
+
     pub fn add_change(&mut self, change: Changed) {
         let after = change.after;
         self.changed.entry(change.path.clone()).or_insert(change).after = after;
@@ -91,6 +97,10 @@ pub struct PhaseReport {
     pub checks: usize,
     pub summary: Option<String>,
     pub handoff: Option<String>,
+    /// The files that it changed, from the git root. Nothing, if that is not known.
+    pub changed: Option<Vec<String>>,
+    /// Those of them that are tests or check files, and were there before it.
+    pub changed_checks: Vec<String>,
     /// Steps that the plan leaves to a person.
     pub outstanding: Vec<String>,
     pub denied: Vec<String>,
@@ -102,15 +112,24 @@ pub struct PhaseReport {
 
 impl State {
     pub fn phases(&self) -> Vec<PhaseReport> {
-        let shared_checks = self.job.as_ref().map_or(0, |job| job.verify.len());
+        let shared_checks = self.job.as_ref().map_or(&[][..], |job| &job.verify);
+        // A phase may change the script of a later one's check.
+        let own_checks = self.orchestrator.phases().flat_map(|(phase, ..)| &phase.checks);
+        let all_checks: Vec<String> = own_checks.chain(shared_checks).cloned().collect();
         let report = |(phase, standing, summary): (&coppice_plan::Phase, Standing, Option<&str>)| {
             let notes = self.notes.get(&phase.title).cloned().unwrap_or_default();
             let is_open = self.phase_title() == Some(&phase.title);
+            let changed = notes.net_changes().map(|change| change.path.clone()).collect();
+            let is_check = |change: &&Changed| {
+                change.before.is_some() && FileRole::of(&change.path, &all_checks).judges_the_work()
+            };
             PhaseReport {
+                changed: Some(changed).filter(|_| !notes.are_changes_incomplete),
+                changed_checks: notes.net_changes().filter(is_check).map(|change| change.path.clone()).collect(),
                 title: phase.title.clone(),
                 standing: if is_open { Standing::Unfinished } else { standing },
                 status: notes.status,
-                checks: phase.checks.len() + shared_checks,
+                checks: phase.checks.len() + shared_checks.len(),
                 summary: summary.map(Into::into),
                 handoff: notes.handoff,
                 outstanding: phase.manual.clone(),

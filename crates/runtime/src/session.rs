@@ -162,6 +162,9 @@ impl Session {
                     self.record(Record::Message { message: Message::new(Role::Runtime, text), kept: None })?
                 }
                 Move::Check(command) => self.check(command).await?,
+                Move::Challenge(text) => {
+                    self.record(Record::Challenge { message: Message::new(Role::Runtime, text) })?
+                }
                 Move::Commit => self.commit().await?,
                 Move::Close(finish) => self.close(finish).await?,
                 Move::EndJob(ending) => return self.end_job(&ending.to_string()).map(|()| ending),

@@ -123,11 +123,19 @@ impl State {
                 edit.map_or(Ok(()), |edit| self.frame_mut()?.conversation.apply(edit).map_err(Error::from))?;
             }
             Record::Result { result, effect, .. } => self.answer(result, effect)?,
-            Record::Check { kept, failure, denied, .. } => {
+            Record::Check { kept, failure, denied, only_changed, .. } => {
                 self.use_id(kept);
                 self.note(|notes| notes.denied.extend(denied));
-                self.frame_mut()?.gate.passed += 1;
+                let gate = &mut self.frame_mut()?.gate;
+                if gate.passed == 0 {
+                    gate.only_changed = only_changed;
+                }
+                gate.passed += 1;
                 self.pass_gate(failure)?;
+            }
+            Record::Challenge { message } => {
+                self.frame_mut()?.gate.was_challenged = true;
+                self.send_back(message)?;
             }
             Record::Commit { message, paths, left, failure } => {
                 if failure.is_none() {
@@ -143,7 +151,10 @@ impl State {
                 self.note(|notes| changed.into_iter().for_each(|change| notes.add_change(change)));
                 self.note_foreign(uncommitted);
             }
-            Record::Close { outcome, handoff, changed } => self.close(outcome, &handoff, changed)?,
+            Record::Close { outcome, handoff, changed, is_incomplete } => {
+                self.note(|notes| notes.are_changes_incomplete |= is_incomplete);
+                self.close(outcome, &handoff, changed)?;
+            }
         }
         Ok(())
     }
@@ -246,11 +257,19 @@ impl State {
 
     fn pass_gate(&mut self, failure: Option<Message>) -> Result<()> {
         let Some(failure) = failure else { return Ok(()) };
+        let gate = &mut self.frame_mut()?.gate;
+        gate.failures += 1;
+        gate.latest_failure = Some(failure.text.clone());
+        self.send_back(failure)
+    }
+
+    /// The subagent's `DONE` does not count, and it is told why.
+    fn send_back(&mut self, message: Message) -> Result<()> {
         let frame = self.frame_mut()?;
-        (frame.finish, frame.lapses, frame.gate.passed) = (None, 0, 0);
-        frame.gate.failures += 1;
-        frame.gate.latest_failure = Some(failure.text.clone());
-        self.say(failure)
+        frame.finish = None;
+        frame.lapses = 0;
+        frame.gate.passed = 0;
+        self.say(message)
     }
 
     fn append_to_handoff(&mut self, text: &str) -> Result<()> {

@@ -86,6 +86,7 @@ fn read_run(folder: &RunFolder, sink: &mut dyn FnMut(usize, Item)) -> anyhow::Re
             Record::Message { message, .. }
             | Record::Instructions { message, .. }
             | Record::Branch { message, .. }
+            | Record::Challenge { message }
             | Record::JobEnded { message }
             | Record::Check { failure: Some(message), .. }
             | Record::Commit { failure: Some(message), .. } => items.push(Item::Message(message)),

@@ -1,0 +1,94 @@
+//! Tells the files that judge the work from the work itself, by their paths.
+//!
+//! This is a guess, so it only ever adds a question to the model and a line to the result.
+
+use std::{path::Path, sync::LazyLock};
+
+use regex::{Regex, RegexBuilder};
+
+fn pattern(alternatives: &[&str]) -> Regex {
+    let source = alternatives.join("|");
+    RegexBuilder::new(&source).case_insensitive(true).build().expect("a valid built-in pattern")
+}
+
+static TEST: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(&[
+        r"(^|/)(tests?|specs?|e2e|t|__tests__|__snapshots__|__mocks__|testdata|fixtures|golden)/",
+        r"(^|[/_.-])(tests?|spec|expected|golden)([_.-][^/]*)?$",
+        r"(?-i:[a-z0-9](Tests?|Spec|IT)\.\w+$)",
+        r"\.(snap|bats|feature)$",
+    ])
+});
+static BUILD: LazyLock<Regex> = LazyLock::new(|| {
+    let names = [
+        r"(gnu)?makefile|[^/]*\.mk|justfile|taskfile\.ya?ml|rakefile|cmakelists\.txt|meson\.build|build\.(bazel|zig)",
+        r"conftest\.py|pytest\.ini|tox\.ini|noxfile\.py|setup\.(cfg|py)|pyproject\.toml|sitecustomize\.py",
+        r"package\.json|deno\.jsonc?|tsconfig[^/]*\.json|(jest|vitest|playwright|eslint|karma)\.conf[^/]*|\.mocharc[^/]*",
+        r"cargo\.toml|nextest\.toml|go\.mod|pom\.xml|build\.gradle(\.kts)?|phpunit\.xml[^/]*|\.rspec|[^/]*\.csproj",
+        r"\.eslint[^/]*|\.?(ruff|clippy|rustfmt)\.toml|mypy\.ini|\.flake8|\.golangci\.ya?ml|biome\.jsonc?|\.coveragerc",
+        r"\.gitlab-ci\.yml|\.pre-commit-config\.yaml|([^/]*[_.-])?(check|verify|lint|ci)s?(\.(sh|bash))?",
+    ];
+    pattern(&[&format!("(^|/)({})$", names.join("|")), r"(^|/)(\.github/workflows|\.ci|\.husky|\.cargo)/"])
+});
+static DOCUMENT: LazyLock<Regex> = LazyLock::new(|| pattern(&[r"\.(md|rst|adoc)$"]));
+/// The file that a command runs, as opposed to one that it examines.
+static SCRIPT: LazyLock<Regex> = LazyLock::new(|| {
+    let interpreter = r"(?:\S*/)?(?:(?:ba|z|da)?sh|source|\.|python[0-9.]*|node|ruby|perl|php|pytest|bats)";
+    pattern(&[&format!(r#"(?m)(?:^|[;&|(])\s*(?:\w+=\S*\s+)*(?:{interpreter}\s+(?:-\S+\s+)*)?["']?([^\s"';&|()]+)"#)])
+});
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum FileRole {
+    Test,
+    /// It decides what a check runs: a build file, a tool's settings, or a check's own script.
+    Check,
+    Document,
+    Work,
+}
+
+impl FileRole {
+    /// `path` is from the git root, and `checks` are the commands that guard the work.
+    pub fn of(path: &str, checks: &[String]) -> Self {
+        let is_run = |script: regex::Captures| {
+            // A bare word is a program from elsewhere. A path is from a folder that only the shell knows.
+            script[1].contains(['.', '/'])
+                && Path::new(path).ends_with(script[1].trim_start_matches("../").trim_start_matches("./"))
+        };
+        if BUILD.is_match(path) {
+            Self::Check
+        } else if DOCUMENT.is_match(path) {
+            Self::Document
+        } else if TEST.is_match(path) {
+            Self::Test
+        } else if checks.iter().any(|check| SCRIPT.captures_iter(check).any(is_run)) {
+            Self::Check
+        } else {
+            Self::Work
+        }
+    }
+
+    pub fn judges_the_work(self) -> bool {
+        matches!(self, Self::Test | Self::Check)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{FileRole::*, *};
+
+    #[test]
+    fn knows_the_usual_names() {
+        let checks = ["cd app && CI=1 bash -e tools/gate.sh && ./judge; grep -q x src/main.c".to_owned()];
+        for (role, paths) in [
+            (Test, "test_a.py a_test.go a/tests/b.rs a.spec.ts src/FooTest.java out.expected a.snap test.sh"),
+            (Check, "Makefile web/package.json conftest.py scripts/check.sh .github/workflows/a.yml"),
+            (Check, "app/tools/gate.sh app/judge"),
+            (Document, "README.md specs/001/plan.md"),
+            (Work, "src/main.c latest.py contest.rs src/check.rs src/inspect.ts attestation/a.go"),
+        ] {
+            for path in paths.split(' ') {
+                assert_eq!(FileRole::of(path, &checks), role, "{path}");
+            }
+        }
+    }
+}
