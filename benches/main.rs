@@ -139,8 +139,8 @@ fn runs() {
 
 fn commands() {
     for sandbox in ["off", "workspace"] {
-        let times =
-            steps(project().commit(), &["--sandbox", sandbox], vec![call("shell", json!({"command": "true"})); 60]);
+        let calls = (0..60).map(|step| call("shell", json!({"command": format!("true {step}")})));
+        let times = steps(project().commit(), &["--sandbox", sandbox], calls.collect());
         show(&format!("a step that runs `true`, sandbox {sandbox}"), median(times));
     }
 }

@@ -66,7 +66,7 @@ fn every_format_replays_to_the_same_requests() {
 
 #[test]
 fn replay_counts_a_quote_of_what_is_gone() {
-    let (project, filler) = (project(), (0..6).map(|_| shell("true")));
+    let (project, filler) = (project(), (0..6).map(|step| shell(&format!("true {step}"))));
     project.write("a.py", output(1));
     results(&project, [read("a.py")].into_iter().chain(filler).chain([shell("echo value_1_70")]).collect());
     let scores = project.run(&["replay", "last", "--json"]).exits(0).json();

@@ -14,6 +14,7 @@ mod exits;
 mod faults;
 mod files;
 mod logs;
+mod loops;
 mod phases;
 mod plans;
 mod protect;

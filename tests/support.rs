@@ -57,6 +57,12 @@ pub fn results(project: &Project, calls: Vec<Answer>) -> Vec<String> {
     results_with(project, &[], &[], calls)
 }
 
+/// Runs the REPL with these lines on its standard input.
+pub fn chat(project: &Project, server: &Server, flags: &[&str], lines: &str) -> Ran {
+    project.write("../input", lines);
+    Ran::of(project.agent_on(server, flags).stdin(std::fs::File::open(project.base.join("input")).unwrap()))
+}
+
 #[track_caller]
 pub fn holds(text: &str, wanted: &str) {
     assert!(text.contains(wanted), "no `{wanted}` in:\n{text}");

@@ -131,7 +131,7 @@ impl Session {
             parts: Vec::new(),
             progress: Progress::None,
         };
-        self.record(Record::Close { outcome, handoff, changed: Vec::new(), is_incomplete: false })?;
+        self.record(Record::Close { outcome, handoff, changed: Vec::new(), is_incomplete: false, halt: None })?;
         self.settle().await.map(|()| name)
     }
 

@@ -10,6 +10,7 @@ use coppice_tools::{
 use crate::{
     Purpose, Result,
     record::{Changed, Finish, Summarize},
+    repetition::Repetition,
 };
 
 #[derive(Clone, Debug)]
@@ -31,6 +32,7 @@ pub struct Frame {
     /// Replies in a row that had no call.
     pub(crate) lapses: usize,
     pub(crate) was_cut_short: bool,
+    pub(crate) repetition: Repetition,
     pub(crate) gate: Gate,
 }
 
@@ -75,6 +77,7 @@ impl Frame {
             turn: TurnNotes::default(),
             lapses: 0,
             was_cut_short: false,
+            repetition: Repetition::default(),
             gate: Gate::default(),
         })
     }

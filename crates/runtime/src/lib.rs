@@ -16,6 +16,7 @@ mod handoff;
 mod moves;
 mod phases;
 mod record;
+mod repetition;
 mod report;
 mod request;
 mod rerun;

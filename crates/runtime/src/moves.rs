@@ -18,6 +18,8 @@ pub(crate) enum Move {
     Challenge(String),
     Commit,
     Close(Finish),
+    /// End the subagent for this reason, and its job with it.
+    Halt(String),
     /// The REPL's plan is over.
     EndJob(Ending),
     Stop(Ending),
@@ -31,6 +33,7 @@ impl State {
                 let failed = self.notes.iter().find(|(_, notes)| notes.has_failed_checks);
                 let ending = match (failed, self.orchestrator.next()) {
                     (Some((title, _)), _) => Ending::CheckFailed(title.clone()),
+                    _ if let Some(why) = &self.halt => Ending::NeedsPerson(why.clone()),
                     (_, Action::Run(assignment)) => return Move::Open(assignment),
                     (_, Action::Halt(halt)) => Ending::NeedsPerson(halt.to_string()),
                     (_, Action::Finish) => Ending::Done,
@@ -52,7 +55,12 @@ impl State {
         }
         let Some(reply) = frame.conversation.closing_reply() else {
             let is_spent = !frame.is_chat() && !is_task && frame.conversation.replies() >= most_steps;
-            return if is_spent { partial("It reached its step limit.") } else { Move::Request };
+            return match frame.repetition.stop_reason() {
+                Some(why) => halt(frame, format!("loop guard: {why}")),
+                None if is_spent => partial("It reached its step limit."),
+                None if frame.repetition.needs_nudge() => Move::Remind(prompt!("repeating")),
+                None => Move::Request,
+            };
         };
         let is_answer = !reply.text.trim().is_empty() && !frame.was_cut_short;
         match &frame.turn.denied {
@@ -110,4 +118,9 @@ impl State {
             Move::Close(finish)
         }
     }
+}
+
+/// The REPL's conversation stays open for the person.
+fn halt(frame: &Frame, why: String) -> Move {
+    if frame.is_chat() { Move::Stop(Ending::NeedsPerson(why)) } else { Move::Halt(why) }
 }

@@ -213,7 +213,16 @@ impl Session {
         self.record(Record::Commit { message, paths, left, failure })
     }
 
-    pub(crate) async fn close(&mut self, mut finish: Finish) -> Result<()> {
+    pub(crate) async fn close(&mut self, finish: Finish) -> Result<()> {
+        self.close_with(finish, None).await
+    }
+
+    /// Ends a subagent as unfinished. A phase is then left for a person, and not resumed.
+    pub(crate) async fn halt(&mut self, why: String) -> Result<()> {
+        self.close_with(Finish::new(Status::PartialResumable, format!("It was stopped: {why}.")), Some(why)).await
+    }
+
+    async fn close_with(&mut self, mut finish: Finish, halt: Option<String>) -> Result<()> {
         let frame = self.state.frame()?;
         let is_phase = matches!(frame.purpose, Purpose::Phase(_));
         let changed = if is_phase { self.tree.changes().await } else { Vec::new() };
@@ -232,7 +241,7 @@ impl Session {
         let handoff = handoff::result(&finish, &Vec::from_iter(paths), failure);
         let Finish { status, summary, parts, .. } = finish;
         let outcome = Outcome { status, summary, parts, progress };
-        self.record(Record::Close { outcome, handoff, changed, is_incomplete: self.tree.has_failed.get() })?;
+        self.record(Record::Close { outcome, handoff, changed, is_incomplete: self.tree.has_failed.get(), halt })?;
         if is_phase {
             self.tree.end().await;
         }

@@ -110,6 +110,9 @@ pub enum Record {
         /// Snapshots failed, so `changed` may lack files.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         is_incomplete: bool,
+        /// Why the runtime stopped it, if a fresh subagent would do no better.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        halt: Option<String>,
     },
 }
 

@@ -7,7 +7,7 @@ use coppice_journal::RunFolder;
 use coppice_tools::{Kit, Toolbox, git::Git, schema};
 use regex::Regex;
 
-use crate::{Audit, Record, Result, control, prompt};
+use crate::{Audit, Record, Result, control, prompt, repetition::without_varying};
 
 pub struct Difference {
     pub id: ResultId,
@@ -18,25 +18,10 @@ pub struct Difference {
     pub follows_interruption: bool,
 }
 
-/// What two runs of one command may print differently without meaning anything.
-const VARYING: [(&str, &str); 4] = [
-    (r"(?:/private)?(?:/tmp|/var/folders|/var/tmp|\$TMPDIR)/[^\s:'\x22)]*", "<temporary>"),
-    (
-        r"\b[0-9]+(?:\.[0-9]+)? ?(?:ns|µs|us|ms|s|secs?|seconds?|m|min)\b|\b[0-9]+m[0-9.]+s\b|duration_ms:? [0-9.]+",
-        "<duration>",
-    ),
-    (r"(thread '[^']*') \([0-9]+\)", "$1"),
-    (r"\b0x[0-9a-f]{8,}\b", "<address>"),
-];
-
 /// `kit` works in a fresh copy of the workspace, which was at `recorded_root`. Returns how many outputs agreed.
 pub async fn rerun(folder: &RunFolder, kit: Rc<Kit>, recorded_root: &Path) -> Result<(usize, Option<Difference>)> {
-    let varying = VARYING.map(|(pattern, stand_in)| (Regex::new(pattern).expect("a valid built-in pattern"), stand_in));
     let commits = Regex::new(r"\b[0-9a-f]{7,40}\b|(?m)^Date: .*").expect("a valid built-in pattern");
-    let plain = |text: &str, root: &Path| {
-        let text = text.replace(&*root.to_string_lossy(), ".");
-        varying.iter().fold(text, |text, (pattern, stand_in)| pattern.replace_all(&text, *stand_in).into())
-    };
+    let plain = |text: &str, root: &Path| without_varying(&text.replace(&*root.to_string_lossy(), "."));
     let (mut audit, mut agreed, mut toolboxes) = (Audit::open(folder)?, 0, Vec::new());
     let mut follows_interruption = false;
     while let Some((record, state)) = audit.advance()? {

@@ -167,6 +167,7 @@ impl Session {
                 }
                 Move::Commit => self.commit().await?,
                 Move::Close(finish) => self.close(finish).await?,
+                Move::Halt(why) => self.halt(why).await?,
                 Move::EndJob(ending) => return self.end_job(&ending.to_string()).map(|()| ending),
                 Move::Stop(ending) => return Ok(ending),
             }

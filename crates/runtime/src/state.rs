@@ -10,6 +10,7 @@ use crate::{
     Error, Frame, Job, Purpose, Record, Result, Settings, Spend,
     frame::TurnNotes,
     record::{Cause, Changed, Effect},
+    repetition::Repetition,
     report::Notes,
 };
 
@@ -24,6 +25,8 @@ pub struct State {
     pub(crate) frames: Vec<Frame>,
     pub(crate) orchestrator: Orchestrator,
     pub(crate) is_job_running: bool,
+    /// Why the job must stop, although its last phase could be resumed.
+    pub(crate) halt: Option<String>,
     /// By phase title.
     pub(crate) notes: BTreeMap<String, Notes>,
     pub(crate) handoffs: BTreeMap<String, String>,
@@ -122,7 +125,7 @@ impl State {
                 self.use_id(kept);
                 edit.map_or(Ok(()), |edit| self.frame_mut()?.conversation.apply(edit).map_err(Error::from))?;
             }
-            Record::Result { result, effect, .. } => self.answer(result, effect)?,
+            Record::Result { result, effect, stored } => self.answer(result, &stored, effect)?,
             Record::Check { kept, failure, denied, only_changed, .. } => {
                 self.use_id(kept);
                 self.note(|notes| notes.denied.extend(denied));
@@ -151,7 +154,10 @@ impl State {
                 self.note(|notes| changed.into_iter().for_each(|change| notes.add_change(change)));
                 self.note_foreign(uncommitted);
             }
-            Record::Close { outcome, handoff, changed, is_incomplete } => {
+            Record::Close { outcome, handoff, changed, is_incomplete, halt } => {
+                if matches!(self.frame()?.purpose, Purpose::Phase(_)) {
+                    self.halt = halt;
+                }
                 self.note(|notes| notes.are_changes_incomplete |= is_incomplete);
                 self.close(outcome, &handoff, changed)?;
             }
@@ -182,6 +188,7 @@ impl State {
             (self.notes, self.closed, self.foreign) = Default::default();
         }
         self.notes.values_mut().for_each(|notes| notes.has_failed_checks = false);
+        self.halt = None;
         self.orchestrator.adopt(&job.plan, job.chosen.as_deref());
         (self.job, self.is_job_running) = (Some(job), true);
     }
@@ -196,7 +203,9 @@ impl State {
         let frame = self.frame_mut()?;
         if message.role == Role::User {
             frame.lapses = 0;
+            frame.repetition = Repetition::default();
         }
+        frame.repetition.add_message();
         Ok(frame.conversation.push_message(message)?)
     }
 
@@ -230,13 +239,20 @@ impl State {
         }
     }
 
-    fn answer(&mut self, result: ToolResult, effect: Option<Effect>) -> Result<()> {
+    fn answer(&mut self, result: ToolResult, stored: &str, effect: Option<Effect>) -> Result<()> {
         self.use_id(result.id);
         self.returned = None;
         let frame = self.frame_mut()?;
         frame.turn.has_failed |= result.facts.failed;
         frame.turn.paths.extend(result.facts.paths.iter().cloned());
+        if let Some(call) = frame.conversation.unanswered().first() {
+            let normalized = frame.normalize(call).map_or_else(|_| call.clone(), |normalized| normalized.call);
+            frame.repetition.add_result(&normalized, &result, stored);
+        }
         frame.conversation.push_result(result)?;
+        if frame.conversation.unanswered().is_empty() {
+            frame.repetition.end_turn();
+        }
         match effect {
             None => {}
             Some(Effect::Pins(pins)) => {

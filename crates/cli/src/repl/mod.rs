@@ -34,6 +34,8 @@ struct Repl<'a> {
     input: Input,
     last_plan: Option<String>,
     exit: Option<Exit>,
+    /// Whether some turn stopped because it could not go on without a person.
+    has_needed_person: bool,
 }
 
 pub async fn start(context: &Context, first: Option<String>) -> anyhow::Result<Exit> {
@@ -98,6 +100,7 @@ impl<'a> Repl<'a> {
             input,
             last_plan: None,
             exit: None,
+            has_needed_person: false,
         };
         let model = repl.options.model.as_deref().unwrap_or_default();
         repl.screen.line(DIM, &format!("Coppice {}, {model}. /help lists the commands.", env!("CARGO_PKG_VERSION")));
@@ -145,10 +148,12 @@ impl<'a> Repl<'a> {
         if self.leave(exit).await? {
             self.screen.line(DIM, &format!("To go on: agent resume {}", self.session.folder().id()));
         }
-        Ok(if self.screen.has_failed() && exit == Exit::Done && !std::io::stdin().is_terminal() {
-            Exit::Failed
-        } else {
-            exit
+        // In a terminal the person has seen what went wrong. Through a pipe, only the exit code tells a script.
+        Ok(match exit {
+            _ if std::io::stdin().is_terminal() => exit,
+            Exit::Done if self.has_needed_person => Exit::NeedsPerson,
+            Exit::Done if self.screen.has_failed() => Exit::Failed,
+            _ => exit,
         })
     }
 
@@ -216,7 +221,10 @@ impl<'a> Repl<'a> {
         match outcome.transpose()? {
             None => screen.line(YELLOW, "Interrupted. Your next message goes on from here."),
             Some(Ending::Done) => {}
-            Some(ending) => screen.line(RED, &format!("Stopped: {ending}")),
+            Some(ending) => {
+                self.has_needed_person |= matches!(ending, Ending::NeedsPerson(_));
+                screen.line(RED, &format!("Stopped: {ending}"));
+            }
         }
         Ok(())
     }
