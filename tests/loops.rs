@@ -53,3 +53,39 @@ fn a_task_subagent_that_loops_ends_alone() {
     project().run_on(&server, &["exec", "-p", "go"]).exits(0);
     holds(server.last().last(), "It was stopped: loop guard");
 }
+
+fn for_ever(events: &[Value]) -> Answer {
+    Answer::Endless(events.iter().map(|event| format!("data: {event}\n\n")).collect())
+}
+
+#[test]
+fn a_reply_without_end_is_cut_off_paid_for_and_asked_again() {
+    let words = "and so on ".repeat(100);
+    let block = json!({"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}});
+    for (api, events) in [
+        ("chat", vec![json!({"choices": [{"delta": {"content": words}}]})]),
+        ("chat", vec![json!({"choices": [{"delta": {"reasoning_content": words}}]})]),
+        ("responses", vec![json!({"type": "response.function_call_arguments.delta", "delta": words})]),
+        ("messages", vec![block, json!({"type": "content_block_delta", "index": 0, "delta": {"text": words}})]),
+    ] {
+        let server = cycling(vec![for_ever(&events)]);
+        let flags = ["exec", "-p", "go", "--api", api, "--window", "8000", "--json"];
+        let ran = project().run_on(&server, &flags).exits(3).says("cut off");
+        assert_eq!((server.count(), server.refusals()), (3, vec![]));
+        assert!(ran.json()["spend"]["output"].as_u64().unwrap() > 3 * 8_000);
+    }
+}
+
+#[test]
+fn keep_alives_alone_do_not_hold_a_run_for_ever() {
+    for (api, keep_alive) in [
+        ("chat", Answer::Endless(": still here\n\n".into())),
+        ("chat", for_ever(&[json!({"choices": [{"delta": {"role": "assistant", "content": ""}}]})])),
+        ("messages", for_ever(&[json!({"type": "ping"})])),
+    ] {
+        let server = cycling(vec![keep_alive]);
+        let flags = ["exec", "-p", "go", "--api", api, "--stall", "0.5s"];
+        project().run_on(&server, &flags).exits(1).says("only keep-alives");
+        assert!(server.count() <= 3);
+    }
+}

@@ -95,6 +95,7 @@ async fn try_a_call(connection: &Connection, kit: &Kit, toolbox: &Toolbox) -> an
         client
             .complete(
                 &connection.settings.wire.body(&Prompt { tools: &tools, messages, marks: &[], cache_key: "doctor" }),
+                connection.settings.policy.window,
                 |_| {},
             )
             .await

@@ -7,7 +7,9 @@ use std::{
 
 use futures_util::StreamExt;
 
-use crate::{Body, Completion, Endpoint, Fault, FaultKind, Wire, retry, transport::Transport};
+use crate::{
+    Body, Completion, Endpoint, Fault, FaultKind, Wire, completion::content_size, retry, transport::Transport,
+};
 
 /// What happens while a reply is awaited.
 pub enum Progress<'a> {
@@ -19,23 +21,37 @@ pub enum Progress<'a> {
     },
 }
 
+/// Real text averages about four.
+const MOST_BYTES_PER_TOKEN: usize = 8;
+const LONGEST_REPLY: Duration = Duration::from_secs(60 * 60);
+/// How much of an endless reply is kept, so that the model can see where it went wrong.
+const KEPT_OF_ENDLESS: usize = 1_000;
+
 pub struct Client {
     transport: Transport,
     wire: Wire,
     patience: Duration,
+    stall: Duration,
     has_answered: Cell<bool>,
 }
 
 impl Client {
     /// `patience` is the longest outage to ride out.
     pub fn new(endpoint: &Endpoint, wire: Wire, patience: Duration) -> Result<Self, Fault> {
-        Ok(Self { transport: Transport::new(endpoint, wire.api)?, wire, patience, has_answered: Cell::new(false) })
+        let transport = Transport::new(endpoint, wire.api)?;
+        Ok(Self { transport, wire, patience, stall: endpoint.stall, has_answered: Cell::new(false) })
     }
 
-    pub async fn complete(&self, body: &Body, mut report: impl FnMut(Progress)) -> Result<Completion, Fault> {
+    /// `window` is the model's, in tokens. No real reply is longer, so one that is gets cut off.
+    pub async fn complete(
+        &self,
+        body: &Body,
+        window: usize,
+        mut report: impl FnMut(Progress),
+    ) -> Result<Completion, Fault> {
         let (mut failures, mut first_failure) = (0, None);
         loop {
-            let outcome = self.attempt(body, &mut report).await;
+            let outcome = self.attempt(body, window, &mut report).await;
             if !outcome.as_ref().is_err_and(|fault| fault.kind == FaultKind::Unreachable) {
                 self.has_answered.set(true);
             }
@@ -50,13 +66,42 @@ impl Client {
         }
     }
 
-    async fn attempt(&self, body: &Body, report: &mut impl FnMut(Progress)) -> Result<Completion, Fault> {
+    async fn attempt(
+        &self,
+        body: &Body,
+        window: usize,
+        report: &mut impl FnMut(Progress),
+    ) -> Result<Completion, Fault> {
         let mut decoder = self.wire.decoder();
         let mut events = self.transport.events(body).await?;
-        while let Some(event) = events.next().await {
-            match decoder.feed(&event?)? {
-                "" => {}
-                text => report(Progress::Text(text)),
+        // Keep-alives show that the server lives while the model thinks, so they earn more time than silence does.
+        let longest_idle = self.stall.saturating_mul(2);
+        let longest = LONGEST_REPLY.max(self.stall.saturating_mul(4));
+        let started = Instant::now();
+        let mut last_content = started;
+        let (mut received, mut opening) = (0, String::new());
+        loop {
+            let left = longest_idle.saturating_sub(last_content.elapsed());
+            let event = match tokio::time::timeout(left, events.next()).await {
+                Ok(None) => break,
+                Ok(Some(event)) if !left.is_zero() => event?,
+                _ => {
+                    let message = format!("the server sent only keep-alives for {} s", longest_idle.as_secs());
+                    return Err(Fault { kind: FaultKind::Idle, message });
+                }
+            };
+            let text = decoder.feed(&event)?;
+            if !text.is_empty() {
+                report(Progress::Text(text));
+                opening += &text[..text.floor_char_boundary(KEPT_OF_ENDLESS.saturating_sub(opening.len()))];
+            }
+            let added = content_size(&event).max(text.len());
+            if added > 0 {
+                received += added;
+                last_content = Instant::now();
+            }
+            if received > window.saturating_mul(MOST_BYTES_PER_TOKEN) || started.elapsed() > longest {
+                return Ok(Completion::endless(opening, body.get().len(), received));
             }
         }
         let completion = decoder.finish(&self.wire);

@@ -14,6 +14,15 @@ pub struct Completion {
     pub cut_short: bool,
 }
 
+impl Completion {
+    /// A reply that we cut off. The server never got to report its usage, so that is estimated from the bytes.
+    pub(crate) fn endless(opening: String, sent: usize, received: usize) -> Self {
+        const BYTES_PER_TOKEN: usize = 4;
+        let usage = Usage { input: sent / BYTES_PER_TOKEN, output: received / BYTES_PER_TOKEN, ..Usage::default() };
+        Self { reply: Reply { text: opening, ..Reply::default() }, usage: Some(usage), cut_short: true }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     /// The whole prompt, cached or not.
@@ -83,6 +92,25 @@ pub(crate) trait Decoder {
     fn feed<'a>(&mut self, event: &'a Value) -> Result<&'a str, Fault>;
     /// Nothing, if the closing event never came.
     fn finish(self: Box<Self>, wire: &Wire) -> Option<Completion>;
+}
+
+/// About how many bytes of text, reasoning or calls an event of any API adds. A keep-alive adds none.
+pub(crate) fn content_size(event: &Value) -> usize {
+    fn size(value: &Value) -> usize {
+        let is_label = |key: &str| matches!(key, "role" | "type" | "format");
+        match value {
+            Value::String(text) => text.len(),
+            Value::Array(items) => items.iter().map(size).sum(),
+            Value::Object(fields) => {
+                fields.iter().filter(|(key, _)| !is_label(key)).map(|(_, field)| size(field)).sum()
+            }
+            _ => 0,
+        }
+    }
+    // An item repeats its deltas, or holds encrypted data of any size, so it counts only as a step forward.
+    const ITEM: usize = 100;
+    let opens_item = event["item"].is_object() || event["content_block"].is_object();
+    size(&event["choices"][0]["delta"]) + size(&event["delta"]) + if opens_item { ITEM } else { 0 }
 }
 
 pub(crate) fn text(value: &Value) -> &str {

@@ -16,6 +16,8 @@ pub struct Fault {
 pub enum FaultKind {
     /// The same request may work later.
     Passing { retry_after: Option<Duration> },
+    /// The stream stays open, and brings nothing but keep-alives.
+    Idle,
     /// Nothing listens at that address.
     Unreachable,
     /// The request is too large, by the server's own figures where it gave them.

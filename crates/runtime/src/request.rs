@@ -26,9 +26,10 @@ impl Session {
         let wants_marks = summarize.is_none() && settings.wire.marks_cache();
         let marks = if wants_marks { settings.policy.cache_marks(&frame.conversation) } else { Vec::new() };
         let body = frame.body(&settings.wire, &marks, summarize.as_ref());
+        let window = settings.policy.window;
         let (number, hash) = (self.state.requests + 1, crate::hash(body.get()));
         self.record(Record::Request { number, hash, marks, summarize: summarize.clone() })?;
-        match (self.complete(&body, summarize.is_none()).await, summarize) {
+        match (self.complete(&body, window, summarize.is_none()).await, summarize) {
             (Ok(completion), None) => self.take_reply(completion),
             (Ok(completion), Some(Summarize { entries, .. })) => self.take_summary(completion, entries),
             (Err(fault), None) => self.recover(fault),
@@ -46,7 +47,7 @@ impl Session {
         (spent >= budget.cost).then(|| format!("${spent:.2} was spent, and the limit is ${} (--max-cost)", budget.cost))
     }
 
-    async fn complete(&mut self, body: &Body, is_shown: bool) -> std::result::Result<Completion, Fault> {
+    async fn complete(&mut self, body: &Body, window: usize, is_shown: bool) -> std::result::Result<Completion, Fault> {
         let (front, secrets) = (&self.front, &self.kit.workspace.secrets);
         let report = |progress: Progress| match progress {
             Progress::Text(text) if is_shown => front.tell(&Event::Text { text }),
@@ -56,7 +57,7 @@ impl Session {
             }
         };
         let outcome = match &mut self.model {
-            Model::Live(client) => client.complete(body, report).await,
+            Model::Live(client) => client.complete(body, window, report).await,
             Model::Scripted(replies) => {
                 let reply = replies
                     .pop_front()

@@ -24,6 +24,8 @@ pub enum Answer {
         whole: Box<Answer>,
         tail: String,
     },
+    /// A stream that sends this chunk again and again.
+    Endless(String),
     Late(Duration, Box<Answer>),
 }
 

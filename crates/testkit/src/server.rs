@@ -182,6 +182,14 @@ async fn serve(State(shared): State<Arc<Mutex<Shared>>>, uri: Uri, headers: Head
         tokio::time::sleep(delay).await;
         answer = *late;
     }
+    if let Answer::Endless(chunk) = answer {
+        let chunks = stream::repeat(chunk).then(async |chunk| {
+            tokio::time::sleep(std::time::Duration::from_millis(1)).await;
+            Ok::<_, Infallible>(chunk)
+        });
+        let response = Response::builder().header("content-type", "text/event-stream");
+        return response.body(Body::from_stream(chunks)).expect("a valid response");
+    }
     let Answer::Raw { status, headers, chunks, hangs } = answer else { unreachable!("every answer is bytes by now") };
     let chunks = stream::iter(chunks).then(async |chunk| {
         tokio::task::yield_now().await;
