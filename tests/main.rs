@@ -26,5 +26,6 @@ mod sandbox;
 mod search;
 mod secrets;
 mod support;
+mod text_calls;
 mod tools;
 mod undo;

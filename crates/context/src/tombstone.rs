@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
-    Collapsed, Conversation, Edit, Pruned, ResultId, Rule, errors,
+    Collapsed, Conversation, Edit, Facts, Kind, Pruned, ResultId, Rule, errors,
     exact::{self, Marks, mark},
     tokens,
     turn::{Entry, Slot, Turn},
@@ -85,14 +85,28 @@ pub(crate) fn collapse(conversation: &Conversation, mut chosen: Vec<(usize, &Tur
     let turns = chosen.iter().map(|&(entry, turn)| {
         let ran = turn.slots.iter().map(|slot| {
             let failed = if slot.result.facts.failed { " (failed)" } else { "" };
-            format!("{} {}{failed}", slot.id(), shorten(&slot.result.facts.label, RECORD_LABEL_BYTES))
+            format!("{} {}{failed}", slot.id(), described(&slot.result.facts))
         });
         let mut held = exact::argument_text(&turn.reply);
         held.extend(turn.slots.iter().flat_map(|slot| [&slot.shown, "\n"]));
         let names = index(&held, record_index_room(turn), &mut known);
-        Collapsed { entry, record: format!("[ran {}{names}]", ran.collect::<Vec<_>>().join("; ")) }
+        Collapsed { entry, record: format!("[pruned {}{names}]", ran.collect::<Vec<_>>().join("; ")) }
     });
     (!chosen.is_empty()).then(|| Edit::Collapse { turns: turns.collect() })
+}
+
+/// What a result was, in words. A record stands where calls stood, so a model imitates one that looks like a call.
+fn described(facts: &Facts) -> String {
+    let what = match facts.kind {
+        Kind::Read if facts.command.is_none() => "text of",
+        Kind::Search if facts.command.is_none() => "search for",
+        Kind::Edit | Kind::Write => "change to",
+        Kind::Recall => "copy of",
+        Kind::Read | Kind::Search | Kind::Command => "output of",
+        Kind::Other => return format!("result of {}", shorten(&facts.label, RECORD_LABEL_BYTES)),
+    };
+    let subject = facts.label.split_once(' ').map_or(facts.label.as_str(), |(_, subject)| subject);
+    format!("{what} {}", shorten(subject, RECORD_LABEL_BYTES - what.len()))
 }
 
 /// A turn's calls hold names that the model made up, which no file or `recall` would lead it back to.

@@ -22,6 +22,7 @@ mod request;
 mod rerun;
 mod session;
 mod state;
+mod text_calls;
 mod transcript;
 mod tree;
 

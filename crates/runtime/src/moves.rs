@@ -2,11 +2,12 @@
 
 use coppice_plan::{Action, Assignment, Status};
 
-use crate::{Ending, Frame, JobKind, Purpose, State, handoff::listed, prompt, record::Finish};
+use crate::{Ending, Frame, JobKind, Purpose, State, handoff::listed, prompt, record::Finish, text_calls};
 
 pub(crate) const MOST_FAILED_CHECKS: usize = 3;
 /// Running into the output limit is not silence, so it is forgiven more often.
 const MOST_CUT_REPLIES: usize = 3;
+const MOST_TEXT_CALLS: usize = 3;
 
 pub(crate) enum Move {
     Open(Assignment),
@@ -63,8 +64,13 @@ impl State {
             };
         };
         let is_answer = !reply.text.trim().is_empty() && !frame.was_cut_short;
+        let is_text_call = text_calls::holds_call(&reply.text, &frame.tools);
         match &frame.turn.denied {
             _ if frame.was_cut_short && frame.lapses < MOST_CUT_REPLIES => Move::Remind(prompt!("cut-short")),
+            _ if is_text_call && frame.lapses < MOST_TEXT_CALLS => Move::Remind(prompt!("text-call")),
+            _ if is_text_call => {
+                halt(frame, "the model keeps writing its tool calls as text, so none of them ran".into())
+            }
             _ if frame.is_chat() && is_answer => Move::Stop(Ending::Done),
             _ if frame.is_chat() => Move::Stop(Ending::NeedsPerson("the model's reply was empty or cut off".into())),
             Some(what) if is_task && is_answer => {

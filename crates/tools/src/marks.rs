@@ -8,7 +8,7 @@ use regex::Regex;
 static MARK: LazyLock<Regex> = LazyLock::new(|| {
     let marks = [
         r"cut: (lines )?\d.*",
-        r"pruned r\d+: .*",
+        r"pruned r\d+[: ].*",
         r"(\d+ lines here|lines \d+-\d+) are the same as in r\d+",
         r"lines \d+-\d+ of .*",
         r"\d+ lines from offset .*",
