@@ -8,6 +8,7 @@ mod arguments;
 mod checks;
 mod commits;
 mod configuration;
+mod constrained;
 mod context;
 mod edits;
 mod exits;

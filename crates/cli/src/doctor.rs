@@ -4,9 +4,10 @@ use std::{rc::Rc, sync::Arc};
 
 use anyhow::{anyhow, bail};
 use coppice_context::{ResultId, Shown};
-use coppice_provider::Prompt;
+use coppice_provider::{Prompt, ToolCalls, constrained};
 use coppice_runtime::Model;
 use coppice_tools::{Access, Kit, Room, Servers, Toolbox, Workspace};
+use serde_json::Value;
 
 use crate::{
     exit::Exit,
@@ -87,22 +88,36 @@ fn described(Connection { settings, resolved, .. }: &Connection) -> [(&'static s
     ]
 }
 
-/// The model calls `ls`, the call runs, and the server accepts its result.
+/// The model calls `ls` as a run would have it: natively, and failing that under a constraint.
 async fn try_a_call(connection: &Connection, kit: &Kit, toolbox: &Toolbox) -> anyhow::Result<String> {
+    let how = connection.settings.wire.tool_calls();
+    if how != ToolCalls::Constrained {
+        match call_ls(connection, kit, toolbox, None).await {
+            Ok(()) => return Ok("works: the model called ls, and took its result".into()),
+            Err(error) if how == ToolCalls::Native => return Err(error),
+            Err(_) => {}
+        }
+    }
+    let no_arguments = serde_json::json!({"type": "object", "properties": {}, "additionalProperties": false});
+    call_ls(connection, kit, toolbox, Some(&constrained::reply_schema([("ls", no_arguments)]))).await?;
+    Ok("works when constrained: the server made the model call ls, and took its result".into())
+}
+
+async fn call_ls(connection: &Connection, kit: &Kit, toolbox: &Toolbox, schema: Option<&Value>) -> anyhow::Result<()> {
     let Model::Live(client) = &connection.model else { bail!("no model is connected") };
+    let wire = &connection.settings.wire;
     let tools: Vec<_> = kit.specs().into_iter().filter(|tool| tool.name == "ls").collect();
     let ask = async |messages: &[Shown<'_>]| {
-        client
-            .complete(
-                &connection.settings.wire.body(&Prompt { tools: &tools, messages, marks: &[], cache_key: "doctor" }),
-                connection.settings.policy.window,
-                |_| {},
-            )
-            .await
+        let prompt = Prompt { tools: &tools, messages, marks: &[], cache_key: "doctor" };
+        let body = schema.map_or_else(|| wire.body(&prompt), |schema| wire.constrained_body(&prompt, schema));
+        client.complete(&body, connection.settings.policy.window, |_| {}).await
     };
     let mut messages =
         vec![Shown::System("You are testing a tool."), Shown::User("Call the ls tool once, with no arguments.")];
-    let reply = ask(&messages).await?.reply;
+    let mut reply = ask(&messages).await?.reply;
+    if schema.is_some() {
+        reply = constrained::decode(reply, wire, "call_1".into());
+    }
     let Some(call) = reply.calls.first().filter(|call| call.name == "ls") else {
         bail!("the model did not call the tool; it said: {}", reply.text)
     };
@@ -115,5 +130,5 @@ async fn try_a_call(connection: &Connection, kit: &Kit, toolbox: &Toolbox) -> an
         image: None,
     }));
     ask(&messages).await?;
-    Ok("works: the model called ls, and took its result".into())
+    Ok(())
 }

@@ -10,7 +10,7 @@ use std::{
 use anyhow::Context as _;
 use coppice_context::{Policy, tokens};
 use coppice_journal::{Meta, RunFolder};
-use coppice_provider::{Client, Facts, Resolved, presets};
+use coppice_provider::{Api, Client, Facts, Resolved, ToolCalls, presets};
 use coppice_runtime::{Event, Front, Model, Parts, Session, Settings};
 use coppice_tools::{
     Kit, Protection, Servers, Workspace,
@@ -231,6 +231,10 @@ pub async fn connect(options: &Options) -> anyhow::Result<Connection> {
     let choice = presets::Choice { model, base_url: options.base_url.as_deref(), api: options.api };
     let mut resolved = presets::resolve(&choice, &options.presets(), |name| std::env::var(name).ok()).usage()?;
     resolved.endpoint.stall = options.stall.map_or(resolved.endpoint.stall, |stall| stall.0);
+    if options.tool_calls == Some(ToolCalls::Constrained) && resolved.wire.api != Api::Chat {
+        return refuse("--tool-calls constrained needs --api chat");
+    }
+    resolved.wire.dialect.tool_calls = options.tool_calls.or(resolved.wire.dialect.tool_calls);
     let patience = options.patience.map_or(PATIENCE, |patience| patience.0);
     let client = Client::new(&resolved.endpoint, resolved.wire.clone(), patience).usage()?;
     let Facts { window, prices } = resolved.facts(Facts { window: options.window, prices: options.prices }).await?;

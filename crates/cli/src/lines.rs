@@ -72,6 +72,10 @@ pub fn edit(edit: &Edit) -> Option<String> {
     })
 }
 
+pub fn constrained(reason: &str) -> String {
+    format!("{reason}, so its replies are constrained to valid calls from here on.")
+}
+
 fn cause(failure: &str) -> &str {
     let denial = failure.lines().rfind(|line| line.starts_with("[denied"));
     let said = || failure.trim().lines().rfind(|line| !line.starts_with('[') && !line.trim().is_empty());
@@ -115,6 +119,7 @@ pub fn event(event: &Event, columns: usize) -> Vec<(Style, String)> {
         Event::Commit { message, files, .. } => {
             vec![line(GREEN, format!("  ✓ committed {}: {message}", count(files, "file")))]
         }
+        Event::Constrained { reason } => vec![(YELLOW, constrained(reason))],
         Event::Notice { text } => vec![(YELLOW, text.into())],
         Event::Request { .. } | Event::Text { .. } | Event::Reply { .. } | Event::Call { .. } => Vec::new(),
     }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf, str::FromStr, time::Duration};
 
 use clap::Args;
 use coppice_context::{Mode, Policy};
-use coppice_provider::{Api, Preset, Prices};
+use coppice_provider::{Api, Preset, Prices, ToolCalls};
 use coppice_runtime::Budget;
 use coppice_tools::{ServerConfig, sandbox::Level};
 use serde::{Deserialize, Serialize};
@@ -35,6 +35,10 @@ pub struct Options {
     #[arg(long, global = true, help_heading = "Model")]
     #[serde(deserialize_with = "keyword")]
     pub api: Option<Api>,
+    /// auto, native or constrained [default: auto on a local server, else native]
+    #[arg(long, global = true, value_name = "HOW", help_heading = "Model")]
+    #[serde(deserialize_with = "keyword")]
+    pub tool_calls: Option<ToolCalls>,
     /// Reasoning effort, such as low or high
     #[arg(long, global = true, help_heading = "Model")]
     pub effort: Option<String>,
@@ -111,7 +115,7 @@ impl Options {
         let mut merged = serde_json::to_value(lower).unwrap_or_default();
         // An address belongs to the model that it was given with.
         if self.model.is_some() && lower.model.is_some() && self.model != lower.model && self.names_provider(lower) {
-            for key in ["base_url", "api", "prices"] {
+            for key in ["base_url", "api", "prices", "tool_calls"] {
                 merged[key] = Value::Null;
             }
         }

@@ -75,19 +75,18 @@ pub fn surroundings(context: &Context, folder: &RunFolder) -> anyhow::Result<Con
     let mut earlier = Saved::of(&meta).flags;
     // A folder that came from elsewhere does not get to loosen the sandbox here.
     if !store.knows(folder) {
-        let Options { model, base_url, api, effort, prices, window, policy, keep_last, sandbox, protect, .. } = earlier;
-        let sandbox = sandbox.filter(|level| *level == coppice_tools::sandbox::Level::ReadOnly);
         earlier = Options {
-            model,
-            base_url,
-            api,
-            effort,
-            prices,
-            window,
-            policy,
-            keep_last,
-            sandbox,
-            protect,
+            model: earlier.model,
+            base_url: earlier.base_url,
+            api: earlier.api,
+            tool_calls: earlier.tool_calls,
+            effort: earlier.effort,
+            prices: earlier.prices,
+            window: earlier.window,
+            policy: earlier.policy,
+            keep_last: earlier.keep_last,
+            sandbox: earlier.sandbox.filter(|level| *level == coppice_tools::sandbox::Level::ReadOnly),
+            protect: earlier.protect,
             ..Options::default()
         };
     }

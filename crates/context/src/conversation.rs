@@ -106,6 +106,24 @@ impl Conversation {
         Ok(())
     }
 
+    /// Takes the [closing reply](Self::closing_reply) out of what the model sees, if there is one.
+    pub fn withdraw_reply(&mut self) {
+        if self.closing_reply().is_some() && self.unanswered().is_empty() {
+            self.window.pop();
+            self.since_reply.reported = None;
+        }
+    }
+
+    /// Replaces the preamble and the first message, as when the model is given other tools.
+    pub fn replace_instructions(&mut self, preamble: impl Into<String>, system: Message) -> Result<(), Misfit> {
+        let Some(Entry::Said(first)) = self.entries.first_mut() else { return Err(Misfit("no instructions")) };
+        *first = Said { message: system, is_summary: false, tokens: OnceCell::new() };
+        self.preamble = preamble.into();
+        self.preamble_tokens.take();
+        self.edited(&[0], 0);
+        Ok(())
+    }
+
     /// Carries out a decision.
     pub fn apply(&mut self, edit: Edit) -> Result<(), Misfit> {
         match edit {

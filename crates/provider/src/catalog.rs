@@ -3,7 +3,7 @@
 use genai_prices::{Calculator, PriceRequest, UsageKey};
 use serde_json::{Value, json};
 
-use crate::{Fault, Local, Prices, Resolved, completion::items, transport::Transport};
+use crate::{Fault, Local, Prices, Resolved, ToolCalls, completion::items, transport::Transport};
 
 /// Above this, several providers charge more for every token, or take less input than their window suggests.
 const LARGEST_DEFAULT_WINDOW: usize = 200_000;
@@ -17,8 +17,9 @@ pub struct Facts {
 }
 
 impl Resolved {
-    /// Fills in what the user has not `given`. Only the server that the user named is ever asked.
-    pub async fn facts(&self, given: Facts) -> Result<Facts, Fault> {
+    /// Fills in what the user has not `given`. Only the server that the user named is ever asked, and if it
+    /// turns out to be one that can constrain output, the wire says so from then on.
+    pub async fn facts(&mut self, given: Facts) -> Result<Facts, Fault> {
         let mut facts =
             Facts { window: given.window.or(self.preset.window), prices: given.prices.or(self.preset.prices) };
         if let Some(catalog) =
@@ -44,7 +45,7 @@ impl Resolved {
         Ok((Transport::new(&self.endpoint, self.wire.api)?, root.strip_suffix("/v1").unwrap_or(root)))
     }
 
-    async fn served_window(&self) -> Result<Option<usize>, Fault> {
+    async fn served_window(&mut self) -> Result<Option<usize>, Fault> {
         let (server, root) = self.server()?;
         let url = match self.preset.local {
             Some(Local::LmStudio) => format!("{root}/api/v0/models"),
@@ -57,6 +58,9 @@ impl Resolved {
             .find(|model| model["id"] == *self.wire.model)
             .or(models.first().filter(|_| models.len() == 1));
         let Some(model) = model else { return Ok(None) };
+        if ["llamacpp", "library", "vllm"].iter().any(|server| model["owned_by"] == *server) {
+            self.wire.dialect.tool_calls.get_or_insert(ToolCalls::Auto);
+        }
         if model["owned_by"] == "library" {
             return self.ollama_window().await.map(Some);
         }

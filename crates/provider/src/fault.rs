@@ -26,6 +26,8 @@ pub enum FaultKind {
     Reasoning,
     /// The model takes no pictures, or not this one.
     Image,
+    /// The server takes no tools with this model, or as it was started.
+    NoTools,
     /// A bad key, an empty account, or a request that will never be accepted.
     Final,
 }
@@ -57,6 +59,9 @@ static BAD_REASONING: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 static BAD_IMAGE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\bimages?(\b|_)|\bvision\b|multimodal"));
+/// Ollama's, vLLM's and llama.cpp's words. None of them has a code for it.
+static NO_TOOLS: LazyLock<Regex> =
+    LazyLock::new(|| pattern("does not support tools|--enable-auto-tool-choice|tools param requires --jinja"));
 static NO_CREDIT: LazyLock<Regex> = LazyLock::new(|| {
     pattern("(?i)insufficient_quota|exceeded_current_quota|credit balance|insufficient (balance|credits)|billing_error")
 });
@@ -96,6 +101,7 @@ fn classify(status: u16, body: &str, retry_after: Option<Duration>) -> FaultKind
         _ if status == 413 || OVERFLOW.is_match(body) => {
             FaultKind::Overflow { counted: figure(&COUNTED), limit: figure(&LIMIT).filter(|limit| *limit >= 512) }
         }
+        400 | 500 if NO_TOOLS.is_match(body) => FaultKind::NoTools,
         _ if BAD_REASONING.is_match(body) => FaultKind::Reasoning,
         400 | 404 | 415 | 422 | 500 if BAD_IMAGE.is_match(body) => FaultKind::Image,
         408 | 409 | 500 | 502.. => FaultKind::Passing { retry_after },

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
-use crate::{Api, Dialect, Endpoint, Fault, Prices, Wire};
+use crate::{Api, Dialect, Endpoint, Fault, Prices, ToolCalls, Wire};
 
 /// The key for an address that the user gave by hand.
 const OWN_KEY: &str = "AGENT_API_KEY";
@@ -110,6 +110,9 @@ pub fn resolve(
     }
     // A local server says nothing while it reads a long prompt, and a hosted one while the model thinks.
     let stall = Duration::from_secs(if preset.local.is_some() { 1_800 } else { 600 });
+    if preset.local.is_some() {
+        preset.dialect.tool_calls.get_or_insert(ToolCalls::Auto);
+    }
     let (api, dialect) = (choice.api.unwrap_or(preset.api), preset.dialect.clone());
     Ok(Resolved {
         wire: Wire { api, provider: provider.into(), model: model.into(), dialect, effort: None, max_output: 0 },

@@ -9,7 +9,7 @@ use serde_json::{
     value::{RawValue, to_raw_value},
 };
 
-use crate::{chat, completion::Decoder, messages, responses};
+use crate::{chat, completion::Decoder, constrained, messages, responses};
 
 /// The exact bytes of a request.
 pub type Body = Box<RawValue>;
@@ -64,6 +64,29 @@ pub struct Dialect {
     pub reply_after_results: bool,
     /// The server refuses `stream_options`.
     pub no_stream_options: bool,
+    /// How the model makes its calls. Without it, `auto` on a local server and `native` on any other.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool_calls: Option<ToolCalls>,
+}
+
+/// How a model makes its calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ToolCalls {
+    /// Natively, until it shows that it cannot.
+    Auto,
+    /// Through the API's own tool calls.
+    Native,
+    /// As [constrained output](crate::constrained).
+    Constrained,
+}
+
+impl FromStr for ToolCalls {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        serde_json::from_value(name.to_lowercase().into()).map_err(|_| "expected auto, native or constrained")
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -102,6 +125,16 @@ impl Wire {
             Api::Messages => to_raw_value(&messages::body(self, prompt)),
         };
         body.expect("every key is a string")
+    }
+
+    /// A request whose reply must follow `schema`, with no tools of the API's own.
+    pub fn constrained_body(&self, prompt: &Prompt, schema: &Value) -> Body {
+        to_raw_value(&constrained::body(self, prompt, schema)).expect("every key is a string")
+    }
+
+    /// Output is constrained only on Chat Completions, which every local server has.
+    pub fn tool_calls(&self) -> ToolCalls {
+        self.dialect.tool_calls.filter(|_| self.api == Api::Chat).unwrap_or(ToolCalls::Native)
     }
 
     /// Whether [`Prompt::marks`] make any difference.

@@ -36,8 +36,8 @@ impl Audit {
 impl State {
     /// The body of a request that is the next record, checked against its hash. Other records have none.
     pub fn rebuild(&self, record: &Record) -> Result<Option<Body>> {
-        let Record::Request { number, hash, marks, summarize } = record else { return Ok(None) };
-        let body = self.frame()?.body(&self.settings()?.wire, marks, summarize.as_ref());
+        let Record::Request { number, hash, marks, summarize, schema } = record else { return Ok(None) };
+        let body = self.frame()?.body(&self.settings()?.wire, marks, summarize.as_ref(), schema.as_ref());
         let differs = || Error::Other(format!("request {number} does not rebuild to the bytes that were sent"));
         (crate::hash(body.get()) == *hash).then_some(Some(body)).ok_or_else(differs)
     }

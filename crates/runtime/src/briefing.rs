@@ -28,8 +28,12 @@ pub(crate) fn instructions(name: &str, text: &str) -> String {
 }
 
 impl Surroundings {
-    fn system(&self, role: Option<&str>) -> Message {
-        let mut parts: Vec<String> = [prompt!("system")].into_iter().chain(role).map(Into::into).collect();
+    pub fn system(&self, role: Option<&str>) -> Message {
+        self.system_from(prompt!("system"), role)
+    }
+
+    pub fn system_from(&self, opening: &str, role: Option<&str>) -> Message {
+        let mut parts: Vec<String> = [opening].into_iter().chain(role).map(Into::into).collect();
         if !self.skills.is_empty() {
             let skills: Vec<String> = self.skills.iter().map(|(name, about)| format!("- {name}: {about}")).collect();
             parts.push(format!("# Skills\n\n{}", skills.join("\n")));
@@ -64,13 +68,24 @@ impl Surroundings {
 }
 
 impl State {
+    /// What the system prompt says about this kind of conversation.
+    pub(crate) fn role(&self, purpose: &Purpose) -> Option<&'static str> {
+        Some(match (purpose, self.job.as_ref().map(|job| job.kind)) {
+            (Purpose::Chat { .. }, _) => return None,
+            (Purpose::Exploration { .. }, _) => prompt!("explore"),
+            (Purpose::Phase(_), Some(JobKind::Draft)) => prompt!("draft"),
+            (Purpose::Phase(work), Some(JobKind::Task)) if !work.label.contains('.') => prompt!("task"),
+            (Purpose::Phase(_), _) => prompt!("phase"),
+        })
+    }
+
     /// `task` is what an exploration is asked to do.
     pub(crate) fn opening(&self, purpose: &Purpose, place: &Surroundings, task: Option<&str>) -> Vec<Message> {
         match (purpose, &self.job) {
             (Purpose::Phase(work), Some(job)) => self.phase_opening(purpose, work, job, place),
             (Purpose::Exploration { .. }, _) => {
                 vec![
-                    place.system(Some(prompt!("explore"))),
+                    place.system(self.role(purpose)),
                     place.note(),
                     Message::pinned(Role::User, task.unwrap_or_default()),
                 ]
@@ -88,12 +103,7 @@ impl State {
 
     fn phase_opening(&self, purpose: &Purpose, work: &Assignment, job: &Job, place: &Surroundings) -> Vec<Message> {
         let is_part = work.label.contains('.');
-        let role = match job.kind {
-            JobKind::Draft => prompt!("draft"),
-            JobKind::Task if !is_part => prompt!("task"),
-            _ => prompt!("phase"),
-        };
-        let mut messages = vec![place.system(Some(role))];
+        let mut messages = vec![place.system(self.role(purpose))];
         let mut add = |text: String| messages.push(Message::pinned(Role::Runtime, text));
         if !job.plan.shared.trim().is_empty() {
             add(format!("# The plan's text for every phase\n\n{}", job.plan.shared.trim()));

@@ -4,7 +4,9 @@ use coppice_context::{Call, Kind, Message, ResultId, Role, ToolResult};
 use coppice_tools::{Access, Output, Room, Toolbox, arguments::Normalized, instructions, sandbox::Grant, schema};
 use futures_util::future::join_all;
 
-use crate::{Approval, Event, Purpose, Record, Result, Session, State, briefing, control, prompt, record::Effect};
+use crate::{
+    Approval, Event, Purpose, Record, Result, Session, State, briefing, constrained, control, prompt, record::Effect,
+};
 
 const MOST_SIDE_BY_SIDE: usize = 16;
 
@@ -60,7 +62,9 @@ impl Session {
             while self.is_allowed_more(&subject(call), &output, &mut grants).await {
                 output = self.while_alive(toolbox.run(call, room, &grants)).await;
             }
-            if let Some(notice) = normalized.notice() {
+            let shows_edit = self.state.frame()?.is_constrained && output.facts.kind == Kind::Edit;
+            let edited = output.diff.as_deref().filter(|_| shows_edit).map(constrained::text_after_edit);
+            for notice in edited.into_iter().chain(normalized.notice()) {
                 output.full.get_or_insert_with(|| output.text.clone());
                 output.append(&notice);
             }

@@ -1,6 +1,6 @@
 //! What a person does in the REPL.
 
-use coppice_context::{Call, Edit, Message, ResultId, Role};
+use coppice_context::{Edit, Message, ResultId, Role};
 use coppice_plan::{Outcome, Progress, Standing, Status};
 use coppice_tools::{sandbox::Grant, snapshot::Snapshots};
 use serde_json::json;
@@ -63,15 +63,7 @@ impl Session {
     }
 
     async fn call_as_user(&mut self, calls: Vec<(&str, serde_json::Value)>) -> Result<()> {
-        let calls = calls.into_iter().zip(self.state.next_id().0..).map(|((name, arguments), number)| Call {
-            id: format!("user_{number}"),
-            name: name.into(),
-            arguments: arguments.to_string(),
-        });
-        match calls.collect::<Vec<_>>() {
-            none if none.is_empty() => return Ok(()),
-            calls => self.record(Record::Attached { calls })?,
-        }
+        self.attach_calls(calls)?;
         self.answer_calls(&[Grant::Everything]).await
     }
 

@@ -66,6 +66,10 @@ pub enum Event<'a> {
         files: usize,
         failure: Option<&'a str>,
     },
+    /// The server is made to generate only valid calls from here on.
+    Constrained {
+        reason: &'a str,
+    },
     Notice {
         text: &'a str,
     },
@@ -125,6 +129,7 @@ impl<'a> Event<'a> {
             }
             Record::Edit { edit, .. } | Record::Summary { edit: Some(edit), .. } => Self::Context(edit),
             Record::Check { command, failure, .. } => Self::Check { command, failure: text(failure) },
+            Record::Constrained { reason } => Self::Constrained { reason },
             Record::Challenge { .. } => {
                 Self::Notice { text: "The checks pass, but only their own files changed, so the model is asked again." }
             }

@@ -1,6 +1,6 @@
 //! One open conversation, and what the loop needs to know about it.
 
-use coppice_context::{Call, Conversation, Message, Shown, ToolSpec};
+use coppice_context::{Call, Conversation, Message, Role, Shown, ToolResult, ToolSpec};
 use coppice_provider::{Body, Prompt, Wire};
 use coppice_tools::{
     arguments::{self, Normalized},
@@ -9,6 +9,7 @@ use coppice_tools::{
 
 use crate::{
     Purpose, Result,
+    constrained::Steering,
     record::{Changed, Finish, Summarize},
     repetition::Repetition,
 };
@@ -33,6 +34,8 @@ pub struct Frame {
     pub(crate) lapses: usize,
     pub(crate) was_cut_short: bool,
     pub(crate) repetition: Repetition,
+    pub(crate) is_constrained: bool,
+    pub(crate) steering: Steering,
     pub(crate) gate: Gate,
 }
 
@@ -78,8 +81,46 @@ impl Frame {
             lapses: 0,
             was_cut_short: false,
             repetition: Repetition::default(),
+            is_constrained: false,
+            steering: Steering::default(),
             gate: Gate::default(),
         })
+    }
+
+    pub(crate) fn rebrief(&mut self, constrained: bool, tools: Vec<ToolSpec>, system: Message) -> Result<()> {
+        // A constrained conversation's tools are described in its system prompt.
+        let preamble = if constrained { String::new() } else { serde_json::to_string(&tools).unwrap_or_default() };
+        self.conversation.replace_instructions(preamble, system)?;
+        self.tools = tools;
+        self.is_constrained = constrained;
+        Ok(())
+    }
+
+    /// Answers the first call that has no result. `stored` is the hash of its whole output.
+    pub(crate) fn add_result(&mut self, result: ToolResult, stored: &str) -> Result<()> {
+        self.turn.has_failed |= result.facts.failed;
+        self.turn.paths.extend(result.facts.paths.iter().cloned());
+        if let [written, later @ ..] = self.conversation.unanswered() {
+            let call = self.normalize(written).map_or_else(|_| written.clone(), |normalized| normalized.call);
+            self.repetition.add_result(&call, &result, stored);
+            self.steering.add_result(&call, &result);
+            if later.is_empty() {
+                self.repetition.end_turn();
+                self.steering.end_turn(&call.name, self.repetition.is_repeating());
+            }
+        }
+        Ok(self.conversation.push_result(result)?)
+    }
+
+    pub(crate) fn add_message(&mut self, message: Message) -> Result<()> {
+        if message.role == Role::User {
+            self.lapses = 0;
+            self.repetition = Repetition::default();
+            self.steering.add_user_message();
+        }
+        self.repetition.add_message();
+        self.steering.add_message();
+        Ok(self.conversation.push_message(message)?)
     }
 
     pub(crate) fn is_chat(&self) -> bool {
@@ -95,10 +136,17 @@ impl Frame {
     }
 
     /// The bytes of the request that this state leads to.
-    pub fn body(&self, wire: &Wire, marks: &[usize], summarize: Option<&Summarize>) -> Body {
+    pub fn body(
+        &self,
+        wire: &Wire,
+        marks: &[usize],
+        summarize: Option<&Summarize>,
+        schema: Option<&serde_json::Value>,
+    ) -> Body {
         let cache_key = &self.cache_key;
         let Some(Summarize { prompt, entries }) = summarize else {
-            return wire.body(&Prompt { tools: &self.tools, messages: &self.conversation.view(), marks, cache_key });
+            let prompt = Prompt { tools: &self.tools, messages: &self.conversation.view(), marks, cache_key };
+            return schema.map_or_else(|| wire.body(&prompt), |schema| wire.constrained_body(&prompt, schema));
         };
         let transcript = crate::transcript::as_text(&self.conversation.view_of(entries));
         wire.body(&Prompt {

@@ -9,6 +9,7 @@ mod briefing;
 mod calls;
 mod chat;
 mod check_files;
+mod constrained;
 mod control;
 mod event;
 mod frame;
@@ -58,7 +59,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 /// The text of a file in `prompts/`.
 macro_rules! prompt {
     ($name:literal) => {
-        include_str!(concat!("../prompts/", $name, ".md")).trim_end()
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/prompts/", $name, ".md")).trim_end()
     };
 }
 pub(crate) use prompt;

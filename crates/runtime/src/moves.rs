@@ -13,6 +13,9 @@ pub(crate) enum Move {
     Open(Assignment),
     Request,
     RunCalls,
+    /// Constrain the model's calls from here on, for this reason.
+    Constrain(&'static str),
+    Rebrief,
     Remind(&'static str),
     Check(String),
     /// Ask whether it was meant that only tests and check files have changed.
@@ -59,12 +62,19 @@ impl State {
             return match frame.repetition.stop_reason() {
                 Some(why) => halt(frame, format!("loop guard: {why}")),
                 None if is_spent => partial("It reached its step limit."),
+                None if frame.is_constrained != self.is_constrained() => Move::Rebrief,
+                None if frame.is_constrained && frame.steering.may_be_done() && !frame.is_chat() => {
+                    Move::Remind(prompt!("tests-pass"))
+                }
                 None if frame.repetition.needs_nudge() => Move::Remind(prompt!("repeating")),
                 None => Move::Request,
             };
         };
         let is_answer = !reply.text.trim().is_empty() && !frame.was_cut_short;
         let is_text_call = text_calls::holds_call(&reply.text, &frame.tools);
+        if let Some(reason) = self.reason_to_switch(frame, is_text_call) {
+            return Move::Constrain(reason);
+        }
         match &frame.turn.denied {
             _ if frame.was_cut_short && frame.lapses < MOST_CUT_REPLIES => Move::Remind(prompt!("cut-short")),
             _ if is_text_call && frame.lapses < MOST_TEXT_CALLS => Move::Remind(prompt!("text-call")),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use coppice_context::{Message, Role, cut};
+use coppice_context::{Message, Role, ToolSpec, cut};
 use coppice_plan::{Assignment, Outcome, Progress, Standing, Status};
 use coppice_tools::{
     git::{Git, is_work},
@@ -62,7 +62,7 @@ impl Session {
         let mut messages = self.state.opening(&purpose, &place, task);
         messages.iter_mut().for_each(|message| self.kit.workspace.secrets.mask_in_place(&mut message.text));
         let job = self.state.job.as_ref().filter(|_| matches!(purpose, Purpose::Phase(_)));
-        let tools = control::tools_for(&purpose, job.map(|job| job.kind), self.kit.specs());
+        let tools = self.tools_for(&purpose);
         let uncommitted = place.git.filter(|_| job.is_some_and(|job| job.commit)).unwrap_or_default().changed;
         let instructions = place.instructions.into_iter().map(|(name, _)| name).collect();
         if !matches!(purpose, Purpose::Exploration { .. }) {
@@ -87,7 +87,11 @@ impl Session {
         }
     }
 
-    async fn surroundings(&self) -> Result<Surroundings> {
+    pub(crate) fn tools_for(&self, purpose: &Purpose) -> Vec<ToolSpec> {
+        control::tools_for(purpose, self.state.job.as_ref().map(|job| job.kind), self.kit.specs())
+    }
+
+    pub(crate) async fn surroundings(&self) -> Result<Surroundings> {
         let workspace = &self.kit.workspace;
         let own = self
             .user_folder

@@ -53,6 +53,20 @@ pub enum Record {
         hash: String,
         marks: Vec<usize>,
         summarize: Option<Summarize>,
+        /// The JSON schema that the reply must follow, in a conversation that is constrained.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        schema: Option<serde_json::Value>,
+    },
+    /// The model's calls are constrained from here on, for as long as it is the model. A reply that showed the need
+    /// is withdrawn, since the model would follow its own example.
+    Constrained {
+        reason: String,
+    },
+    /// The open conversation gets the tools and the system prompt for constrained calls, or for native ones again.
+    Rebrief {
+        constrained: bool,
+        tools: Vec<ToolSpec>,
+        system: Message,
     },
     /// Written before any of its calls runs.
     Reply {
@@ -66,7 +80,7 @@ pub enum Record {
         kept: ResultId,
         usage: Option<Usage>,
     },
-    /// Calls that the user made, by `@path` or `!command`.
+    /// Calls that the model did not make: by `@path` or `!command`, or to start a constrained model off.
     Attached {
         calls: Vec<Call>,
     },

@@ -83,6 +83,11 @@ impl Repetition {
         self.was_nudged |= self.times() >= NUDGE_AT;
     }
 
+    /// Whether the last turn brought nothing new.
+    pub fn is_repeating(&self) -> bool {
+        !self.repeats.is_empty()
+    }
+
     pub fn needs_nudge(&self) -> bool {
         self.times() >= NUDGE_AT && !self.was_nudged
     }

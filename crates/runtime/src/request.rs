@@ -1,7 +1,7 @@
 //! One step towards the model's next reply: an edit that the policy wants, a summary, or the request itself.
 
 use coppice_context::{Edit, Step};
-use coppice_provider::{Body, Completion, Fault, FaultKind, Progress};
+use coppice_provider::{Body, Completion, Fault, FaultKind, Progress, constrained};
 
 use crate::{Cause, Error, Event, Model, Record, Result, Session, prompt, record::Summarize};
 
@@ -25,11 +25,14 @@ impl Session {
         }
         let wants_marks = summarize.is_none() && settings.wire.marks_cache();
         let marks = if wants_marks { settings.policy.cache_marks(&frame.conversation) } else { Vec::new() };
-        let body = frame.body(&settings.wire, &marks, summarize.as_ref());
+        let schema = if summarize.is_none() { self.constraint()? } else { None };
+        let body = frame.body(&settings.wire, &marks, summarize.as_ref(), schema.as_ref());
         let window = settings.policy.window;
         let (number, hash) = (self.state.requests + 1, crate::hash(body.get()));
-        self.record(Record::Request { number, hash, marks, summarize: summarize.clone() })?;
-        match (self.complete(&body, window, summarize.is_none()).await, summarize) {
+        let is_constrained = schema.is_some();
+        self.record(Record::Request { number, hash, marks, summarize: summarize.clone(), schema })?;
+        match (self.complete(&body, window, summarize.is_none() && !is_constrained).await, summarize) {
+            (Ok(completion), None) if is_constrained => self.take_constrained_reply(completion),
             (Ok(completion), None) => self.take_reply(completion),
             (Ok(completion), Some(Summarize { entries, .. })) => self.take_summary(completion, entries),
             (Err(fault), None) => self.recover(fault),
@@ -70,6 +73,19 @@ impl Session {
         outcome.map_err(|fault| Fault { message: secrets.mask(fault.message).into(), ..fault })
     }
 
+    fn take_constrained_reply(&mut self, mut completion: Completion) -> Result<()> {
+        if completion.cut_short {
+            // Half of a call is no text to show, or to set an example.
+            completion.reply.text.clear();
+        }
+        let call_id = format!("call_{}", self.state.requests);
+        completion.reply = constrained::decode(completion.reply, &self.state.settings()?.wire, call_id);
+        if !completion.reply.text.is_empty() {
+            self.front.tell(&Event::Text { text: &completion.reply.text });
+        }
+        self.take_reply(completion)
+    }
+
     fn take_reply(&mut self, Completion { mut reply, mut usage, cut_short }: Completion) -> Result<()> {
         if cut_short {
             (reply.calls, reply.reasoning) = Default::default();
@@ -105,6 +121,9 @@ impl Session {
             (FaultKind::Image, _) => {
                 let id = conversation.with_image().ok_or_else(|| fault.clone())?.id;
                 Edit::Shorten { id, text: format!("[the server refused this image: {fault}]") }
+            }
+            (FaultKind::NoTools, _) if self.state.can_switch() => {
+                return self.record(Record::Constrained { reason: "The server takes no tools with this model".into() });
             }
             _ => return Err(fault.into()),
         };

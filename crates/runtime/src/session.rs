@@ -158,6 +158,8 @@ impl Session {
                     }
                 }
                 Move::RunCalls => self.run_calls(&[]).await?,
+                Move::Constrain(reason) => self.record(Record::Constrained { reason: reason.into() })?,
+                Move::Rebrief => self.rebrief().await?,
                 Move::Remind(text) => {
                     self.record(Record::Message { message: Message::new(Role::Runtime, text), kept: None })?
                 }

@@ -10,7 +10,6 @@ use crate::{
     Error, Frame, Job, Purpose, Record, Result, Settings, Spend,
     frame::TurnNotes,
     record::{Cause, Changed, Effect},
-    repetition::Repetition,
     report::Notes,
 };
 
@@ -36,6 +35,9 @@ pub struct State {
     pub(crate) returned: Option<(Purpose, Outcome)>,
     /// Files that had uncommitted changes which the run did not make.
     pub(crate) foreign: BTreeSet<String>,
+    /// Whether the present model has made a call by itself, and whether it has shown that it needs constraining.
+    pub(crate) has_made_a_call: bool,
+    pub(crate) has_switched: bool,
     pub(crate) chats: usize,
     pub(crate) user_messages: usize,
     pub(crate) explorations: usize,
@@ -114,11 +116,19 @@ impl State {
             Record::Request { number, .. } => self.requests = number,
             Record::Reply { reply, usage, cut_short } => {
                 self.pay(usage)?;
+                self.has_made_a_call |= !reply.calls.is_empty();
                 let frame = self.frame_mut()?;
                 (frame.lapses, frame.was_cut_short) =
                     (if reply.calls.is_empty() { frame.lapses + 1 } else { 0 }, cut_short);
                 self.reply(reply, usage.map(|usage| usage.input))?;
             }
+            Record::Constrained { .. } => {
+                self.has_switched = true;
+                let frame = self.frame_mut()?;
+                frame.conversation.withdraw_reply();
+                frame.lapses = 0;
+            }
+            Record::Rebrief { constrained, tools, system } => self.frame_mut()?.rebrief(constrained, tools, system)?,
             Record::Attached { calls } => self.reply(Reply { calls, ..Reply::default() }, None)?,
             Record::Summary { edit, kept, usage } => {
                 self.pay(usage)?;
@@ -178,6 +188,10 @@ impl State {
                 }
             }
         }
+        if is_new_model {
+            self.has_made_a_call = false;
+            self.has_switched = false;
+        }
         self.settings = Some(settings);
         Ok(())
     }
@@ -200,13 +214,7 @@ impl State {
     }
 
     fn say(&mut self, message: Message) -> Result<()> {
-        let frame = self.frame_mut()?;
-        if message.role == Role::User {
-            frame.lapses = 0;
-            frame.repetition = Repetition::default();
-        }
-        frame.repetition.add_message();
-        Ok(frame.conversation.push_message(message)?)
+        self.frame_mut()?.add_message(message)
     }
 
     fn reply(&mut self, reply: Reply, reported: Option<usize>) -> Result<()> {
@@ -243,16 +251,7 @@ impl State {
         self.use_id(result.id);
         self.returned = None;
         let frame = self.frame_mut()?;
-        frame.turn.has_failed |= result.facts.failed;
-        frame.turn.paths.extend(result.facts.paths.iter().cloned());
-        if let Some(call) = frame.conversation.unanswered().first() {
-            let normalized = frame.normalize(call).map_or_else(|_| call.clone(), |normalized| normalized.call);
-            frame.repetition.add_result(&normalized, &result, stored);
-        }
-        frame.conversation.push_result(result)?;
-        if frame.conversation.unanswered().is_empty() {
-            frame.repetition.end_turn();
-        }
+        frame.add_result(result, stored)?;
         match effect {
             None => {}
             Some(Effect::Pins(pins)) => {

@@ -120,6 +120,13 @@ impl Workspace {
         Ok(path)
     }
 
+    /// A small file's text as `read_file` shows it, if the model may read it.
+    pub fn shown_text(&self, path: &str) -> Option<String> {
+        let path = self.readable(path).ok()?;
+        let text = crate::text::read_document(&path).ok()?;
+        Some(self.secrets.mask(crate::files::as_shown(&path, &text)).into_owned())
+    }
+
     pub(crate) fn writable(&self, path: &str) -> Attempt<PathBuf> {
         let as_written = self.folder.join(path);
         let path = self.locate(path)?;

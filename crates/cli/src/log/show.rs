@@ -66,6 +66,7 @@ pub fn explain(folder: &RunFolder, json: bool) -> anyhow::Result<()> {
                     if result.facts.failed { " (failed)" } else { "" }
                 ));
             }
+            Record::Constrained { reason } => terminal::print(&lines::constrained(reason)),
             Record::Close { outcome, .. } => terminal::print(&format!("== {}", outcome.status)),
             _ => {}
         }

@@ -3,5 +3,5 @@
 mod request;
 mod stream;
 
-pub(crate) use request::body;
+pub(crate) use request::{body, options};
 pub(crate) use stream::Stream;

@@ -89,6 +89,15 @@ pub(crate) fn body<'a>(wire: &'a Wire, prompt: &'a Prompt) -> impl Serialize + '
             part["cache_control"] = json!({"type": "ephemeral"});
         }
     }
+    Request {
+        options: options(wire, prompt),
+        tools: prompt.tools.iter().map(|function| Tool { function }).collect(),
+        messages: history.messages,
+    }
+}
+
+/// The fields of a request besides its tools and messages.
+pub(crate) fn options(wire: &Wire, prompt: &Prompt) -> Value {
     let mut options = json!({"model": wire.model, "stream": true});
     if !wire.dialect.no_stream_options {
         options["stream_options"] = json!({"include_usage": true});
@@ -97,11 +106,7 @@ pub(crate) fn body<'a>(wire: &'a Wire, prompt: &'a Prompt) -> impl Serialize + '
         options["reasoning_effort"] = effort.as_str().into();
     }
     wire.add_options(&mut options, prompt);
-    Request {
-        options,
-        tools: prompt.tools.iter().map(|function| Tool { function }).collect(),
-        messages: history.messages,
-    }
+    options
 }
 
 impl<'a> Message<'a> {

@@ -23,7 +23,7 @@ use std::{borrow::Cow, io, path::Path};
 use crate::{schema::nearest, toolbox::Desk};
 
 /// A file's text as the model is shown it, and so as `grep` searches it.
-fn as_shown<'a>(path: &Path, text: &'a str) -> Cow<'a, str> {
+pub(crate) fn as_shown<'a>(path: &Path, text: &'a str) -> Cow<'a, str> {
     match notebook::Notebook::parse(path, text) {
         Some(notebook) => notebook.render().into(),
         None => crate::text::with_line_feeds(text),
