@@ -63,7 +63,8 @@ impl Surroundings {
                 facts.push(format!("Branch: {}. Uncommitted changes: {}", git.branch, handoff::listed(&git.changed)))
             }
         }
-        Message::pinned(Role::Runtime, format!("[{}.]", facts.join(". ")))
+        // In brackets, small models open every reply with a copy of it.
+        Message::pinned(Role::Runtime, format!("About this machine and project: {}.", facts.join(". ")))
     }
 }
 

@@ -104,7 +104,9 @@ impl File<'_> {
         let Replacement { old, new, .. } = replacement;
         let file = self.decode(bytes);
         if old.is_empty() {
-            return refuse("`old` is empty. Give the text to replace, or use write_file.");
+            return refuse(
+                "`old` is empty. To add lines, give the line beside them as `old`, and all of them as `new`.",
+            );
         }
         check_new_text(self.desk, new, &file.text)?;
         if let Some(mask) = self.desk.workspace.secrets.mask_in(old).filter(|mask| !file.text.contains(mask)) {
