@@ -161,6 +161,7 @@ fn our_marks_never_reach_a_file() {
     let mut calls = vec![read("a"), write("a", "[r1]\none\nthree\n"), write("a", "1\tone\n2\tthree\n")];
     for mark in ["[cut: lines 3-9 of 12; recall r4 has them]", "[lines 3-9 are the same as in r1]"] {
         calls.push(write("b", &format!("x\r\n    {mark} \r\n")));
+        calls.push(shell(&format!("printf 'x\\n{mark}\\n' > b")));
         calls.push(edit("a", "two", &format!("\t// {mark}")));
         calls.push(shell(&format!("cat > b <<'END'\nx\n  {mark}\nEND")));
     }

@@ -14,6 +14,7 @@ static MARK: LazyLock<Regex> = LazyLock::new(|| {
         r"\d+ lines from offset .*",
         r"\d+ other lines: recall r\d+",
         r"ignored arguments: .*",
+        r"exit \d+",
         r"cell \d+: (code|markdown|raw)|output of cell \d+",
     ];
     let source = format!(r#"(?m)^(?:\d+\t)?[^\w\n\[]*(\[(?:{})\])[^\w\n]*$"#, marks.join("|"));

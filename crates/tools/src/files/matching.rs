@@ -41,7 +41,7 @@ fn find_loosely(text: &str, old: &str) -> Found {
     }
     let (ranges, is_repeated) = occurrences(&visible.text, &wanted);
     // Spaces at the end of `old` are trailing only where the file's line ends too.
-    let must_end_line = old.ends_with(|c: char| c.is_whitespace() && c != '\n') && !wanted.ends_with('\n');
+    let must_end_line = old.ends_with(|c: char| c.is_whitespace() && c != '\n');
     let ends_line = |range: &Range<usize>| visible.text[range.end..].chars().next().is_none_or(|next| next == '\n');
     let ranges = ranges.into_iter().filter(|range| !must_end_line || ends_line(range));
     let mut ranges: Vec<_> = ranges.map(|range| visible.in_original(range)).collect();
@@ -213,6 +213,7 @@ mod tests {
     #[test]
     fn spaces_within_a_line_and_indentation_are_never_disregarded() {
         assert_eq!(find("let ab = 1\n", "let a "), Found::Nowhere);
+        assert_eq!(find("    a()\nb()\n", "    a()\n    "), Found::Nowhere);
         assert_eq!(find("if a:\n\tb\n", "if a:\n    b"), Found::Nowhere);
         assert_eq!(find("a \nb\na\t\nb\n", "a\nb"), Found::LooselyRepeated(vec![0..4, 5..9]));
     }

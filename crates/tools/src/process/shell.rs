@@ -97,7 +97,7 @@ fn admit(workspace: &Workspace, command: &str) -> Attempt<()> {
     if let Some(mask) = workspace.secrets.mask_in(command) {
         return refuse(format!("Not run: {mask} stands for a secret, and must not be used in its place."));
     }
-    if let Some(objection) = crate::marks::objection(command, "") {
+    if let Some(objection) = crate::marks::objection(&command.replace(r"\n", "\n"), "") {
         return refuse(format!("Not run: {objection}"));
     }
     match workspace.sandbox_problem() {
