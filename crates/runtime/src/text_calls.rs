@@ -3,11 +3,12 @@
 use std::sync::LazyLock;
 
 use coppice_context::ToolSpec;
-use regex::Regex;
+use coppice_tools::arguments::is_argument;
+use regex::{Captures, Regex};
 
-/// A call in a code block with this much prose after it is an example in an explanation.
+/// Markup in a code block with this much prose after it is an example in an explanation.
 const EXPLANATION_BYTES: usize = 100;
-/// Tools whose names are everyday words, and so are often seen in brackets or as a function in someone's code.
+/// Tools whose names are everyday words, and so are often seen in brackets.
 const EVERYDAY_NAMES: [&str; 6] = ["test", "task", "note", "todo", "skill", "checkpoint"];
 
 fn pattern(source: &str) -> Regex {
@@ -17,73 +18,91 @@ fn pattern(source: &str) -> Regex {
 /// What chat templates put around a call, and servers fail to take out again.
 static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        r"(?m)</?tool_calls?>|<function[ =]|<function_calls?>|<(\w+:)?invoke name=|\[TOOL_(CALLS|REQUEST)\]|",
-        r"<\|(python_tag|tool_call\w*)\|>|<｜tool▁call|\bto=functions\.|^\s*```tool_(call|code|use)|^\s*\[ran r\d+ "
+        r"(?m)</?tool_calls?>|<function(=| name=)|<function_calls?>|<(\w+:)?invoke name=|\[TOOL_(CALLS|REQUEST)\]|",
+        r"<\|(python_tag|tool_call\w*)\|>|<｜tool▁call|\bto=functions\.|^\s*```tool_(call|code|use)|^\s*\[ran r\d+ |",
+        r#"^Action: \w+\s+Action Input:|"name"\s*:\s*"[\w.-]+"\s*,\s*"arguments"\s*:\s*\{"#
     ))
 });
 static INLINE_CODE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)(^|[^`])`[^`\n]+`"));
-static JSON_NAME: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"["'](?:name|tool|tool_name|function|action)["']\s*:\s*["'](?:functions\.)?([\w-]+)["']"#)
+/// A name in JSON, and the key after it.
+static JSON: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r#"["'](?:name|tool|tool_name|function|action)["']\s*:\s*["'](?:functions\.)?([\w-]+)["']\s*,\s*"#,
+        r#"["'](\w+)["']\s*:\s*(\S)"#
+    ))
 });
-static JSON_ARGUMENTS: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"["'](arguments|args|parameters|input|action_input)["']\s*:"#));
-/// A line that opens with a name, as `name(`, `name {`, `[name `, `<name>` or `{"name":` do.
-static OPENS_WITH_NAME: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"(?m)^[ \t]*(\[|<|\{\s*")?(?:functions\.)?([\w-]+)(.*)$"#));
-static FIRST_KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^"?[:\s(]*\{?\s*["']?(\w+)["']?\s*[=:]"#));
+/// A name and its first argument's: `name(key=`, `name {"key":`, `"name": {"key":` or `<name key=`.
+static KEYWORD: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"([\w-]+)(?:\(\s*\{?|"?:?[ ]*\{|[ ])\s*["']?([A-Za-z_]+)["']?[ ]*(?:=[ ]*["'\d]|:\s*["'])"#)
+});
+/// `[name arguments]`, `<name>` or `name("argument")`. A Markdown link goes on with a parenthesis.
+static BARE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"(?m)\[([\w-]+)[ :(][^\n\]]*\](?:[^(\n]|$)|^\s*<([\w-]+)>|^\s*(\w+_\w+)\(["'].*\)\s*$"#)
+});
 
 /// Whether a reply's text holds a call of one of these tools, as opposed to words about one.
 pub(crate) fn holds_call(text: &str, tools: &[ToolSpec]) -> bool {
-    let text = without_examples(text);
-    let is_tool = |name: &str| tools.iter().any(|tool| tool.name == name);
-    let is_json_call = JSON_NAME.captures_iter(&text).any(|found| is_tool(&found[1])) && JSON_ARGUMENTS.is_match(&text);
-    let is_written_call = |line: regex::Captures| {
-        let opening = line.get(1).map_or("", |opening| opening.as_str());
-        tools.iter().any(|tool| tool.name == line[2] && is_call(tool, opening, line[3].trim_end()))
+    let tool = |name: &str| tools.iter().find(|tool| tool.name == name);
+    let is_keyword_call = |found: Captures| tool(&found[1]).is_some_and(|tool| is_argument(&found[2], tool));
+    let is_json_call = |found: Captures| {
+        let is_wrapper = ["arguments", "args", "parameters", "input", "action_input"].contains(&&found[2]);
+        tool(&found[1]).is_some_and(|tool| (is_wrapper && &found[3] != "[") || is_flat(&found[2], tool))
     };
-    MARKUP.is_match(&text) || is_json_call || OPENS_WITH_NAME.captures_iter(&text).any(is_written_call)
-}
-
-/// `opening` is what comes before the tool's name in its line, and `rest` what comes after.
-fn is_call(tool: &ToolSpec, opening: &str, rest: &str) -> bool {
-    let has_argument = FIRST_KEY.captures(rest).is_some_and(|key| tool.parameters["properties"].get(&key[1]).is_some());
-    let is_distinctive = !EVERYDAY_NAMES.contains(&tool.name.as_str());
-    match opening {
-        _ if has_argument => true,
-        // A Markdown link goes on after its bracket.
-        "[" => is_distinctive && rest.ends_with(']') && rest.starts_with([' ', ':', '(', ']']) && !rest.contains("]("),
-        "<" => is_distinctive && rest.starts_with([' ', '>']),
-        "" => tool.name.contains('_') && rest.starts_with('(') && rest.ends_with(')'),
-        _ => false,
-    }
-}
-
-/// The text without inline code, and without the code blocks that it goes on to explain.
-fn without_examples(text: &str) -> String {
-    let mut parts: Vec<String> = vec![String::new()];
-    for line in text.split_inclusive('\n') {
-        let is_fence = line.trim_start().starts_with("```");
-        let is_in_block = parts.len().is_multiple_of(2);
-        if is_fence && !is_in_block {
-            parts.push(String::new());
-        }
-        parts.last_mut().into_iter().for_each(|part| part.push_str(line));
-        if is_fence && is_in_block {
-            parts.push(String::new());
-        }
-    }
-    let mut kept = Vec::new();
+    let is_bare_call = |found: Captures| {
+        let name = found.iter().skip(1).flatten().next().map_or("", |name| name.as_str());
+        tool(name).is_some() && !EVERYDAY_NAMES.contains(&name)
+    };
     let mut prose_after = 0;
-    for (at, part) in parts.iter().enumerate().rev() {
-        if at.is_multiple_of(2) {
-            prose_after += part.trim().len();
-            kept.push(INLINE_CODE.replace_all(part, "$1…"));
-        } else if prose_after < EXPLANATION_BYTES {
-            kept.push(part.into());
-        }
+    parts(text).into_iter().rev().any(|part| {
+        let (text, is_prose) = match &part {
+            Part::Prose(text) => (text, true),
+            Part::Code(text) => (text, false),
+        };
+        let is_example = !is_prose && prose_after >= EXPLANATION_BYTES;
+        prose_after += if is_prose { text.trim().len() } else { 0 };
+        // In code, a bare name is more likely a section or a function of the user's.
+        (!is_example && MARKUP.is_match(text))
+            || JSON.captures_iter(text).any(is_json_call)
+            || KEYWORD.captures_iter(text).any(is_keyword_call)
+            || (is_prose && BARE.captures_iter(text).any(is_bare_call))
+    })
+}
+
+/// Whether `{"name": TOOL, KEY: ...}` is a call. Settings files have a `command` beside a `name` such as `test` too.
+fn is_flat(key: &str, tool: &ToolSpec) -> bool {
+    is_argument(key, tool) && !EVERYDAY_NAMES.contains(&tool.name.as_str())
+}
+
+enum Part {
+    /// Without its inline code.
+    Prose(String),
+    Code(String),
+}
+
+/// Code that is the whole of a reply explains nothing, so it counts as prose.
+fn parts(text: &str) -> Vec<Part> {
+    let text = text.trim();
+    let fences = text.lines().filter(|line| line.trim_start().starts_with("```")).count();
+    if text.starts_with('`') && text.ends_with('`') && (fences == 2 || text.matches('`').count() == 2) {
+        return vec![Part::Prose(if fences == 0 { text.trim_matches('`') } else { text }.into())];
     }
-    kept.reverse();
-    kept.concat()
+    let mut parts = Vec::new();
+    let mut current = String::new();
+    let mut is_in_block = false;
+    for line in text.split_inclusive('\n') {
+        if line.trim_start().starts_with("```") {
+            let ended = std::mem::take(&mut current);
+            parts.push(if is_in_block { Part::Code(ended) } else { prose(&ended) });
+            is_in_block = !is_in_block;
+        }
+        current += line;
+    }
+    parts.push(if is_in_block { Part::Code(current) } else { prose(&current) });
+    parts
+}
+
+fn prose(text: &str) -> Part {
+    Part::Prose(INLINE_CODE.replace_all(text, "$1…").into())
 }
 
 #[cfg(test)]
@@ -114,6 +133,14 @@ mod tests {
             "<function=shell>\n<parameter=command>ls</parameter>",
             "<read_file>\n<path>a</path>\n</read_file>",
             "```python\nread_file(\"a.py\")\n```",
+            "shell(cmd=\"touch b\")",
+            "Action: shell\nAction Input: {}",
+            "{\"tool\":\"read_file\",\"path\":\"b\"}",
+            "{\"name\":\"Write\",\"arguments\":{}}",
+            "1. I will call read_file(path=\"b\") now.",
+            "`read_file(\"a\")`",
+            "I will look. [read_file a.py offset 0]",
+            &format!("```\n{{\"name\": \"shell\", \"arguments\": {{}}}}\n```\n{}", "It is done now. ".repeat(9)),
             "test(command=\"make\")",
             "shell {\"command\": \"ls\"}",
         ] {
@@ -129,11 +156,13 @@ mod tests {
             "The parser looks for `<tool_call>`, then calls `read_file(path)`.",
             "```js\ntest(\"adds\", () => {});\n```",
             "```toml\n[test]\nname = \"shell\"\n```",
-            "[shell scripts](docs/shell.md) and [test results]",
+            "[shell scripts](docs/shell.md), and\n[test results]",
             "{\"name\": \"test\", \"version\": \"1.0.0\"}",
             "<task>\nA step of the plan\n</task>",
             "shell scripts are fine.\nread_file is a tool.",
-            &format!("```\n<tool_call>\n{{\"name\": \"shell\", \"arguments\": {{}}}}\n```\n{explanation}"),
+            &format!("```\n<tool_call>\n{{\"name\": \"weather\", \"arguments\": {{}}}}\n```\n{explanation}"),
+            "Python prints <function f at 0x7f00> for it.",
+            "Use this:\n```\n{\"name\": \"test\", \"args\": [\"-v\"]}\n[shell]\nread_file(\"config.yaml\")\n```",
         ] {
             assert!(!holds_call(text, &tools()), "{text}");
         }

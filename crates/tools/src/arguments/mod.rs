@@ -41,6 +41,11 @@ pub fn normalize(call: &Call, spec: &ToolSpec) -> Result<Normalized, String> {
     Ok(normalized)
 }
 
+/// Whether `key` names one of a tool's arguments, as we or other agents call it.
+pub fn is_argument(key: &str, spec: &ToolSpec) -> bool {
+    spec.parameters["properties"].as_object().is_some_and(|properties| names::property(key, properties).is_some())
+}
+
 /// The arguments, even if they were encoded twice or wrapped in a field of their own.
 fn object(text: &str) -> Option<Fields> {
     match serde_json::from_str(text).ok()? {
