@@ -7,11 +7,16 @@ fn the_exit_status_decides_and_a_pipe_hides_no_failure() {
     let project = project();
     project.write("bad_test.sh", "echo 'all is well'; exit 1").write("tool", "echo usage; exit 2");
     project.write("good_test.sh", "echo 'ok 1 - locks after 3 failed logins'; echo 'FAIL is a word'; echo 1..1");
+    project.write("long_test.sh", "seq 1000000\n");
     for (check, code) in [
         ("sh good_test.sh", 0),
         ("sh good_test.sh | tail -3", 0),
         ("sh bad_test.sh | tail -3", 1),
         ("sh bad_test.sh | grep well", 1),
+        ("! grep -q absent tool && sh bad_test.sh | tail -3", 1),
+        ("sh long_test.sh | grep -q 7", 0),
+        ("test -f long_test.sh && cat long_test.sh /dev/zero | head -1", 0),
+        ("sh tool | grep usage", 1),
         ("sh tool | head -1", 1),
         ("sh tool | grep -v noise", 1),
         ("sh tool | grep -q usage", 0),

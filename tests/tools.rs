@@ -237,13 +237,16 @@ fn escape_codes_never_reach_the_terminal() {
 #[test]
 fn the_test_tool_picks_a_runner_that_is_installed() {
     let case = "import unittest, own_code\nclass T(unittest.TestCase):\n    def test_it(self): pass\n";
-    for file in ["test_a.py", "tests/test_a.py", "test/a_test.py"] {
+    for file in ["test_a.py", "tests/test_a.py", "tests/unit/test_a.py", "test/a_test.py"] {
         let project = project();
         project.write(file, case).write("own_code.py", "").sh("python3 -m venv --without-pip venv");
         let server = Server::playing([call("test", json!({})), done()]);
         project.run_on(&server, &["exec", "-p", "go"]).exits(0);
         assert!(server.last().has("virtual environment: run venv/bin/python"));
         holds(server.last().last(), "PASSED: 1 test (`venv/bin/python -m unittest");
+
+        project.write("test_plain.py", "def test_it(): assert False\n");
+        holds(&results(&project, vec![call("test", json!({}))])[0], "not installed: `venv/bin/python -m pytest`");
     }
 }
 

@@ -1,9 +1,12 @@
 //! Finds the command that runs a project's tests with what is installed.
 
 use std::{
+    collections::BTreeSet,
     path::{Path, PathBuf},
     time::Duration,
 };
+
+use ignore::WalkBuilder;
 
 use super::{Ending, run};
 use crate::{Workspace, git::quote, text};
@@ -65,10 +68,11 @@ fn runners(folder: &Path, root: &Path) -> Vec<Runner> {
         let in_use = managers.filter(|(lockfile, _)| upwards().any(|folder| folder.join(lockfile).exists()));
         runners.extend(in_use.map(|(_, command)| command).chain(["npm test"]).map(Runner::on_path));
     }
-    let unittest = unittest_arguments(folder);
+    let python_tests = python_tests(folder);
     let environment = virtual_environment(upwards());
     let python = environment.as_ref().map_or("python3".into(), |path| quote(&format!("{}/bin/python", path.display())));
-    if unittest.is_some() || ["pytest.ini", "conftest.py", "pyproject.toml", "setup.py", "tox.ini"].into_iter().any(has)
+    if !python_tests.is_empty()
+        || ["pytest.ini", "conftest.py", "pyproject.toml", "setup.py", "tox.ini"].into_iter().any(has)
     {
         let probe = format!("{python} -c 'import importlib.util as u; assert u.find_spec(\"pytest\")'");
         runners.push(Runner { command: format!("{python} -m pytest"), probe });
@@ -79,29 +83,41 @@ fn runners(folder: &Path, root: &Path) -> Vec<Runner> {
     let has_rule =
         |name: &&str| rules.lines().any(|line| line.split_once(':').is_some_and(|(rule, _)| rule.trim_end() == *name));
     runners.extend(["test", "check"].into_iter().find(has_rule).map(|rule| Runner::on_path(&format!("make {rule}"))));
-    if let Some(arguments) = unittest {
-        runners.push(Runner { command: format!("{python} -m unittest{arguments}"), probe: format!("{python} -V") });
+    // unittest would pass over pytest's plain functions without a word.
+    if !python_tests.is_empty() && python_tests.iter().all(|file| read(&file.to_string_lossy()).contains("TestCase")) {
+        let runs = discoveries(folder, &python_tests).into_iter().map(|flags| format!("{python} -m unittest{flags}"));
+        runners.push(Runner { command: runs.collect::<Vec<_>>().join(" && "), probe: format!("{python} -V") });
     }
     runners
 }
 
-/// What `unittest` must be told to find a folder's Python tests, if it has any.
-fn unittest_arguments(folder: &Path) -> Option<String> {
-    ["", "tests", "test"].into_iter().find_map(|subfolder| {
-        let entries = folder.join(subfolder).read_dir().ok()?.flatten();
-        let names: Vec<String> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
-        let pattern = if names.iter().any(|name| name.starts_with("test") && name.ends_with(".py")) {
-            ""
-        } else if names.iter().any(|name| name.ends_with("_test.py")) {
-            " -p '*_test.py'"
-        } else {
-            return None;
-        };
-        // Discovery enters only packages.
-        let is_found = subfolder.is_empty() || names.iter().any(|name| name == "__init__.py");
-        let start = if is_found { String::new() } else { format!(" -s {subfolder}") };
-        Some(if is_found && pattern.is_empty() { String::new() } else { format!(" discover{start}{pattern}") })
-    })
+/// The Python test files in a folder and in its folders of tests, as paths from it.
+fn python_tests(folder: &Path) -> Vec<PathBuf> {
+    let own = WalkBuilder::new(folder).max_depth(Some(1)).build();
+    let below = ["tests", "test"].into_iter().flat_map(|name| WalkBuilder::new(folder.join(name)).build());
+    let is_test = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        (name.starts_with("test_") && name.ends_with(".py")) || name.ends_with("_test.py") || name == "tests.py"
+    };
+    let paths = own.chain(below).flatten().filter_map(|entry| Some(entry.path().strip_prefix(folder).ok()?.to_owned()));
+    paths.filter(is_test).collect()
+}
+
+/// The flags of each run that `unittest` needs to find all of these files. Its search enters only packages.
+fn discoveries(folder: &Path, files: &[PathBuf]) -> BTreeSet<String> {
+    let flags = |file: &PathBuf| {
+        let is_package = |path: &&Path| !path.as_os_str().is_empty() && folder.join(path).join("__init__.py").exists();
+        let start = file.ancestors().skip(1).find(|path| !is_package(path)).unwrap_or(Path::new(""));
+        let mut flags = String::new();
+        if !start.as_os_str().is_empty() {
+            flags += &format!(" -s {}", quote(&start.to_string_lossy()));
+        }
+        if !file.file_name().unwrap_or_default().to_string_lossy().starts_with("test") {
+            flags += " -p '*_test.py'";
+        }
+        if flags.is_empty() { flags } else { format!(" discover{flags}") }
+    };
+    files.iter().map(flags).collect()
 }
 
 /// The nearest Python virtual environment in a folder or those above it, as a path from the first.

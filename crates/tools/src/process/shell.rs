@@ -49,7 +49,7 @@ pub async fn shell(workspace: &Workspace, jobs: &Jobs, arguments: Shell) -> Atte
             jobs.start(workspace, &command).map_err(not_started)?
         }
         (Some(command), _) => {
-            let script = if command::runs_tests(&command) { script::of_tests(&command) } else { command.clone() };
+            let script = if script::expects_tests(&command) { script::of_tests(&command) } else { command.clone() };
             let (mut text, ending) =
                 text_of(workspace, jobs, &script, limit.unwrap_or(Duration::from_secs(SHELL_LIMIT_S))).await?;
             if ending != Ending::Exit(0) || text.is_empty() {
