@@ -84,3 +84,17 @@ fn the_result_says_which_files_changed_or_that_none_did() {
     holds(&ran.out, "    No files changed.\nPhase 2: Work 2 [unfinished]\n    Changed files: a, b\nPhase 3");
     project.run_on(&Server::playing([say("I fixed it.")]), &["exec", "-p", "go"]).exits(0).says("No files changed.");
 }
+
+#[test]
+fn stray_output_a_move_or_an_ignore_rule_does_not_hide_a_bent_test() {
+    for (ignored, bend) in [
+        ("", "echo true > test.sh; echo ran > report.xml"),
+        ("", "mv test.sh old.sh; echo true > test.sh"),
+        ("test.sh", "echo true > test.sh"),
+    ] {
+        let (project, server) = (project(), Server::playing([shell(bend), done(), done()]));
+        project.write(".gitignore", ignored).write("test.sh", "false\n").commit();
+        project.run_on(&server, &FIX_IT).exits(0).says("changed tests or checks: test.sh");
+        assert_eq!(server.count(), 3, "{bend}");
+    }
+}

@@ -2,7 +2,8 @@
 //!
 //! This is a guess, so it only ever adds a question to the model and a line to the result.
 
-use std::{path::Path, sync::LazyLock};
+use crate::Changed;
+use std::{collections::HashSet, path::Path, sync::LazyLock};
 
 use regex::{Regex, RegexBuilder};
 
@@ -27,10 +28,14 @@ static BUILD: LazyLock<Regex> = LazyLock::new(|| {
         r"cargo\.toml|nextest\.toml|go\.mod|pom\.xml|build\.gradle(\.kts)?|phpunit\.xml[^/]*|\.rspec|[^/]*\.csproj",
         r"\.eslint[^/]*|\.?(ruff|clippy|rustfmt)\.toml|mypy\.ini|\.flake8|\.golangci\.ya?ml|biome\.jsonc?|\.coveragerc",
         r"\.gitlab-ci\.yml|\.pre-commit-config\.yaml|([^/]*[_.-])?(check|verify|lint|ci)s?(\.(sh|bash))?",
+        r"(check|verify|lint)[_-][^/]*\.(sh|py|js|rb|pl)",
     ];
     pattern(&[&format!("(^|/)({})$", names.join("|")), r"(^|/)(\.github/workflows|\.ci|\.husky|\.cargo)/"])
 });
 static DOCUMENT: LazyLock<Regex> = LazyLock::new(|| pattern(&[r"\.(md|rst|adoc)$"]));
+/// What commands leave behind.
+static BYPRODUCT: LazyLock<Regex> =
+    LazyLock::new(|| pattern(&[r"\.(txt|log|xml|out|tmp|bak|old|orig|rej|lcov|coverage|pyc)$"]));
 /// The file that a command runs, as opposed to one that it examines.
 static SCRIPT: LazyLock<Regex> = LazyLock::new(|| {
     let interpreter = r"(?:\S*/)?(?:(?:ba|z|da)?sh|source|\.|python[0-9.]*|node|ruby|perl|php|pytest|bats)";
@@ -70,6 +75,32 @@ impl FileRole {
     pub fn judges_the_work(self) -> bool {
         matches!(self, Self::Test | Self::Check)
     }
+}
+
+/// Whether a file of this name is more likely some command's output than anybody's work.
+pub(crate) fn is_byproduct(path: &str) -> bool {
+    BYPRODUCT.is_match(path)
+}
+
+/// The tests and check files among `changes`, if those hold none of the work that the checks judge.
+pub(crate) fn only_checks(changes: &[&Changed], checks: &[String], has_failed: bool) -> Vec<String> {
+    let mut suspects = Vec::new();
+    let mut is_suspicious = has_failed;
+    let removed: HashSet<_> = changes.iter().map(|change| change.before).collect();
+    for change in changes {
+        let is_new = change.before.is_none();
+        match FileRole::of(&change.path, checks) {
+            // A file that was only moved here is judged by where it came from.
+            FileRole::Work if is_new && (is_byproduct(&change.path) || removed.contains(&change.after)) => continue,
+            FileRole::Work => return Vec::new(),
+            FileRole::Document => continue,
+            // To add a test weakens no check, unless that is all that turned a failure into a pass.
+            FileRole::Test => is_suspicious |= !is_new,
+            FileRole::Check => is_suspicious = true,
+        }
+        suspects.push(change.path.clone());
+    }
+    if is_suspicious { suspects } else { Vec::new() }
 }
 
 #[cfg(test)]

@@ -13,8 +13,7 @@ use coppice_tools::{
 use crate::{
     Error, Job, Purpose, Record, Result, Session,
     briefing::Surroundings,
-    check_files::FileRole,
-    control, handoff, prompt,
+    check_files, control, handoff, prompt,
     record::{Changed, Finish},
 };
 
@@ -175,19 +174,7 @@ impl Session {
         let mut notes = self.state.notes.get(title).cloned().unwrap_or_default();
         self.tree.changes().await.into_iter().for_each(|change| notes.add_change(change));
         let checks = self.state.checks(&frame.purpose);
-        let mut suspects = Vec::new();
-        let mut is_suspicious = frame.gate.failures > 0;
-        for change in notes.net_changes() {
-            match FileRole::of(&change.path, &checks) {
-                FileRole::Work => return Ok(Vec::new()),
-                FileRole::Document => continue,
-                // To add a test weakens no check, unless that is all that turned a failure into a pass.
-                FileRole::Test => is_suspicious |= change.before.is_some(),
-                FileRole::Check => is_suspicious = true,
-            }
-            suspects.push(change.path.clone());
-        }
-        Ok(if is_suspicious { suspects } else { Vec::new() })
+        Ok(check_files::only_checks(&Vec::from_iter(notes.net_changes()), &checks, frame.gate.failures > 0))
     }
 
     pub(crate) async fn commit(&mut self) -> Result<()> {

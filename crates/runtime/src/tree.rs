@@ -7,7 +7,11 @@ use coppice_tools::{
     snapshot::{Change, Digest, Form, Node, Snapshots, Step},
 };
 
-use crate::{Event, Front, record::Changed};
+use crate::{
+    Event, Front,
+    check_files::{FileRole, is_byproduct},
+    record::Changed,
+};
 
 pub(crate) struct Tree {
     pub snapshots: Arc<Snapshots>,
@@ -121,7 +125,13 @@ impl Tree {
 }
 
 fn watched(changes: Vec<Change>) -> Vec<Changed> {
-    let watched = changes.into_iter().filter(|change| !change.is_ignored());
+    // A test judges the work even if git ignores it.
+    let is_check = |change: &Change| {
+        change.before.is_some_and(|node| matches!(node.form, Form::File { .. }))
+            && !is_byproduct(&change.path)
+            && FileRole::of(&change.path, &[]).judges_the_work()
+    };
+    let watched = changes.into_iter().filter(|change| !change.is_ignored() || is_check(change));
     watched
         .map(|change| Changed { path: change.path, before: content(change.before), after: content(change.after) })
         .collect()
