@@ -62,3 +62,14 @@ fn a_project_can_protect_its_files_without_being_trusted() {
     project.write(".coppice/config.toml", "protect = ['a']").write("a", "kept");
     holds(&results(&project, vec![edit("a", "kept", "x")])[0], "protected by the user");
 }
+
+#[test]
+fn a_link_or_another_spelling_is_no_way_round() {
+    let project = project();
+    project.write("real/a", "kept").write("cafe\u{301}", "kept").sh("ln -s real tests");
+    for (glob, path) in [("tests", "tests/a"), ("tests/", "real/a"), ("café", "cafe\u{301}")] {
+        let attempts = vec![edit(path, "kept", "x"), shell(&format!("echo x > {path}"))];
+        results_with(&project, &["--protect", glob], &[], attempts);
+        assert_eq!(project.read(path), "kept", "{glob}");
+    }
+}

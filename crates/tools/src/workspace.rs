@@ -128,13 +128,8 @@ impl Workspace {
     }
 
     pub(crate) fn writable(&self, path: &str) -> Attempt<PathBuf> {
-        let as_written = self.folder.join(path);
         let path = self.locate(path)?;
-        // A protected link stands for its target too.
-        let is_link = |path: &Path| path.is_symlink() && !path.components().any(|part| part == Component::ParentDir);
-        if let Some(protection) = &self.limits.protection
-            && (protection.covers(&path) || (is_link(&as_written) && protection.covers(&as_written)))
-        {
+        if self.limits.protection.as_ref().is_some_and(|protection| protection.covers(&path)) {
             return Err(format!("{} is protected by the user, and cannot be changed.", self.name(&path)).into());
         }
         let Some(sandbox) = self.sandbox() else { return Ok(path) };

@@ -109,7 +109,7 @@ impl Drop for Guard {
 }
 
 /// The files and links at or below these paths.
-fn files(entries: impl Iterator<Item = PathBuf>) -> BTreeSet<PathBuf> {
+pub(super) fn files(entries: impl Iterator<Item = PathBuf>) -> BTreeSet<PathBuf> {
     let mut waiting: Vec<PathBuf> = entries.collect();
     let mut files = BTreeSet::new();
     while let Some(path) = waiting.pop() {

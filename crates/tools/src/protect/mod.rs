@@ -11,6 +11,8 @@ use std::{
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
+use unicode_normalization::UnicodeNormalization;
+
 pub(crate) use guard::Guard;
 
 use crate::{snapshot::DEPENDENCY_FOLDERS, workspace::real_path};
@@ -47,18 +49,32 @@ impl Protection {
                     starts.insert(start);
                 }
             } else {
-                lines.push(format!("**/{glob}"));
+                // Without its slash, it covers a link to a folder too.
+                lines.push(format!("**/{}", glob.trim_end_matches('/')));
                 starts.insert(root.to_owned());
             }
             if lines.is_empty() {
                 return Err(bad(&"it is outside the workspace"));
             }
             for line in lines {
-                builder.add_line(None, &line).map_err(|error| bad(&error))?;
+                for spelling in spellings(&line) {
+                    builder.add_line(None, &spelling).map_err(|error| bad(&error))?;
+                }
             }
         }
-        let matcher = builder.build().map_err(|error| format!("--protect: {error}"))?;
-        Ok(Self { globs: globs.into(), root: root.into(), matcher, starts })
+        let starts = starts.iter().flat_map(|start| spellings(&start.to_string_lossy())).map(PathBuf::from).collect();
+        let failed = |error| format!("--protect: {error}");
+        let mut protection =
+            Self { globs: globs.into(), root: root.into(), matcher: builder.build().map_err(failed)?, starts };
+        // A protected link stands for what it leads to.
+        for link in guard::files(protection.entries().into_iter()).iter().filter(|path| path.is_symlink()) {
+            let Some(target) = real_path(link).ok().filter(|target| target.starts_with(root)) else { continue };
+            let inside = target.strip_prefix(root).unwrap_or(&target).to_string_lossy();
+            builder.add_line(None, &format!("/{}", globset::escape(&inside))).map_err(failed)?;
+            protection.starts.insert(target);
+        }
+        protection.matcher = builder.build().map_err(failed)?;
+        Ok(protection)
     }
 
     pub(crate) fn covers(&self, path: &Path) -> bool {
@@ -90,6 +106,11 @@ impl Protection {
             }
         }
     }
+}
+
+/// A name in both Unicode normalizations, since nobody can see which one a file has.
+fn spellings(name: &str) -> BTreeSet<String> {
+    BTreeSet::from([name.into(), name.nfc().collect(), name.nfd().collect()])
 }
 
 /// The ways to read a glob with a slash: the path up to its first wildcard, and the rest.
