@@ -89,3 +89,11 @@ fn keep_alives_alone_do_not_hold_a_run_for_ever() {
         assert!(server.count() <= 3);
     }
 }
+
+#[test]
+fn a_new_number_for_a_job_or_a_subagent_is_no_new_result() {
+    let job = call("shell", json!({"command": "exit 7", "background": true, "timeout_s": 30}));
+    for answers in [vec![job], vec![call("task", json!({"prompt": "Look"})), say("Nothing.")]] {
+        project().run_on(&cycling(answers), &["exec", "-p", "go"]).exits(3).says("loop guard");
+    }
+}

@@ -28,6 +28,10 @@ static VARYING: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
     .map(|(pattern, stand_in)| (Regex::new(pattern).expect("a valid built-in pattern"), stand_in))
 });
 
+/// The numbers that we give to each new job and subagent.
+static OWN_NUMBERS: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^\[job [0-9]+:|handoff-task[0-9]+\.md\]$").expect("a valid built-in pattern"));
+
 /// A command's output without its durations, addresses and temporary paths.
 pub(crate) fn without_varying(output: &str) -> String {
     VARYING.iter().fold(output.into(), |text, (pattern, stand_in)| pattern.replace_all(&text, *stand_in).into())
@@ -50,6 +54,7 @@ impl Repetition {
         let is_test_run = call.name == "test" || result.facts.command.as_deref().is_some_and(runs_tests);
         let output = match is_test_run || (result.facts.failed && result.facts.command.is_some()) {
             true => without_varying(&result.text.replace(&format!("recall {}", result.id), "")),
+            false if OWN_NUMBERS.is_match(&result.text) => OWN_NUMBERS.replace_all(&result.text, "").into(),
             false => stored.into(),
         };
         for part in [&call.name, &call.arguments, &output] {
