@@ -116,3 +116,12 @@ fn doctor_says_when_calls_work_only_under_a_constraint() {
     let server = Server::playing([say("ls"), forced("ls", json!({})), forced("ls", json!({}))]);
     project().run_on(&server, &[&["doctor"], &LOCAL[..]].concat()).exits(0).says("works when constrained");
 }
+
+#[test]
+fn a_task_that_names_no_source_gets_a_listing_and_cannot_start_by_editing_its_test() {
+    let (project, server) = (project(), Server::playing([forced_done()]));
+    project.write("a.sh", "").write("test.sh", "false");
+    project.run_on(&server, &["exec", "-p", "test.sh fails.", "--verify", "sh test.sh", "--tool-calls", "constrained"]);
+    let first = &server.requests()[0];
+    assert!(first.has("a.sh\ntest.sh") && !allowed(first).contains_key("edit_file"));
+}

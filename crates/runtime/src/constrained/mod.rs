@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 pub(crate) use steering::Steering;
 pub(crate) use toolset::{instructions, narrow};
 
-use crate::{Frame, Purpose, Record, Result, Session, State};
+use crate::{Frame, Purpose, Record, Result, Session, State, check_files::FileRole};
 
 const MOST_NAMED_FILES: usize = 4;
 /// A local server reads a few hundred bytes a second, so a larger file waits until the model asks for it.
@@ -66,7 +66,7 @@ impl Session {
         if constrained { self.show_the_facts(&purpose) } else { Ok(()) }
     }
 
-    /// Reads the files that the task names, and runs its checks. A small model that is left to look makes them up.
+    /// Reads the files that the task names, or lists them, and runs its checks. A small model that is left to look makes them up.
     fn show_the_facts(&mut self, purpose: &Purpose) -> Result<()> {
         let Purpose::Phase(work) = purpose else { return Ok(()) };
         let workspace = &self.kit.workspace;
@@ -81,6 +81,12 @@ impl Session {
             if calls.len() < MOST_NAMED_FILES && !calls.contains(&call) {
                 calls.push(call);
             }
+        }
+        let is_work = |(_, arguments): &(&str, Value)| {
+            FileRole::of(arguments["path"].as_str().unwrap_or_default(), &[]) == FileRole::Work
+        };
+        if !calls.iter().any(is_work) {
+            calls.push(("shell", json!({"command": "ls -p | head -n 50"})));
         }
         calls.extend(self.one_line_checks(purpose).into_iter().map(|check| ("test", json!({"command": check}))));
         self.attach_calls(calls)

@@ -103,7 +103,8 @@ impl Steering {
         // While tests fail, to change them is the easiest way to make them pass.
         let is_work = |path: &&String| !FileRole::of(path, checks).judges_the_work();
         let mut paths: Vec<&String> = self.files.iter().collect();
-        if self.tests_fail && paths.iter().any(is_work) {
+        // A model that has read nothing else and is going in circles may really have to change a test.
+        if self.tests_fail && (paths.iter().any(is_work) || self.repeated.is_empty()) {
             paths.retain(is_work);
         }
         let mut old = json!({"type": "string"});
