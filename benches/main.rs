@@ -14,7 +14,7 @@ use coppice_context::{
     Call, Conversation, Facts, Kind, Message, Mode, Policy, Reply, ResultId, Role, Step, ToolResult,
 };
 use coppice_testkit::{Answer, Project, Rules, Server, Terminal, call, say};
-use coppice_tools::snapshot::Snapshots;
+use coppice_workspace::snapshot::Snapshots;
 use serde_json::json;
 
 fn main() {

@@ -6,7 +6,9 @@ use std::{
 };
 
 use anyhow::{Context as _, anyhow, bail};
-use coppice_tools::{sandbox::Level, schema::nearest, text::read_document};
+use coppice_sandbox::Level;
+use coppice_tools::schema::nearest;
+use coppice_workspace::text::read_document;
 use serde::Deserialize;
 
 use crate::{

@@ -5,7 +5,7 @@ use std::fs;
 use coppice_context::{Call, Mode, Reply};
 use coppice_provider::Wire;
 use coppice_runtime::{JobKind, Model, Settings};
-use coppice_tools::sandbox::Level;
+use coppice_sandbox::Level;
 use serde::Deserialize;
 
 use crate::{

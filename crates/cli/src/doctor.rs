@@ -6,7 +6,12 @@ use anyhow::{anyhow, bail};
 use coppice_context::{ResultId, Shown};
 use coppice_provider::{Prompt, ToolCalls, constrained};
 use coppice_runtime::Model;
-use coppice_tools::{Access, Kit, Room, Servers, Toolbox, Workspace};
+use coppice_tools::Access;
+use coppice_tools::Kit;
+use coppice_tools::Room;
+use coppice_tools::Servers;
+use coppice_tools::Toolbox;
+use coppice_workspace::Workspace;
 use serde_json::Value;
 
 use crate::{
@@ -54,8 +59,7 @@ async fn sandbox(workspace: &Workspace, toolbox: &Toolbox) -> anyhow::Result<Str
     }
     let output = toolbox.check("true", ROOM, &[]).await;
     let limits = &workspace.limits;
-    let network =
-        if limits.network || limits.level == coppice_tools::sandbox::Level::Off { "allowed" } else { "denied" };
+    let network = if limits.network || limits.level == coppice_sandbox::Level::Off { "allowed" } else { "denied" };
     if output.facts.failed { bail!(output.text) } else { Ok(format!("{}, network {network}", limits.level)) }
 }
 

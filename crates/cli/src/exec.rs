@@ -5,7 +5,10 @@ use std::{path::PathBuf, rc::Rc};
 use coppice_journal::RunFolder;
 use coppice_plan::Plan;
 use coppice_runtime::{Job, JobKind, Session};
-use coppice_tools::{Workspace, git::Git, sandbox::Level, text::read_document};
+use coppice_sandbox::Level;
+use coppice_workspace::Workspace;
+use coppice_workspace::git::Git;
+use coppice_workspace::text::read_document;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{

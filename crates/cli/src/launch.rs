@@ -12,11 +12,12 @@ use coppice_context::{Policy, tokens};
 use coppice_journal::{Meta, RunFolder};
 use coppice_provider::{Api, Client, Facts, Resolved, ToolCalls, presets};
 use coppice_runtime::{Event, Front, Model, Parts, Session, Settings};
-use coppice_tools::{
-    Kit, Protection, Servers, Workspace,
-    sandbox::{Level, Limits},
-    snapshot::Snapshots,
-};
+use coppice_sandbox::{Level, Limits};
+use coppice_tools::Kit;
+use coppice_tools::Servers;
+use coppice_workspace::Protection;
+use coppice_workspace::Workspace;
+use coppice_workspace::snapshot::Snapshots;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -161,7 +162,6 @@ impl Context {
                 .chain([self.places.state.clone()].into_iter().filter(|state| state.starts_with(self.root())))
                 .chain(run.map(Into::into))
                 .collect(),
-            protection: self.protection(options)?,
             frozen: Vec::new(),
             hidden: self.places.private(),
         };
@@ -169,6 +169,7 @@ impl Context {
             Workspace::new(&self.folder, limits, &self.places.caches()).context("the sandbox could not be prepared")?;
         (workspace.test_command, workspace.passed_variables) =
             (options.test_command.clone(), options.allow_env.clone());
+        workspace.protection = self.protection(options)?;
         for name in options.providers.values().filter_map(|preset| preset.key_variable.as_deref()) {
             std::env::var(name).into_iter().for_each(|key| workspace.secrets.add(name, &key));
         }

@@ -29,7 +29,7 @@ use crate::{
 };
 
 fn main() {
-    coppice_tools::sandbox::run_as_helper();
+    coppice_sandbox::run_as_helper();
     let cli = Cli::parse();
     let wants_json = cli.json && matches!(cli.command, Some(Command::Exec { .. } | Command::Resume { .. }));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();

@@ -6,7 +6,8 @@ use clap::Args;
 use coppice_context::{Mode, Policy};
 use coppice_provider::{Api, Preset, Prices, ToolCalls};
 use coppice_runtime::Budget;
-use coppice_tools::{ServerConfig, sandbox::Level};
+use coppice_sandbox::Level;
+use coppice_tools::ServerConfig;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

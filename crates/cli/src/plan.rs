@@ -8,7 +8,8 @@ use std::{
 use anyhow::Context as _;
 use coppice_plan::Plan;
 use coppice_runtime::JobKind;
-use coppice_tools::{sandbox::Level, text::read_document};
+use coppice_sandbox::Level;
+use coppice_workspace::text::read_document;
 
 use crate::{
     exec,

@@ -85,7 +85,7 @@ pub fn surroundings(context: &Context, folder: &RunFolder) -> anyhow::Result<Con
             window: earlier.window,
             policy: earlier.policy,
             keep_last: earlier.keep_last,
-            sandbox: earlier.sandbox.filter(|level| *level == coppice_tools::sandbox::Level::ReadOnly),
+            sandbox: earlier.sandbox.filter(|level| *level == coppice_sandbox::Level::ReadOnly),
             protect: earlier.protect,
             ..Options::default()
         };

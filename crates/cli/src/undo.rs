@@ -1,7 +1,7 @@
 //! `agent undo`, `/undo` and `/diff`.
 
 use anyhow::bail;
-use coppice_tools::snapshot::Snapshots;
+use coppice_workspace::snapshot::Snapshots;
 
 use crate::{
     exit::{Exit, refuse},

@@ -2,7 +2,7 @@
 
 use coppice_context::{Message, Role};
 use coppice_plan::Assignment;
-use coppice_tools::git::Status;
+use coppice_workspace::git::GitStatus;
 
 use crate::{Job, JobKind, Purpose, State, handoff, prompt};
 
@@ -15,7 +15,7 @@ pub(crate) struct Surroundings {
     /// Each file's name and text.
     pub instructions: Vec<(String, String)>,
     pub skills: Vec<(String, String)>,
-    pub git: Option<Status>,
+    pub git: Option<GitStatus>,
     /// The working folder, from the git root.
     pub subfolder: String,
     pub sandbox: Option<&'static str>,

@@ -1,7 +1,14 @@
 //! Answers the calls of a reply, in order.
 
 use coppice_context::{Call, Kind, Message, ResultId, Role, ToolResult};
-use coppice_tools::{Access, Output, Room, Toolbox, arguments::Normalized, instructions, sandbox::Grant, schema};
+use coppice_sandbox::Grant;
+use coppice_tools::Access;
+use coppice_tools::Output;
+use coppice_tools::Room;
+use coppice_tools::Toolbox;
+use coppice_tools::arguments::Normalized;
+use coppice_tools::schema;
+use coppice_workspace::instructions;
 use futures_util::future::join_all;
 
 use crate::{

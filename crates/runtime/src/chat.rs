@@ -2,7 +2,8 @@
 
 use coppice_context::{Edit, Message, ResultId, Role};
 use coppice_plan::{Outcome, Progress, Standing, Status};
-use coppice_tools::{sandbox::Grant, snapshot::Snapshots};
+use coppice_sandbox::Grant;
+use coppice_workspace::snapshot::Snapshots;
 use serde_json::json;
 
 use crate::{Cause, Ending, Error, Purpose, Record, Result, Session, prompt};

@@ -2,10 +2,10 @@
 
 use coppice_context::{Call, Kind, ToolSpec};
 use coppice_plan::{Part, Status};
-use coppice_tools::{
-    Access, Output, Toolbox,
-    schema::{parse, spec},
-};
+use coppice_tools::Access;
+use coppice_tools::Output;
+use coppice_tools::Toolbox;
+use coppice_tools::schema::{parse, spec};
 use schemars::JsonSchema;
 use serde::Deserialize;
 

@@ -2,10 +2,8 @@
 
 use coppice_context::{Call, Conversation, Message, Role, Shown, ToolResult, ToolSpec};
 use coppice_provider::{Body, Prompt, Wire};
-use coppice_tools::{
-    arguments::{self, Normalized},
-    schema,
-};
+use coppice_tools::arguments::{self, Normalized};
+use coppice_tools::schema;
 
 use crate::{
     Purpose, Result,

@@ -4,11 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use coppice_context::{Message, Role, ToolSpec, cut};
 use coppice_plan::{Assignment, Outcome, Progress, Standing, Status};
-use coppice_tools::{
-    git::{Git, is_work},
-    instructions,
-    sandbox::Level,
-};
+use coppice_sandbox::Level;
+use coppice_workspace::git::{Git, is_work};
+use coppice_workspace::instructions;
 
 use crate::{
     Error, Job, Purpose, Record, Result, Session,
@@ -108,7 +106,7 @@ impl Session {
             instructions: found,
             skills: self.kit.skills.0.iter().map(|(name, skill)| (name.clone(), skill.description.clone())).collect(),
             git: Git(workspace).status().await,
-            protected: workspace.limits.protection.iter().flat_map(|protection| protection.globs.clone()).collect(),
+            protected: workspace.protection.iter().flat_map(|protection| protection.globs.clone()).collect(),
             virtual_environment: workspace.virtual_environment(),
             subfolder: workspace
                 .folder

@@ -3,7 +3,7 @@
 use coppice_context::{Call, Edit, Message, Policy, Reply, ResultId, ToolResult, ToolSpec};
 use coppice_plan::{Assignment, Outcome, Part, Plan, Status};
 use coppice_provider::{Prices, Usage, Wire};
-use coppice_tools::snapshot::Digest;
+use coppice_workspace::snapshot::Digest;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

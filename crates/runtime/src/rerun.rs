@@ -4,7 +4,10 @@ use std::{path::Path, rc::Rc, sync::Arc};
 
 use coppice_context::ResultId;
 use coppice_journal::RunFolder;
-use coppice_tools::{Kit, Toolbox, git::Git, schema};
+use coppice_tools::Kit;
+use coppice_tools::Toolbox;
+use coppice_tools::schema;
+use coppice_workspace::git::Git;
 use regex::Regex;
 
 use crate::{Audit, Record, Result, control, prompt, repetition::without_varying};

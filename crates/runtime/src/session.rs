@@ -5,7 +5,12 @@ use std::{collections::VecDeque, path::PathBuf, rc::Rc, sync::Arc, time::Duratio
 use coppice_context::{Edit, Message, Reply, Role};
 use coppice_journal::{Log, RunFolder};
 use coppice_provider::Client;
-use coppice_tools::{Kit, Toolbox, Workspace, git::Git, sandbox::Grant, snapshot::Snapshots};
+use coppice_sandbox::Grant;
+use coppice_tools::Kit;
+use coppice_tools::Toolbox;
+use coppice_workspace::Workspace;
+use coppice_workspace::git::Git;
+use coppice_workspace::snapshot::Snapshots;
 
 use crate::{
     Audit, Ending, Event, Front, Record, Result, Settings, Spend, State,

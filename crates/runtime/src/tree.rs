@@ -2,10 +2,8 @@
 
 use std::{cell::Cell, io, rc::Rc, sync::Arc, time::SystemTime};
 
-use coppice_tools::{
-    git::Status,
-    snapshot::{Change, Digest, Form, Node, Snapshots, Step},
-};
+use coppice_workspace::git::GitStatus;
+use coppice_workspace::snapshot::{Change, Digest, FileType, Node, Snapshots, UndoStep};
 
 use crate::{
     Event, Front,
@@ -17,10 +15,10 @@ pub(crate) struct Tree {
     pub snapshots: Arc<Snapshots>,
     pub run: String,
     /// How git saw the tree when the run began, until its uncommitted changes are saved.
-    pub start: Option<Status>,
+    pub start: Option<GitStatus>,
     /// What the user last asked for, which names a turn.
     pub turn: String,
-    open: Option<Step>,
+    open: Option<UndoStep>,
     /// The snapshot that `changes` took, which also ends the step.
     latest: Cell<Option<Digest>>,
     pub has_failed: Cell<bool>,
@@ -71,7 +69,7 @@ impl Tree {
             let (run, name) = (self.run.clone(), phase.unwrap_or(self.turn.clone()));
             self.open = self
                 .with(move |snapshots| {
-                    let step = Step { run, name, before: snapshots.take()?, after: None, foreign: Vec::new() };
+                    let step = UndoStep { run, name, before: snapshots.take()?, after: None, foreign: Vec::new() };
                     snapshots.change_steps(|steps| steps.push(step.clone())).map(|()| step)
                 })
                 .await;
@@ -80,7 +78,7 @@ impl Tree {
 
     /// What has changed in the open step, ignored files aside.
     pub async fn changes(&self) -> Vec<Changed> {
-        let Some(Step { before, .. }) = self.open else { return Vec::new() };
+        let Some(UndoStep { before, .. }) = self.open else { return Vec::new() };
         let found =
             self.with(move |snapshots| snapshots.take().and_then(|now| Ok((now, snapshots.changes(before, now)?))));
         let Some((now, changes)) = found.await else { return Vec::new() };
@@ -127,7 +125,7 @@ impl Tree {
 fn watched(changes: Vec<Change>) -> Vec<Changed> {
     // A test judges the work even if git ignores it.
     let is_check = |change: &Change| {
-        change.before.is_some_and(|node| matches!(node.form, Form::File { .. }))
+        change.before.is_some_and(|node| matches!(node.form, FileType::File { .. }))
             && !is_byproduct(&change.path)
             && FileRole::of(&change.path, &[]).judges_the_work()
     };
@@ -139,6 +137,6 @@ fn watched(changes: Vec<Change>) -> Vec<Changed> {
 
 /// A file that was too large to read is known only by its times, which must stay out of the log.
 fn content(node: Option<Node>) -> Option<Digest> {
-    node.filter(|node| node.form != Form::Folder)
-        .map(|node| if node.form == Form::Unkept { Digest::default() } else { node.digest })
+    node.filter(|node| node.form != FileType::Folder)
+        .map(|node| if node.form == FileType::Unkept { Digest::default() } else { node.digest })
 }

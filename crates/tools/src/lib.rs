@@ -5,26 +5,16 @@
 
 pub mod arguments;
 mod files;
-pub mod git;
-pub mod instructions;
 mod marks;
 mod mcp;
 mod memory;
 mod output;
 mod process;
-mod protect;
-pub mod sandbox;
 pub mod schema;
-mod secrets;
-pub mod snapshot;
-pub mod text;
+mod skill;
 mod toolbox;
-mod workspace;
 
-pub use files::diff;
+pub use files::shown_text;
 pub use mcp::{ServerConfig, Servers};
 pub use output::Output;
-pub use protect::Protection;
-pub use secrets::Secrets;
 pub use toolbox::{Access, Archive, Kit, Room, Toolbox};
-pub use workspace::Workspace;

@@ -3,6 +3,8 @@
 use std::{collections::BTreeMap, process::Stdio, time::Duration};
 
 use coppice_context::{Call, Image, Kind, ToolSpec};
+use coppice_sandbox::ServerProcess;
+use coppice_workspace::{Workspace, is_secret_name};
 use rmcp::{
     RoleClient, ServiceExt,
     model::CallToolRequestParams,
@@ -13,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::timeout;
 
-use crate::{Output, Workspace, output::Attempt, process::Server, secrets::is_secret_name};
+use crate::{Output, output::Attempt};
 
 const START_LIMIT: Duration = Duration::from_secs(30);
 const CALL_LIMIT_S: u64 = 120;
@@ -39,7 +41,7 @@ struct Connection {
     limit: Duration,
     /// Each tool as the model knows it, and its name on the server.
     tools: Vec<(ToolSpec, String)>,
-    _process: Option<Server>,
+    _process: Option<ServerProcess>,
 }
 
 #[derive(Default)]
@@ -101,10 +103,10 @@ async fn connect(
     }
     let (client, process) = match (&config.command, &config.url) {
         (Some(program), _) => {
-            let mut command = crate::process::command(workspace, &expand(program));
+            let mut command = workspace.launcher().command(&expand(program));
             command.args(config.args.iter().map(|word| expand(word)));
             command.envs(config.env.iter().map(|(name, value)| (name, expand(value)))).stderr(Stdio::null());
-            let (process, pipes) = Server::spawn(command).map_err(|error| format!("{program}: {error}"))?;
+            let (process, pipes) = ServerProcess::spawn(command).map_err(|error| format!("{program}: {error}"))?;
             (().serve(pipes).await?, Some(process))
         }
         (None, Some(url)) => {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use coppice_context::{Kind, Numbered, Pin, ResultId};
+use coppice_workspace::text;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -10,7 +11,6 @@ use crate::{
     Output,
     files::{Page, Paging, around},
     output::{Attempt, refuse},
-    text,
     toolbox::Desk,
 };
 

@@ -1,8 +1,8 @@
 //! What a tool returns.
 
 use coppice_context::{Facts, Image, Kind, ResultId};
-
-use crate::sandbox::Denial;
+use coppice_sandbox::Denial;
+use coppice_workspace::AccessError;
 
 #[derive(Clone, Debug, Default)]
 pub struct Output {
@@ -31,6 +31,15 @@ impl From<Denial> for Box<Output> {
     fn from(denial: Denial) -> Self {
         let output = Output::failure(denial.notice());
         Output { denial: Some(denial), ..output }.into()
+    }
+}
+
+impl From<AccessError> for Box<Output> {
+    fn from(error: AccessError) -> Self {
+        match error {
+            AccessError::Denied(denial) => denial.into(),
+            other => other.to_string().into(),
+        }
     }
 }
 

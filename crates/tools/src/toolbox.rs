@@ -12,17 +12,19 @@ use std::{
 };
 
 use coppice_context::{Call, ResultId, ToolSpec};
+use coppice_sandbox::Grant;
+use coppice_workspace::{Workspace, instructions::Skills};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
+use crate::skill::{self, LoadSkill};
+
 use crate::{
-    Output, Servers, Workspace,
+    Output, Servers,
     files::{self, Seen},
-    instructions::{LoadSkill, Skills},
     memory,
     output::Attempt,
     process::{self, Jobs},
-    sandbox::Grant,
     schema::{self, parse, spec},
 };
 
@@ -141,7 +143,7 @@ impl Toolbox {
                 "recall" => self.at_desk(workspace, call, room, memory::recall).await,
                 "note" => self.at_desk(workspace, call, room, memory::note).await,
                 "todo" => Ok(memory::todo(parse(call)?)),
-                "skill" => self.kit.skills.load(parse(call)?),
+                "skill" => skill::load(&self.kit.skills, parse(call)?),
                 "test" => process::test(workspace, &self.jobs, parse(call)?, room).await,
                 "shell" if self.access == Access::ReadOnly => self.read_only_shell(call).await,
                 "shell" => process::shell(workspace, &self.jobs, parse(call)?).await,

@@ -53,7 +53,9 @@ fn locate(path: &str, ours: &Value, theirs: &Value) -> String {
 
 /// The start of a unified diff.
 pub fn hunks(old: &str, new: &str) -> String {
-    let diff =
-        coppice_tools::diff(&format!("{}\n", old.trim_end_matches('\n')), &format!("{}\n", new.trim_end_matches('\n')));
+    let diff = coppice_workspace::diff(
+        &format!("{}\n", old.trim_end_matches('\n')),
+        &format!("{}\n", new.trim_end_matches('\n')),
+    );
     diff.lines().take(60).map(|line| terminal::clip(line, 300)).collect::<Vec<_>>().join("\n")
 }

@@ -7,7 +7,8 @@ mod show;
 use std::io::{IsTerminal, Write};
 
 use anyhow::anyhow;
-use coppice_tools::{git::Git, snapshot::Snapshots};
+use coppice_workspace::git::Git;
+use coppice_workspace::snapshot::Snapshots;
 
 use crate::{
     analysis,

@@ -3,7 +3,8 @@
 use anyhow::anyhow;
 use coppice_journal::RunFolder;
 use coppice_runtime::Difference;
-use coppice_tools::{Kit, git::Git};
+use coppice_tools::Kit;
+use coppice_workspace::git::Git;
 
 use super::diff::hunks;
 use crate::{

@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use coppice_tools::Secrets;
+use coppice_workspace::Secrets;
 use rustyline::{
     Cmd, CompletionType, ConditionalEventHandler, Config, Editor, EventContext, EventHandler, KeyCode, KeyEvent,
     Modifiers,
@@ -110,7 +110,7 @@ fn edit(begun: &str) -> anyhow::Result<String> {
     let script = format!("{} \"$1\"", editor.as_deref().unwrap_or("vi"));
     let status = std::process::Command::new("/bin/sh").args(["-c", &script, "sh"]).arg(file.path()).status()?;
     anyhow::ensure!(status.success(), "{status}");
-    Ok(coppice_tools::text::read_document(file.path())?.trim_end().into())
+    Ok(coppice_workspace::text::read_document(file.path())?.trim_end().into())
 }
 
 struct ToEditor(Arc<Mutex<Option<String>>>);

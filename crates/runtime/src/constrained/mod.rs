@@ -103,7 +103,7 @@ impl Session {
             return Ok(None);
         }
         let checks = self.one_line_checks(&frame.purpose);
-        let text_of = |name: &str| self.kit.workspace.shown_text(name);
+        let text_of = |name: &str| coppice_tools::shown_text(&self.kit.workspace, name);
         let allowed = |tool: &'_ ToolSpec| frame.steering.arguments(frame, tool, &checks, text_of);
         let mut tools: Vec<_> = frame.tools.iter().filter_map(|tool| Some((&*tool.name, allowed(tool)?))).collect();
         tools.extend(toolset::answer(&frame.tools));

@@ -1,9 +1,9 @@
 //! Arguments of other agents' tools that differ from ours in more than their names.
 
+use coppice_sandbox::quote;
 use serde_json::Value;
 
 use super::{Fields, boolean, integer, list, names};
-use crate::git::quote;
 
 /// Rewrites those that `tool` has a way to honour. The error says what is ambiguous.
 pub fn translate(tool: &str, fields: &mut Fields) -> Result<(), String> {

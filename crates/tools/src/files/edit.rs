@@ -3,6 +3,7 @@
 use std::{ops::Range, path::Path};
 
 use coppice_context::Kind;
+use coppice_workspace::{diff, replace_file, text};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -10,12 +11,11 @@ use super::{
     as_shown, cannot,
     matching::{self, Found},
     notebook::Notebook,
-    write::{check_new_text, diff, encode, replace_file, round_trips, with_line_ends_of},
+    write::{check_new_text, encode, round_trips, with_line_ends_of},
 };
 use crate::{
     Output,
     output::{Attempt, refuse},
-    text,
     toolbox::Desk,
 };
 

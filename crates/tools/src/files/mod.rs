@@ -16,9 +16,11 @@ pub use page::{Page, Paging, around};
 pub use read::{ReadFile, read_file};
 pub use search::{Grep, Ls, grep, ls};
 pub use seen::Seen;
-pub use write::{WriteFile, diff, replace_file, write_file};
+pub use write::{WriteFile, write_file};
 
 use std::{borrow::Cow, io, path::Path};
+
+use coppice_workspace::{Workspace, text};
 
 use crate::{schema::nearest, toolbox::Desk};
 
@@ -26,8 +28,15 @@ use crate::{schema::nearest, toolbox::Desk};
 pub(crate) fn as_shown<'a>(path: &Path, text: &'a str) -> Cow<'a, str> {
     match notebook::Notebook::parse(path, text) {
         Some(notebook) => notebook.render().into(),
-        None => crate::text::with_line_feeds(text),
+        None => text::with_line_feeds(text),
     }
+}
+
+/// A small file's text as `read_file` shows it, if the model may read it.
+pub fn shown_text(workspace: &Workspace, path: &str) -> Option<String> {
+    let path = workspace.readable(path).ok()?;
+    let text = text::read_document(&path).ok()?;
+    Some(workspace.secrets.mask(as_shown(&path, &text)).into_owned())
 }
 
 /// An error for the model, with the likely file where the path is a near miss.

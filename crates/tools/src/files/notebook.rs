@@ -2,11 +2,11 @@
 
 use std::{ops::Range, path::Path};
 
+use coppice_sandbox::without_escapes;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
 use super::around;
-use crate::process::without_escapes;
 
 const OUTPUT_LINES: usize = 30;
 

@@ -8,6 +8,7 @@ use std::{
 
 use base64::prelude::*;
 use coppice_context::{Image, Kind, Numbered};
+use coppice_workspace::text;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -18,7 +19,6 @@ use super::{
 use crate::{
     Output,
     output::{Attempt, refuse},
-    text,
     toolbox::Desk,
 };
 

@@ -7,6 +7,7 @@ use std::{
 };
 
 use coppice_context::Kind;
+use coppice_sandbox::{Layout, paths::below};
 use globset::{GlobBuilder, GlobMatcher};
 use ignore::{DirEntry, WalkBuilder, WalkState};
 use unicode_normalization::UnicodeNormalization;
@@ -15,7 +16,7 @@ use super::{
     cannot,
     listing::{Finding, Listing},
 };
-use crate::{Output, output::Attempt, sandbox::Layout, toolbox::Desk, workspace::below};
+use crate::{Output, output::Attempt, toolbox::Desk};
 
 pub struct Scope<'a> {
     desk: &'a Desk,

@@ -2,6 +2,7 @@
 
 use std::{fs::File, io, io::Read, path::Path};
 
+use coppice_workspace::{is_env_file, text};
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
@@ -10,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{around, as_shown, listing::KEPT_BYTES, scope::Scope};
-use crate::{output::Attempt, secrets::is_env_file, text, toolbox::Desk};
+use crate::{output::Attempt, toolbox::Desk};
 
 const LONGEST_LINE: usize = 16 << 20;
 const MOST_CONTEXT: usize = 50;

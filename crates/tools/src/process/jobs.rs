@@ -6,13 +6,11 @@ use std::{
     time::Duration,
 };
 
+use coppice_sandbox::{Child, ExitReason, SharedCapture};
+use coppice_workspace::{Guard, Workspace};
 use tokio::{sync::watch, task::AbortHandle};
 
-use super::{
-    capture::SharedCapture,
-    child::{Child, Ending},
-};
-use crate::{Workspace, output::Attempt, protect::Guard};
+use crate::output::Attempt;
 
 const MOST_RUNNING: usize = 16;
 
@@ -26,7 +24,7 @@ pub struct Jobs {
 
 struct Job {
     unread: SharedCapture,
-    ending: watch::Receiver<Option<Ending>>,
+    ending: watch::Receiver<Option<ExitReason>>,
     task: AbortHandle,
     /// Until the job has ended, and its changes to protected files are put back.
     guard: Mutex<Option<Guard>>,
@@ -51,7 +49,7 @@ impl Jobs {
             return Err(io::Error::other(format!("{MOST_RUNNING} jobs are running; stop one first")));
         }
         let guard = Guard::start(workspace)?;
-        let mut child = Child::spawn(guard.as_ref().map_or(workspace, |guard| &guard.workspace), script)?;
+        let mut child = Child::spawn(&guard.as_ref().map_or(workspace, |guard| &guard.workspace).launcher(), script)?;
         let unread = SharedCapture::default();
         let ((report, ending), capture) = (watch::channel(None), unread.clone());
         let task = tokio::spawn(async move {

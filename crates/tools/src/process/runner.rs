@@ -6,10 +6,9 @@ use std::{
     time::Duration,
 };
 
+use coppice_sandbox::{ExitReason, quote};
+use coppice_workspace::{Workspace, text, virtual_environment};
 use ignore::WalkBuilder;
-
-use super::{Ending, run};
-use crate::{Workspace, git::quote, text};
 
 const PROBE_LIMIT: Duration = Duration::from_secs(20);
 
@@ -36,8 +35,8 @@ pub async fn detect(workspace: &Workspace) -> Result<String, String> {
         };
         for runner in runners(folder, &workspace.root) {
             // The probe runs as the tests will, so it sees the same programs.
-            let probed = run(workspace, &there(&runner.probe), PROBE_LIMIT).await;
-            if workspace.sandbox_problem().is_some() || matches!(probed, Ok((_, Ending::Exit(0)))) {
+            let probed = workspace.launcher().run(&there(&runner.probe), PROBE_LIMIT).await;
+            if workspace.sandbox_problem().is_some() || matches!(probed, Ok((_, ExitReason::Exit(0)))) {
                 return Ok(there(&runner.command));
             }
             missing.push(format!("`{}`", runner.command));
@@ -118,13 +117,4 @@ fn discoveries(folder: &Path, files: &[PathBuf]) -> BTreeSet<String> {
         if flags.is_empty() { flags } else { format!(" discover{flags}") }
     };
     files.iter().map(flags).collect()
-}
-
-/// The nearest Python virtual environment in a folder or those above it, as a path from the first.
-pub fn virtual_environment<'a>(upwards: impl Iterator<Item = &'a Path>) -> Option<PathBuf> {
-    upwards.enumerate().find_map(|(steps, folder)| {
-        let is_environment = |name: &&str| folder.join(name).join("bin/python").exists();
-        let name = [".venv", "venv", "env", ".env"].into_iter().find(is_environment)?;
-        Some(PathBuf::from("../".repeat(steps)).join(name))
-    })
 }

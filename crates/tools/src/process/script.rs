@@ -3,9 +3,8 @@
 use std::sync::LazyLock;
 
 use coppice_context::{command::runs_tests, errors::pattern};
+use coppice_sandbox::quote;
 use regex::bytes::Regex;
-
-use crate::git::quote;
 
 /// The status of a program that was ended by SIGPIPE, because the next in its pipe stopped reading.
 pub const BROKEN_PIPE: i32 = 141;

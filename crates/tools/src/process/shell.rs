@@ -3,22 +3,19 @@
 use std::time::Duration;
 
 use coppice_context::{Facts, Kind, Pin, command, tokens};
+use coppice_sandbox::{Capture, Denial, ExitReason, Grant};
+use coppice_workspace::{AccessError, Guard, Workspace};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    Ending, Jobs,
-    capture::Capture,
-    child::run_into,
-    runner,
+    Jobs, runner,
     script::{self, Lenient},
     verdict::{self, Verdict},
 };
 use crate::{
-    Output, Room, Workspace,
+    Output, Room,
     output::{Attempt, refuse},
-    protect::Guard,
-    sandbox::{self, Denial, Grant},
 };
 
 const SHELL_LIMIT_S: u64 = 120;
@@ -52,10 +49,10 @@ pub async fn shell(workspace: &Workspace, jobs: &Jobs, arguments: Shell) -> Atte
             let script = if script::expects_tests(&command) { script::of_tests(&command) } else { command.clone() };
             let (mut text, ending) =
                 text_of(workspace, jobs, &script, limit.unwrap_or(Duration::from_secs(SHELL_LIMIT_S))).await?;
-            if ending != Ending::Exit(0) || text.is_empty() {
+            if ending != ExitReason::Exit(0) || text.is_empty() {
                 text += &format!("{}[{ending}]", if text.is_empty() || text.ends_with('\n') { "" } else { "\n" });
             }
-            let failed = ending != Ending::Exit(0);
+            let failed = ending != ExitReason::Exit(0);
             let facts = Facts { failed, ..command::facts("shell", &command, &text, failed) };
             return Ok(with_denial(workspace, &command, Output { facts, text, ..Output::default() }));
         }
@@ -72,13 +69,13 @@ fn not_started(error: std::io::Error) -> String {
     format!("The command could not be run: {error}.")
 }
 
-async fn text_of(workspace: &Workspace, jobs: &Jobs, command: &str, limit: Duration) -> Attempt<(String, Ending)> {
+async fn text_of(workspace: &Workspace, jobs: &Jobs, command: &str, limit: Duration) -> Attempt<(String, ExitReason)> {
     admit(workspace, command)?;
     jobs.foreground.take();
     let by_jobs = jobs.put_back();
     let guard = Guard::start(workspace).map_err(not_started)?;
     let place = guard.as_ref().map_or(workspace, |guard| &guard.workspace);
-    let (capture, ending) = run_into(place, command, limit, &jobs.foreground).await.map_err(not_started)?;
+    let (capture, ending) = place.launcher().run_into(command, limit, &jobs.foreground).await.map_err(not_started)?;
     let mut text = masked(workspace, command, capture);
     for notice in by_jobs.into_iter().chain(guard.and_then(Guard::finish)) {
         text += &format!("{}{notice}\n", if text.is_empty() || text.ends_with('\n') { "" } else { "\n" });
@@ -109,14 +106,16 @@ fn admit(workspace: &Workspace, command: &str) -> Attempt<()> {
 fn with_denial(workspace: &Workspace, command: &str, mut output: Output) -> Output {
     // A log or source file that is printed can quote any error, and so can a test that passes.
     let is_suspect = output.facts.failed || (output.facts.kind == Kind::Command && output.full.is_none());
-    if !is_suspect || workspace.sandbox().is_none() {
+    if !is_suspect {
         return output;
     }
-    if let Some(name) = sandbox::protected_in_output(workspace, &output.text) {
-        output.append(&format!("[{name} is protected by the user, and cannot be changed]"));
-    } else {
-        output.denial = sandbox::in_output(workspace, command, &output.text, output.facts.failed);
-        output.text.extend(output.denial.as_ref().map(|denial| format!("\n{}", denial.notice())));
+    match workspace.refusal_in(command, &output.text, output.facts.failed) {
+        Some(AccessError::Denied(denial)) => {
+            output.text += &format!("\n{}", denial.notice());
+            output.denial = Some(denial);
+        }
+        Some(other) => output.append(&format!("[{other}]")),
+        None => {}
     }
     output
 }
@@ -142,7 +141,7 @@ pub async fn test(workspace: &Workspace, jobs: &Jobs, Test { command }: Test, ro
 pub async fn check(workspace: &Workspace, jobs: &Jobs, command: &str, room: Room) -> Attempt {
     let mut ran = text_of(workspace, jobs, &script::of_check(command, Lenient::None), TEST_LIMIT).await?;
     let lenient = script::of_check(command, Lenient::EarlyReaders);
-    if ran.1 == Ending::Exit(script::BROKEN_PIPE) && lenient != script::of_check(command, Lenient::None) {
+    if ran.1 == ExitReason::Exit(script::BROKEN_PIPE) && lenient != script::of_check(command, Lenient::None) {
         ran = text_of(workspace, jobs, &lenient, TEST_LIMIT).await?;
     }
     let (log, ending) = ran;

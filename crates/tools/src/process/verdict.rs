@@ -3,9 +3,10 @@
 use std::sync::LazyLock;
 
 use coppice_context::command::reports_failed_tests;
+use coppice_sandbox::ExitReason;
 use regex::Regex;
 
-use super::{Ending, script::BROKEN_PIPE};
+use super::script::BROKEN_PIPE;
 
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("a valid built-in pattern")
@@ -66,24 +67,26 @@ pub struct Verdict {
 
 impl Verdict {
     /// For a command that need not run any tests.
-    pub fn by_exit(ending: Ending) -> Self {
-        let passed = ending == Ending::Exit(0);
-        let hint = if ending == Ending::Exit(BROKEN_PIPE) { ": a pipe cut it off before its end" } else { "" };
+    pub fn by_exit(ending: ExitReason) -> Self {
+        let passed = ending == ExitReason::Exit(0);
+        let hint = if ending == ExitReason::Exit(BROKEN_PIPE) { ": a pipe cut it off before its end" } else { "" };
         Self { passed, headline: format!("{} with {ending}{hint}", if passed { "PASSED" } else { "FAILED" }) }
     }
 }
 
 /// The exit status decides. The runner's summary can add only that no test ran, which many runners take for success.
-pub fn judge(output: &str, ending: Ending) -> Verdict {
+pub fn judge(output: &str, ending: ExitReason) -> Verdict {
     /// pytest and unittest exit with this when they find nothing.
     const NO_TESTS: i32 = 5;
     let mut verdict = match (ending, tests_passed(output)) {
-        (Ending::Exit(0 | NO_TESTS), Some(0)) => {
+        (ExitReason::Exit(0 | NO_TESTS), Some(0)) => {
             return Verdict { passed: false, headline: "NO TESTS RAN, which is not a pass".into() };
         }
-        (Ending::Exit(0), Some(1)) => Verdict { passed: true, headline: "PASSED: 1 test".into() },
-        (Ending::Exit(0), Some(count)) => Verdict { passed: true, headline: format!("PASSED: {count} tests") },
-        (Ending::Exit(0), None) => Verdict { passed: true, headline: "PASSED: exit 0, with no count of tests".into() },
+        (ExitReason::Exit(0), Some(1)) => Verdict { passed: true, headline: "PASSED: 1 test".into() },
+        (ExitReason::Exit(0), Some(count)) => Verdict { passed: true, headline: format!("PASSED: {count} tests") },
+        (ExitReason::Exit(0), None) => {
+            Verdict { passed: true, headline: "PASSED: exit 0, with no count of tests".into() }
+        }
         _ => return Verdict::by_exit(ending),
     };
     if reports_failed_tests(output) {
@@ -147,7 +150,7 @@ mod tests {
             ("ok 1 - a\n1..1\n# tests 1\n# pass 1", 0, "PASSED: 1 test"),
             ("Ran 0 tests in 0.000s\n\nOK", 0, "NO TESTS"),
         ] {
-            assert!(judge(output, Ending::Exit(code)).headline.starts_with(headline), "{output}");
+            assert!(judge(output, ExitReason::Exit(code)).headline.starts_with(headline), "{output}");
         }
     }
 
@@ -155,7 +158,7 @@ mod tests {
     fn a_tests_name_is_not_its_verdict() {
         for name in ["locks after 3 failed logins", "says no tests ran in time", "shows 0 passed", "No tests found"] {
             for line in [format!("ok 1 - {name}"), format!("  ✓ {name}"), format!("test_a ({name}) ... ok")] {
-                assert_eq!(judge(&line, Ending::Exit(0)).headline, "PASSED: exit 0, with no count of tests");
+                assert_eq!(judge(&line, ExitReason::Exit(0)).headline, "PASSED: exit 0, with no count of tests");
             }
         }
     }

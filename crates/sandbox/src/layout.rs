@@ -42,7 +42,7 @@ const CREDENTIAL_STORES: [&str; 25] = [
 const GIT_CONTROLS: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Layout {
+pub struct Layout {
     pub writable: Vec<PathBuf>,
     pub read_only: Vec<PathBuf>,
     pub hidden: Vec<PathBuf>,
@@ -72,7 +72,7 @@ impl Layout {
         hidden.extend([home.join(".npmrc")].into_iter().filter(holds_login));
 
         let real = |paths: Vec<PathBuf>| -> Vec<PathBuf> {
-            let mut paths: Vec<_> = paths.iter().filter_map(|path| crate::workspace::real_path(path).ok()).collect();
+            let mut paths: Vec<_> = paths.iter().filter_map(|path| crate::paths::real_path(path).ok()).collect();
             paths.sort();
             paths.dedup();
             paths
@@ -93,7 +93,7 @@ impl Layout {
 
     /// `/proc` shows every process's environment, and is a way round every mount.
     pub fn hides(&self, path: &Path) -> bool {
-        crate::workspace::below("/proc".as_ref(), path).is_some() || within(&self.hidden, path).is_some()
+        crate::paths::below("/proc".as_ref(), path).is_some() || within(&self.hidden, path).is_some()
     }
 
     /// The path that would have to be allowed for `path` to be written, if it cannot be.
@@ -108,7 +108,7 @@ pub(super) fn within<'a>(folders: &'a [PathBuf], path: &Path) -> Option<&'a Path
 }
 
 /// The repository's own folder and, for a worktree, the one that it shares.
-pub(crate) fn git_folders(root: &Path) -> Vec<PathBuf> {
+pub fn git_folders(root: &Path) -> Vec<PathBuf> {
     let follow = |file: &Path| {
         let text = fs::read_to_string(file).ok()?;
         file.with_file_name("").join(text.trim().trim_start_matches("gitdir: ")).canonicalize().ok()

@@ -2,14 +2,9 @@
 
 use std::{collections::HashSet, fs, path::Path, time::Duration};
 
-use crate::{
-    Workspace,
-    process::{Ending, run},
-    protect::Guard,
-    secrets::is_env_file,
-    snapshot::DEPENDENCY_FOLDERS,
-    text,
-};
+use coppice_sandbox::{ExitReason, quote};
+
+use crate::{Workspace, protect::Guard, secrets::is_env_file, snapshot::DEPENDENCY_FOLDERS, text};
 
 /// Hooks can run a whole test suite.
 const LIMIT: Duration = Duration::from_secs(30 * 60);
@@ -17,7 +12,7 @@ const LIMIT: Duration = Duration::from_secs(30 * 60);
 pub struct Git<'a>(pub &'a Workspace);
 
 #[derive(Clone, Debug, Default)]
-pub struct Status {
+pub struct GitStatus {
     pub branch: String,
     pub commit: Option<String>,
     /// Relative to the git root.
@@ -39,7 +34,7 @@ impl Git<'_> {
 
     /// Bytes that change whenever the branch does. Reading them is far cheaper than asking git.
     pub fn head_state(&self) -> Vec<u8> {
-        let folder = crate::sandbox::git_folders(&self.0.root).into_iter().next();
+        let folder = coppice_sandbox::git_folders(&self.0.root).into_iter().next();
         let files = folder.iter().flat_map(|folder| ["HEAD", "reftable/tables.list"].map(|name| folder.join(name)));
         files.flat_map(|file| text::read_bytes(&file, 1 << 20).unwrap_or_default()).collect()
     }
@@ -47,19 +42,19 @@ impl Git<'_> {
     /// Runs a script at the git root. The error is what it printed.
     async fn script(&self, script: &str) -> Result<Vec<u8>, String> {
         let script = format!("cd {} && export GIT_OPTIONAL_LOCKS=0 && {script}", quote_path(&self.0.root));
-        match run(self.0, &script, LIMIT).await.map_err(|error| error.to_string())? {
-            (capture, Ending::Exit(0)) => Ok(capture.into_bytes()),
+        match self.0.launcher().run(&script, LIMIT).await.map_err(|error| error.to_string())? {
+            (capture, ExitReason::Exit(0)) => Ok(capture.into_bytes()),
             (capture, ending) => Err(format!("{}\n[{ending}]", self.0.secrets.mask(capture.into_text()).trim_end())),
         }
     }
 
     /// Nothing outside a repository.
-    pub async fn status(&self) -> Option<Status> {
+    pub async fn status(&self) -> Option<GitStatus> {
         self.is_repository().then_some(())?;
         let command = "exec git -c core.fsmonitor=false status --porcelain=v2 --branch \
             --no-ahead-behind --no-renames -z -uall 2>/dev/null";
         let listing = self.script(command).await.ok()?;
-        let mut status = Status::default();
+        let mut status = GitStatus::default();
         for entry in String::from_utf8_lossy(&listing).split('\0') {
             let field = |before: usize| entry.splitn(before + 1, ' ').nth(before).unwrap_or_default().to_owned();
             match entry.split(' ').take(2).collect::<Vec<_>>()[..] {
@@ -107,7 +102,7 @@ impl Git<'_> {
 
     /// The work tree's difference from a commit, without `.env` files, dependency folders or secrets.
     /// It is made in an index of its own.
-    pub async fn patch(&self, base: &str, status: &Status) -> Result<Patch, String> {
+    pub async fn patch(&self, base: &str, status: &GitStatus) -> Result<Patch, String> {
         let file = tempfile::NamedTempFile::new_in(self.0.temporary()).map_err(|error| error.to_string())?;
         let paths: Vec<String> =
             status.changed.iter().filter(|path| is_work(path) && !path.ends_with('/')).cloned().collect();
@@ -168,10 +163,6 @@ impl Git<'_> {
 /// Whether a changed path may go into a commit or a patch of ours.
 pub fn is_work(path: &str) -> bool {
     !path.split('/').any(|name| is_env_file(name) || DEPENDENCY_FOLDERS.contains(&name))
-}
-
-pub(crate) fn quote(word: &str) -> String {
-    shlex::Quoter::new().allow_nul(true).quote(word).unwrap_or_default().into()
 }
 
 fn quote_path(path: &Path) -> String {

@@ -1,54 +1,62 @@
-//! What commands and file tools may touch, and the operating system's enforcement of it.
+//! Runs a command within limits that the operating system enforces, and reports what was denied.
+//!
+//! [`Limits`] say what the user has allowed, and a [`Layout`] is the same as lists of real paths. A
+//! [`Sandbox`] holds what a run's commands share. A [`Launcher`] starts a command inside it, so that
+//! nothing which the command starts can outlive it.
+//!
+//! On Linux the sandbox runs the program's own binary again as a helper, so a program that uses this
+//! crate must call [`run_as_helper`] first thing in `main`.
 
 mod caches;
+mod capture;
+mod child;
 mod denial;
 mod layout;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(not(target_os = "linux"))]
 mod macos;
+pub mod paths;
 
 use std::{
-    fmt, fs, io,
+    fs, io,
     path::{Path, PathBuf},
-    str::FromStr,
-    sync::Arc,
 };
 
 use serde::{Deserialize, Serialize};
 
-use crate::Protection;
-pub use denial::{Denial, Grant};
-pub(crate) use denial::{in_output, protected_in_output};
-pub(crate) use layout::{Layout, git_folders};
+pub use capture::{Capture, SharedCapture, without_escapes};
+pub use child::{Child, ExitReason, Launcher, ServerProcess, quote};
+pub use denial::{Denial, DenialReader, Grant};
+pub use layout::{Layout, git_folders};
 #[cfg(target_os = "linux")]
 use linux as system;
 #[cfg(not(target_os = "linux"))]
 use macos as system;
 pub use system::run_as_helper;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum Level {
     ReadOnly,
     #[default]
     Workspace,
     Off,
-}
-
-impl fmt::Display for Level {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl FromStr for Level {
-    type Err = &'static str;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        let mut levels = [Self::ReadOnly, Self::Workspace, Self::Off].into_iter();
-        levels.find(|level| level.to_string().eq_ignore_ascii_case(name)).ok_or("expected read-only, workspace or off")
-    }
 }
 
 /// What the user has allowed.
@@ -60,24 +68,18 @@ pub struct Limits {
     pub writable: Vec<PathBuf>,
     /// Coppice's own files, which a command may read and not change.
     pub protected: Vec<PathBuf>,
-    /// The user's files that nothing may change.
-    pub protection: Option<Arc<Protection>>,
-    /// Those of them that exist, for the command that is about to run. No other limit lifts this one.
+    /// The user's protected files. No other limit lifts this one.
     pub frozen: Vec<PathBuf>,
     /// Coppice's own files, which a command may not read.
     pub hidden: Vec<PathBuf>,
 }
 
 impl Limits {
-    pub(crate) fn widen(&mut self, grant: &Grant) {
+    pub fn widen(&mut self, grant: &Grant) {
         match grant {
             Grant::Network => self.network = true,
             Grant::Write(path) => self.writable.push(path.clone()),
-            Grant::Unconfined => self.level = Level::Off,
-            Grant::Everything => {
-                self.level = Level::Off;
-                self.protection = None;
-            }
+            Grant::Unconfined | Grant::Everything => self.level = Level::Off,
         }
     }
 }
@@ -107,18 +109,21 @@ impl Sandbox {
         self.jail.as_ref().err().map(String::as_str)
     }
 
-    pub(crate) fn temporary(&self) -> &Path {
+    pub fn temporary(&self) -> &Path {
         self.temporary.path()
     }
 
-    pub(crate) fn layout(&self, root: &Path, limits: &Limits) -> Layout {
+    pub fn layout(&self, root: &Path, limits: &Limits) -> Layout {
         let own = self.caches.iter().map(|cache| cache.writable().to_owned());
         Layout::new(root, limits, self.temporary(), own.collect())
     }
 
     /// The program and arguments that run the rest of a command line inside the sandbox.
-    pub(crate) fn launcher(&self, root: &Path, limits: &Limits) -> io::Result<Vec<String>> {
-        self.jail.as_ref().map_err(|problem| io::Error::other(problem.clone()))?.launcher(self.layout(root, limits))
+    pub(crate) fn command_prefix(&self, root: &Path, limits: &Limits) -> io::Result<Vec<String>> {
+        self.jail
+            .as_ref()
+            .map_err(|problem| io::Error::other(problem.clone()))?
+            .command_prefix(self.layout(root, limits))
     }
 
     /// The variables that point programs at the folders that they may write.

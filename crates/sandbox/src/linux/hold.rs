@@ -6,7 +6,7 @@ use nix::sched::{CloneFlags, unshare};
 use rustix::net::{AddressFamily, SendFlags, SocketType, send, socket};
 
 use super::{mounts, step};
-use crate::sandbox::caches::Cache;
+use crate::caches::Cache;
 
 pub(super) fn hold(caches: &str) -> io::Result<i32> {
     let mut caches: Vec<Cache> = serde_json::from_str(caches)?;

@@ -12,15 +12,15 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Digest, Form, Node, Snapshots};
-use crate::{files, text};
+use super::{Change, Digest, FileType, Node, Snapshots};
+use crate::text;
 
 const STEPS_FILE: &str = "steps.json";
 const STEPS_KEPT: usize = 200;
 
 /// A turn of the REPL, or one subagent's work on a phase.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Step {
+pub struct UndoStep {
     /// Tells runs apart, wherever their folders are moved.
     pub run: String,
     /// Steps of one run with the same name are undone together.
@@ -44,18 +44,18 @@ pub struct Undone {
     pub conflicts: Vec<String>,
 }
 
-fn content(node: Option<Node>) -> Option<(Form, Digest)> {
-    node.filter(|node| node.form != Form::Folder).map(|node| (node.form, node.digest))
+fn content(node: Option<Node>) -> Option<(FileType, Digest)> {
+    node.filter(|node| node.form != FileType::Folder).map(|node| (node.form, node.digest))
 }
 
 impl Snapshots {
     /// Oldest first.
-    pub fn steps(&self) -> Vec<Step> {
+    pub fn steps(&self) -> Vec<UndoStep> {
         let stored = fs::read(self.objects.folder.join(STEPS_FILE)).unwrap_or_default();
         serde_json::from_slice(&stored).unwrap_or_default()
     }
 
-    pub fn change_steps(&self, change: impl FnOnce(&mut Vec<Step>)) -> io::Result<()> {
+    pub fn change_steps(&self, change: impl FnOnce(&mut Vec<UndoStep>)) -> io::Result<()> {
         let lock = fs::File::open(&self.objects.folder)?;
         lock.lock()?;
         let mut steps = self.steps();
@@ -91,7 +91,7 @@ impl Snapshots {
         };
         let after = self.take()?;
         let (foreign, own): (Vec<_>, Vec<_>) = self.changes(step.before, after)?.into_iter().partition(is_later);
-        let ended = Step {
+        let ended = UndoStep {
             after: Some(after),
             foreign: foreign.into_iter().map(|change| change.path).collect(),
             ..step.clone()
@@ -103,7 +103,7 @@ impl Snapshots {
     }
 
     /// The newest step, of one run or of any, joined with the like-named ones just before it.
-    pub fn last_step(&self, run: Option<&str>) -> Option<(Step, Vec<Step>)> {
+    pub fn last_step(&self, run: Option<&str>) -> Option<(UndoStep, Vec<UndoStep>)> {
         let steps = self.steps();
         let mut own = steps.into_iter().rev().filter(|step| run.is_none_or(|run| step.run == run));
         let mut whole = own.next()?;
@@ -120,19 +120,20 @@ impl Snapshots {
     }
 
     /// Puts back what changed between two snapshots, unless one of those files has changed since.
-    pub fn undo(&self, step: &Step) -> io::Result<Undone> {
+    pub fn undo(&self, step: &UndoStep) -> io::Result<Undone> {
         let (before, after) = (step.before, step.after.ok_or(io::ErrorKind::InvalidInput)?);
         let (now, mut undone, mut wanted) = (self.take()?, Undone::default(), Vec::new());
         let changes = self.changes(before, after)?;
         let since: std::collections::HashMap<String, Option<Node>> =
             self.changes(after, now)?.into_iter().map(|change| (change.path, change.after)).collect();
-        let is_kept = |node: Option<Node>| node.is_none_or(|node| !matches!(node.form, Form::Unkept | Form::Unwatched));
+        let is_kept =
+            |node: Option<Node>| node.is_none_or(|node| !matches!(node.form, FileType::Unkept | FileType::Unwatched));
         // What cannot be restored may only have been moved, and then a new file is the last copy of it.
         let may_have_moved = changes.iter().any(|change| !is_kept(change.before) && change.after.is_none());
         for change in changes {
             match since.get(&change.path) {
                 Some(&current) if content(current) == content(change.before) => {}
-                _ if !is_kept(change.before) || change.after.is_some_and(|node| node.form == Form::Unwatched) => {
+                _ if !is_kept(change.before) || change.after.is_some_and(|node| node.form == FileType::Unwatched) => {
                     undone.beyond_reach.push(change.path);
                 }
                 _ if !is_kept(change.after)
@@ -150,7 +151,7 @@ impl Snapshots {
         }
         // Removals go first and deepest first, so that a file can take a folder's place and no link is followed.
         for Change { path, before: old, after: new } in wanted.iter().rev() {
-            let is_file = |node: &Option<Node>| matches!(node, Some(Node { form: Form::File { .. }, .. }));
+            let is_file = |node: &Option<Node>| matches!(node, Some(Node { form: FileType::File { .. }, .. }));
             // Writing in place would also change the file's other names, which is right only if they changed with it.
             let is_linked = || {
                 let twins = wanted
@@ -180,14 +181,14 @@ impl Snapshots {
     fn restore(&self, name: &str, node: Node) -> io::Result<()> {
         let (path, bytes) = (self.root.join(name), self.objects.get(node.digest)?);
         let folder = path.parent().unwrap_or(&self.root);
-        if crate::workspace::real_path(folder)? != folder {
+        if coppice_sandbox::paths::real_path(folder)? != folder {
             return Err(io::Error::other(format!("a folder above {name} has become a link")));
         }
         fs::create_dir_all(folder)?;
         fs::remove_dir(&path).ok();
-        let Form::File { mode } = node.form else { return symlink(std::ffi::OsString::from_vec(bytes), path) };
+        let FileType::File { mode } = node.form else { return symlink(std::ffi::OsString::from_vec(bytes), path) };
         fs::set_permissions(&path, fs::Permissions::from_mode(mode | 0o200)).ok();
-        files::replace_file(&path, &bytes)?;
+        crate::replace_file(&path, &bytes)?;
         fs::set_permissions(&path, fs::Permissions::from_mode(mode))
     }
 
@@ -201,7 +202,7 @@ impl Snapshots {
             };
             diff += &match read(before).zip(read(after)) {
                 Some((old, new)) => {
-                    let hunks = files::diff(&text::decode(&old).text, &text::decode(&new).text);
+                    let hunks = crate::diff(&text::decode(&old).text, &text::decode(&new).text);
                     format!("--- a/{path}\n+++ b/{path}\n{hunks}")
                 }
                 None => format!("{path} has changed (binary, large or ignored)\n"),

@@ -9,7 +9,7 @@ use nix::{
 };
 
 use super::{mounts, restrict, step};
-use crate::{process::LEFT_RUNNING, sandbox::Layout};
+use crate::{Layout, child::LEFT_RUNNING};
 
 pub(super) fn enter(holder: &str, layout: &str, command: &[String]) -> io::Result<i32> {
     let (layout, folder): (Layout, _) = (serde_json::from_str(layout)?, env::current_dir()?);

@@ -18,10 +18,10 @@ use serde::{Deserialize, Serialize};
 pub use objects::Digest;
 use objects::Objects;
 pub(crate) use scan::DEPENDENCY_FOLDERS;
-pub use undo::{Step, Undone};
+pub use undo::{UndoStep, Undone};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Form {
+pub enum FileType {
     File {
         mode: u32,
     },
@@ -35,7 +35,7 @@ pub enum Form {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Node {
-    pub form: Form,
+    pub form: FileType,
     pub digest: Digest,
     pub ignored: bool,
 }
@@ -109,14 +109,14 @@ impl Snapshots {
         let (before, after) = (self.listing(before)?, self.listing(after)?);
         for name in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
             let (path, nodes) = (format!("{at}{name}"), [before.get(name).copied(), after.get(name).copied()]);
-            let [old, new] = nodes.map(|node| node.filter(|node| node.form != Form::Folder));
+            let [old, new] = nodes.map(|node| node.filter(|node| node.form != FileType::Folder));
             if old.map(|node| (node.form, node.digest)) != new.map(|node| (node.form, node.digest)) {
                 into.push(Change { path: path.clone(), before: old, after: new });
             }
             // A folder that has only become ignored, or stopped being so, has neither lost nor gained its files.
-            if nodes.iter().flatten().all(|node| node.form != Form::Unwatched) {
+            if nodes.iter().flatten().all(|node| node.form != FileType::Unwatched) {
                 let [old, new] =
-                    nodes.map(|node| node.filter(|node| node.form == Form::Folder).map(|node| node.digest));
+                    nodes.map(|node| node.filter(|node| node.form == FileType::Folder).map(|node| node.digest));
                 self.compare(&format!("{path}/"), old, new, into)?;
             }
         }
@@ -125,9 +125,10 @@ impl Snapshots {
 
     /// What a snapshot holds at a path.
     pub fn find(&self, snapshot: Digest, path: &str) -> io::Result<Option<Node>> {
-        let mut node = Some(Node { form: Form::Folder, digest: snapshot, ignored: false });
+        let mut node = Some(Node { form: FileType::Folder, digest: snapshot, ignored: false });
         for name in path.split('/') {
-            node = self.listing(node.filter(|node| node.form == Form::Folder).map(|node| node.digest))?.remove(name);
+            node =
+                self.listing(node.filter(|node| node.form == FileType::Folder).map(|node| node.digest))?.remove(name);
         }
         Ok(node)
     }

@@ -14,7 +14,7 @@ use std::{
 use nix::mount::{MsFlags, mount};
 
 use super::step;
-use crate::sandbox::{Layout, layout::within};
+use crate::{Layout, layout::within};
 
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
 const NONE: Option<&str> = None;

@@ -76,7 +76,7 @@ impl Jail {
         Ok(serde_json::from_str(&next_line()?)?)
     }
 
-    pub fn launcher(&self, layout: Layout) -> io::Result<Vec<String>> {
+    pub fn command_prefix(&self, layout: Layout) -> io::Result<Vec<String>> {
         Ok(vec![this_binary(), ENTER.into(), self.holder.id().to_string(), serde_json::to_string(&layout)?])
     }
 }

@@ -37,7 +37,7 @@ pub struct Guard {
 impl Guard {
     /// Nothing, if no file is protected.
     pub fn start(workspace: &Workspace) -> io::Result<Option<Self>> {
-        let Some(protection) = workspace.limits.protection.clone() else { return Ok(None) };
+        let Some(protection) = workspace.protection.clone() else { return Ok(None) };
         let mut workspace = workspace.clone();
         let entries = protection.entries();
         let mut read_only = BTreeSet::new();
@@ -48,7 +48,7 @@ impl Guard {
         let files = files(entries.difference(&read_only).cloned());
         let size: u64 = files.iter().filter_map(|path| path.symlink_metadata().ok()).map(|file| file.len()).sum();
         if size > MOST_SAVED_BYTES {
-            return Err(io::Error::other("--protect would have to keep copies of over 256 MiB"));
+            return Err(io::Error::other("to protect these files would take copies of over 256 MiB"));
         }
         let saved = files.into_iter().map(|path| Ok((path.clone(), content(&path)?))).collect::<io::Result<_>>()?;
         Ok(Some(Self { workspace, protection, read_only, saved, is_finished: false }))

@@ -1,6 +1,9 @@
 //! Starts a command so that nothing it starts can outlive it, or outlive Coppice.
 
-use std::{fmt, io, os::unix::process::ExitStatusExt, process::Stdio, sync::LazyLock, time::Duration};
+use std::{
+    ffi::OsString, fmt, io, os::unix::process::ExitStatusExt, path::Path, process::Stdio, sync::LazyLock,
+    time::Duration,
+};
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessGroup, ProcessSession};
 use tokio::{
@@ -10,7 +13,7 @@ use tokio::{
 };
 
 use super::capture::{Capture, SharedCapture};
-use crate::Workspace;
+use crate::{Limits, Sandbox};
 
 const MOST_OUTPUT: usize = 1 << 30;
 const CHUNK: usize = 256 << 10;
@@ -39,14 +42,14 @@ static SHELL: LazyLock<&str> = LazyLock::new(|| {
 });
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Ending {
+pub enum ExitReason {
     Exit(i32),
     Signal(i32),
     TimedOut(Duration),
     Flooded,
 }
 
-impl fmt::Display for Ending {
+impl fmt::Display for ExitReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Exit(code) => write!(f, "exit {code}"),
@@ -57,19 +60,54 @@ impl fmt::Display for Ending {
     }
 }
 
-/// A program that starts in the working folder and inherits no secret.
-pub fn command(workspace: &Workspace, program: &str) -> Command {
-    let mut command = Command::new(program);
-    for (name, value) in std::env::vars_os() {
-        let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
-        if workspace.secrets.withholds(&name, &value)
-            && !workspace.passed_variables.iter().any(|passed| *passed == name)
-        {
-            command.env_remove(&*name);
+/// Where, and within which limits, commands are started.
+pub struct Launcher<'a> {
+    /// The folder that they start in.
+    pub folder: &'a Path,
+    /// The folder that the limits call the workspace.
+    pub root: &'a Path,
+    /// The variables that they do not inherit.
+    pub withheld: Vec<OsString>,
+    /// Without one, they are not confined.
+    pub sandbox: Option<&'a Sandbox>,
+    /// What the sandbox allows them.
+    pub limits: &'a Limits,
+}
+
+impl Launcher<'_> {
+    /// A program that starts in the folder and inherits no withheld variable. It is not confined.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        for name in &self.withheld {
+            command.env_remove(name);
         }
+        command.current_dir(self.folder);
+        command
     }
-    command.current_dir(&workspace.folder);
-    command
+
+    /// Runs a script to its end.
+    pub async fn run(&self, script: &str, limit: Duration) -> io::Result<(Capture, ExitReason)> {
+        self.run_into(script, limit, &SharedCapture::default()).await
+    }
+
+    /// The same, but if the future is dropped, `capture` still holds the output so far.
+    pub async fn run_into(
+        &self,
+        script: &str,
+        limit: Duration,
+        capture: &SharedCapture,
+    ) -> io::Result<(Capture, ExitReason)> {
+        let mut child = Child::spawn(self, script)?;
+        let pump = child.pump(|bytes| capture.push(bytes) < MOST_OUTPUT);
+        let reason = tokio::time::timeout(limit, pump).await;
+        let output = capture.take();
+        Ok((output, reason.unwrap_or(Ok(ExitReason::TimedOut(limit)))?))
+    }
+}
+
+/// A word that a shell reads as exactly this text.
+pub fn quote(word: &str) -> String {
+    shlex::Quoter::new().allow_nul(true).quote(word).unwrap_or_default().into()
 }
 
 /// Starts a group of its own, with no terminal to prompt on or draw on.
@@ -81,9 +119,9 @@ fn start(command: Command) -> io::Result<Box<dyn ChildWrapper>> {
 }
 
 /// A program that is spoken to over its input and output. Dropping it kills its whole process group.
-pub struct Server(Box<dyn ChildWrapper>);
+pub struct ServerProcess(Box<dyn ChildWrapper>);
 
-impl Server {
+impl ServerProcess {
     pub fn spawn(mut command: Command) -> io::Result<(Self, (ChildStdout, ChildStdin))> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut process = start(command)?;
@@ -92,7 +130,7 @@ impl Server {
     }
 }
 
-impl Drop for Server {
+impl Drop for ServerProcess {
     fn drop(&mut self) {
         self.0.start_kill().ok();
     }
@@ -106,21 +144,21 @@ pub struct Child {
 }
 
 impl Child {
-    pub fn spawn(workspace: &Workspace, script: &str) -> io::Result<Self> {
+    pub fn spawn(launcher: &Launcher, script: &str) -> io::Result<Self> {
         let (watched, lifeline) = io::pipe()?;
         let (output, writer) = io::pipe()?;
         // Fewer wake-ups for a command that prints a lot. The default size works too.
         #[cfg(target_os = "linux")]
         rustix::pipe::fcntl_setpipe_size(&output, 1 << 20).ok();
-        let mut command = command(workspace, "/bin/sh");
+        let mut command = launcher.command("/bin/sh");
         command.args(["-c", WATCHED, "sh"]).envs(UNATTENDED);
-        if let Some(sandbox) = workspace.sandbox() {
+        if let Some(sandbox) = launcher.sandbox {
             command
-                .args(sandbox.launcher(&workspace.root, &workspace.limits)?)
-                .envs(sandbox.variables(&workspace.limits));
+                .args(sandbox.command_prefix(launcher.root, launcher.limits)?)
+                .envs(sandbox.variables(launcher.limits));
         }
         // Linux's sandbox sees every process that is left. Elsewhere only the shell knows, and only of its own jobs.
-        let is_watched = cfg!(target_os = "linux") && workspace.sandbox().is_some();
+        let is_watched = cfg!(target_os = "linux") && launcher.sandbox.is_some();
         let script = match !is_watched && script.replace("&&", "").replace(">&", "").contains('&') {
             true => format!(
                 "__left() {{ [ -z \"$(jobs -pr 2>/dev/null)\" ] || echo '{LEFT_RUNNING}'; }}; trap __left EXIT; {script}"
@@ -134,14 +172,14 @@ impl Child {
     }
 
     /// Feeds `sink` until the command ends. It does not wait for children that still hold the pipe.
-    pub async fn pump(&mut self, mut sink: impl FnMut(&[u8]) -> bool) -> io::Result<Ending> {
+    pub async fn pump(&mut self, mut sink: impl FnMut(&[u8]) -> bool) -> io::Result<ExitReason> {
         let mut chunk = vec![0; CHUNK];
         let mut is_open = true;
         let status = loop {
             tokio::select! {
                 read = self.output.read(&mut chunk), if is_open => match read? {
                     0 => is_open = false,
-                    read if !sink(&chunk[..read]) => return Ok(Ending::Flooded),
+                    read if !sink(&chunk[..read]) => return Ok(ExitReason::Flooded),
                     _ => {}
                 },
                 status = self.process.inner_mut().wait() => break status?,
@@ -154,7 +192,7 @@ impl Child {
             sink(&chunk[..read]);
             left -= read;
         }
-        Ok(status.code().map_or_else(|| Ending::Signal(status.signal().unwrap_or_default()), Ending::Exit))
+        Ok(status.code().map_or_else(|| ExitReason::Signal(status.signal().unwrap_or_default()), ExitReason::Exit))
     }
 }
 
@@ -162,23 +200,4 @@ impl Drop for Child {
     fn drop(&mut self) {
         self.process.start_kill().ok();
     }
-}
-
-/// Runs a script to its end.
-pub async fn run(workspace: &Workspace, script: &str, limit: Duration) -> io::Result<(Capture, Ending)> {
-    run_into(workspace, script, limit, &SharedCapture::default()).await
-}
-
-/// The same, but if the future is dropped, `capture` still holds the output so far.
-pub async fn run_into(
-    workspace: &Workspace,
-    script: &str,
-    limit: Duration,
-    capture: &SharedCapture,
-) -> io::Result<(Capture, Ending)> {
-    let mut child = Child::spawn(workspace, script)?;
-    let pump = child.pump(|bytes| capture.push(bytes) < MOST_OUTPUT);
-    let ending = tokio::time::timeout(limit, pump).await.unwrap_or(Ok(Ending::TimedOut(limit)));
-    let output = capture.take();
-    Ok((output, ending?))
 }

@@ -5,11 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use coppice_context::{Kind, Pin};
-use schemars::JsonSchema;
-use serde::Deserialize;
-
-use crate::{Output, Workspace, output::Attempt, text};
+use crate::{Workspace, text};
 
 /// In order of preference. Letter case does not matter.
 const FILE_NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
@@ -48,19 +44,13 @@ pub fn of_user(folder: &Path) -> Option<Result<String, String>> {
 
 pub struct Skill {
     pub description: String,
-    folder: String,
-    text: String,
+    pub folder: String,
+    pub text: String,
 }
 
 /// Skills by name. A project's replace the user's.
 #[derive(Default)]
 pub struct Skills(pub BTreeMap<String, Skill>);
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct LoadSkill {
-    name: String,
-}
 
 impl Skills {
     pub fn find(workspace: &Workspace) -> Self {
@@ -85,15 +75,6 @@ impl Skills {
             }
         }
         Self(skills)
-    }
-
-    pub(crate) fn load(&self, LoadSkill { name }: LoadSkill) -> Attempt {
-        let known = || self.0.keys().cloned().collect::<Vec<_>>().join(", ");
-        let skill =
-            self.0.get(&name).ok_or_else(|| format!("There is no skill `{name}`. The skills are: {}.", known()))?;
-        let mut output = Output::new(Kind::Read, format!("[its files are in {}]\n{}", skill.folder, skill.text));
-        output.facts.pin = Some(Pin::Kept);
-        Ok(output)
     }
 }
 

@@ -14,7 +14,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Form, Node, Snapshots};
+use super::{Digest, FileType, Node, Snapshots};
 
 const LARGEST_FILE: u64 = 16 << 20;
 const LARGEST_IGNORED_FILE: u64 = 256 << 10;
@@ -152,29 +152,29 @@ impl Scan<'_> {
             {
                 return Ok(Some(Cached(
                     None,
-                    Node { form: Form::Unwatched, digest: Digest::default(), ignored: true },
+                    Node { form: FileType::Unwatched, digest: Digest::default(), ignored: true },
                     None,
                 )));
             }
             let inside = self.folder(path, rules, inside.map(|inside| *inside).unwrap_or_default())?;
             return Ok(Some(Cached(
                 None,
-                Node { form: Form::Folder, digest: inside.digest, ignored },
+                Node { form: FileType::Folder, digest: inside.digest, ignored },
                 Some(inside.into()),
             )));
         }
         self.reads.fetch_add(1, Relaxed);
         let is_small = file.len() <= if ignored { LARGEST_IGNORED_FILE } else { LARGEST_FILE };
         let content = if file.is_symlink() {
-            path.read_link().ok().map(|target| (Form::Link, target.into_os_string().into_encoded_bytes()))
+            path.read_link().ok().map(|target| (FileType::Link, target.into_os_string().into_encoded_bytes()))
         } else if file.is_file() && is_small && self.bytes.fetch_add(file.len(), Relaxed) < MOST_NEW_BYTES {
-            fs::read(path).ok().map(|bytes| (Form::File { mode: file.mode() & 0o7777 }, bytes))
+            fs::read(path).ok().map(|bytes| (FileType::File { mode: file.mode() & 0o7777 }, bytes))
         } else {
             None
         };
         let (form, digest) = match content {
             Some((form, bytes)) => (form, self.snapshots.objects.put(&bytes)?),
-            None => (Form::Unkept, Digest::of(format!("{:?}", stamp(file)).as_bytes())),
+            None => (FileType::Unkept, Digest::of(format!("{:?}", stamp(file)).as_bytes())),
         };
         let is_settled = (file.ctime(), file.ctime_nsec()) < self.settled;
         Ok(Some(Cached(is_settled.then(|| stamp(file)), Node { form, digest, ignored }, None)))

@@ -1,21 +1,34 @@
 //! Where the tools work, and within which limits.
 
 use std::{
-    ffi::OsStr,
     io,
-    os::unix::ffi::OsStrExt,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
+use coppice_sandbox::{
+    Denial, DenialReader, Grant, Launcher, Layout, Level, Limits, Sandbox,
+    paths::{below, real_path},
+};
 use unicode_normalization::UnicodeNormalization;
 
-use crate::{
-    Secrets,
-    output::Attempt,
-    sandbox::{Denial, Grant, Layout, Level, Limits, Sandbox},
-};
+use crate::{Protection, Secrets};
 
+/// Why a path cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum AccessError {
+    /// The sandbox's limits forbid it. The user could allow it.
+    #[error("{}", .0.notice())]
+    Denied(Denial),
+    /// The user has protected the file with this name.
+    #[error("{0} is protected by the user, and cannot be changed.")]
+    Protected(String),
+    /// The path leads nowhere, as through a loop of links.
+    #[error("Cannot use {0}: {1}.")]
+    Unresolved(String, io::Error),
+}
+
+/// The folder that an agent works in, and the limits on it.
 #[derive(Clone)]
 pub struct Workspace {
     /// Relative paths and commands start here.
@@ -26,6 +39,8 @@ pub struct Workspace {
     /// Secret-looking variables that commands inherit all the same.
     pub passed_variables: Vec<String>,
     pub limits: Limits,
+    /// The files that nothing may change.
+    pub protection: Option<Arc<Protection>>,
     pub secrets: Arc<Secrets>,
     sandbox: Option<Arc<Sandbox>>,
     pub(crate) caches: PathBuf,
@@ -43,6 +58,7 @@ impl Workspace {
             test_command: None,
             passed_variables: Vec::new(),
             limits,
+            protection: None,
             secrets: Secrets::gather(root, folder).into(),
             sandbox: sandbox.map(Arc::new),
             caches,
@@ -50,7 +66,7 @@ impl Workspace {
     }
 
     /// The same workspace for commands that must change nothing. That takes a sandbox, even if the run has none.
-    pub(crate) fn read_only(&self) -> io::Result<Self> {
+    pub fn read_only(&self) -> io::Result<Self> {
         let mut workspace = self.clone();
         workspace.limits.level = Level::ReadOnly;
         workspace.limits.writable.clear();
@@ -69,16 +85,16 @@ impl Workspace {
     }
 
     /// The working folder and those above it, up to the root.
-    pub(crate) fn folders_upwards(&self) -> impl Iterator<Item = &Path> {
+    pub fn folders_upwards(&self) -> impl Iterator<Item = &Path> {
         self.folder.ancestors().take_while(|folder| folder.starts_with(&self.root))
     }
 
     /// The project's Python virtual environment, from the working folder.
     pub fn virtual_environment(&self) -> Option<PathBuf> {
-        crate::process::virtual_environment(self.folders_upwards())
+        virtual_environment(self.folders_upwards())
     }
 
-    pub(crate) fn sandbox(&self) -> Option<&Sandbox> {
+    pub fn sandbox(&self) -> Option<&Sandbox> {
         self.sandbox.as_deref().filter(|_| self.limits.level != Level::Off)
     }
 
@@ -92,53 +108,77 @@ impl Workspace {
         self.sandbox().map_or_else(std::env::temp_dir, |sandbox| sandbox.temporary().into())
     }
 
-    pub(crate) fn layout(&self) -> Option<Layout> {
+    pub fn layout(&self) -> Option<Layout> {
         Some(self.sandbox()?.layout(&self.root, &self.limits))
     }
 
-    pub(crate) fn widened(self: &Arc<Self>, grants: &[Grant]) -> Arc<Self> {
+    pub fn widened(self: &Arc<Self>, grants: &[Grant]) -> Arc<Self> {
         let mut workspace = self.clone();
-        grants.iter().for_each(|grant| Arc::make_mut(&mut workspace).limits.widen(grant));
+        for grant in grants {
+            let widened = Arc::make_mut(&mut workspace);
+            widened.limits.widen(grant);
+            if *grant == Grant::Everything {
+                widened.protection = None;
+            }
+        }
         workspace
     }
 
-    fn locate(&self, path: &str) -> Attempt<PathBuf> {
+    /// Starts commands in the working folder, within the limits and without secrets in their environment.
+    pub fn launcher(&self) -> Launcher<'_> {
+        let is_withheld = |name: &str, value: &str| {
+            self.secrets.withholds(name, value) && !self.passed_variables.iter().any(|passed| passed == name)
+        };
+        let withheld = std::env::vars_os()
+            .filter(|(name, value)| is_withheld(&name.to_string_lossy(), &value.to_string_lossy()))
+            .map(|(name, _)| name)
+            .collect();
+        Launcher { folder: &self.folder, root: &self.root, withheld, sandbox: self.sandbox(), limits: &self.limits }
+    }
+
+    /// The limit that a command's output says it ran into.
+    pub fn refusal_in(&self, command: &str, output: &str, failed: bool) -> Option<AccessError> {
+        let name = |path: &Path| self.name(path);
+        let reader = DenialReader { layout: &self.layout()?, folder: &self.folder, name: &name };
+        if let Some(protection) = &self.protection
+            && let Some(path) = reader.unchangeable(output).find(|path| protection.covers(path))
+        {
+            return Some(AccessError::Protected(self.name(&path)));
+        }
+        reader.denial(command, output, failed).map(AccessError::Denied)
+    }
+
+    fn locate(&self, path: &str) -> Result<PathBuf, AccessError> {
         let expanded = match (path.strip_prefix("$TMPDIR/"), path.strip_prefix("~/").zip(std::env::home_dir())) {
             (Some(rest), _) => self.temporary().join(rest),
             (_, Some((rest, home))) => home.join(rest),
             _ => self.folder.join(path),
         };
-        Ok(real_path(&as_stored(&expanded)).map_err(|error| format!("Cannot use {path}: {error}."))?)
+        real_path(&as_stored(&expanded)).map_err(|error| AccessError::Unresolved(path.into(), error))
     }
 
-    pub(crate) fn readable(&self, path: &str) -> Attempt<PathBuf> {
+    pub fn readable(&self, path: &str) -> Result<PathBuf, AccessError> {
         let path = self.locate(path)?;
         if self.layout().is_some_and(|layout| layout.hides(&path)) {
-            return Err(Denial::of_reading(&self.name(&path)).into());
+            return Err(AccessError::Denied(Denial::of_reading(&self.name(&path))));
         }
         self.secrets.refresh([path.clone()].into_iter());
         Ok(path)
     }
 
-    /// A small file's text as `read_file` shows it, if the model may read it.
-    pub fn shown_text(&self, path: &str) -> Option<String> {
-        let path = self.readable(path).ok()?;
-        let text = crate::text::read_document(&path).ok()?;
-        Some(self.secrets.mask(crate::files::as_shown(&path, &text)).into_owned())
-    }
-
-    pub(crate) fn writable(&self, path: &str) -> Attempt<PathBuf> {
+    pub fn writable(&self, path: &str) -> Result<PathBuf, AccessError> {
         let path = self.locate(path)?;
-        if self.limits.protection.as_ref().is_some_and(|protection| protection.covers(&path)) {
-            return Err(format!("{} is protected by the user, and cannot be changed.", self.name(&path)).into());
+        if self.protection.as_ref().is_some_and(|protection| protection.covers(&path)) {
+            return Err(AccessError::Protected(self.name(&path)));
         }
         let Some(sandbox) = self.sandbox() else { return Ok(path) };
         // A command's writes to a build cache land in its own layer. Ours would land in the user's.
         let layout = Layout::new(&self.root, &self.limits, sandbox.temporary(), Vec::new());
         match layout.bars(&path).map(Path::to_owned) {
-            Some(barred) => {
-                Err(Denial { what: format!("writing {}", self.name(&path)), grant: Grant::Write(barred) }.into())
-            }
+            Some(barred) => Err(AccessError::Denied(Denial {
+                what: format!("writing {}", self.name(&path)),
+                grant: Grant::Write(barred),
+            })),
             None => Ok(path),
         }
     }
@@ -160,16 +200,6 @@ impl Workspace {
     }
 }
 
-/// The rest of a real path after a folder. Unlike `Path::strip_prefix` it parses nothing, so large listings are fast.
-pub(crate) fn below<'a>(folder: &Path, path: &'a Path) -> Option<&'a Path> {
-    let folder = folder.as_os_str().as_bytes();
-    match path.as_os_str().as_bytes().strip_prefix(folder.strip_suffix(b"/").unwrap_or(folder))? {
-        [] => Some(Path::new("")),
-        [b'/', rest @ ..] => Some(OsStr::from_bytes(rest).as_ref()),
-        _ => None,
-    }
-}
-
 /// The path with each name spelled as the folder has it. A model cannot see, or type, whether `é` is one character.
 fn as_stored(path: &Path) -> PathBuf {
     if path.as_os_str().is_ascii() || path.symlink_metadata().is_ok() {
@@ -186,14 +216,11 @@ fn as_stored(path: &Path) -> PathBuf {
     names.filter(is_same).min().map_or(as_given, |stored| folder.join(stored))
 }
 
-/// Where a path really leads, through links and `..`, even if its end does not exist yet.
-pub(crate) fn real_path(path: &Path) -> io::Result<PathBuf> {
-    match (path.canonicalize(), path.parent(), path.components().next_back()) {
-        (Err(error), Some(parent), Some(Component::Normal(name))) if error.kind() == io::ErrorKind::NotFound => {
-            let path = real_path(parent)?.join(name);
-            // A link to a missing file: writing would create its target. A loop of links fails above instead.
-            path.read_link().map_or(Ok(path.clone()), |target| real_path(&path.with_file_name("").join(target)))
-        }
-        (real, ..) => real,
-    }
+/// The nearest Python virtual environment in a folder or those above it, as a path from the first.
+pub fn virtual_environment<'a>(upwards: impl Iterator<Item = &'a Path>) -> Option<PathBuf> {
+    upwards.enumerate().find_map(|(steps, folder)| {
+        let is_environment = |name: &&str| folder.join(name).join("bin/python").exists();
+        let name = [".venv", "venv", "env", ".env"].into_iter().find(is_environment)?;
+        Some(PathBuf::from("../".repeat(steps)).join(name))
+    })
 }

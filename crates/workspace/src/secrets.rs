@@ -11,7 +11,9 @@ use std::{
 use aho_corasick::{AhoCorasick, MatchKind};
 use regex::Regex;
 
-use crate::{sandbox::git_folders, snapshot::DEPENDENCY_FOLDERS, text};
+use coppice_sandbox::git_folders;
+
+use crate::{snapshot::DEPENDENCY_FOLDERS, text};
 
 const SHORTEST: usize = 8;
 /// The search for `.env` files gives up after this many entries.
@@ -154,7 +156,7 @@ impl Secrets {
     }
 
     /// Reads the `.env` files again, and any others among `paths`, since a command may have just written one.
-    pub(crate) fn refresh(&self, paths: impl Iterator<Item = PathBuf>) {
+    pub fn refresh(&self, paths: impl Iterator<Item = PathBuf>) {
         let named = paths.filter(|path| path.file_name().is_some_and(|name| is_env_file(&name.to_string_lossy())));
         let new: Vec<PathBuf> = self.folders.iter().map(|folder| folder.join(".env")).chain(named).collect();
         let files = self.files.get_or_init(|| env_files(&self.folders[0], None));
@@ -195,7 +197,7 @@ impl Secrets {
     }
 
     /// A mask of ours in `text`, if it holds one.
-    pub(crate) fn mask_in(&self, text: &str) -> Option<String> {
+    pub fn mask_in(&self, text: &str) -> Option<String> {
         let known = self.known.read().unwrap_or_else(PoisonError::into_inner);
         known.searcher.as_ref()?.1.iter().find(|mask| text.contains(*mask)).cloned()
     }

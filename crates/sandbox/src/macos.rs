@@ -17,7 +17,7 @@ impl Jail {
     }
 
     /// Later rules win. Paths go in as parameters, so that none is ever read as profile text.
-    pub fn launcher(&self, layout: Layout) -> io::Result<Vec<String>> {
+    pub fn command_prefix(&self, layout: Layout) -> io::Result<Vec<String>> {
         let mut profile = String::from(concat!(
             r#"(version 1)(allow default)(deny file-write*)(deny network*)(deny appleevent-send)(deny lsopen)"#,
             r#"(deny mach-lookup (global-name "com.apple.SecurityServer"))"#,

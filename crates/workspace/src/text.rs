@@ -39,7 +39,7 @@ fn is_utf8(bytes: &[u8]) -> bool {
 }
 
 /// Nothing, if the encoding lacks one of the characters.
-pub(crate) fn encode(text: &str, encoding: &'static Encoding) -> Option<Vec<u8>> {
+pub fn encode(text: &str, encoding: &'static Encoding) -> Option<Vec<u8>> {
     // encoding_rs follows the web, where UTF-16 is never written.
     if encoding == UTF_16LE || encoding == UTF_16BE {
         let order = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
@@ -49,7 +49,7 @@ pub(crate) fn encode(text: &str, encoding: &'static Encoding) -> Option<Vec<u8>>
     (!lacking).then(|| bytes.into())
 }
 
-pub(crate) fn bom(bytes: &[u8]) -> &[u8] {
+pub fn bom(bytes: &[u8]) -> &[u8] {
     &bytes[..Encoding::for_bom(bytes).map_or(0, |(_, length)| length)]
 }
 
@@ -73,7 +73,7 @@ pub fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     }
 }
 
-pub(crate) fn regular_size(path: &Path) -> io::Result<u64> {
+pub fn regular_size(path: &Path) -> io::Result<u64> {
     match fs::metadata(path)? {
         file if file.is_file() => Ok(file.len()),
         folder if folder.is_dir() => Err(io::Error::other("it is a folder")),

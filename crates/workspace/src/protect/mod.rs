@@ -13,9 +13,11 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use unicode_normalization::UnicodeNormalization;
 
-pub(crate) use guard::Guard;
+pub use guard::Guard;
 
-use crate::{snapshot::DEPENDENCY_FOLDERS, workspace::real_path};
+use coppice_sandbox::paths::real_path;
+
+use crate::snapshot::DEPENDENCY_FOLDERS;
 
 #[derive(Debug)]
 pub struct Protection {
@@ -33,7 +35,7 @@ impl Protection {
         let mut builder = GitignoreBuilder::new(root);
         let mut starts = BTreeSet::new();
         for glob in globs {
-            let bad = |why: &dyn std::fmt::Display| format!("--protect `{glob}`: {why}");
+            let bad = |why: &dyn std::fmt::Display| format!("the protected glob `{glob}`: {why}");
             let glob = glob.trim();
             if glob.is_empty() || glob.starts_with('!') {
                 return Err(bad(&"expected a glob, such as tests/ or '*.lock'"));
@@ -63,7 +65,7 @@ impl Protection {
             }
         }
         let starts = starts.iter().flat_map(|start| spellings(&start.to_string_lossy())).map(PathBuf::from).collect();
-        let failed = |error| format!("--protect: {error}");
+        let failed = |error| format!("the protected globs: {error}");
         let mut protection =
             Self { globs: globs.into(), root: root.into(), matcher: builder.build().map_err(failed)?, starts };
         // A protected link stands for what it leads to.
@@ -77,7 +79,7 @@ impl Protection {
         Ok(protection)
     }
 
-    pub(crate) fn covers(&self, path: &Path) -> bool {
+    pub fn covers(&self, path: &Path) -> bool {
         let inside = path.strip_prefix(&self.root).ok().filter(|inside| !inside.as_os_str().is_empty());
         inside.is_some_and(|inside| self.matcher.matched_path_or_any_parents(inside, path.is_dir()).is_ignore())
     }

@@ -12,7 +12,7 @@ use seccompiler::{
 };
 
 use super::step;
-use crate::sandbox::Layout;
+use crate::Layout;
 
 /// What root needs for ordinary work on files and processes. None of it reaches past a mount.
 const HARMLESS: CapabilitySet = CapabilitySet::CHOWN

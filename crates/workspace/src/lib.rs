@@ -1,0 +1,19 @@
+//! A project's files, git state, snapshots and secrets: what changed, and how to put it back.
+//!
+//! A [`Workspace`] is the folder that an agent works in, with the limits on it. It says which paths
+//! may be read and written, and starts commands within those limits. [`snapshot`] follows what they
+//! change, and [`Secrets`] keeps keys out of what they print.
+
+pub mod git;
+pub mod instructions;
+mod protect;
+mod secrets;
+pub mod snapshot;
+pub mod text;
+mod workspace;
+mod write;
+
+pub use protect::{Guard, Protection};
+pub use secrets::{Secrets, is_env_file, is_secret_name};
+pub use workspace::{AccessError, Workspace, virtual_environment};
+pub use write::{diff, replace_file};
