@@ -11,7 +11,7 @@ use std::{
 };
 
 use coppice_context::{
-    Call, Conversation, Facts, Kind, Message, Mode, Policy, Reply, ResultId, Role, Step, ToolResult,
+    Call, Conversation, Decision, Kind, Message, Mode, Policy, Reply, ResultId, ResultInfo, Role, ToolResult,
 };
 use coppice_testkit::{Answer, Project, Rules, Server, Terminal, call, say};
 use coppice_workspace::snapshot::Snapshots;
@@ -80,16 +80,17 @@ fn policy() {
         let path = format!("src/{}.rs", step % 300);
         let calls =
             vec![Call { id: step.to_string(), name: "read".into(), arguments: json!({"path": path}).to_string() }];
-        let facts = Facts { kind: Kind::Read, label: format!("read {path}"), paths: vec![path], ..Facts::default() };
+        let info =
+            ResultInfo { kind: Kind::Read, label: format!("read {path}"), paths: vec![path], ..ResultInfo::default() };
         let result =
-            ToolResult { id: ResultId(step), facts, text: inputs::source(step.into(), 80), ..ToolResult::default() };
+            ToolResult { id: ResultId(step), info, text: inputs::source(step.into(), 80), ..ToolResult::default() };
         times.push(timed(|| {
             conversation.push_reply(Reply { text: "Next.".into(), calls, reasoning: None }, None).unwrap();
             conversation.push_result(policy.admit(&conversation, result)).unwrap();
             loop {
                 let edit = match policy.next(&conversation) {
-                    Step::Edit(edit) => edit,
-                    Step::Summarize(entries) => policy.summary(entries, "In brief.", ResultId(0)),
+                    Decision::Edit(edit) => edit,
+                    Decision::Summarize(entries) => policy.summary(entries, "In brief.", ResultId(0)),
                     _ => break,
                 };
                 conversation.apply(edit).unwrap();

@@ -60,7 +60,7 @@ async fn sandbox(workspace: &Workspace, toolbox: &Toolbox) -> anyhow::Result<Str
     let output = toolbox.check("true", ROOM, &[]).await;
     let limits = &workspace.limits;
     let network = if limits.network || limits.level == coppice_sandbox::Level::Off { "allowed" } else { "denied" };
-    if output.facts.failed { bail!(output.text) } else { Ok(format!("{}, network {network}", limits.level)) }
+    if output.info.failed { bail!(output.text) } else { Ok(format!("{}, network {network}", limits.level)) }
 }
 
 fn described(Connection { settings, resolved, .. }: &Connection) -> [(&'static str, String); 4] {
@@ -130,7 +130,7 @@ async fn call_ls(connection: &Connection, kit: &Kit, toolbox: &Toolbox, schema: 
     messages.extend(reply.calls.iter().map(|call| Shown::Result {
         call_id: &call.id,
         text: &output.text,
-        failed: output.facts.failed,
+        failed: output.info.failed,
         image: None,
     }));
     ask(&messages).await?;

@@ -10,7 +10,7 @@ use std::{
 use anyhow::Context as _;
 use coppice_context::{Policy, tokens};
 use coppice_journal::{Meta, RunFolder};
-use coppice_provider::{Api, Client, Facts, Resolved, ToolCalls, presets};
+use coppice_provider::{Api, Client, ModelData, Resolved, ToolCalls, presets};
 use coppice_runtime::{Event, Front, Model, Parts, Session, Settings};
 use coppice_sandbox::{Level, Limits};
 use coppice_tools::Kit;
@@ -238,7 +238,8 @@ pub async fn connect(options: &Options) -> anyhow::Result<Connection> {
     resolved.wire.dialect.tool_calls = options.tool_calls.or(resolved.wire.dialect.tool_calls);
     let patience = options.patience.map_or(PATIENCE, |patience| patience.0);
     let client = Client::new(&resolved.endpoint, resolved.wire.clone(), patience).usage()?;
-    let Facts { window, prices } = resolved.facts(Facts { window: options.window, prices: options.prices }).await?;
+    let ModelData { window, prices } =
+        resolved.model_data(ModelData { window: options.window, prices: options.prices }).await?;
     if options.max_cost.is_some() && prices.is_none() {
         return refuse(format!(
             "the price of {model} is unknown, so --max-cost cannot be kept; give it with --prices INPUT,OUTPUT"

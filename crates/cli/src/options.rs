@@ -33,11 +33,11 @@ pub struct Options {
     )]
     pub base_url: Option<String>,
     /// chat, responses or messages [default: the provider's, or chat]
-    #[arg(long, global = true, help_heading = "Model")]
+    #[arg(long, global = true, help_heading = "Model", value_parser = parse_keyword::<Api>)]
     #[serde(deserialize_with = "keyword")]
     pub api: Option<Api>,
     /// auto, native or constrained [default: auto on a local server, else native]
-    #[arg(long, global = true, value_name = "HOW", help_heading = "Model")]
+    #[arg(long, global = true, value_name = "HOW", help_heading = "Model", value_parser = parse_keyword::<ToolCalls>)]
     #[serde(deserialize_with = "keyword")]
     pub tool_calls: Option<ToolCalls>,
     /// Reasoning effort, such as low or high
@@ -57,7 +57,7 @@ pub struct Options {
     #[arg(long, global = true, value_name = "TOKENS", value_parser = tokens, help_heading = "Context")]
     pub window: Option<usize>,
     /// cached, eager or off [default: cached]
-    #[arg(long, global = true, help_heading = "Context")]
+    #[arg(long, global = true, help_heading = "Context", value_parser = parse_keyword::<Mode>)]
     #[serde(deserialize_with = "keyword")]
     pub policy: Option<Mode>,
     /// How many of the newest results are always kept [default: 10, or 3 for eager]
@@ -65,7 +65,7 @@ pub struct Options {
     pub keep_last: Option<usize>,
 
     /// read-only, workspace or off [default: workspace]
-    #[arg(long, global = true, help_heading = "Sandbox")]
+    #[arg(long, global = true, help_heading = "Sandbox", value_parser = parse_keyword::<Level>)]
     #[serde(deserialize_with = "keyword")]
     pub sandbox: Option<Level>,
     /// Let commands reach the network
@@ -179,10 +179,17 @@ impl Options {
 }
 
 /// Reads a word as its flag would, in any letter case.
-fn keyword<'de, D: serde::Deserializer<'de>, T: FromStr<Err: std::fmt::Display>>(
+fn keyword<'de, D: serde::Deserializer<'de>, T: FromStr + strum::VariantNames>(
     input: D,
 ) -> Result<Option<T>, D::Error> {
-    Option::<String>::deserialize(input)?.map(|word| word.trim().parse().map_err(serde::de::Error::custom)).transpose()
+    Option::<String>::deserialize(input)?.map(|word| parse_keyword(&word).map_err(serde::de::Error::custom)).transpose()
+}
+
+fn parse_keyword<T: FromStr + strum::VariantNames>(word: &str) -> Result<T, String> {
+    word.trim().parse().map_err(|_| {
+        let (last, others) = T::VARIANTS.split_last().unwrap_or((&"", &[]));
+        format!("expected {} or {last}", others.join(", "))
+    })
 }
 
 fn tokens(text: &str) -> Result<usize, &'static str> {

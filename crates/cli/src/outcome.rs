@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use coppice_context::tokens::short;
-use coppice_plan::Standing;
+use coppice_plan::PhaseState;
 use coppice_runtime::{JobKind, PhaseReport, Session, Spend};
 
 use crate::{exit::Exit, launch::Context, lines, terminal};
@@ -110,18 +110,18 @@ fn escaped(text: &str) -> String {
 
 fn status(phase: &PhaseReport) -> String {
     match (phase.standing, phase.status) {
-        (Standing::Done, _) if phase.checks == 0 => "DONE, unchecked".into(),
-        (Standing::Done, _) => format!("DONE, {} passed", lines::count(phase.checks, "check")),
-        (Standing::Unfinished, Some(status)) if status != coppice_plan::Status::Done => status.to_string(),
-        (Standing::Unfinished, _) => "unfinished".into(),
-        (Standing::Skipped, _) => "skipped, marked done in the plan".into(),
-        (Standing::NotChosen, _) => "not chosen".into(),
-        (Standing::Pending, _) => "not started".into(),
+        (PhaseState::Done, _) if phase.checks == 0 => "DONE, unchecked".into(),
+        (PhaseState::Done, _) => format!("DONE, {} passed", lines::count(phase.checks, "check")),
+        (PhaseState::Unfinished, Some(status)) if status != coppice_plan::Status::Done => status.to_string(),
+        (PhaseState::Unfinished, _) => "unfinished".into(),
+        (PhaseState::Skipped, _) => "skipped, marked done in the plan".into(),
+        (PhaseState::NotChosen, _) => "not chosen".into(),
+        (PhaseState::Pending, _) => "not started".into(),
     }
 }
 
 fn has_started(phase: &PhaseReport) -> bool {
-    matches!(phase.standing, Standing::Done | Standing::Unfinished)
+    matches!(phase.standing, PhaseState::Done | PhaseState::Unfinished)
 }
 
 /// What the runtime saw change, whatever the model says.
@@ -145,7 +145,7 @@ fn remarks(phase: &PhaseReport) -> Vec<String> {
     let outstanding = phase
         .outstanding
         .iter()
-        .filter(|_| phase.standing == Standing::Done)
+        .filter(|_| phase.standing == PhaseState::Done)
         .map(|step| format!("outstanding, for a person: {step}"));
     let denied = phase.denied.iter().map(|what| format!("denied by the sandbox: {what}"));
     let left =

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, rc::Rc};
 
 use coppice_journal::RunFolder;
-use coppice_plan::{Plan, Standing};
+use coppice_plan::{PhaseState, Plan};
 use coppice_runtime::{Job, State};
 
 use crate::{
@@ -124,8 +124,11 @@ fn revised(state: &State, now: Option<Plan>, at_stop: Option<Plan>, choice: &Cho
         let places: Vec<usize> = chosen.iter().filter_map(place).collect();
         let later = (places.iter().max().map_or(0, |last| last + 1)..job.plan.phases.len())
             .filter(|at| !job.plan.phases[*at].done);
-        job.chosen =
-            Some(if chosen.iter().all(|at| phases[*at].standing == Standing::Done) { later.collect() } else { places });
+        job.chosen = Some(if chosen.iter().all(|at| phases[*at].standing == PhaseState::Done) {
+            later.collect()
+        } else {
+            places
+        });
     }
     Ok(job)
 }

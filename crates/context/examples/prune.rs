@@ -1,7 +1,7 @@
 //! Prunes another agent's messages. Run it with `cargo run --example prune`.
 
 use coppice_context::{
-    Call, Conversation, Facts, Kind, Message, Mode, Policy, Reply, ResultId, Role, Step, ToolResult,
+    Call, Conversation, Decision, Kind, Message, Mode, Policy, Reply, ResultId, ResultInfo, Role, ToolResult,
 };
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -10,12 +10,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for number in 1..=6 {
         let call = Call { id: format!("call_{number}"), name: "view".into(), arguments: "{}".into() };
         conversation.push_reply(Reply { calls: vec![call], ..Reply::default() }, None)?;
-        let facts = Facts { kind: Kind::Read, label: format!("view db{number}.py"), ..Facts::default() };
+        let info = ResultInfo { kind: Kind::Read, label: format!("view db{number}.py"), ..ResultInfo::default() };
         let text = (0..40).map(|line| format!("def query_{number}_{line}(): ...\n")).collect();
-        let result = ToolResult { id: ResultId(number), facts, text, ..ToolResult::default() };
+        let result = ToolResult { id: ResultId(number), info, text, ..ToolResult::default() };
         conversation.push_result(policy.admit(&conversation, result))?;
-        // A real client also answers `Step::Summarize`, and stops at `Step::Stuck`.
-        while let Step::Edit(edit) = policy.next(&conversation) {
+        // A real client also answers `Decision::Summarize`, and stops at `Decision::Stuck`.
+        while let Decision::Edit(edit) = policy.next(&conversation) {
             conversation.apply(edit)?;
         }
     }

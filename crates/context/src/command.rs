@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use crate::{Facts, Kind, Pin, errors};
+use crate::{Kind, Lines, Pin, ResultInfo, errors};
 
 static READS: LazyLock<Regex> = LazyLock::new(|| {
     errors::pattern(r"(^|&&|;)\s*((cat|nl|head|tail|bat|sed -n|git show \S*:)\s*[^<>\s][^<>\n]*$|git (diff|show)\b)")
@@ -38,7 +38,7 @@ pub fn runs_tests(command: &str) -> bool {
 }
 
 /// The facts about a run of `command`. `label` names the tool that ran it.
-pub fn facts(label: &str, command: &str, output: &str, exited_badly: bool) -> Facts {
+pub fn info(label: &str, command: &str, output: &str, exited_badly: bool) -> ResultInfo {
     let first_line = command.trim().lines().next().unwrap_or_default().as_bytes();
     let kind = match () {
         () if READS.is_match(first_line) => Kind::Read,
@@ -52,12 +52,11 @@ pub fn facts(label: &str, command: &str, output: &str, exited_badly: bool) -> Fa
     } else {
         (exited_badly && kind == Kind::Command && !is_a_slip(output)).then_some(Pin::Failure)
     };
-    Facts {
+    ResultInfo {
         kind,
         label: format!("{label} {}", command.trim()),
         paths: if kind == Kind::Read { files_named(command) } else { Vec::new() },
-        // Which lines were printed is unknown, so this read never counts as covering another.
-        lines: (kind == Kind::Read).then_some((0, 0)),
+        lines: if kind == Kind::Read { Lines::Unknown } else { Lines::All },
         command: Some(command.split_whitespace().collect::<Vec<_>>().join(" ")),
         failed: exited_badly || tests_failed,
         pin,
@@ -95,7 +94,7 @@ mod tests {
             ("grep -r nothing .", "", true, None),
             ("python mian.py", "python: can't open file: No such file or directory\n[exit 2]", true, None),
         ] {
-            assert_eq!(facts("shell", command, output, exited_badly).pin, pin, "{command}");
+            assert_eq!(info("shell", command, output, exited_badly).pin, pin, "{command}");
         }
     }
 }

@@ -5,16 +5,16 @@ use std::cell::OnceCell;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
-    Call, Edit, Facts, Kind, Message, Reply, ResultId, Role, ToolResult,
-    exact::{self, Marks},
+    Call, Edit, Kind, Message, Reply, ResultId, ResultInfo, Role, Rung, ToolResult,
+    exact::{self, Hashes},
     pins::Pins,
-    turn::{Entry, Said, Slot, Turn},
+    turn::{Entry, StoredMessage, StoredResult, Turn},
 };
 
 /// An event that cannot follow those before it.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
-pub struct Misfit(&'static str);
+pub struct HistoryError(&'static str);
 
 /// A history, and the edits that have been made to it.
 #[derive(Clone, Debug, Default)]
@@ -31,7 +31,7 @@ pub struct Conversation {
     pub(crate) pins: Pins,
     /// The entry numbers of the user's first and latest message.
     tasks: Option<(usize, usize)>,
-    spoken: Marks,
+    spoken: Hashes,
     pruned_subjects: FxHashSet<String>,
     pub(crate) since_reply: SinceReply,
     pub(crate) percent: Option<usize>,
@@ -43,7 +43,7 @@ pub struct Conversation {
 pub(crate) struct SinceReply {
     /// The server's count of the last request, while that request is still a prefix of the history.
     pub reported: Option<usize>,
-    pub rung: u8,
+    pub rung: Rung,
     /// The place in the window of the first entry that has changed.
     pub first_edit: Option<usize>,
     /// Entries from this number on were written after the last edit.
@@ -57,9 +57,9 @@ impl Conversation {
     }
 
     /// Adds a message, once every call is answered.
-    pub fn push_message(&mut self, message: Message) -> Result<(), Misfit> {
+    pub fn push_message(&mut self, message: Message) -> Result<(), HistoryError> {
         let (role, number) = (message.role, self.entries.len());
-        self.push(Entry::Said(Said { message, is_summary: false, tokens: OnceCell::new() }))?;
+        self.push(Entry::Message(StoredMessage { message, is_summary: false, tokens: OnceCell::new() }))?;
         if role == Role::User {
             self.tasks = Some((self.tasks.map_or(number, |(first, _)| first), number));
         }
@@ -67,13 +67,13 @@ impl Conversation {
     }
 
     /// Adds a reply. `reported` is the server's count of the request that led to it.
-    pub fn push_reply(&mut self, reply: Reply, reported: Option<usize>) -> Result<(), Misfit> {
+    pub fn push_reply(&mut self, reply: Reply, reported: Option<usize>) -> Result<(), HistoryError> {
         let said = format!("{}\n{}", reply.text, exact::argument_text(&reply));
         let quotes = exact::marks(&said).into_iter().filter(|mark| self.spoken.insert(*mark)).collect();
         self.push(Entry::Turn(Turn {
             number: self.turns.len() + 1,
             reply,
-            slots: Vec::new(),
+            results: Vec::new(),
             record: None,
             cited: exact::cited(&said),
             quotes,
@@ -84,9 +84,9 @@ impl Conversation {
         Ok(())
     }
 
-    fn push(&mut self, entry: Entry) -> Result<(), Misfit> {
+    fn push(&mut self, entry: Entry) -> Result<(), HistoryError> {
         if !self.unanswered().is_empty() {
-            return Err(Misfit("a call has no result"));
+            return Err(HistoryError("a call has no result"));
         }
         self.window.push(self.entries.len());
         self.entries.push(entry);
@@ -94,14 +94,14 @@ impl Conversation {
     }
 
     /// Answers the first call that has no result yet.
-    pub fn push_result(&mut self, result: ToolResult) -> Result<(), Misfit> {
+    pub fn push_result(&mut self, result: ToolResult) -> Result<(), HistoryError> {
         let waiting = self.turns.last().copied().filter(|_| !self.unanswered().is_empty());
-        let entry = waiting.ok_or(Misfit("a result has no call"))?;
-        let again = result.facts.kind == Kind::Recall || self.pruned_subjects.contains(subject(&result.facts));
-        self.pins.record(result.id, &result.facts);
+        let entry = waiting.ok_or(HistoryError("a result has no call"))?;
+        let again = result.info.kind == Kind::Recall || self.pruned_subjects.contains(subject(&result.info));
+        self.pins.record(result.id, &result.info);
         let (id, turn) = (result.id, self.turn_mut(entry)?);
-        turn.slots.push(Slot::new(result, turn.number, again));
-        let place = (entry, turn.slots.len() - 1);
+        turn.results.push(StoredResult::new(result, turn.number, again));
+        let place = (entry, turn.results.len() - 1);
         self.places.insert(id, place);
         Ok(())
     }
@@ -115,63 +115,63 @@ impl Conversation {
     }
 
     /// Replaces the preamble and the first message, as when the model is given other tools.
-    pub fn replace_instructions(&mut self, preamble: impl Into<String>, system: Message) -> Result<(), Misfit> {
-        let Some(Entry::Said(first)) = self.entries.first_mut() else { return Err(Misfit("no instructions")) };
-        *first = Said { message: system, is_summary: false, tokens: OnceCell::new() };
+    pub fn replace_instructions(&mut self, preamble: impl Into<String>, system: Message) -> Result<(), HistoryError> {
+        let Some(Entry::Message(first)) = self.entries.first_mut() else { return Err(HistoryError("no instructions")) };
+        *first = StoredMessage { message: system, is_summary: false, tokens: OnceCell::new() };
         self.preamble = preamble.into();
         self.preamble_tokens.take();
-        self.edited(&[0], 0);
+        self.edited(&[0], Rung::Unforced);
         Ok(())
     }
 
     /// Carries out a decision.
-    pub fn apply(&mut self, edit: Edit) -> Result<(), Misfit> {
+    pub fn apply(&mut self, edit: Edit) -> Result<(), HistoryError> {
         match edit {
             Edit::Prune { rung, results } => {
                 let mut entries = Vec::new();
                 for pruned in results {
-                    let &(entry, slot) = self.places.get(&pruned.id).ok_or(Misfit("no such result"))?;
-                    let slot = &mut self.turn_mut(entry)?.slots[slot];
-                    slot.prune(pruned.tombstone);
-                    let subject = subject(&slot.result.facts).to_owned();
+                    let &(entry, stored) = self.places.get(&pruned.id).ok_or(HistoryError("no such result"))?;
+                    let stored = &mut self.turn_mut(entry)?.results[stored];
+                    stored.prune(pruned.tombstone);
+                    let subject = subject(&stored.result.info).to_owned();
                     self.pruned_subjects.insert(subject);
                     entries.push(entry);
                 }
                 self.edited(&entries, rung);
             }
             Edit::Shorten { id, text } => {
-                let &(entry, slot) = self.places.get(&id).ok_or(Misfit("no such result"))?;
-                self.turn_mut(entry)?.slots[slot].shorten(text);
+                let &(entry, stored) = self.places.get(&id).ok_or(HistoryError("no such result"))?;
+                self.turn_mut(entry)?.results[stored].shorten(text);
                 let is_shortened = |source| source == id;
-                self.turn_mut(entry)?.slots.iter_mut().for_each(|slot| _ = slot.restore(is_shortened));
-                self.edited(&[entry], 0);
+                self.turn_mut(entry)?.results.iter_mut().for_each(|stored| _ = stored.restore(is_shortened));
+                self.edited(&[entry], Rung::Unforced);
             }
             Edit::Collapse { turns } => {
                 let entries: Vec<usize> = turns.iter().map(|turn| turn.entry).collect();
                 for collapsed in turns {
-                    self.hollow(collapsed.entry, collapsed.record)?;
+                    self.collapse_turn(collapsed.entry, collapsed.record)?;
                 }
-                self.edited(&entries, 3);
+                self.edited(&entries, Rung::Collapse);
             }
             Edit::Summarize { entries, text, tokens } => {
                 let at = self.window.iter().position(|entry| entries.contains(entry));
-                let at = at.ok_or(Misfit("a summary replaces nothing"))?;
+                let at = at.ok_or(HistoryError("a summary replaces nothing"))?;
                 for &entry in &entries {
                     if self.entries.get(entry).is_some_and(|entry| entry.as_turn().is_some()) {
-                        self.hollow(entry, String::new())?;
+                        self.collapse_turn(entry, String::new())?;
                     }
                 }
                 self.window.retain(|entry| !entries.contains(entry));
                 self.window.insert(at, self.entries.len());
                 let message = Message::new(Role::Runtime, text);
-                self.entries.push(Entry::Said(Said { message, is_summary: true, tokens: tokens.into() }));
-                self.edited(&[self.entries.len() - 1], 4);
+                self.entries.push(Entry::Message(StoredMessage { message, is_summary: true, tokens: tokens.into() }));
+                self.edited(&[self.entries.len() - 1], Rung::Summarize);
             }
             Edit::DropReasoning { entries } => {
                 for &entry in &entries {
                     self.turn_mut(entry)?.reply.reasoning = None;
                 }
-                self.edited(&entries, 0);
+                self.edited(&entries, Rung::Unforced);
             }
             Edit::Calibrate { percent } => {
                 self.percent = Some(percent.max(1));
@@ -179,31 +179,31 @@ impl Conversation {
             }
             Edit::Ceiling { tokens } => {
                 self.ceiling = Some(tokens);
-                self.since_reply.rung = 0;
+                self.since_reply.rung = Rung::Unforced;
             }
             Edit::Pin { id, pinned } => self.pins.set(id, pinned),
         }
         Ok(())
     }
 
-    fn turn_mut(&mut self, entry: usize) -> Result<&mut Turn, Misfit> {
+    fn turn_mut(&mut self, entry: usize) -> Result<&mut Turn, HistoryError> {
         match self.entries.get_mut(entry) {
             Some(Entry::Turn(turn)) => Ok(turn),
-            _ => Err(Misfit("no such turn")),
+            _ => Err(HistoryError("no such turn")),
         }
     }
 
-    fn hollow(&mut self, entry: usize, record: String) -> Result<(), Misfit> {
+    fn collapse_turn(&mut self, entry: usize, record: String) -> Result<(), HistoryError> {
         let turn = self.turn_mut(entry)?;
         turn.record = Some(record);
         turn.reply.calls.clear();
         turn.reply.reasoning = None;
         turn.own_tokens.take();
-        turn.slots.iter_mut().for_each(|slot| slot.prune(String::new()));
+        turn.results.iter_mut().for_each(|stored| stored.prune(String::new()));
         Ok(())
     }
 
-    fn edited(&mut self, entries: &[usize], rung: u8) {
+    fn edited(&mut self, entries: &[usize], rung: Rung) {
         let first = self.window.iter().position(|entry| entries.contains(entry));
         let since = &mut self.since_reply;
         since.first_edit = first.into_iter().chain(since.first_edit).min();
@@ -212,11 +212,11 @@ impl Conversation {
         since.edited_before = self.entries.len();
 
         // A pointer comes after its source, so restoring it changes nothing before the first edit.
-        let whole: FxHashSet<ResultId> = self.whole().map(Slot::id).collect();
+        let whole: FxHashSet<ResultId> = self.whole().map(StoredResult::id).collect();
         for &entry in &self.window {
             if let Entry::Turn(turn) = &mut self.entries[entry] {
-                for slot in &mut turn.slots {
-                    slot.restore(|source| !whole.contains(&source));
+                for stored in &mut turn.results {
+                    stored.restore(|source| !whole.contains(&source));
                 }
             }
         }
@@ -224,13 +224,13 @@ impl Conversation {
 
     /// The calls of the last reply that have no result yet.
     pub fn unanswered(&self) -> &[Call] {
-        self.last_turn().and_then(|turn| turn.reply.calls.get(turn.slots.len()..)).unwrap_or_default()
+        self.last_turn().and_then(|turn| turn.reply.calls.get(turn.results.len()..)).unwrap_or_default()
     }
 
     /// The model's last reply, if nothing has been added after it.
     pub fn closing_reply(&self) -> Option<&Reply> {
         let turn = self.entries[*self.window.last()?].as_turn()?;
-        turn.slots.is_empty().then_some(&turn.reply)
+        turn.results.is_empty().then_some(&turn.reply)
     }
 
     /// The number of replies so far.
@@ -240,9 +240,9 @@ impl Conversation {
 
     /// The result, unless it has been pruned.
     pub fn result(&self, id: ResultId) -> Option<&ToolResult> {
-        let &(entry, slot) = self.places.get(&id)?;
-        let slot = &self.entries[entry].as_turn()?.slots[slot];
-        (!slot.pruned).then_some(&slot.result)
+        let &(entry, stored) = self.places.get(&id)?;
+        let stored = &self.entries[entry].as_turn()?.results[stored];
+        (!stored.pruned).then_some(&stored.result)
     }
 
     /// The newest failure that still stands, tests first.
@@ -252,7 +252,7 @@ impl Conversation {
 
     /// The newest result that has a picture.
     pub fn with_image(&self) -> Option<&ToolResult> {
-        self.whole().map(|slot| &slot.result).rfind(|result| result.image.is_some())
+        self.whole().map(|stored| &stored.result).rfind(|result| result.image.is_some())
     }
 
     /// The entry numbers of the turns that carry reasoning data.
@@ -272,26 +272,26 @@ impl Conversation {
         self.shown().filter_map(|(number, entry)| Some((number, entry.as_turn()?)))
     }
 
-    pub(crate) fn slots(&self) -> impl DoubleEndedIterator<Item = &Slot> {
-        self.shown_turns().flat_map(|(_, turn)| turn.shown_slots())
+    pub(crate) fn results(&self) -> impl DoubleEndedIterator<Item = &StoredResult> {
+        self.shown_turns().flat_map(|(_, turn)| turn.shown_results())
     }
 
-    pub(crate) fn whole(&self) -> impl DoubleEndedIterator<Item = &Slot> {
-        self.slots().filter(|slot| !slot.pruned)
+    pub(crate) fn whole(&self) -> impl DoubleEndedIterator<Item = &StoredResult> {
+        self.results().filter(|stored| !stored.pruned)
     }
 
     /// Whether the entry is, or holds, something that must stay verbatim.
     pub(crate) fn is_pinned(&self, number: usize) -> bool {
         match &self.entries[number] {
-            Entry::Said(said) => {
+            Entry::Message(said) => {
                 said.message.pinned || self.tasks.is_some_and(|(first, latest)| number == first || number == latest)
             }
-            Entry::Turn(turn) => turn.shown_slots().iter().any(|slot| self.pins.of(slot.id()).is_some()),
+            Entry::Turn(turn) => turn.shown_results().iter().any(|stored| self.pins.of(stored.id()).is_some()),
         }
     }
 }
 
 /// What a model would ask for if it wanted the result again.
-fn subject(facts: &Facts) -> &str {
-    facts.paths.first().filter(|_| facts.kind == Kind::Read).unwrap_or(&facts.label)
+fn subject(info: &ResultInfo) -> &str {
+    info.paths.first().filter(|_| info.kind == Kind::Read).unwrap_or(&info.label)
 }

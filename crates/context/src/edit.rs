@@ -12,8 +12,8 @@ use crate::ResultId;
 pub enum Edit {
     /// Results become tombstones.
     Prune {
-        /// The rung of the ladder, or 0 for a prune that the window did not force.
-        rung: u8,
+        /// How hard the window pressed.
+        rung: Rung,
         /// The results, oldest first.
         results: Vec<Pruned>,
     },
@@ -60,6 +60,38 @@ pub enum Edit {
         /// False to unpin.
         pinned: bool,
     },
+}
+
+/// The measures against a full window, in the order in which they are taken. They are stored by number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::FromRepr)]
+#[serde(into = "u8", try_from = "u8")]
+#[repr(u8)]
+pub enum Rung {
+    /// The window is not full.
+    #[default]
+    Unforced,
+    /// Dead results become tombstones.
+    PruneDead,
+    /// Live results do too.
+    PruneLive,
+    /// Old turns lose their calls and results.
+    Collapse,
+    /// A model summarizes the oldest third.
+    Summarize,
+}
+
+impl From<Rung> for u8 {
+    fn from(rung: Rung) -> Self {
+        rung as Self
+    }
+}
+
+impl TryFrom<u8> for Rung {
+    type Error = &'static str;
+
+    fn try_from(number: u8) -> Result<Self, Self::Error> {
+        Self::from_repr(number).ok_or("no such rung")
+    }
 }
 
 /// One result that became a tombstone.

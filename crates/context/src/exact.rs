@@ -11,7 +11,7 @@ use crate::{Reply, ResultId};
 pub(crate) const DISTINCTIVE_LINE: usize = 24;
 const DISTINCTIVE_NAME: std::ops::RangeInclusive<usize> = 7..=64;
 
-pub(crate) type Marks = FxHashSet<u64>;
+pub(crate) type Hashes = FxHashSet<u64>;
 
 pub(crate) fn mark(text: &str) -> u64 {
     FxBuildHasher.hash_one(text)
@@ -48,7 +48,7 @@ pub(crate) fn lines(text: &str) -> impl Iterator<Item = &str> {
     lines.filter(|line| line.len() >= DISTINCTIVE_LINE)
 }
 
-pub(crate) fn marks(text: &str) -> Marks {
+pub(crate) fn marks(text: &str) -> Hashes {
     lines(text).chain(names(text)).map(mark).collect()
 }
 

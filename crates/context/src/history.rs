@@ -63,7 +63,7 @@ pub enum Pin {
 /// What a tool says about its own result. The policy knows tools only through this.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Facts {
+pub struct ResultInfo {
     /// What the result holds.
     pub kind: Kind,
     /// The call in a few words, such as `read_file src/parser.py`.
@@ -71,9 +71,9 @@ pub struct Facts {
     /// The files that it shows or changes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub paths: Vec<String>,
-    /// The first and last line of a read, where it is not the whole file.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub lines: Option<(usize, usize)>,
+    /// Which of a file's lines a read shows.
+    #[serde(skip_serializing_if = "Lines::is_all")]
+    pub lines: Lines,
     /// The command that ran.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
@@ -83,6 +83,45 @@ pub struct Facts {
     /// Whether it must stay.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pin: Option<Pin>,
+}
+
+/// Which of a file's lines a read shows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Option<(usize, usize)>", into = "Option<(usize, usize)>")]
+pub enum Lines {
+    /// The whole file.
+    #[default]
+    All,
+    /// From the first of these to the last, counted from 1.
+    Range(usize, usize),
+    /// Some of them. Such a read never counts as covering another.
+    Unknown,
+}
+
+impl Lines {
+    fn is_all(&self) -> bool {
+        *self == Self::All
+    }
+}
+
+impl From<Option<(usize, usize)>> for Lines {
+    fn from(stored: Option<(usize, usize)>) -> Self {
+        match stored {
+            None => Self::All,
+            Some((0, _)) => Self::Unknown,
+            Some((first, last)) => Self::Range(first, last),
+        }
+    }
+}
+
+impl From<Lines> for Option<(usize, usize)> {
+    fn from(lines: Lines) -> Self {
+        match lines {
+            Lines::All => None,
+            Lines::Range(first, last) => Some((first, last)),
+            Lines::Unknown => Some((0, 0)),
+        }
+    }
 }
 
 /// A picture for the model to look at.
@@ -112,7 +151,7 @@ pub struct ToolResult {
     pub id: ResultId,
     /// What it is.
     #[serde(flatten)]
-    pub facts: Facts,
+    pub info: ResultInfo,
     /// What it says.
     pub text: String,
     /// Where the text is shown as a pointer.
@@ -181,7 +220,7 @@ impl Reply {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
-    /// Standing instructions.
+    /// KeptResult instructions.
     System,
     /// The person.
     #[default]

@@ -1,6 +1,9 @@
 //! The order in which the rungs are tried.
 
-use crate::{Conversation, Edit, Mode, Pin, Policy, Rule, Why, cut, payback, tokens, tombstone, turn::Entry};
+use crate::{
+    Conversation, Edit, Liveness, Mode, Pin, Policy, Rule, Rung, cut, payback, pressure::Spared, tokens, tombstone,
+    turn::Entry,
+};
 
 // Shares of the budget.
 /// What the rungs aim for, once the window is full.
@@ -14,7 +17,7 @@ const RESERVE: f64 = 0.125;
 
 /// What has to happen before the next request.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Step {
+pub enum Decision {
     /// Send it.
     Ready,
     /// Apply this, and ask again.
@@ -39,21 +42,23 @@ pub struct Stuck {
 
 impl Policy {
     /// The next decision. The same conversation and policy always give the same one.
-    pub fn next(&self, conversation: &Conversation) -> Step {
+    pub fn next(&self, conversation: &Conversation) -> Decision {
         let budget = self.budget(conversation);
         // While nothing can be dead or over the budget, nothing is counted, and so nobody waits for the tokenizer.
-        if conversation.slots().nth(self.keep_last).is_none()
+        if conversation.results().nth(self.keep_last).is_none()
             && conversation.since_reply.first_edit.is_none()
             && conversation.most_tokens() <= budget
         {
-            return Step::Ready;
+            return Decision::Ready;
         }
         if let Some(edit) = calibration(conversation).or_else(|| self.unbound_reasoning(conversation)) {
-            return Step::Edit(edit);
+            return Decision::Edit(edit);
         }
         let size = conversation.tokens();
         match conversation.since_reply.rung {
-            0 if size <= budget => self.unforced_prune(conversation).map_or(Step::Ready, Step::Edit),
+            Rung::Unforced if size <= budget => {
+                self.unforced_prune(conversation).map_or(Decision::Ready, Decision::Edit)
+            }
             _ => self.climb(conversation, size, budget),
         }
     }
@@ -63,65 +68,66 @@ impl Policy {
         if self.mode == Mode::Off || voids_reasoning || conversation.since_reply.first_edit.is_some() {
             return None;
         }
-        let dead = payback::dead(&self.judge(conversation));
+        let dead = payback::dead(&self.assess(conversation));
         let chosen = match self.mode {
             Mode::Cached => payback::worth_pruning(conversation, &dead, self.prices),
             _ => &dead,
         };
-        tombstone::prune(conversation, 0, chosen.iter().map(|dead| (dead.slot, dead.rule)).collect())
+        tombstone::prune(conversation, Rung::Unforced, chosen.iter().map(|dead| (dead.stored, dead.rule)).collect())
     }
 
     /// Once the window is full, the rungs aim well below it: freeing a little would rewrite the cache at every step.
-    fn climb(&self, conversation: &Conversation, size: usize, budget: usize) -> Step {
+    fn climb(&self, conversation: &Conversation, size: usize, budget: usize) -> Decision {
         let share = |share: f64| (budget as f64 * share) as usize;
         let done = conversation.since_reply.rung;
         let prunes = self.mode != Mode::Off;
         let excess = size.saturating_sub(share(GOAL));
 
         let dead = || {
-            let dead = payback::dead(&self.judge(conversation));
-            tombstone::prune(conversation, 1, dead.iter().map(|dead| (dead.slot, dead.rule)).collect())
+            let dead = payback::dead(&self.assess(conversation));
+            tombstone::prune(conversation, Rung::PruneDead, dead.iter().map(|dead| (dead.stored, dead.rule)).collect())
         };
-        let mut edit = (prunes && done < 1).then(dead).flatten();
-        if edit.is_none() && prunes && done < 2 && size > share(ROOMY) {
-            edit = self.squeeze(conversation, excess, share(RESERVE));
+        let mut edit = (prunes && done < Rung::PruneDead).then(dead).flatten();
+        if edit.is_none() && prunes && done < Rung::PruneLive && size > share(ROOMY) {
+            edit = self.prune_live(conversation, excess, share(RESERVE));
         }
-        if edit.is_none() && prunes && done < 3 && size > share(ROOMY) {
-            edit = self.collapse(conversation, excess, false);
+        if edit.is_none() && prunes && done < Rung::Collapse && size > share(ROOMY) {
+            edit = self.collapse(conversation, excess, Spared::Live);
         }
         let crowded = size > share(CROWDED);
-        if edit.is_none() && prunes && done < 4 && crowded {
-            edit = self.squeeze(conversation, excess, share(RESERVE / 2.0));
+        if edit.is_none() && prunes && done < Rung::Summarize && crowded {
+            edit = self.prune_live(conversation, excess, share(RESERVE / 2.0));
         }
         if let Some(edit) = edit {
-            return Step::Edit(edit);
+            return Decision::Edit(edit);
         }
-        if (size > budget || (done < 4 && crowded))
+        if (size > budget || (done < Rung::Summarize && crowded))
             && let Some(entries) = self.oldest_third(conversation, self.summary_room())
         {
-            return Step::Summarize(entries);
+            return Decision::Summarize(entries);
         }
         if size <= budget {
-            return Step::Ready;
+            return Decision::Ready;
         }
-        let last_resort =
-            || self.squeeze(conversation, excess, 0).or_else(|| self.collapse(conversation, excess, true));
+        let last_resort = || {
+            self.prune_live(conversation, excess, 0).or_else(|| self.collapse(conversation, excess, Spared::OnlyPinned))
+        };
         let edit =
             prunes.then(last_resort).flatten().or_else(|| shorten_unseen(conversation, size - budget + budget / 8));
-        edit.map_or_else(|| Step::Stuck(self.stuck(conversation, budget)), Step::Edit)
+        edit.map_or_else(|| Decision::Stuck(self.stuck(conversation, budget)), Decision::Edit)
     }
 
     /// Prunes every dead result now, whatever that costs.
     pub fn prune_now(&self, conversation: &Conversation) -> Option<Edit> {
         let eager = Self { mode: Mode::Eager, keep_last: Mode::Eager.keep_last(), ..*self };
-        let dead = payback::dead(&eager.judge(conversation));
-        tombstone::prune(conversation, 0, dead.iter().map(|dead| (dead.slot, Rule::Requested)).collect())
+        let dead = payback::dead(&eager.assess(conversation));
+        tombstone::prune(conversation, Rung::Unforced, dead.iter().map(|dead| (dead.stored, Rule::Requested)).collect())
     }
 
     /// Prunes one result, if it is shown whole.
     pub fn prune_one(&self, conversation: &Conversation, id: crate::ResultId) -> Option<Edit> {
-        let chosen = conversation.whole().filter(|slot| slot.id() == id).map(|slot| (slot, Rule::Requested));
-        tombstone::prune(conversation, 0, chosen.collect())
+        let chosen = conversation.whole().filter(|stored| stored.id() == id).map(|stored| (stored, Rule::Requested));
+        tombstone::prune(conversation, Rung::Unforced, chosen.collect())
     }
 
     /// Reasoning that is bound to its prefix is void from the first edit on.
@@ -136,14 +142,14 @@ impl Policy {
 
     fn stuck(&self, conversation: &Conversation, budget: usize) -> Stuck {
         let mut held = vec![(conversation.breakdown().instructions, "the instructions and tools".to_owned())];
-        for standing in self.standings(conversation) {
-            if matches!(standing.why, Why::Unseen | Why::Pinned(_)) {
-                held.push((standing.tokens, format!("{} ({})", standing.id, standing.why)));
+        for kept in self.kept_results(conversation) {
+            if matches!(kept.why, Liveness::Unseen | Liveness::Pinned(_)) {
+                held.push((kept.tokens, format!("{} ({})", kept.id, kept.why)));
             }
         }
         for (number, entry) in conversation.shown() {
             match entry {
-                Entry::Said(said) if said.message.role != crate::Role::System && conversation.is_pinned(number) => {
+                Entry::Message(said) if said.message.role != crate::Role::System && conversation.is_pinned(number) => {
                     held.push((entry.tokens(), "the task".to_owned()));
                 }
                 Entry::Turn(turn) if conversation.is_pinned(number) || turn.number == conversation.replies() => {
@@ -163,12 +169,12 @@ fn shorten_unseen(conversation: &Conversation, wanted: usize) -> Option<Edit> {
     const LEAST: usize = 200;
     let unseen = conversation
         .last_turn()?
-        .shown_slots()
+        .shown_results()
         .iter()
-        .filter(|slot| !slot.pruned && conversation.pins.of(slot.id()) != Some(Pin::Kept));
-    let slot = unseen.max_by_key(|slot| slot.tokens()).filter(|slot| slot.tokens() > 2 * LEAST)?;
-    let room = slot.tokens().saturating_sub(wanted).clamp(LEAST, slot.tokens() * 3 / 4);
-    Some(Edit::Shorten { id: slot.id(), text: cut(&slot.result.text, room, slot.id()).into() })
+        .filter(|stored| !stored.pruned && conversation.pins.of(stored.id()) != Some(Pin::Kept));
+    let stored = unseen.max_by_key(|stored| stored.tokens()).filter(|stored| stored.tokens() > 2 * LEAST)?;
+    let room = stored.tokens().saturating_sub(wanted).clamp(LEAST, stored.tokens() * 3 / 4);
+    Some(Edit::Shorten { id: stored.id(), text: cut(&stored.result.text, room, stored.id()).into() })
 }
 
 /// Compares the server's count of the last request with ours.

@@ -28,14 +28,14 @@ mod tombstone;
 mod turn;
 mod view;
 
-pub use conversation::{Conversation, Misfit};
+pub use conversation::{Conversation, HistoryError};
 pub use cut::cut;
-pub use edit::{Collapsed, Edit, Pruned, Rule};
+pub use edit::{Collapsed, Edit, Pruned, Rule, Rung};
 pub use history::{
-    Call, Facts, Image, Kind, Message, Pin, Reasoning, Repeat, Reply, ResultId, Role, ToolResult, ToolSpec,
+    Call, Image, Kind, Lines, Message, Pin, Reasoning, Repeat, Reply, ResultId, ResultInfo, Role, ToolResult, ToolSpec,
 };
-pub use ladder::{Step, Stuck};
-pub use liveness::{Standing, Why};
+pub use ladder::{Decision, Stuck};
+pub use liveness::{KeptResult, Liveness};
 pub use numbering::Numbered;
 pub use policy::{CachePrices, Mode, Policy};
 pub use quotes::Quotes;

@@ -5,15 +5,15 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::{
-    Conversation, Facts, Kind, Mode, Pin, Policy, ResultId, Rule,
+    Conversation, Kind, Lines, Mode, Pin, Policy, ResultId, ResultInfo, Rule,
     exact::same_file,
-    turn::{Slot, Turn},
+    turn::{StoredResult, Turn},
 };
 
 /// Why a result is, or is not, live.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Why {
+pub enum Liveness {
     /// The model has not seen it yet.
     Unseen,
     /// A pin holds it.
@@ -32,7 +32,7 @@ pub enum Why {
     Dead(Rule),
 }
 
-impl fmt::Display for Why {
+impl fmt::Display for Liveness {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Unseen => "not seen yet",
@@ -53,11 +53,11 @@ impl fmt::Display for Why {
 /// A result that is shown whole, and why.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[allow(missing_docs)]
-pub struct Standing {
+pub struct KeptResult {
     pub id: ResultId,
     pub label: String,
     pub tokens: usize,
-    pub why: Why,
+    pub why: Liveness,
 }
 
 /// How far the turns after a result have been searched for references to it, and what was found.
@@ -65,7 +65,7 @@ pub struct Standing {
 pub(crate) struct Scan {
     through: usize,
     used: usize,
-    how: Why,
+    how: Liveness,
     /// Its file has been changed since, so the work is there.
     is_edited: bool,
     superseded: Option<usize>,
@@ -73,123 +73,127 @@ pub(crate) struct Scan {
 
 impl Scan {
     pub fn at(turn: usize) -> Self {
-        Self { through: turn, used: turn, how: Why::Young, is_edited: false, superseded: None }
+        Self { through: turn, used: turn, how: Liveness::Young, is_edited: false, superseded: None }
     }
 }
 
-pub(crate) struct Judged<'a> {
-    pub slot: &'a Slot,
-    pub why: Why,
+pub(crate) struct Assessment<'a> {
+    pub stored: &'a StoredResult,
+    pub why: Liveness,
     /// The share of its lifetime that has passed since it was last used.
     pub spent: f64,
     /// For how many requests it has been carried while dead.
     pub dead_for: f64,
 }
 
-impl Judged<'_> {
+impl Assessment<'_> {
     pub fn is_protected(&self) -> bool {
-        matches!(self.why, Why::Unseen | Why::Pinned(_))
+        matches!(self.why, Liveness::Unseen | Liveness::Pinned(_))
     }
 }
 
 impl Policy {
     /// Every result that is shown whole, oldest first.
-    pub fn standings(&self, conversation: &Conversation) -> Vec<Standing> {
-        let standing = |Judged { slot, why, .. }| Standing {
-            id: slot.id(),
-            label: slot.result.facts.label.clone(),
-            tokens: slot.tokens(),
+    pub fn kept_results(&self, conversation: &Conversation) -> Vec<KeptResult> {
+        let kept = |Assessment { stored, why, .. }| KeptResult {
+            id: stored.id(),
+            label: stored.result.info.label.clone(),
+            tokens: stored.tokens(),
             why,
         };
-        self.judge(conversation).into_iter().map(standing).collect()
+        self.assess(conversation).into_iter().map(kept).collect()
     }
 
-    pub(crate) fn judge<'a>(&self, conversation: &'a Conversation) -> Vec<Judged<'a>> {
+    pub(crate) fn assess<'a>(&self, conversation: &'a Conversation) -> Vec<Assessment<'a>> {
         let now = conversation.replies();
-        let newest_first = conversation.slots().rev().enumerate().filter(|(_, slot)| !slot.pruned);
-        let mut judged: Vec<Judged> = newest_first
-            .map(|(newer, slot)| {
-                let scan = scan(conversation, slot);
+        let newest_first = conversation.results().rev().enumerate().filter(|(_, stored)| !stored.pruned);
+        let mut assessed: Vec<Assessment> = newest_first
+            .map(|(newer, stored)| {
+                let scan = scan(conversation, stored);
                 let idle = (now - scan.used) as f64;
-                let lifetime = self.lifetime(slot, scan);
+                let lifetime = self.lifetime(stored, scan);
                 let dead_for = scan.superseded.map_or(idle - lifetime, |turn| (now - turn) as f64);
-                let why = match conversation.pins.of(slot.id()) {
-                    Some(pin) => Why::Pinned(pin),
-                    None if slot.turn == now => Why::Unseen,
-                    None if newer < self.keep_last => Why::Recent,
-                    None if scan.superseded.is_some() => Why::Dead(Rule::Superseded),
-                    None if dead_for >= 0.0 => Why::Dead(Rule::Stale),
+                let why = match conversation.pins.of(stored.id()) {
+                    Some(pin) => Liveness::Pinned(pin),
+                    None if stored.turn == now => Liveness::Unseen,
+                    None if newer < self.keep_last => Liveness::Recent,
+                    None if scan.superseded.is_some() => Liveness::Dead(Rule::Superseded),
+                    None if dead_for >= 0.0 => Liveness::Dead(Rule::Stale),
                     None => scan.how,
                 };
                 let spent = if scan.superseded.is_some() { f64::MAX } else { idle / lifetime };
-                Judged { slot, why, spent, dead_for: dead_for.min(newer as f64 - self.keep_last as f64) }
+                Assessment { stored, why, spent, dead_for: dead_for.min(newer as f64 - self.keep_last as f64) }
             })
             .collect();
-        judged.reverse();
-        judged
+        assessed.reverse();
+        assessed
     }
 
     /// For how many turns a result stays live after it was last used.
-    fn lifetime(&self, slot: &Slot, scan: Scan) -> f64 {
+    fn lifetime(&self, stored: &StoredResult, scan: Scan) -> f64 {
         const EAGER_LIFETIME: f64 = 3.0;
         if self.mode == Mode::Eager {
-            return if scan.how == Why::Young { 1.0 } else { EAGER_LIFETIME };
+            return if scan.how == Liveness::Young { 1.0 } else { EAGER_LIFETIME };
         }
-        let of_kind = match slot.result.facts.kind {
+        let of_kind = match stored.result.info.kind {
             Kind::Read if scan.is_edited => 30.0,
             Kind::Read | Kind::Recall => 20.0,
             Kind::Search | Kind::Other => 8.0,
             Kind::Command | Kind::Edit | Kind::Write => 4.0,
         };
         // Sixteen times the size halves it. Square roots, unlike powers, are exact on every machine.
-        let by_size = (1_000.0 / slot.tokens() as f64).sqrt().sqrt();
-        of_kind * by_size * if slot.fetched_again { 2.0 } else { 1.0 }
+        let by_size = (1_000.0 / stored.tokens() as f64).sqrt().sqrt();
+        of_kind * by_size * if stored.fetched_again { 2.0 } else { 1.0 }
     }
 }
 
-fn scan(conversation: &Conversation, slot: &Slot) -> Scan {
-    let mut scan = slot.scan.get();
+fn scan(conversation: &Conversation, stored: &StoredResult) -> Scan {
+    let mut scan = stored.scan.get();
     let later = conversation.turns[scan.through..].iter().filter_map(|&entry| conversation.entries[entry].as_turn());
     for turn in later {
-        if let Some(how) = reference(turn, slot) {
+        if let Some(how) = reference(turn, stored) {
             (scan.used, scan.how) = (turn.number, how);
         }
-        let edits =
-            |later: &Facts| matches!(later.kind, Kind::Edit | Kind::Write) && share_a_file(later, &slot.result.facts);
-        scan.is_edited |= turn.slots.iter().any(|later| edits(&later.result.facts));
-        if turn.slots.iter().any(|later| replaces(&later.result.facts, &slot.result.facts)) {
+        let edits = |later: &ResultInfo| {
+            matches!(later.kind, Kind::Edit | Kind::Write) && share_a_file(later, &stored.result.info)
+        };
+        scan.is_edited |= turn.results.iter().any(|later| edits(&later.result.info));
+        if turn.results.iter().any(|later| replaces(&later.result.info, &stored.result.info)) {
             scan.superseded.get_or_insert(turn.number);
         }
         // The newest turn may still be gaining results, so it is searched again next time.
         scan.through = turn.number - 1;
     }
-    slot.scan.set(scan);
+    stored.scan.set(scan);
     scan
 }
 
-fn reference(turn: &Turn, slot: &Slot) -> Option<Why> {
-    if turn.cited.contains(&slot.id()) {
-        Some(Why::Cited)
-    } else if turn.quotes.iter().any(|quote| slot.marks().contains(quote)) {
-        Some(Why::Quoted)
+fn reference(turn: &Turn, stored: &StoredResult) -> Option<Liveness> {
+    if turn.cited.contains(&stored.id()) {
+        Some(Liveness::Cited)
+    } else if turn.quotes.iter().any(|quote| stored.marks().contains(quote)) {
+        Some(Liveness::Quoted)
     } else {
-        turn.slots.iter().any(|later| share_a_file(&later.result.facts, &slot.result.facts)).then_some(Why::SameFile)
+        turn.results
+            .iter()
+            .any(|later| share_a_file(&later.result.info, &stored.result.info))
+            .then_some(Liveness::SameFile)
     }
 }
 
-fn share_a_file(a: &Facts, b: &Facts) -> bool {
+fn share_a_file(a: &ResultInfo, b: &ResultInfo) -> bool {
     a.paths.iter().any(|ours| b.paths.iter().any(|theirs| same_file(ours, theirs)))
 }
 
-fn replaces(later: &Facts, earlier: &Facts) -> bool {
+fn replaces(later: &ResultInfo, earlier: &ResultInfo) -> bool {
     if earlier.kind != Kind::Read || later.failed || !share_a_file(later, earlier) {
         return false;
     }
     let covers = match (later.lines, earlier.lines) {
-        (None, _) => earlier.command.is_none(),
-        (Some((0, _)), _) | (_, Some((0, _))) => later.command.is_some() && later.command == earlier.command,
-        (Some(_), None) => false,
-        (Some(later), Some(earlier)) => later.0 <= earlier.0 && earlier.1 <= later.1,
+        (Lines::All, _) => earlier.command.is_none(),
+        (Lines::Unknown, _) | (_, Lines::Unknown) => later.command.is_some() && later.command == earlier.command,
+        (Lines::Range(..), Lines::All) => false,
+        (Lines::Range(first, last), Lines::Range(from, to)) => first <= from && to <= last,
     };
     matches!(later.kind, Kind::Read | Kind::Write) && covers
 }

@@ -3,10 +3,10 @@
 use rustc_hash::FxHashMap;
 
 use crate::{
-    CachePrices, Conversation, ResultId, Rule, Why,
-    liveness::Judged,
+    CachePrices, Conversation, Liveness, ResultId, Rule,
+    liveness::Assessment,
     tombstone::{gain, pointed_at},
-    turn::{Entry, Slot},
+    turn::{Entry, StoredResult},
 };
 
 /// How many more requests a conversation is taken to last. Half of the time that a result has been dead is added:
@@ -14,17 +14,19 @@ use crate::{
 const HORIZON: f64 = 12.0;
 
 pub(crate) struct Dead<'a> {
-    pub slot: &'a Slot,
+    pub stored: &'a StoredResult,
     pub rule: Rule,
     pub gain: usize,
     dead_for: f64,
 }
 
 /// The results that are not live and that are larger than their tombstones, oldest first.
-pub(crate) fn dead<'a>(judged: &[Judged<'a>]) -> Vec<Dead<'a>> {
-    let pointed_at = pointed_at(judged.iter().filter(|it| !matches!(it.why, Why::Dead(_))).map(|it| it.slot));
-    let dead = judged.iter().filter_map(|it| match it.why {
-        Why::Dead(rule) => Some(Dead { slot: it.slot, rule, gain: gain(it.slot, &pointed_at), dead_for: it.dead_for }),
+pub(crate) fn dead<'a>(assessed: &[Assessment<'a>]) -> Vec<Dead<'a>> {
+    let pointed_at = pointed_at(assessed.iter().filter(|it| !matches!(it.why, Liveness::Dead(_))).map(|it| it.stored));
+    let dead = assessed.iter().filter_map(|it| match it.why {
+        Liveness::Dead(rule) => {
+            Some(Dead { stored: it.stored, rule, gain: gain(it.stored, &pointed_at), dead_for: it.dead_for })
+        }
         _ => None,
     });
     dead.filter(|dead| dead.gain > 0).collect()
@@ -36,7 +38,7 @@ pub(crate) fn worth_pruning<'a, 'b>(
     dead: &'b [Dead<'a>],
     prices: CachePrices,
 ) -> &'b [Dead<'a>] {
-    let places: FxHashMap<ResultId, usize> = dead.iter().enumerate().map(|(at, dead)| (dead.slot.id(), at)).collect();
+    let places: FxHashMap<ResultId, usize> = dead.iter().enumerate().map(|(at, dead)| (dead.stored.id(), at)).collect();
     let (mut rewritten, mut saved) = (0.0, 0.0);
     let (mut best, mut from) = (0.0, dead.len());
     // The newest turn and what follows it are not cached yet, so an edit adds nothing to their cost.
@@ -46,9 +48,9 @@ pub(crate) fn worth_pruning<'a, 'b>(
             rewritten += entry.tokens() as f64;
             continue;
         };
-        for slot in turn.shown_slots().iter().rev() {
-            rewritten += slot.tokens() as f64;
-            let Some(&at) = places.get(&slot.id()) else { continue };
+        for stored in turn.shown_results().iter().rev() {
+            rewritten += stored.tokens() as f64;
+            let Some(&at) = places.get(&stored.id()) else { continue };
             let gain = dead[at].gain as f64;
             rewritten -= gain;
             saved += gain * (HORIZON + dead[at].dead_for / 2.0);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Facts, Pin, ResultId};
+use crate::{Pin, ResultId, ResultInfo};
 
 /// A model often alternates between the whole suite and one or two narrower commands.
 const FAILING_TEST_COMMANDS: usize = 3;
@@ -16,16 +16,16 @@ pub(crate) struct Pins {
 }
 
 impl Pins {
-    pub(crate) fn record(&mut self, id: ResultId, facts: &Facts) {
-        if facts.command.is_some() {
-            self.failures.retain(|(_, _, command)| *command != facts.command);
+    pub(crate) fn record(&mut self, id: ResultId, info: &ResultInfo) {
+        if info.command.is_some() {
+            self.failures.retain(|(_, _, command)| *command != info.command);
         }
-        match facts.pin {
+        match info.pin {
             None => {}
             Some(Pin::Kept) => self.set(id, true),
             Some(Pin::Todo) => self.todo = Some(id),
             Some(pin @ (Pin::FailedTests | Pin::Failure)) => {
-                self.failures.push((id, pin, facts.command.clone()));
+                self.failures.push((id, pin, info.command.clone()));
                 let most = if pin == Pin::FailedTests { FAILING_TEST_COMMANDS } else { 1 };
                 let alike: Vec<usize> = (0..self.failures.len()).filter(|&at| self.failures[at].1 == pin).collect();
                 if alike.len() > most {

@@ -1,14 +1,25 @@
 //! The settings, and the decisions that are made as things enter.
 
-use std::{fmt, str::FromStr};
-
 use serde::{Deserialize, Serialize};
 
-use crate::{Conversation, Edit, Kind, ResultId, ToolResult, Why, cut, repeats, tokens};
+use crate::{Conversation, Edit, Kind, Lines, Liveness, ResultId, ToolResult, cut, repeats, tokens};
 
 /// When results are pruned.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum Mode {
     /// In batches, when that pays.
     #[default]
@@ -23,25 +34,6 @@ impl Mode {
     /// How many of the newest results are live by default.
     pub fn keep_last(self) -> usize {
         if self == Self::Eager { 3 } else { 10 }
-    }
-}
-
-impl fmt::Display for Mode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Cached => "cached",
-            Self::Eager => "eager",
-            Self::Off => "off",
-        })
-    }
-}
-
-impl FromStr for Mode {
-    type Err = &'static str;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        let mut modes = [Self::Cached, Self::Eager, Self::Off].into_iter();
-        modes.find(|mode| mode.to_string().eq_ignore_ascii_case(name)).ok_or("expected cached, eager or off")
     }
 }
 
@@ -111,13 +103,15 @@ impl Policy {
             } else {
                 self.unclaimed(conversation).saturating_sub(later_calls * least).max(least)
             };
-            let room = self.result_room(conversation, result.facts.kind);
+            let room = self.result_room(conversation, result.info.kind);
             // The two ends of a file that is many times too large say no more than those of a log.
             let is_hopeless = result.text.len() > 16 * room;
             let room = if is_hopeless { self.result_room(conversation, Kind::Command) } else { room }.min(left);
             if let std::borrow::Cow::Owned(shorter) = cut(&result.text, room, result.id) {
                 result.text = shorter;
-                result.facts.lines = (result.facts.kind == Kind::Read).then_some((0, 0));
+                if result.info.kind == Kind::Read {
+                    result.info.lines = Lines::Unknown;
+                }
             }
         }
         if self.mode != Mode::Off {
@@ -164,12 +158,14 @@ impl Policy {
     /// Places in [`Conversation::view`] after which a cache entry is worth having, besides the system prompt and the
     /// newest message: before the edit that was just made, and before the place where the next will begin.
     pub fn cache_marks(&self, conversation: &Conversation) -> Vec<usize> {
-        let judged = if self.mode == Mode::Off { Vec::new() } else { self.judge(conversation) };
+        let assessed = if self.mode == Mode::Off { Vec::new() } else { self.assess(conversation) };
         let none = Default::default();
-        let next =
-            judged.iter().find(|it| !matches!(it.why, Why::Pinned(_)) && crate::tombstone::gain(it.slot, &none) > 0);
-        let next = next
-            .and_then(|it| conversation.window.iter().position(|&entry| entry == conversation.turns[it.slot.turn - 1]));
+        let next = assessed
+            .iter()
+            .find(|it| !matches!(it.why, Liveness::Pinned(_)) && crate::tombstone::gain(it.stored, &none) > 0);
+        let next = next.and_then(|it| {
+            conversation.window.iter().position(|&entry| entry == conversation.turns[it.stored.turn - 1])
+        });
         let places = [conversation.since_reply.first_edit, next].into_iter().flatten();
         let mut marks: Vec<usize> = places
             .filter_map(|place| conversation.view_of(&conversation.window[..place]).len().checked_sub(1))

@@ -2,12 +2,12 @@
 
 use crate::{
     Conversation, Reply, Shown,
-    exact::{self, Marks, mark},
+    exact::{self, Hashes, mark},
 };
 
 /// Everything that the results of one conversation have shown.
 #[derive(Default)]
-pub struct Quotes(Marks);
+pub struct Quotes(Hashes);
 
 impl Quotes {
     /// Takes note of a result.

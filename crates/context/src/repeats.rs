@@ -3,10 +3,10 @@
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Conversation, Kind, Numbered, Repeat, ToolResult,
+    Conversation, Kind, Lines, Numbered, Repeat, ToolResult,
     exact::{DISTINCTIVE_LINE, mark, split_gutter},
     numbering::advance,
-    turn::Slot,
+    turn::StoredResult,
 };
 
 /// In bytes. A pointer for less costs the reader more than it saves.
@@ -42,15 +42,16 @@ fn anchor(line: &str) -> Option<u64> {
 }
 
 pub(crate) fn find(conversation: &Conversation, result: &ToolResult) -> Vec<Repeat> {
-    let asked_again = conversation.whole().rev().find(|slot| slot.result.facts.label == result.facts.label);
+    let asked_again = conversation.whole().rev().find(|stored| stored.result.info.label == result.info.label);
     if result.text.len() < SHORTEST_RUN
-        || result.facts.kind == Kind::Recall
-        || result.facts.failed
-        || asked_again.is_some_and(|slot| !slot.result.repeats.is_empty() && slot.result.text == result.text)
+        || result.info.kind == Kind::Recall
+        || result.info.failed
+        || asked_again.is_some_and(|stored| !stored.result.repeats.is_empty() && stored.result.text == result.text)
     {
         return Vec::new();
     }
-    let sources: Vec<&Slot> = conversation.whole().filter(|slot| slot.result.text.len() >= SHORTEST_RUN).collect();
+    let sources: Vec<&StoredResult> =
+        conversation.whole().filter(|stored| stored.result.text.len() >= SHORTEST_RUN).collect();
     let lines: Vec<&str> = result.text.split('\n').collect();
     let mut repeats = Vec::new();
     let mut at = 0;
@@ -81,8 +82,8 @@ pub(crate) fn find(conversation: &Conversation, result: &ToolResult) -> Vec<Repe
 /// The file's own number for one of a read's `lines`. What a command printed has none that can be known.
 fn line_in_file(result: &ToolResult, lines: &[&str], at: usize) -> Option<usize> {
     let numbered = Numbered::of(&result.text);
-    let is_whole_file = result.facts.lines.is_none();
-    if result.facts.kind != Kind::Read || result.facts.command.is_some() {
+    let is_whole_file = result.info.lines == Lines::All;
+    if result.info.kind != Kind::Read || result.info.command.is_some() {
         None
     } else if is_listing(lines[at]) && !is_whole_file {
         split_gutter(lines[at]).0
@@ -94,7 +95,7 @@ fn line_in_file(result: &ToolResult, lines: &[&str], at: usize) -> Option<usize>
 }
 
 /// How many of `lines` match the source from its line `from` on. Line numbers may differ if they are consecutive.
-fn run_length(lines: &[&str], source: &Slot, from: usize) -> usize {
+fn run_length(lines: &[&str], source: &StoredResult, from: usize) -> usize {
     let first_number = split_gutter(lines[0]).0;
     let theirs = source.lines().spans[from..]
         .iter()

@@ -3,10 +3,10 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
-    Collapsed, Conversation, Edit, Facts, Kind, Pruned, ResultId, Rule, errors,
-    exact::{self, Marks, mark},
+    Collapsed, Conversation, Edit, Kind, Pruned, ResultId, ResultInfo, Rule, Rung, errors,
+    exact::{self, Hashes, mark},
     tokens,
-    turn::{Entry, Slot, Turn},
+    turn::{Entry, StoredResult, Turn},
 };
 
 /// The size of a tombstone with no index.
@@ -31,50 +31,50 @@ const DEFINERS: [&str; 14] = [
     "mod",
 ];
 
-fn index_room(slot: &Slot) -> usize {
-    25 + slot.tokens() * 8 / 100
+fn index_room(stored: &StoredResult) -> usize {
+    25 + stored.tokens() * 8 / 100
 }
 
 /// About how many tokens pruning would free. Lines that a remaining result points at only move there.
-pub(crate) fn gain(slot: &Slot, pointed_at: &FxHashMap<ResultId, usize>) -> usize {
-    let moved = pointed_at.get(&slot.id()).map_or(0, |bytes| slot.tokens() * bytes / slot.shown.len());
-    slot.tokens().saturating_sub(BARE + index_room(slot) + moved)
+pub(crate) fn gain(stored: &StoredResult, pointed_at: &FxHashMap<ResultId, usize>) -> usize {
+    let moved = pointed_at.get(&stored.id()).map_or(0, |bytes| stored.tokens() * bytes / stored.shown.len());
+    stored.tokens().saturating_sub(BARE + index_room(stored) + moved)
 }
 
 /// For each result, how many of its bytes the given results point at.
-pub(crate) fn pointed_at<'a>(remaining: impl Iterator<Item = &'a Slot>) -> FxHashMap<ResultId, usize> {
+pub(crate) fn pointed_at<'a>(remaining: impl Iterator<Item = &'a StoredResult>) -> FxHashMap<ResultId, usize> {
     let mut bytes = FxHashMap::default();
-    for slot in remaining.filter(|slot| !slot.result.repeats.is_empty()) {
-        let hidden = slot.result.text.len().saturating_sub(slot.shown.len());
-        let lines: usize = slot.result.repeats.iter().map(|repeat| repeat.lines.len()).sum();
-        for repeat in &slot.result.repeats {
+    for stored in remaining.filter(|stored| !stored.result.repeats.is_empty()) {
+        let hidden = stored.result.text.len().saturating_sub(stored.shown.len());
+        let lines: usize = stored.result.repeats.iter().map(|repeat| repeat.lines.len()).sum();
+        for repeat in &stored.result.repeats {
             *bytes.entry(repeat.source).or_default() += hidden * repeat.lines.len() / lines;
         }
     }
     bytes
 }
 
-pub(crate) fn prune(conversation: &Conversation, rung: u8, mut chosen: Vec<(&Slot, Rule)>) -> Option<Edit> {
+pub(crate) fn prune(conversation: &Conversation, rung: Rung, mut chosen: Vec<(&StoredResult, Rule)>) -> Option<Edit> {
     if chosen.is_empty() {
         return None;
     }
-    chosen.sort_by_key(|(slot, _)| slot.id());
-    let going: FxHashSet<ResultId> = chosen.iter().map(|(slot, _)| slot.id()).collect();
+    chosen.sort_by_key(|(stored, _)| stored.id());
+    let going: FxHashSet<ResultId> = chosen.iter().map(|(stored, _)| stored.id()).collect();
     let mut known = lasting_names(conversation, |_| false);
     // A name that another result still shows is indexed when that one goes.
-    known.extend(conversation.whole().filter(|slot| !going.contains(&slot.id())).flat_map(Slot::marks));
-    let results = chosen.into_iter().map(|(slot, rule)| {
-        let (id, facts) = (slot.id(), &slot.result.facts);
-        let mut tombstone = format!("[pruned {id}: {}, {} tokens", label(&facts.label), tokens::short(slot.tokens()));
-        if facts.failed {
+    known.extend(conversation.whole().filter(|stored| !going.contains(&stored.id())).flat_map(StoredResult::marks));
+    let results = chosen.into_iter().map(|(stored, rule)| {
+        let (id, info) = (stored.id(), &stored.result.info);
+        let mut tombstone = format!("[pruned {id}: {}, {} tokens", label(&info.label), tokens::short(stored.tokens()));
+        if info.failed {
             tombstone += "; failed";
-            if let Some(line) = errors::first_error(&slot.result.text) {
+            if let Some(line) = errors::first_error(&stored.result.text) {
                 tombstone.extend([": ", &line[..line.floor_char_boundary(ERROR_BYTES)]]);
             }
         }
-        let room = (BARE + index_room(slot)).saturating_sub(tokens::count(&tombstone));
-        tombstone.extend([&index(&slot.result.text, room, &mut known), "]"]);
-        Pruned { id, rule, tokens: slot.tokens(), tombstone }
+        let room = (BARE + index_room(stored)).saturating_sub(tokens::count(&tombstone));
+        tombstone.extend([&index(&stored.result.text, room, &mut known), "]"]);
+        Pruned { id, rule, tokens: stored.tokens(), tombstone }
     });
     Some(Edit::Prune { rung, results: results.collect() })
 }
@@ -83,12 +83,12 @@ pub(crate) fn collapse(conversation: &Conversation, mut chosen: Vec<(usize, &Tur
     chosen.sort_by_key(|(entry, _)| *entry);
     let mut known = lasting_names(conversation, |entry| chosen.binary_search_by_key(&entry, |(at, _)| *at).is_ok());
     let turns = chosen.iter().map(|&(entry, turn)| {
-        let ran = turn.slots.iter().map(|slot| {
-            let failed = if slot.result.facts.failed { " (failed)" } else { "" };
-            format!("{} {}{failed}", slot.id(), described(&slot.result.facts))
+        let ran = turn.results.iter().map(|stored| {
+            let failed = if stored.result.info.failed { " (failed)" } else { "" };
+            format!("{} {}{failed}", stored.id(), described(&stored.result.info))
         });
         let mut held = exact::argument_text(&turn.reply);
-        held.extend(turn.slots.iter().flat_map(|slot| [&slot.shown, "\n"]));
+        held.extend(turn.results.iter().flat_map(|stored| [&stored.shown, "\n"]));
         let names = index(&held, record_index_room(turn), &mut known);
         Collapsed { entry, record: format!("[pruned {}{names}]", ran.collect::<Vec<_>>().join("; ")) }
     });
@@ -96,16 +96,16 @@ pub(crate) fn collapse(conversation: &Conversation, mut chosen: Vec<(usize, &Tur
 }
 
 /// What a result was, in words. A record stands where calls stood, so a model imitates one that looks like a call.
-fn described(facts: &Facts) -> String {
-    let what = match facts.kind {
-        Kind::Read if facts.command.is_none() => "text of",
-        Kind::Search if facts.command.is_none() => "search for",
+fn described(info: &ResultInfo) -> String {
+    let what = match info.kind {
+        Kind::Read if info.command.is_none() => "text of",
+        Kind::Search if info.command.is_none() => "search for",
         Kind::Edit | Kind::Write => "change to",
         Kind::Recall => "copy of",
         Kind::Read | Kind::Search | Kind::Command => "output of",
-        Kind::Other => return format!("result of {}", shorten(&facts.label, RECORD_LABEL_BYTES)),
+        Kind::Other => return format!("result of {}", shorten(&info.label, RECORD_LABEL_BYTES)),
     };
-    let subject = facts.label.split_once(' ').map_or(facts.label.as_str(), |(_, subject)| subject);
+    let subject = info.label.split_once(' ').map_or(info.label.as_str(), |(_, subject)| subject);
     format!("{what} {}", shorten(subject, RECORD_LABEL_BYTES - what.len()))
 }
 
@@ -118,23 +118,23 @@ fn record_index_room(turn: &Turn) -> usize {
 pub(crate) fn collapse_gain(turn: &Turn) -> usize {
     const RECORD_PER_CALL: usize = 20;
     let reasoning = turn.reply.reasoning.as_ref().map_or(0, |reasoning| reasoning.tokens);
-    let record = RECORD_PER_CALL * turn.slots.len() + record_index_room(turn);
+    let record = RECORD_PER_CALL * turn.results.len() + record_index_room(turn);
     (reasoning + turn.call_tokens() + turn.result_tokens()).saturating_sub(record)
 }
 
 /// The names in everything that outlasts results: messages, calls, tombstones and records.
-fn lasting_names(conversation: &Conversation, is_collapsing: impl Fn(usize) -> bool) -> Marks {
-    let mut known = Marks::default();
+fn lasting_names(conversation: &Conversation, is_collapsing: impl Fn(usize) -> bool) -> Hashes {
+    let mut known = Hashes::default();
     let mut add = |text: &str| known.extend(exact::names(text).map(mark));
     for (number, entry) in conversation.shown() {
         match entry {
-            Entry::Said(said) => add(&said.message.text),
+            Entry::Message(said) => add(&said.message.text),
             Entry::Turn(turn) if is_collapsing(number) => add(&turn.reply.text),
             Entry::Turn(turn) => {
                 add(&turn.reply.text);
                 add(turn.record.as_deref().unwrap_or_default());
                 turn.reply.calls.iter().for_each(|call| add(&call.arguments));
-                turn.slots.iter().filter(|slot| slot.pruned).for_each(|slot| add(&slot.shown));
+                turn.results.iter().filter(|stored| stored.pruned).for_each(|stored| add(&stored.shown));
             }
         }
     }
@@ -142,7 +142,7 @@ fn lasting_names(conversation: &Conversation, is_collapsing: impl Fn(usize) -> b
 }
 
 /// Names from `text` that are not `known`, in at most `room` tokens: those it defines, then those it uses most.
-fn index(text: &str, room: usize, known: &mut Marks) -> String {
+fn index(text: &str, room: usize, known: &mut Hashes) -> String {
     let mut found: FxHashMap<&str, (f64, usize)> = FxHashMap::default();
     for (position, name) in exact::names(text).filter(|name| !known.contains(&mark(name))).enumerate() {
         let before = text[..name.as_ptr() as usize - text.as_ptr() as usize].trim_end_matches(' ');

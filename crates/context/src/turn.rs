@@ -3,8 +3,8 @@
 use std::cell::{Cell, OnceCell};
 
 use crate::{
-    Message, Reply, ResultId, ToolResult,
-    exact::{self, Marks},
+    Lines, Message, Reply, ResultId, ToolResult,
+    exact::{self, Hashes},
     liveness::Scan,
     repeats::LineIndex,
     tokens,
@@ -19,12 +19,12 @@ const TOKENS_PER_IMAGE: usize = 1_600;
 #[allow(clippy::large_enum_variant)]
 #[derive(Clone, Debug)]
 pub(crate) enum Entry {
-    Said(Said),
+    Message(StoredMessage),
     Turn(Turn),
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Said {
+pub(crate) struct StoredMessage {
     pub message: Message,
     pub is_summary: bool,
     pub tokens: OnceCell<usize>,
@@ -35,7 +35,7 @@ pub(crate) struct Turn {
     /// Counts the replies of the conversation, from 1. Ages are measured in these.
     pub number: usize,
     pub reply: Reply,
-    pub slots: Vec<Slot>,
+    pub results: Vec<StoredResult>,
     /// Once set, this stands for the calls and the results.
     pub record: Option<String>,
     pub cited: Vec<ResultId>,
@@ -45,7 +45,7 @@ pub(crate) struct Turn {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Slot {
+pub(crate) struct StoredResult {
     pub result: ToolResult,
     pub turn: usize,
     pub shown: String,
@@ -54,33 +54,33 @@ pub(crate) struct Slot {
     pub fetched_again: bool,
     pub scan: Cell<Scan>,
     tokens: OnceCell<usize>,
-    marks: OnceCell<Marks>,
+    marks: OnceCell<Hashes>,
     lines: OnceCell<LineIndex>,
 }
 
 impl Entry {
     pub fn tokens(&self) -> usize {
         match self {
-            Self::Said(said) => TOKENS_PER_MESSAGE + said.tokens.get_or_init(|| tokens::count(&said.message.text)),
+            Self::Message(said) => TOKENS_PER_MESSAGE + said.tokens.get_or_init(|| tokens::count(&said.message.text)),
             Self::Turn(turn) => turn.text_tokens() + turn.call_tokens() + turn.result_tokens(),
         }
     }
 
     pub fn most_tokens(&self) -> usize {
-        let Turn { reply, slots, record, .. } = match self {
-            Self::Said(said) if said.is_summary => return self.tokens(),
-            Self::Said(said) => return TOKENS_PER_MESSAGE + said.message.text.len(),
+        let Turn { reply, results, record, .. } = match self {
+            Self::Message(said) if said.is_summary => return self.tokens(),
+            Self::Message(said) => return TOKENS_PER_MESSAGE + said.message.text.len(),
             Self::Turn(turn) => turn,
         };
         let calls = reply.calls.iter().map(|call| TOKENS_PER_CALL + call.arguments.len());
-        let results = slots.iter().map(|slot| slot.overhead() + slot.shown.len());
+        let results = results.iter().map(|stored| stored.overhead() + stored.shown.len());
         let said = 2 * TOKENS_PER_MESSAGE + reply.text.len() + record.as_ref().map_or(0, String::len);
         said + reply.reasoning.as_ref().map_or(0, |reasoning| reasoning.tokens) + calls.chain(results).sum::<usize>()
     }
 
     pub fn as_turn(&self) -> Option<&Turn> {
         match self {
-            Self::Said(_) => None,
+            Self::Message(_) => None,
             Self::Turn(turn) => Some(turn),
         }
     }
@@ -106,17 +106,17 @@ impl Turn {
     }
 
     pub fn result_tokens(&self) -> usize {
-        self.shown_slots().iter().map(Slot::tokens).sum()
+        self.shown_results().iter().map(StoredResult::tokens).sum()
     }
 
-    pub fn shown_slots(&self) -> &[Slot] {
-        if self.record.is_some() { &[] } else { &self.slots }
+    pub fn shown_results(&self) -> &[StoredResult] {
+        if self.record.is_some() { &[] } else { &self.results }
     }
 }
 
-impl Slot {
+impl StoredResult {
     pub fn new(result: ToolResult, turn: usize, fetched_again: bool) -> Self {
-        let mut slot = Self {
+        let mut stored = Self {
             result,
             turn,
             shown: String::new(),
@@ -127,8 +127,8 @@ impl Slot {
             marks: OnceCell::new(),
             lines: OnceCell::new(),
         };
-        slot.render();
-        slot
+        stored.render();
+        stored
     }
 
     pub fn id(&self) -> ResultId {
@@ -168,13 +168,13 @@ impl Slot {
 
     pub fn shorten(&mut self, text: String) {
         let mut result =
-            ToolResult { id: self.id(), facts: std::mem::take(&mut self.result.facts), text, ..Default::default() };
-        result.facts.lines = Some((0, 0));
+            ToolResult { id: self.id(), info: std::mem::take(&mut self.result.info), text, ..Default::default() };
+        result.info.lines = Lines::Unknown;
         *self = Self::new(result, self.turn, self.fetched_again);
     }
 
     pub fn prune(&mut self, tombstone: String) {
-        let result = ToolResult { id: self.id(), facts: std::mem::take(&mut self.result.facts), ..Default::default() };
+        let result = ToolResult { id: self.id(), info: std::mem::take(&mut self.result.info), ..Default::default() };
         *self = Self { shown: tombstone, pruned: true, ..Self::new(result, self.turn, self.fetched_again) };
     }
 
@@ -186,7 +186,7 @@ impl Slot {
         self.overhead() + self.tokens.get_or_init(|| tokens::count(&self.shown))
     }
 
-    pub fn marks(&self) -> &Marks {
+    pub fn marks(&self) -> &Hashes {
         self.marks.get_or_init(|| exact::marks(&self.result.text))
     }
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::{
     Call, Conversation, Image, Reasoning, Role, tokens,
-    turn::{Entry, Slot},
+    turn::{Entry, StoredResult},
 };
 
 /// One message of a request.
@@ -50,18 +50,20 @@ impl Conversation {
         let mut view = Vec::with_capacity(2 * entries.len());
         for entry in entries.iter().filter_map(|&entry| self.entries.get(entry)) {
             match entry {
-                Entry::Said(said) if said.message.role == Role::System => view.push(Shown::System(&said.message.text)),
-                Entry::Said(said) => view.push(Shown::User(&said.message.text)),
+                Entry::Message(said) if said.message.role == Role::System => {
+                    view.push(Shown::System(&said.message.text))
+                }
+                Entry::Message(said) => view.push(Shown::User(&said.message.text)),
                 Entry::Turn(turn) => {
                     let (text, calls) = (turn.reply.text.as_str(), turn.reply.calls.as_slice());
                     if !text.is_empty() || !calls.is_empty() {
                         view.push(Shown::Assistant { text, calls, reasoning: turn.reply.reasoning.as_ref() });
                     }
-                    view.extend(calls.iter().zip(&turn.slots).map(|(call, slot)| Shown::Result {
+                    view.extend(calls.iter().zip(&turn.results).map(|(call, stored)| Shown::Result {
                         call_id: &call.id,
-                        text: &slot.shown,
-                        failed: slot.result.facts.failed,
-                        image: slot.result.image.as_ref(),
+                        text: &stored.shown,
+                        failed: stored.result.info.failed,
+                        image: stored.result.image.as_ref(),
                     }));
                     view.extend(turn.record.as_deref().map(Shown::User));
                 }
@@ -104,11 +106,12 @@ impl Conversation {
         let mut parts = Breakdown { instructions: self.preamble_tokens(), ..Breakdown::default() };
         for (_, entry) in self.shown() {
             match entry {
-                Entry::Said(said) if said.is_summary => parts.summaries += entry.tokens(),
-                Entry::Said(said) if said.message.role == Role::System => parts.instructions += entry.tokens(),
-                Entry::Said(_) => parts.user += entry.tokens(),
+                Entry::Message(said) if said.is_summary => parts.summaries += entry.tokens(),
+                Entry::Message(said) if said.message.role == Role::System => parts.instructions += entry.tokens(),
+                Entry::Message(_) => parts.user += entry.tokens(),
                 Entry::Turn(turn) => {
-                    let whole: usize = turn.shown_slots().iter().filter(|slot| !slot.pruned).map(Slot::tokens).sum();
+                    let whole: usize =
+                        turn.shown_results().iter().filter(|stored| !stored.pruned).map(StoredResult::tokens).sum();
                     parts.assistant += turn.text_tokens();
                     parts.calls += turn.call_tokens();
                     parts.results += whole;

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use coppice_context::{
-    Call, Conversation, Edit, Facts, Kind, Message, Mode, Pin, Policy, Reasoning, Reply, ResultId, Role, Shown, Step,
-    ToolResult, cut, tokens,
+    Call, Conversation, Decision, Edit, Kind, Message, Mode, Pin, Policy, Reasoning, Reply, ResultId, ResultInfo, Role,
+    Shown, ToolResult, cut, tokens,
 };
 use fastrand::Rng;
 
@@ -22,9 +22,9 @@ fn text(random: &mut Rng, most_lines: usize) -> String {
 fn result(random: &mut Rng, id: u32) -> ToolResult {
     let (kind, path) = (KINDS[random.usize(..KINDS.len())], format!("f{}.rs", random.u8(..6)));
     let pin = (random.u8(..40) == 0).then_some(Pin::Kept);
-    let facts = Facts { kind, label: format!("tool {path}"), paths: vec![path], pin, ..Facts::default() };
+    let info = ResultInfo { kind, label: format!("tool {path}"), paths: vec![path], pin, ..ResultInfo::default() };
     let most_lines = if random.u8(..12) == 0 { 900 } else { 60 };
-    ToolResult { id: ResultId(id), facts, text: text(random, most_lines), ..ToolResult::default() }
+    ToolResult { id: ResultId(id), info, text: text(random, most_lines), ..ToolResult::default() }
 }
 
 #[derive(Default)]
@@ -70,13 +70,13 @@ impl Played {
 fn settle(policy: &Policy, conversation: &mut Conversation, copy: &mut Conversation) -> bool {
     for _ in 0..50 {
         let edit = match policy.next(conversation) {
-            Step::Ready => return true,
-            Step::Stuck(stuck) => {
+            Decision::Ready => return true,
+            Decision::Stuck(stuck) => {
                 assert!(stuck.tokens > stuck.budget && !stuck.held.is_empty());
                 return false;
             }
-            Step::Edit(edit) => edit,
-            Step::Summarize(entries) => policy.summary(entries, &"What happened. ".repeat(60), ResultId(0)),
+            Decision::Edit(edit) => edit,
+            Decision::Summarize(entries) => policy.summary(entries, &"What happened. ".repeat(60), ResultId(0)),
         };
         let stored: Edit = serde_json::from_value(serde_json::json!(edit)).expect("an edit reads back");
         conversation.apply(edit).and(copy.apply(stored)).expect("the policy's own edit applies");
@@ -84,7 +84,7 @@ fn settle(policy: &Policy, conversation: &mut Conversation, copy: &mut Conversat
     panic!("the ladder does not end");
 }
 
-fn play(seed: u64, turns: usize) -> Result<Played, coppice_context::Misfit> {
+fn play(seed: u64, turns: usize) -> Result<Played, coppice_context::HistoryError> {
     let mut random = Rng::with_seed(seed);
     let policy = Policy::new([Mode::Cached, Mode::Eager, Mode::Off][seed as usize % 3], random.usize(3_000..20_000));
     let policy = Policy { keep_last: random.usize(0..12), bound_reasoning: random.bool(), ..policy };
@@ -113,7 +113,7 @@ fn play(seed: u64, turns: usize) -> Result<Played, coppice_context::Misfit> {
         played.unseen = calls.into_iter().map(|call| call.id).collect();
         for id in &played.unseen {
             let result = policy.admit(&conversation, result(&mut random, played.admitted.len() as u32 + 1));
-            played.pinned.extend(result.facts.pin.map(|_| id.clone()));
+            played.pinned.extend(result.info.pin.map(|_| id.clone()));
             played.admitted.insert(id.clone(), result.text.clone());
             conversation.push_result(result.clone()).and(copy.push_result(result))?;
         }

@@ -10,7 +10,7 @@ mod words;
 
 use serde::{Deserialize, Serialize};
 
-pub use orchestrator::{Action, Assignment, Halt, Orchestrator, Outcome, Part, Progress, Standing, Status};
+pub use orchestrator::{Action, Assignment, Halt, Orchestrator, Outcome, Part, PhaseState, Progress, Status};
 pub use parse::parse;
 pub use words::asks_to_run;
 

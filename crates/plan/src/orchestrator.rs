@@ -97,7 +97,7 @@ impl fmt::Display for Halt {
 /// Where a phase stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Standing {
+pub enum PhaseState {
     Pending,
     /// The plan marks it as done.
     Skipped,
@@ -227,14 +227,14 @@ impl Orchestrator {
     }
 
     /// Each phase, where it stands, and its latest summary.
-    pub fn phases(&self) -> impl Iterator<Item = (&Phase, Standing, Option<&str>)> {
+    pub fn phases(&self) -> impl Iterator<Item = (&Phase, PhaseState, Option<&str>)> {
         self.tracks.iter().map(|track| {
             let standing = match track {
-                _ if track.work.is_empty() => Standing::Done,
-                Track { chosen: false, phase: Phase { done: true, .. }, .. } => Standing::Skipped,
-                Track { started: true, .. } => Standing::Unfinished,
-                Track { chosen: false, .. } => Standing::NotChosen,
-                _ => Standing::Pending,
+                _ if track.work.is_empty() => PhaseState::Done,
+                Track { chosen: false, phase: Phase { done: true, .. }, .. } => PhaseState::Skipped,
+                Track { started: true, .. } => PhaseState::Unfinished,
+                Track { chosen: false, .. } => PhaseState::NotChosen,
+                _ => PhaseState::Pending,
             };
             (&track.phase, standing, track.summary.as_deref())
         })

@@ -11,7 +11,7 @@ const LARGEST_DEFAULT_WINDOW: usize = 200_000;
 const OLLAMA_SHARE: f64 = 0.85;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Facts {
+pub struct ModelData {
     pub window: Option<usize>,
     pub prices: Option<Prices>,
 }
@@ -19,25 +19,26 @@ pub struct Facts {
 impl Resolved {
     /// Fills in what the user has not `given`. Only the server that the user named is ever asked, and if it
     /// turns out to be one that can constrain output, the wire says so from then on.
-    pub async fn facts(&mut self, given: Facts) -> Result<Facts, Fault> {
-        let mut facts =
-            Facts { window: given.window.or(self.preset.window), prices: given.prices.or(self.preset.prices) };
+    pub async fn model_data(&mut self, given: ModelData) -> Result<ModelData, Fault> {
+        let mut model_data =
+            ModelData { window: given.window.or(self.preset.window), prices: given.prices.or(self.preset.prices) };
         if let Some(catalog) =
-            self.preset.catalog.as_deref().filter(|_| facts.window.is_none() || facts.prices.is_none())
+            self.preset.catalog.as_deref().filter(|_| model_data.window.is_none() || model_data.prices.is_none())
         {
             let listed = listed(catalog, &self.wire.model).unwrap_or_default();
-            facts = Facts { window: facts.window.or(listed.window), prices: facts.prices.or(listed.prices) };
+            model_data =
+                ModelData { window: model_data.window.or(listed.window), prices: model_data.prices.or(listed.prices) };
         }
         if self.preset.local.is_some() {
-            facts.prices.get_or_insert(Prices { input: 0.0, output: 0.0, cache_read: 0.0, cache_write: 0.0 });
+            model_data.prices.get_or_insert(Prices { input: 0.0, output: 0.0, cache_read: 0.0, cache_write: 0.0 });
         }
         if self.preset.local == Some(Local::Ollama) {
             let loaded = self.ollama_window().await?;
-            facts.window = Some(facts.window.map_or(loaded, |window| window.min(loaded)));
-        } else if facts.window.is_none() {
-            facts.window = self.served_window().await?;
+            model_data.window = Some(model_data.window.map_or(loaded, |window| window.min(loaded)));
+        } else if model_data.window.is_none() {
+            model_data.window = self.served_window().await?;
         }
-        Ok(facts)
+        Ok(model_data)
     }
 
     fn server(&self) -> Result<(Transport, &str), Fault> {
@@ -86,7 +87,7 @@ impl Resolved {
     }
 }
 
-fn listed(catalog: &str, model: &str) -> Option<Facts> {
+fn listed(catalog: &str, model: &str) -> Option<ModelData> {
     const SAMPLE: f64 = 1_000.0;
     let price = |keys: &[UsageKey]| {
         let mut usage = genai_prices::Usage::new();
@@ -104,7 +105,7 @@ fn listed(catalog: &str, model: &str) -> Option<Facts> {
         cache_read: per_million(&[UsageKey::INPUT_TOKENS, UsageKey::CACHE_READ_TOKENS])?,
         cache_write: per_million(&[UsageKey::INPUT_TOKENS, UsageKey::CACHE_WRITE_TOKENS])?,
     };
-    Some(Facts { window: window.map(|window| (window as usize).min(LARGEST_DEFAULT_WINDOW)), prices: Some(prices) })
+    Some(ModelData { window: window.map(|window| (window as usize).min(LARGEST_DEFAULT_WINDOW)), prices: Some(prices) })
 }
 
 #[cfg(test)]
@@ -113,9 +114,9 @@ mod tests {
 
     #[test]
     fn reads_cache_prices_from_the_data() {
-        let facts = listed("anthropic", "claude-haiku-4-5").unwrap();
-        assert_eq!(facts.prices, Some(Prices { input: 1.0, output: 5.0, cache_read: 0.1, cache_write: 1.25 }));
-        assert_eq!(facts.window, Some(200_000));
+        let model_data = listed("anthropic", "claude-haiku-4-5").unwrap();
+        assert_eq!(model_data.prices, Some(Prices { input: 1.0, output: 5.0, cache_read: 0.1, cache_write: 1.25 }));
+        assert_eq!(model_data.window, Some(200_000));
         assert!(listed("anthropic", "no-such-model").is_none());
     }
 }

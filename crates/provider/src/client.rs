@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// What happens while a reply is awaited.
-pub enum Progress<'a> {
+pub enum StreamUpdate<'a> {
     Text(&'a str),
     /// The text so far is void.
     Retry {
@@ -47,7 +47,7 @@ impl Client {
         &self,
         body: &Body,
         window: usize,
-        mut report: impl FnMut(Progress),
+        mut report: impl FnMut(StreamUpdate),
     ) -> Result<Completion, Fault> {
         let (mut failures, mut first_failure) = (0, None);
         loop {
@@ -61,7 +61,7 @@ impl Client {
             let Some(wait) = retry::wait(fault.kind, failures, left, self.has_answered.get()) else {
                 return Err(fault);
             };
-            report(Progress::Retry { fault: &fault, wait });
+            report(StreamUpdate::Retry { fault: &fault, wait });
             tokio::time::sleep(wait).await;
         }
     }
@@ -70,7 +70,7 @@ impl Client {
         &self,
         body: &Body,
         window: usize,
-        report: &mut impl FnMut(Progress),
+        report: &mut impl FnMut(StreamUpdate),
     ) -> Result<Completion, Fault> {
         let mut decoder = self.wire.decoder();
         let mut events = self.transport.events(body).await?;
@@ -92,7 +92,7 @@ impl Client {
             };
             let text = decoder.feed(&event)?;
             if !text.is_empty() {
-                report(Progress::Text(text));
+                report(StreamUpdate::Text(text));
                 opening += &text[..text.floor_char_boundary(KEPT_OF_ENDLESS.saturating_sub(opening.len()))];
             }
             let added = content_size(&event).max(text.len());

@@ -16,8 +16,8 @@ mod retry;
 mod transport;
 mod wire;
 
-pub use catalog::Facts;
-pub use client::{Client, Progress};
+pub use catalog::ModelData;
+pub use client::{Client, StreamUpdate};
 pub use completion::{Completion, Prices, Usage};
 pub use fault::{Fault, FaultKind};
 pub use presets::{Local, Preset, Resolved};

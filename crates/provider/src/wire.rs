@@ -1,6 +1,6 @@
 //! How requests are written. Logs store a `Wire` and each request's hash, so its output must never change.
 
-use std::{collections::HashMap, fmt, str::FromStr};
+use std::collections::HashMap;
 
 use coppice_context::{Call, Image, Reasoning, Shown, ToolSpec};
 use serde::{Deserialize, Serialize};
@@ -14,28 +14,26 @@ use crate::{chat, completion::Decoder, constrained, messages, responses};
 /// The exact bytes of a request.
 pub type Body = Box<RawValue>;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum Api {
     #[default]
     Chat,
     Responses,
     Messages,
-}
-
-impl fmt::Display for Api {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl FromStr for Api {
-    type Err = &'static str;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        let mut apis = [Self::Chat, Self::Responses, Self::Messages].into_iter();
-        apis.find(|api| api.to_string().eq_ignore_ascii_case(name)).ok_or("expected chat, responses or messages")
-    }
 }
 
 /// Where a server departs from the common reading of its API. The default sends the fewest fields.
@@ -70,8 +68,11 @@ pub struct Dialect {
 }
 
 /// How a model makes its calls.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString, strum::VariantNames,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum ToolCalls {
     /// Natively, until it shows that it cannot.
     Auto,
@@ -79,14 +80,6 @@ pub enum ToolCalls {
     Native,
     /// As [constrained output](crate::constrained).
     Constrained,
-}
-
-impl FromStr for ToolCalls {
-    type Err = &'static str;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        serde_json::from_value(name.to_lowercase().into()).map_err(|_| "expected auto, native or constrained")
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

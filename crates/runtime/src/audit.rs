@@ -1,6 +1,6 @@
 //! Reads a run back, with no model and no tools.
 
-use coppice_context::{POLICY_VERSION, Step};
+use coppice_context::{Decision, POLICY_VERSION};
 use coppice_journal::{Reader, RunFolder};
 use coppice_provider::Body;
 
@@ -46,10 +46,10 @@ impl State {
     fn agrees_with(&self, record: &Record) -> Result<bool> {
         let decide = || Ok::<_, Error>(self.settings()?.policy.next(&self.frame()?.conversation));
         Ok(match record {
-            Record::Edit { cause: Cause::Policy, edit } => matches!(decide()?, Step::Edit(own) if own == *edit),
-            Record::Request { summarize: None, .. } => decide()? == Step::Ready,
+            Record::Edit { cause: Cause::Policy, edit } => matches!(decide()?, Decision::Edit(own) if own == *edit),
+            Record::Request { summarize: None, .. } => decide()? == Decision::Ready,
             Record::Request { summarize: Some(asked), .. } => {
-                matches!(decide()?, Step::Summarize(own) if own == asked.entries)
+                matches!(decide()?, Decision::Summarize(own) if own == asked.entries)
             }
             _ => true,
         })

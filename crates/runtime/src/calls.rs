@@ -69,7 +69,7 @@ impl Session {
             while self.is_allowed_more(&subject(call), &output, &mut grants).await {
                 output = self.while_alive(toolbox.run(call, room, &grants)).await;
             }
-            let shows_edit = self.state.frame()?.is_constrained && output.facts.kind == Kind::Edit;
+            let shows_edit = self.state.frame()?.is_constrained && output.info.kind == Kind::Edit;
             let edited = output.diff.as_deref().filter(|_| shows_edit).map(constrained::text_after_edit);
             for notice in edited.into_iter().chain(normalized.notice()) {
                 output.full.get_or_insert_with(|| output.text.clone());
@@ -100,20 +100,20 @@ impl Session {
 
     /// Stores the whole output, then logs what the policy admits of it.
     pub(crate) fn enter(&mut self, call: &Call, output: Output, effect: Option<Effect>) -> Result<()> {
-        let Output { mut facts, text, full, image, pins, diff, denial } = output;
-        if facts.label.is_empty() {
-            facts.label = schema::label(call);
+        let Output { mut info, text, full, image, pins, diff, denial } = output;
+        if info.label.is_empty() {
+            info.label = schema::label(call);
         }
         let (id, whole) = (self.state.next_id(), full.as_deref().unwrap_or(&text));
         self.folder.set_output(id, whole)?;
         let stored = crate::hash(whole);
         let length = text.len();
-        let result = ToolResult { id, facts, text, image, repeats: Vec::new() };
+        let result = ToolResult { id, info, text, image, repeats: Vec::new() };
         let result = self.state.settings()?.policy.admit(&self.state.frame()?.conversation, result);
         if result.text.len() != length {
-            self.toolbox()?.forget(&result.facts.paths);
+            self.toolbox()?.forget(&result.info.paths);
         }
-        let (label, failed, diff) = (&result.facts.label, result.facts.failed, diff.as_deref());
+        let (label, failed, diff) = (&result.info.label, result.info.failed, diff.as_deref());
         self.front.tell(&Event::Result { id, label, failed, text: &result.text, diff });
         let effect = effect
             .or(denial.map(|denial| Effect::Denied(denial.what)))

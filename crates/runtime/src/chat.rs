@@ -1,7 +1,7 @@
 //! What a person does in the REPL.
 
 use coppice_context::{Edit, Message, ResultId, Role};
-use coppice_plan::{Outcome, Progress, Standing, Status};
+use coppice_plan::{Outcome, PhaseState, Progress, Status};
 use coppice_sandbox::Grant;
 use coppice_workspace::snapshot::Snapshots;
 use serde_json::json;
@@ -131,8 +131,11 @@ impl Session {
     /// The conversation gains only each phase's summary and the name of its handoff.
     pub(crate) fn end_job(&mut self, how: &str) -> Result<()> {
         let mut text = format!("[The plan was run by subagents and has ended: {how}]");
-        for phase in
-            self.state.phases().iter().filter(|phase| matches!(phase.standing, Standing::Done | Standing::Unfinished))
+        for phase in self
+            .state
+            .phases()
+            .iter()
+            .filter(|phase| matches!(phase.standing, PhaseState::Done | PhaseState::Unfinished))
         {
             if let (Some(status), Some(handoff), Some(summary)) = (phase.status, &phase.handoff, &phase.summary) {
                 text += &format!("\n\n{}: {status} ({handoff})\n{summary}", phase.title);

@@ -96,8 +96,8 @@ impl Frame {
 
     /// Answers the first call that has no result. `stored` is the hash of its whole output.
     pub(crate) fn add_result(&mut self, result: ToolResult, stored: &str) -> Result<()> {
-        self.turn.has_failed |= result.facts.failed;
-        self.turn.paths.extend(result.facts.paths.iter().cloned());
+        self.turn.has_failed |= result.info.failed;
+        self.turn.paths.extend(result.info.paths.iter().cloned());
         if let [written, later @ ..] = self.conversation.unanswered() {
             let call = self.normalize(written).map_or_else(|_| written.clone(), |normalized| normalized.call);
             self.repetition.add_result(&call, &result, stored);

@@ -43,14 +43,14 @@ pub enum Error {
     #[error(transparent)]
     Provider(#[from] coppice_provider::Fault),
     #[error("the history is inconsistent: {0}")]
-    Misfit(String),
+    HistoryError(String),
     #[error("{0}")]
     Other(String),
 }
 
-impl From<coppice_context::Misfit> for Error {
-    fn from(misfit: coppice_context::Misfit) -> Self {
-        Self::Misfit(misfit.to_string())
+impl From<coppice_context::HistoryError> for Error {
+    fn from(misfit: coppice_context::HistoryError) -> Self {
+        Self::HistoryError(misfit.to_string())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use coppice_context::{Message, Role, ToolSpec, cut};
-use coppice_plan::{Assignment, Outcome, Progress, Standing, Status};
+use coppice_plan::{Assignment, Outcome, PhaseState, Progress, Status};
 use coppice_sandbox::Level;
 use coppice_workspace::git::{Git, is_work};
 use coppice_workspace::instructions;
@@ -158,7 +158,7 @@ impl Session {
         }
         self.folder.set_output(room.id, output.full.as_ref().unwrap_or(&output.text))?;
         let failure = output
-            .facts
+            .info
             .failed
             .then(|| failure(&format!("[{}]\n{}", room.id, cut(&output.text, room.otherwise, room.id))));
         let denied = output.denial.map(|denial| denial.what);
@@ -242,7 +242,7 @@ impl Session {
         let mut net: BTreeMap<&str, Changed> = BTreeMap::new();
         for (phase, standing, _) in self.state.orchestrator.phases() {
             for change in self.state.notes.get(&phase.title).into_iter().flat_map(|notes| notes.changed.values()) {
-                if standing == Standing::Done {
+                if standing == PhaseState::Done {
                     net.entry(&change.path).or_insert_with(|| change.clone()).after = change.after;
                 } else {
                     net.remove(&*change.path);

@@ -51,8 +51,8 @@ impl Repetition {
     /// `stored` is the hash of the whole output, of which the result may hold only a part.
     pub fn add_result(&mut self, call: &Call, result: &ToolResult, stored: &str) {
         // A test run takes another time each time. In other output, a time that changes may be what is watched.
-        let is_test_run = call.name == "test" || result.facts.command.as_deref().is_some_and(runs_tests);
-        let output = match is_test_run || (result.facts.failed && result.facts.command.is_some()) {
+        let is_test_run = call.name == "test" || result.info.command.as_deref().is_some_and(runs_tests);
+        let output = match is_test_run || (result.info.failed && result.info.command.is_some()) {
             true => without_varying(&result.text.replace(&format!("recall {}", result.id), "")),
             false if OWN_NUMBERS.is_match(&result.text) => OWN_NUMBERS.replace_all(&result.text, "").into(),
             false => stored.into(),

@@ -5,7 +5,7 @@ use std::{
     fmt,
 };
 
-use coppice_plan::{Standing, Status};
+use coppice_plan::{PhaseState, Status};
 use coppice_provider::{Prices, Usage};
 use serde::Serialize;
 
@@ -91,7 +91,7 @@ impl Notes {
 #[derive(Clone, Debug, Serialize)]
 pub struct PhaseReport {
     pub title: String,
-    pub standing: Standing,
+    pub standing: PhaseState,
     pub status: Option<Status>,
     /// How many commands guard it. With none it is unchecked.
     pub checks: usize,
@@ -116,7 +116,7 @@ impl State {
         // A phase may change the script of a later one's check.
         let own_checks = self.orchestrator.phases().flat_map(|(phase, ..)| &phase.checks);
         let all_checks: Vec<String> = own_checks.chain(shared_checks).cloned().collect();
-        let report = |(phase, standing, summary): (&coppice_plan::Phase, Standing, Option<&str>)| {
+        let report = |(phase, standing, summary): (&coppice_plan::Phase, PhaseState, Option<&str>)| {
             let notes = self.notes.get(&phase.title).cloned().unwrap_or_default();
             let is_open = self.phase_title() == Some(&phase.title);
             let changed = notes.net_changes().map(|change| change.path.clone()).collect();
@@ -127,7 +127,7 @@ impl State {
                 changed: Some(changed).filter(|_| !notes.are_changes_incomplete),
                 changed_checks: notes.net_changes().filter(is_check).map(|change| change.path.clone()).collect(),
                 title: phase.title.clone(),
-                standing: if is_open { Standing::Unfinished } else { standing },
+                standing: if is_open { PhaseState::Unfinished } else { standing },
                 status: notes.status,
                 checks: phase.checks.len() + shared_checks.len(),
                 summary: summary.map(Into::into),

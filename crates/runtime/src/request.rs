@@ -1,7 +1,7 @@
 //! One step towards the model's next reply: an edit that the policy wants, a summary, or the request itself.
 
-use coppice_context::{Edit, Step};
-use coppice_provider::{Body, Completion, Fault, FaultKind, Progress, constrained};
+use coppice_context::{Decision, Edit};
+use coppice_provider::{Body, Completion, Fault, FaultKind, StreamUpdate, constrained};
 
 use crate::{Cause, Error, Event, Model, Record, Result, Session, prompt, record::Summarize};
 
@@ -15,10 +15,10 @@ impl Session {
         }
         let (frame, settings) = (self.state.frame()?, self.state.settings()?);
         let summarize = match settings.policy.next(&frame.conversation) {
-            Step::Edit(edit) => return self.record(Record::Edit { cause: Cause::Policy, edit }).map(|()| None),
-            Step::Stuck(stuck) => return Ok(Some(stuck.to_string())),
-            Step::Summarize(entries) => Some(Summarize { prompt: prompt!("summarize").into(), entries }),
-            Step::Ready => None,
+            Decision::Edit(edit) => return self.record(Record::Edit { cause: Cause::Policy, edit }).map(|()| None),
+            Decision::Stuck(stuck) => return Ok(Some(stuck.to_string())),
+            Decision::Summarize(entries) => Some(Summarize { prompt: prompt!("summarize").into(), entries }),
+            Decision::Ready => None,
         };
         if let Some(limit) = self.limit_reached() {
             return Ok(Some(limit));
@@ -52,10 +52,10 @@ impl Session {
 
     async fn complete(&mut self, body: &Body, window: usize, is_shown: bool) -> std::result::Result<Completion, Fault> {
         let (front, secrets) = (&self.front, &self.kit.workspace.secrets);
-        let report = |progress: Progress| match progress {
-            Progress::Text(text) if is_shown => front.tell(&Event::Text { text }),
-            Progress::Text(_) => {}
-            Progress::Retry { fault, wait } => {
+        let report = |progress: StreamUpdate| match progress {
+            StreamUpdate::Text(text) if is_shown => front.tell(&Event::Text { text }),
+            StreamUpdate::Text(_) => {}
+            StreamUpdate::Retry { fault, wait } => {
                 front.tell(&Event::Retry { reason: &secrets.mask(&fault.message), wait_s: wait.as_secs_f64() })
             }
         };
@@ -65,7 +65,7 @@ impl Session {
                 let reply = replies
                     .pop_front()
                     .ok_or(Fault { kind: FaultKind::Final, message: "the script has ended".into() })?;
-                report(Progress::Text(&reply.text));
+                report(StreamUpdate::Text(&reply.text));
                 Ok(Completion { reply, ..Completion::default() })
             }
         };

@@ -191,7 +191,7 @@ impl Session {
             matches!(record, Record::Close { .. } | Record::Result { effect: Some(Effect::Checkpoint(_)), .. });
         let handoff = self.state.frames.last().filter(|_| writes_handoff).map(|frame| frame.purpose.handoff_name());
         if let Record::Edit { edit: Edit::Shorten { id, .. }, .. } = &record {
-            let paths = self.state.frame()?.conversation.result(*id).map(|result| result.facts.paths.clone());
+            let paths = self.state.frame()?.conversation.result(*id).map(|result| result.info.paths.clone());
             self.toolbox()?.forget(&paths.unwrap_or_default());
         }
         if matches!(record, Record::Reply { .. }) {

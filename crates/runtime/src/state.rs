@@ -47,7 +47,7 @@ pub struct State {
 }
 
 fn misfit(problem: &str) -> Error {
-    Error::Misfit(problem.into())
+    Error::HistoryError(problem.into())
 }
 
 impl State {

@@ -1,7 +1,7 @@
 //! The tools that Coppice gives to a model, and the view of the workspace that they share.
 //!
 //! A [`Toolbox`] serves one conversation. Every call gives an [`Output`], which says what it is through
-//! [`coppice_context::Facts`]; a mistake or a refusal is an output too, worded so that the model can mend the call.
+//! [`coppice_context::ResultInfo`]; a mistake or a refusal is an output too, worded so that the model can mend the call.
 
 pub mod arguments;
 mod files;

@@ -174,6 +174,6 @@ fn output(answer: &Value) -> Output {
     if texts.is_empty() {
         texts.extend(answer.get("structuredContent").map(Value::to_string));
     }
-    (output.text, output.facts.failed) = (texts.join("\n"), answer["isError"] == true);
+    (output.text, output.info.failed) = (texts.join("\n"), answer["isError"] == true);
     output
 }

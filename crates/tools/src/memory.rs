@@ -66,14 +66,14 @@ pub fn note(desk: &Desk, Note { text, pin, unpin }: Note) -> Attempt {
     let given = |field: Option<String>| field.filter(|field| !field.trim().is_empty());
     let mut output = Output::new(Kind::Other, "Noted.");
     // The note itself is in the call, which stays as long as its result is pinned.
-    output.facts.pin = given(text).map(|_| Pin::Kept);
+    output.info.pin = given(text).map(|_| Pin::Kept);
     for (id, pinned) in [(given(pin), true), (given(unpin), false)] {
         if let Some(id) = id {
             locate(desk, &id)?;
             output.pins.push((id.parse::<ResultId>()?, pinned));
         }
     }
-    if output.facts.pin.is_none() && output.pins.is_empty() {
+    if output.info.pin.is_none() && output.pins.is_empty() {
         return refuse("Give `text`, `pin` or `unpin`.");
     }
     Ok(output)
@@ -90,6 +90,6 @@ pub fn todo(Todo { items }: Todo) -> Output {
     let done =
         items.iter().filter(|item| item.trim_start_matches(['-', ' ']).to_lowercase().starts_with("[x]")).count();
     let mut output = Output::new(Kind::Other, format!("{done} of {} done.", items.len()));
-    output.facts.pin = Some(Pin::Todo);
+    output.info.pin = Some(Pin::Todo);
     output
 }

@@ -1,12 +1,12 @@
 //! What a tool returns.
 
-use coppice_context::{Facts, Image, Kind, ResultId};
+use coppice_context::{Image, Kind, ResultId, ResultInfo};
 use coppice_sandbox::Denial;
 use coppice_workspace::AccessError;
 
 #[derive(Clone, Debug, Default)]
 pub struct Output {
-    pub facts: Facts,
+    pub info: ResultInfo,
     pub text: String,
     /// What `recall` should return, where `text` is a digest.
     pub full: Option<String>,
@@ -50,11 +50,11 @@ pub(crate) fn refuse<T>(text: impl Into<String>) -> Attempt<T> {
 
 impl Output {
     pub fn new(kind: Kind, text: impl Into<String>) -> Self {
-        Self { facts: Facts { kind, ..Facts::default() }, text: text.into(), ..Self::default() }
+        Self { info: ResultInfo { kind, ..ResultInfo::default() }, text: text.into(), ..Self::default() }
     }
 
     pub fn failure(text: impl Into<String>) -> Self {
-        Self { facts: Facts { failed: true, ..Facts::default() }, text: text.into(), ..Self::default() }
+        Self { info: ResultInfo { failed: true, ..ResultInfo::default() }, text: text.into(), ..Self::default() }
     }
 
     /// Adds a line of ours after what the tool said.
@@ -66,7 +66,7 @@ impl Output {
     }
 
     pub(crate) fn about(mut self, path: &str) -> Self {
-        self.facts.paths = vec![path.into()];
+        self.info.paths = vec![path.into()];
         self
     }
 }

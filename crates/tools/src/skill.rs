@@ -19,6 +19,6 @@ pub fn load(skills: &Skills, LoadSkill { name }: LoadSkill) -> Attempt {
         return Err(format!("There is no skill `{name}`. The skills are: {known}.").into());
     };
     let mut output = Output::new(Kind::Read, format!("[its files are in {}]\n{}", skill.folder, skill.text));
-    output.facts.pin = Some(Pin::Kept);
+    output.info.pin = Some(Pin::Kept);
     Ok(output)
 }

@@ -151,8 +151,8 @@ impl Toolbox {
             }
         };
         let mut output = attempt.await.unwrap_or_else(|failure| *failure);
-        if output.facts.label.is_empty() {
-            output.facts.label = schema::label(call);
+        if output.info.label.is_empty() {
+            output.info.label = schema::label(call);
         }
         // Tools that cut their output have masked it already. This covers the rest.
         let texts = [&mut output.text].into_iter().chain(&mut output.full).chain(&mut output.diff);

@@ -1,6 +1,6 @@
 //! Runs a policy over a recorded history, exactly as a live run would, except that nobody writes the summaries.
 
-use coppice_context::{Conversation, Edit, Message, Policy, Reply, ResultId, Step, ToolResult};
+use coppice_context::{Conversation, Decision, Edit, Message, Policy, Reply, ResultId, ToolResult};
 use coppice_journal::transcript::{Entry, History};
 
 /// The size that a summary is taken to have.
@@ -30,9 +30,9 @@ pub fn play(history: &History, policy: &Policy, mut visit: impl FnMut(Moment)) -
         loop {
             let edit = match policy.next(&conversation) {
                 // A live run would stop. The record goes on, so the request is shown as it is.
-                Step::Ready | Step::Stuck(_) => break,
-                Step::Edit(edit) => edit,
-                Step::Summarize(entries) => {
+                Decision::Ready | Decision::Stuck(_) => break,
+                Decision::Edit(edit) => edit,
+                Decision::Summarize(entries) => {
                     summaries += 1;
                     Edit::Summarize { entries, text: format!("[summary {summaries}]"), tokens: SUMMARY_TOKENS }
                 }
@@ -42,10 +42,10 @@ pub fn play(history: &History, policy: &Policy, mut visit: impl FnMut(Moment)) -
         }
         visit(Moment::Request(&conversation, reply));
         conversation.push_reply(reply.clone(), None)?;
-        for ((facts, text), id) in results.iter().zip(&mut ids) {
+        for ((info, text), id) in results.iter().zip(&mut ids) {
             visit(Moment::Result(text));
             let result =
-                ToolResult { id: ResultId(id), facts: facts.clone(), text: text.clone(), ..ToolResult::default() };
+                ToolResult { id: ResultId(id), info: info.clone(), text: text.clone(), ..ToolResult::default() };
             conversation.push_result(policy.admit(&conversation, result))?;
         }
     }

@@ -77,7 +77,7 @@ impl Timeline {
         });
         let keep = self.prefix.advance(&view);
         let append = view[keep..].iter().map(|shown| self.number(shown)).collect();
-        let kept = policy.standings(conversation).into_iter().map(|standing| {
+        let kept = policy.kept_results(conversation).into_iter().map(|standing| {
             let why = standing.why.to_string();
             let known = self.reasons.iter().position(|known| *known == why);
             self.reasons.extend(known.is_none().then_some(why));

@@ -100,8 +100,8 @@ fn read_run(folder: &RunFolder, sink: &mut dyn FnMut(usize, Item)) -> anyhow::Re
                 items.push(Item::Result {
                     call_id,
                     text: result.text,
-                    failed: result.facts.failed,
-                    facts: Some(result.facts),
+                    failed: result.info.failed,
+                    info: Some(result.info),
                 });
             }
             Record::Summary { edit: Some(Edit::Summarize { .. }), .. } => {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, io::IsTerminal};
 
-use coppice_context::{Edit, Standing, tokens::short};
+use coppice_context::{Edit, KeptResult, Rung, tokens::short};
 use coppice_journal::RunFolder;
 use coppice_runtime::{Audit, Record};
 
@@ -32,7 +32,7 @@ pub fn explain(folder: &RunFolder, json: bool) -> anyhow::Result<()> {
             Record::Edit { edit, .. } | Record::Summary { edit: Some(edit), .. } => edits.push(edit.clone()),
             Record::Request { number, summarize, .. } => {
                 let (frame, policy) = (state.frame()?, state.settings()?.policy);
-                let (tokens, kept) = (frame.conversation.tokens(), policy.standings(&frame.conversation));
+                let (tokens, kept) = (frame.conversation.tokens(), policy.kept_results(&frame.conversation));
                 if json {
                     let (title, summary) = (frame.purpose.title(), summarize.is_some());
                     terminal::print_json(&serde_json::json!({
@@ -62,8 +62,8 @@ pub fn explain(folder: &RunFolder, json: bool) -> anyhow::Result<()> {
                 terminal::print(&format!(
                     "  -> {} {}{}",
                     result.id,
-                    terminal::clip(&result.facts.label, 100),
-                    if result.facts.failed { " (failed)" } else { "" }
+                    terminal::clip(&result.info.label, 100),
+                    if result.info.failed { " (failed)" } else { "" }
                 ));
             }
             Record::Constrained { reason } => terminal::print(&lines::constrained(reason)),
@@ -76,14 +76,14 @@ pub fn explain(folder: &RunFolder, json: bool) -> anyhow::Result<()> {
 
 fn changes(edit: &Edit) -> Vec<String> {
     let Edit::Prune { rung, results } = edit else { return lines::edit(edit).into_iter().collect() };
-    let rung = if *rung == 0 { String::new() } else { format!(", rung {rung}") };
+    let rung = if *rung == Rung::Unforced { String::new() } else { format!(", rung {}", u8::from(*rung)) };
     results
         .iter()
         .map(|pruned| format!("pruned {} ({}{rung}): {} tokens", pruned.id, pruned.rule, short(pruned.tokens)))
         .collect()
 }
 
-fn reasons(kept: &[Standing]) -> impl Iterator<Item = String> {
+fn reasons(kept: &[KeptResult]) -> impl Iterator<Item = String> {
     let mut by_reason: BTreeMap<String, String> = BTreeMap::new();
     for standing in kept {
         *by_reason.entry(standing.why.to_string()).or_default() += &format!(" {}", standing.id);

@@ -137,7 +137,7 @@ impl Repl<'_> {
         let known = self.session.state().phases();
         let is_unfinished = known
             .iter()
-            .any(|phase| !matches!(phase.standing, coppice_plan::Standing::Done | coppice_plan::Standing::Skipped));
+            .any(|phase| !matches!(phase.standing, coppice_plan::PhaseState::Done | coppice_plan::PhaseState::Skipped));
         let job = Job { revises: is_unfinished && self.last_plan.as_deref() == Some(name), ..job };
         self.last_plan = Some(name.into());
         self.work(async |session| {

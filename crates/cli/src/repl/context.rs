@@ -1,7 +1,7 @@
 //! `/context`.
 
 use anstyle::Style;
-use coppice_context::{Why, tokens::short};
+use coppice_context::{Liveness, tokens::short};
 use coppice_runtime::State;
 
 use super::screen::Screen;
@@ -33,7 +33,7 @@ pub fn draw(state: &State, screen: &Screen) -> anyhow::Result<()> {
     for (name, tokens, mark, style) in kinds.into_iter().filter(|kind| kind.1 > 0) {
         screen.spans(&[(style, mark.to_string()), (Style::new(), format!(" {:>7}  {name}", short(tokens)))]);
     }
-    let standings = policy.standings(conversation);
+    let standings = policy.kept_results(conversation);
     let reasons = standings.iter().map(|standing| standing.why.to_string().len()).max().unwrap_or(0);
     let rows = standings.iter().map(|standing| {
         let label = terminal::clip(&standing.label, columns.saturating_sub(reasons + 18).max(12));
@@ -41,7 +41,7 @@ pub fn draw(state: &State, screen: &Screen) -> anyhow::Result<()> {
     });
     screen.plain(if standings.is_empty() { "No result is in the context." } else { "" });
     for (line, standing) in terminal::table(&rows.collect::<Vec<_>>(), 4).lines().zip(&standings) {
-        screen.line(if matches!(standing.why, Why::Dead(_)) { DIM } else { Style::new() }, line);
+        screen.line(if matches!(standing.why, Liveness::Dead(_)) { DIM } else { Style::new() }, line);
     }
     Ok(())
 }

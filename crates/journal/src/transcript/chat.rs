@@ -16,7 +16,7 @@ pub(super) fn read(record: &Value, sink: Sink) -> Result<(), String> {
         sink(match &*text(&message["role"]).to_lowercase() {
             "system" | "developer" => Item::Message(Message::pinned(Role::System, said)),
             "tool" => {
-                Item::Result { call_id: text(&message["tool_call_id"]).into(), text: said, failed: false, facts: None }
+                Item::Result { call_id: text(&message["tool_call_id"]).into(), text: said, failed: false, info: None }
             }
             "assistant" => {
                 let calls = list(&message["tool_calls"]).iter().map(|call| Call {

@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use coppice_context::{Facts, Message, Reply};
+use coppice_context::{Message, Reply, ResultInfo};
 
 use super::{Item, kinds};
 
 pub enum Entry {
     Message(Message),
     /// A reply, and for each of its calls what came back.
-    Turn(Reply, Vec<(Facts, String)>),
+    Turn(Reply, Vec<(ResultInfo, String)>),
 }
 
 #[derive(Default)]
@@ -36,16 +36,16 @@ impl History {
                 for call in reply.calls {
                     self.waiting.insert(call.id.clone(), (at, results.len()));
                     results.push((
-                        Facts { label: call.name.clone(), ..Facts::default() },
+                        ResultInfo { label: call.name.clone(), ..ResultInfo::default() },
                         "[no result was recorded]".into(),
                     ));
                     whole.calls.push(call);
                 }
             }
-            Item::Result { call_id, text, failed, facts } => {
+            Item::Result { call_id, text, failed, info } => {
                 let Some((at, place)) = self.waiting.remove(&call_id) else { return };
                 if let Entry::Turn(reply, results) = &mut self.entries[at] {
-                    results[place] = (facts.unwrap_or_else(|| kinds::facts(&reply.calls[place], &text, failed)), text);
+                    results[place] = (info.unwrap_or_else(|| kinds::info(&reply.calls[place], &text, failed)), text);
                 }
             }
             Item::Thread { .. } | Item::Compaction(_) | Item::Skipped { .. } => {}

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use coppice_context::{Call, Facts, Kind, Pin, command, errors::pattern};
+use coppice_context::{Call, Kind, Pin, ResultInfo, command, errors::pattern};
 use regex::bytes::Regex;
 use serde_json::Value;
 
@@ -14,7 +14,7 @@ static BAD_EXIT: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-pub(super) fn facts(call: &Call, output: &str, failed: bool) -> Facts {
+pub(super) fn info(call: &Call, output: &str, failed: bool) -> ResultInfo {
     let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
     let field = |names: &[&str]| {
         names.iter().map(|name| &arguments[name]).find(|value| !value.is_null()).unwrap_or(&Value::Null)
@@ -29,7 +29,7 @@ pub(super) fn facts(call: &Call, output: &str, failed: bool) -> Facts {
             let line = field(&["command", "cmd"]);
             // Codex once sent `["bash", "-lc", SCRIPT]`.
             let line = line.as_str().or(list(line).last().map(text)).unwrap_or_default();
-            return command::facts(&call.name, line, output, failed || BAD_EXIT.is_match(output.as_bytes()));
+            return command::info(&call.name, line, output, failed || BAD_EXIT.is_match(output.as_bytes()));
         }
         ("read" | "readfile" | "view" | "viewfile", _) | (_, "view") => Kind::Read,
         ("write" | "writefile" | "writetofile" | "createfile", _) | (_, "create") => Kind::Write,
@@ -54,7 +54,7 @@ pub(super) fn facts(call: &Call, output: &str, failed: bool) -> Facts {
         .collect();
     let subject =
         [text(field(&["pattern", "query", "url", "description"])), paths.first().map_or(path, String::as_str)];
-    Facts {
+    ResultInfo {
         kind,
         label: [call.name.as_str()]
             .into_iter()
@@ -62,7 +62,7 @@ pub(super) fn facts(call: &Call, output: &str, failed: bool) -> Facts {
             .filter(|word| !word.is_empty())
             .collect::<Vec<_>>()
             .join(" "),
-        lines: lines(&arguments).filter(|_| kind == Kind::Read),
+        lines: lines(&arguments).filter(|_| kind == Kind::Read).into(),
         paths,
         command: None,
         failed: failed || output.starts_with("<tool_use_error>"),

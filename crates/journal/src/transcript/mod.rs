@@ -12,7 +12,7 @@ use std::{
     path::Path,
 };
 
-use coppice_context::{Facts, Message, Reply};
+use coppice_context::{Message, Reply, ResultInfo};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -34,12 +34,12 @@ pub enum Item {
         reply: Reply,
         continues: bool,
     },
-    /// Without `facts`, they are worked out from the call.
+    /// Without `info`, they are worked out from the call.
     Result {
         call_id: String,
         text: String,
         failed: bool,
-        facts: Option<Facts>,
+        info: Option<ResultInfo>,
     },
     Compaction(Compaction),
     /// A line that is torn, or of a kind that we do not know.

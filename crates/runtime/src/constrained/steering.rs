@@ -29,26 +29,26 @@ pub(crate) struct Steering {
 
 impl Steering {
     pub fn add_result(&mut self, call: &Call, result: &ToolResult) {
-        let facts = &result.facts;
+        let info = &result.info;
         let argument = |name: &str| {
             let arguments: Value = serde_json::from_str(&call.arguments).ok()?;
             arguments[name].as_str().map(String::from)
         };
         self.has_just_passed = false;
-        if let Some(path) = facts.paths.first().filter(|_| !facts.failed && facts.command.is_none()) {
+        if let Some(path) = info.paths.first().filter(|_| !info.failed && info.command.is_none()) {
             self.files.retain(|known| known != path);
             self.files.push(path.clone());
             self.files.drain(..self.files.len().saturating_sub(MOST_FILES));
         }
         if call.name == "edit_file" {
             // The choices lack what is long or not unique, so a second miss frees the model again.
-            self.missed = if facts.failed && self.missed.is_none() { argument("path") } else { None };
+            self.missed = if info.failed && self.missed.is_none() { argument("path") } else { None };
         }
         if call.name == "test" {
-            self.tests_fail = facts.failed || (self.tests_fail && !self.tested.is_empty());
+            self.tests_fail = info.failed || (self.tests_fail && !self.tested.is_empty());
             self.tested.push(argument("command").unwrap_or_default());
             self.has_just_passed = self.has_changed && !self.tests_fail;
-        } else if call.name == "shell" || matches!(facts.kind, Kind::Edit | Kind::Write) {
+        } else if call.name == "shell" || matches!(info.kind, Kind::Edit | Kind::Write) {
             self.tested.clear();
             self.has_changed = true;
         }

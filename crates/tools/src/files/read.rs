@@ -7,7 +7,7 @@ use std::{
 };
 
 use base64::prelude::*;
-use coppice_context::{Image, Kind, Numbered};
+use coppice_context::{Image, Kind, Lines, Numbered};
 use coppice_workspace::text;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -63,7 +63,7 @@ pub fn read_file(desk: &Desk, ReadFile { path, offset, limit, line_numbers }: Re
     let mut paging = Paging { offset, limit, room: desk.room.for_reading, line_numbers, remark: None };
     if is_huge {
         output.text = huge_page(&secrets.mask(String::from_utf8_lossy(&bytes)), size, paging);
-        output.facts.lines = Some((0, 0));
+        output.info.lines = Lines::Unknown;
         return Ok(output);
     }
     let decoded = text::decode(&bytes);
@@ -79,9 +79,11 @@ pub fn read_file(desk: &Desk, ReadFile { path, offset, limit, line_numbers }: Re
     desk.seen.read(&path, &bytes, desk.room.id, page.lines.clone(), page.total);
     output.text = page.text;
     let (first, last) = page.lines.into_inner();
-    output.facts.lines = (first > 1 || last < page.total).then_some((first, last));
-    let range = output.facts.lines.map(|_| format!(":{first}-{last}")).unwrap_or_default();
-    output.facts.label = format!("read_file {name}{range}");
+    output.info.label = format!("read_file {name}");
+    if first > 1 || last < page.total {
+        output.info.lines = Lines::Range(first, last);
+        output.info.label += &format!(":{first}-{last}");
+    }
     Ok(output)
 }
 

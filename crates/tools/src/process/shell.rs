@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use coppice_context::{Facts, Kind, Pin, command, tokens};
+use coppice_context::{Kind, Pin, ResultInfo, command, tokens};
 use coppice_sandbox::{Capture, Denial, ExitReason, Grant};
 use coppice_workspace::{AccessError, Guard, Workspace};
 use schemars::JsonSchema;
@@ -53,8 +53,8 @@ pub async fn shell(workspace: &Workspace, jobs: &Jobs, arguments: Shell) -> Atte
                 text += &format!("{}[{ending}]", if text.is_empty() || text.ends_with('\n') { "" } else { "\n" });
             }
             let failed = ending != ExitReason::Exit(0);
-            let facts = Facts { failed, ..command::facts("shell", &command, &text, failed) };
-            return Ok(with_denial(workspace, &command, Output { facts, text, ..Output::default() }));
+            let info = ResultInfo { failed, ..command::info("shell", &command, &text, failed) };
+            return Ok(with_denial(workspace, &command, Output { info, text, ..Output::default() }));
         }
         (None, Some(job)) => job,
         (None, None) => return refuse("Give a `command` to run, or the number of a `job` to read."),
@@ -105,11 +105,11 @@ fn admit(workspace: &Workspace, command: &str) -> Attempt<()> {
 
 fn with_denial(workspace: &Workspace, command: &str, mut output: Output) -> Output {
     // A log or source file that is printed can quote any error, and so can a test that passes.
-    let is_suspect = output.facts.failed || (output.facts.kind == Kind::Command && output.full.is_none());
+    let is_suspect = output.info.failed || (output.info.kind == Kind::Command && output.full.is_none());
     if !is_suspect {
         return output;
     }
-    match workspace.refusal_in(command, &output.text, output.facts.failed) {
+    match workspace.refusal_in(command, &output.text, output.info.failed) {
         Some(AccessError::Denied(denial)) => {
             output.text += &format!("\n{}", denial.notice());
             output.denial = Some(denial);
@@ -151,8 +151,8 @@ pub async fn check(workspace: &Workspace, jobs: &Jobs, command: &str, room: Room
 
 fn report(tool: &str, command: &str, Verdict { passed, headline }: Verdict, log: String, room: Room) -> Output {
     const CLOSING_LINES: usize = 5;
-    let mut facts = command::facts(tool, command, &log, !passed);
-    (facts.kind, facts.failed, facts.pin) = (Kind::Command, !passed, (!passed).then_some(Pin::FailedTests));
+    let mut info = command::info(tool, command, &log, !passed);
+    (info.kind, info.failed, info.pin) = (Kind::Command, !passed, (!passed).then_some(Pin::FailedTests));
     let headline = format!("{headline} (`{command}`)");
     let mut digest = verdict::without_noise(&log);
     if passed {
@@ -164,7 +164,7 @@ fn report(tool: &str, command: &str, Verdict { passed, headline }: Verdict, log:
     let digest = format!("{headline}\n{digest}\n[{left_out} other lines: recall {}]", room.id);
     // What is still too long goes in whole, to be cut around its errors with line numbers that `recall` understands.
     match left_out > 0 && tokens::fits(&digest, room.otherwise) {
-        true => Output { facts, text: digest, full: Some(full), ..Output::default() },
-        false => Output { facts, text: full, ..Output::default() },
+        true => Output { info, text: digest, full: Some(full), ..Output::default() },
+        false => Output { info, text: full, ..Output::default() },
     }
 }
