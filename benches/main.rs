@@ -11,7 +11,7 @@ use std::{
 };
 
 use coppice_context::{
-    Call, Conversation, Decision, Kind, Message, Mode, Policy, Reply, ResultId, ResultInfo, Role, ToolResult,
+    Call, ContextManager, Input, Kind, Message, Mode, Policy, Reply, ResultId, ResultInfo, Role, ToolResult,
 };
 use coppice_testkit::{Answer, Project, Rules, Server, Terminal, call, say};
 use coppice_workspace::snapshot::Snapshots;
@@ -73,9 +73,9 @@ fn steps(project: &Project, flags: &[&str], script: Vec<Answer>) -> Vec<Duration
 
 /// All that the library does for one step, counting the new result's tokens too.
 fn policy() {
-    let (policy, mut conversation, mut times) =
-        (Policy::new(Mode::Cached, 128_000), Conversation::default(), Vec::new());
-    conversation.push_message(Message::new(Role::User, "the task")).unwrap();
+    let mut context = ContextManager::new(Policy::new(Mode::Cached, 128_000), "");
+    let mut times = Vec::new();
+    context.add(Input::Message(Message::new(Role::User, "the task"))).unwrap();
     for step in 1..=2_000 {
         let path = format!("src/{}.rs", step % 300);
         let calls =
@@ -85,16 +85,11 @@ fn policy() {
         let result =
             ToolResult { id: ResultId(step), info, text: inputs::source(step.into(), 80), ..ToolResult::default() };
         times.push(timed(|| {
-            conversation.push_reply(Reply { text: "Next.".into(), calls, reasoning: None }, None).unwrap();
-            conversation.push_result(policy.admit(&conversation, result)).unwrap();
-            loop {
-                let edit = match policy.next(&conversation) {
-                    Decision::Edit(edit) => edit,
-                    Decision::Summarize(entries) => policy.summary(entries, "In brief.", ResultId(0)),
-                    _ => break,
-                };
-                conversation.apply(edit).unwrap();
-            }
+            let reply = Reply { text: "Next.".into(), calls, reasoning: None };
+            context.add(Input::Reply { reply, reported: None }).unwrap();
+            context.add(Input::Result(context.admit(result))).unwrap();
+            let summarize = |policy: &Policy, entries| policy.summary(entries, "In brief.", ResultId(0));
+            context.prepare(summarize, |_, _| {}).unwrap();
         }));
     }
     for end in [200, 2_000] {
@@ -123,7 +118,8 @@ fn runs() {
             );
         }
         // The run is cut off in its last steps.
-        project.sh("head -n -6 ../run/context.jsonl > ../copy/context.jsonl");
+        project.sh("head -n -1 ../run/context.jsonl > ../copy/context.jsonl");
+        project.sh("head -n -6 ../run/conversations/1.jsonl > ../copy/conversations/1.jsonl");
         let (sender, arrivals) = std::sync::mpsc::channel();
         let server = Server::start(Rules::default(), move |_| {
             sender.send(Instant::now()).unwrap();

@@ -28,7 +28,7 @@ talk() {
 
 failures=0
 expect() {
-    if grep -Pzq "$3" "$scratch/$api-$2/context.jsonl"; then
+    if grep -Pzq "$3" "$scratch/$api-$2/conversations/1.jsonl"; then
         echo "$api: $1: ok"
     else
         echo "$api: $1: FAILED" && cat "$scratch/$api-$2.txt"

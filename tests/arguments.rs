@@ -11,8 +11,8 @@ fn other_agents_names_and_loose_types_are_taken() {
         vec![
             call("edit_file", json!({"filePath": "a", "old_string": "one", "new_string": 1, "replace_all": "True"})),
             call("read_file", json!({"file_path": "long", "offset": "7", "limit": 1.0})),
-            call("read_file", json!({"path": "long", "start_line": 7, "end_line": "7"})),
-            call("read_file", json!({"arguments": {"path": "long", "view_range": [7, 7], "limit": null}})),
+            call("read_file", json!({"path": "long", "start_line": 8, "end_line": "8"})),
+            call("read_file", json!({"arguments": {"path": "long", "view_range": [9, 9], "limit": null}})),
             call("shell", json!({"cmd": ["bash", "-lc", "ls | cat"], "workdir": "sub", "description": "Lists"})),
             call("shell", json!({"command": ["printf", "%s", "$HOME and more"], "timeout": 30000})),
             call("grep", json!({"query": "needle", "-i": true, "include": "here", "output_mode": "content"})),
@@ -21,7 +21,7 @@ fn other_agents_names_and_loose_types_are_taken() {
         ],
     );
     assert_eq!((project.read("a"), project.read("b")), ("1\n1\n".into(), "new".into()));
-    assert_eq!(got[1..4], ["[lines 7-7 of 100]\nrow 7\n"; 3]);
+    assert_eq!(got[1..4], [7, 8, 9].map(|line| format!("[lines {line}-{line} of 100]\nrow {line}\n")));
     assert_eq!(got[4..6], ["here\n", "$HOME and more"]);
     assert_eq!(got[6], "sub/here\n1:Needle\n[ignored arguments: output_mode]");
     assert_eq!(got[7], "1 of 2 done.");

@@ -20,7 +20,7 @@ fn faults_on_a_third_of_the_requests_leave_the_same_history() {
         });
         project.run_on(&server, &["exec", "-p", "go", "--api", api, "--window", "32000"]).exits(0);
         assert!(!project.has("never") && (server.count() > 260) == (rate > 0.0));
-        project.read(project.last_run().join("context.jsonl"))
+        logs_of(&project.last_run())
     };
     for api in APIS {
         assert!(history(api, 0.3) == history(api, 0.0), "{api}");

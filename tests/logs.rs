@@ -22,7 +22,7 @@ fn two_runs_in_different_folders_send_the_same_bytes_and_write_the_same_log() {
     let ((first, sent), (second, sent_again)) = (recorded(25), recorded(25));
     let bodies = |server: &Server| server.requests().into_iter().map(|request| request.raw).collect::<Vec<_>>();
     assert!(bodies(&sent) == bodies(&sent_again) && sent.requests().iter().any(Request::is_summary));
-    assert_eq!(first.read("../run/context.jsonl"), second.read("../run/context.jsonl"));
+    assert_eq!(logs_of(&first.last_run()), logs_of(&second.last_run()));
     for (body, number) in bodies(&sent).iter().zip(1..) {
         assert_eq!(first.run(&["log", "show", "../run", "--request", &number.to_string()]).exits(0).out, *body);
     }
@@ -58,17 +58,22 @@ fn chained(records: impl Iterator<Item = String>) -> String {
 fn verify_fails_on_any_alteration() {
     let (project, _) = recorded(25);
     project.run(&["log", "verify", "../run"]).exits(0).says("derived again");
-    let log = project.read("../run/context.jsonl");
+    const PHASE: &str = "conversations/1.jsonl";
+    let log = project.read(format!("../run/{PHASE}"));
+    let run_log = project.read("../run/context.jsonl");
     let forged = |old: &str, new: &str| chained(log.lines().map(|line| line[52..line.len() - 1].replace(old, new)));
-    let without = |at: usize| {
+    let without = |log: &str, at: usize| {
         log.split_inclusive('\n').enumerate().filter(|line| line.0 != at).map(|line| line.1).collect::<String>()
     };
+    let without_last = |log: &str| without(log, log.lines().count() - 1);
     for (file, altered, complaint) in [
-        ("context.jsonl", log.replacen("gave 41", "gave 42", 1), "hash chain is broken"),
-        ("context.jsonl", without(7), "hash chain is broken"),
-        ("context.jsonl", without(log.lines().count() - 1), "the log ends here"),
-        ("context.jsonl", forged("gave 41", "gave 42"), "does not rebuild"),
-        ("context.jsonl", forged("\"mode\":\"cached\"", "\"mode\":\"eager\""), "would have decided otherwise"),
+        (PHASE, log.replacen("gave 41", "gave 42", 1), "hash chain is broken"),
+        (PHASE, without(&log, 7), "hash chain is broken"),
+        (PHASE, without_last(&log), "the end of conversations/1.jsonl is missing"),
+        ("context.jsonl", without(&run_log, 1), "hash chain is broken"),
+        ("context.jsonl", without_last(&run_log), "a log ends early"),
+        (PHASE, forged("gave 41", "gave 42"), "does not rebuild"),
+        (PHASE, forged("\"mode\":\"cached\"", "\"mode\":\"eager\""), "would have decided otherwise"),
         ("outputs/r3.txt", "other".into(), "r3.txt is missing or was changed"),
         ("handoff-phase1.md", "other".into(), "handoff-phase1.md is missing or was changed"),
     ] {
@@ -76,22 +81,8 @@ fn verify_fails_on_any_alteration() {
         project.write(&path, altered).run(&["log", "verify", "../run"]).exits(1).says(complaint);
         project.write(&path, original);
     }
-    project.write(
-        "../run/context.jsonl",
-        forged(&format!("\"policy_version\":{}", coppice_context::POLICY_VERSION), "\"policy_version\":0"),
-    );
-    project.run(&["log", "verify", "../run"]).exits(0).says("taken as logged");
-    project.write("../run/run.json", project.read("../run/run.json").replace("\"format\": 1", "\"format\": 2"));
+    project.write("../run/run.json", project.read("../run/run.json").replace("\"format\": 2", "\"format\": 3"));
     project.run(&["log", "verify", "../run"]).exits(2).says("newer version");
-}
-
-/// These folders were written by the first release of their format. They must open for ever: never regenerate them.
-#[test]
-fn stored_runs_of_format_1_still_verify() {
-    for api in APIS {
-        let folder = format!("{}/../../tests/fixtures/format-1/{api}", env!("CARGO_MANIFEST_DIR"));
-        project().run(&["log", "verify", &folder]).exits(0).says("OK: ");
-    }
 }
 
 #[test]

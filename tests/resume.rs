@@ -28,7 +28,7 @@ fn fifty_kills_each_end_in_the_same_tree() {
     let tree = |project: &Project| project.sh("grep -r '' . | sort");
     let clean = project();
     clean.write("plan.md", plan_of(3)).run_on(&server, &ARGUMENTS).exits(0);
-    let length = clean.read("../run/context.jsonl").lines().count();
+    let length = logs_of(&clean.base.join("run")).lines().count();
     for _ in 0..50 {
         let (project, point) = (project(), random.usize(2..length));
         let mut child = project
@@ -38,7 +38,7 @@ fn fifty_kills_each_end_in_the_same_tree() {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
-        let log = || std::fs::read_to_string(project.base.join("run/context.jsonl")).unwrap_or_default();
+        let log = || logs_of(&project.base.join("run"));
         while log().lines().count() < point && child.try_wait().unwrap().is_none() {
             std::thread::sleep(std::time::Duration::from_micros(300));
         }
@@ -83,8 +83,10 @@ fn no_command_outlives_a_killed_agent_and_none_is_run_again() {
         signal(&child, Signal::KILL);
         child.wait().unwrap();
         until("the command is gone", || !is_sleeping(seconds));
-        let log = project.last_run().join("context.jsonl");
-        project.write(&log, project.read(&log) + "{\"hash\":\"torn").run(&["resume"]).exits(0);
+        for log in ["context.jsonl", "conversations/1.jsonl"].map(|name| project.last_run().join(name)) {
+            project.write(&log, project.read(&log) + "{\"hash\":\"torn");
+        }
+        project.run(&["resume"]).exits(0);
         holds(server.last().last(), "Interrupted: this call may have run");
         assert_eq!(project.read("count"), "x\n");
         project.run(&["log", "verify"]).exits(0);

@@ -1,4 +1,4 @@
-use std::{ops::Range, process::Child};
+use std::{ops::Range, path::Path, process::Child};
 
 pub use coppice_testkit::{Answer, Api, Project, Ran, Request, Rules, Server, call, finish, say, until};
 pub use serde_json::{Value, json};
@@ -61,6 +61,15 @@ pub fn results(project: &Project, calls: Vec<Answer>) -> Vec<String> {
 pub fn chat(project: &Project, server: &Server, flags: &[&str], lines: &str) -> Ran {
     project.write("../input", lines);
     Ran::of(project.agent_on(server, flags).stdin(std::fs::File::open(project.base.join("input")).unwrap()))
+}
+
+/// The lines of all the logs in a run's folder, so far.
+pub fn logs_of(run: &Path) -> String {
+    let conversations = std::fs::read_dir(run.join("conversations")).into_iter().flatten();
+    let mut paths: Vec<_> = conversations.map(|entry| entry.unwrap().path()).collect();
+    paths.sort();
+    paths.insert(0, run.join("context.jsonl"));
+    paths.iter().filter_map(|path| std::fs::read_to_string(path).ok()).collect()
 }
 
 #[track_caller]

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::options::Options;
+use coppice_runtime::{Selection, config::TimeSpan};
+
+use crate::flags::Flags;
 
 /// Coppice, a coding agent that prunes its context by rule. Without a command it starts the REPL.
 #[derive(Parser)]
@@ -21,7 +23,7 @@ pub struct Cli {
     #[arg(long, global = true)]
     pub json: bool,
     #[command(flatten)]
-    pub options: Options,
+    pub flags: Flags,
 }
 
 #[derive(Subcommand)]
@@ -109,6 +111,18 @@ pub struct Choice {
     pub force: bool,
 }
 
+impl From<Choice> for Selection {
+    fn from(choice: Choice) -> Self {
+        Self {
+            phases: choice.phase,
+            from: choice.from,
+            verify: choice.verify,
+            commit: choice.commit,
+            force: choice.force,
+        }
+    }
+}
+
 #[derive(Subcommand)]
 pub enum LogCommand {
     /// List this workspace's runs, newest first
@@ -153,6 +167,6 @@ pub enum LogCommand {
     /// Delete old runs, with the snapshots and build caches of workspaces that have none left
     Prune {
         #[arg(long, value_name = "DURATION", default_value = "30d")]
-        older_than: crate::options::Span,
+        older_than: TimeSpan,
     },
 }

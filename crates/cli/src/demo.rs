@@ -2,25 +2,25 @@
 
 use std::fs;
 
-use coppice_context::{Call, Mode, Reply};
-use coppice_provider::Wire;
-use coppice_runtime::{JobKind, Model, Settings};
+use coppice_context::{Call, Reply};
+use coppice_provider::ScriptedModel;
+use coppice_runtime::{Config, JobRequest, Selection};
 use coppice_sandbox::Level;
 use serde::Deserialize;
 
 use crate::{
+    app::{self, App},
     exec,
     exit::Exit,
-    launch::{Connection, Context},
-    options::Options,
-    plan, terminal,
+    flags::Flags,
+    terminal,
 };
 
 /// Small, so that a short run has to prune.
 const WINDOW: usize = 9_000;
 
 macro_rules! files {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("../plans/ledger/", $name)))),*] };
+    ($($name:literal),*) => { [$(($name, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../../plans/ledger/", $name)))),*] };
 }
 
 const PROJECT: [(&str, &str); 6] = files!["plan.md", "README.md", "ledger.sh", "sample.sh", "test.sh", "Makefile"];
@@ -38,24 +38,10 @@ struct Line {
     with: serde_json::Value,
 }
 
-pub async fn demo(context: Context) -> anyhow::Result<Exit> {
+pub async fn demo(flags: Flags, json: bool) -> anyhow::Result<Exit> {
     let scratch = tempfile::Builder::new().prefix("coppice-demo-").tempdir()?;
-    PROJECT.iter().try_for_each(|(name, text)| fs::write(scratch.path().join(name), text))?;
-    let flags = Options {
-        run_dir: context.flags.run_dir,
-        sandbox: context.flags.sandbox,
-        policy: context.flags.policy,
-        ..Options::default()
-    };
-    let context = Context::new(flags, Some(scratch.path().into()), context.json)?;
-    let mut options = context.flags.clone();
-    terminal::report(
-        terminal::BOLD,
-        "The model's replies in this demo are scripted. The tools, the pruning, the checks and the log are real.",
-    );
-    if let Some(problem) = context.workspace(&options, None)?.sandbox_problem() {
-        terminal::warn(&format!("There is no sandbox here ({problem}), so the demo's fixed commands run without one."));
-        options.sandbox = Some(Level::Off);
+    for (name, text) in PROJECT {
+        fs::write(scratch.path().join(name), text)?;
     }
     let script: Script = toml::from_str(include_str!("demo.toml"))?;
     let replies = script.reply.into_iter().enumerate().map(|(number, line)| Reply {
@@ -63,13 +49,21 @@ pub async fn demo(context: Context) -> anyhow::Result<Exit> {
         calls: vec![Call { id: format!("call_{number}"), name: line.tool, arguments: line.with.to_string() }],
         reasoning: None,
     });
-    let policy = options.policy(options.policy.unwrap_or(Mode::Cached), WINDOW, None)?;
-    let settings = Settings::new(policy, Wire { model: "scripted".into(), ..Wire::default() }, None);
-    let connection = Connection { model: Model::Scripted(replies.collect()), settings, resolved: None };
-    let file = context.folder.join("plan.md");
-    let job = exec::job(JobKind::Plan, plan::read(&file)?, &Default::default())?;
-    let outcome = exec::start(&context, &options, connection, job, Some(file)).await?;
-    let exit = outcome.print(&context);
+    let flags = Flags { run_dir: flags.run_dir, sandbox: flags.sandbox, policy: flags.policy, ..Flags::default() };
+    let builder = app::builder(flags).folder(scratch.path()).without_config_files();
+    let mut agent = builder.model(ScriptedModel::new(WINDOW, replies)).build()?;
+    terminal::report(
+        terminal::BOLD,
+        "The model's replies in this demo are scripted. The tools, the pruning, the checks and the log are real.",
+    );
+    if let Some(problem) = agent.sandbox_problem()? {
+        terminal::warn(&format!("There is no sandbox here ({problem}), so the demo's fixed commands run without one."));
+        agent = agent.with_config(Config { sandbox: Some(Level::Off), ..Config::default() })?;
+    }
+    let request = JobRequest::plan(&agent.folder().join("plan.md"), &Selection::default())?;
+    let session = agent.start(request).await?;
+    let outcome = exec::follow(&App { agent, json }, session).await?;
+    let exit = outcome.print(json);
     terminal::warn(&format!(
         "Look inside with `agent log show {0}`, `agent log verify {0}` or `agent log report {0}`.",
         outcome.run

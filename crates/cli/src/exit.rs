@@ -1,61 +1,28 @@
 //! Exit codes.
 
-use std::fmt;
-
-use coppice_runtime::Ending;
+use coppice_runtime::{Ending, Error, UsageError};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Exit {
-    Done = 0,
-    Failed = 1,
-    Usage = 2,
-    NeedsPerson = 3,
-    Limit = 4,
-    Interrupted = 130,
-    Terminated = 143,
-}
+pub struct Exit(pub u8);
 
 impl Exit {
+    pub const DONE: Self = Self(0);
+    pub const FAILED: Self = Self(1);
+    pub const USAGE: Self = Self(2);
+    pub const TERMINATED: Self = Self(143);
+
     pub fn of(ending: &Ending) -> Self {
-        match ending {
-            Ending::Done => Self::Done,
-            Ending::CheckFailed(_) => Self::Failed,
-            Ending::NeedsPerson(_) => Self::NeedsPerson,
-            Ending::Limit(_) => Self::Limit,
-        }
+        Self(ending.exit_code())
     }
 
     pub fn of_error(error: &anyhow::Error) -> Self {
-        use coppice_journal::Error::Refused;
-        let is_refusal = matches!(error.downcast_ref(), Some(Refused(_)))
-            || matches!(error.downcast_ref(), Some(coppice_runtime::Error::Journal(Refused(_))));
-        if is_refusal || error.is::<WrongUsage>() { Self::Usage } else { Self::Failed }
+        let is_refusal = error.downcast_ref().is_some_and(Error::is_refusal)
+            || matches!(error.downcast_ref(), Some(coppice_journal::Error::Refused(_)));
+        if is_refusal { Self::USAGE } else { Self::FAILED }
     }
 }
 
-/// Wrong usage, configuration or plan: nothing was run.
-#[derive(Debug)]
-pub struct WrongUsage(pub String);
-
-impl fmt::Display for WrongUsage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for WrongUsage {}
-
+/// Wrong usage: nothing was run.
 pub fn refuse<T>(why: impl Into<String>) -> anyhow::Result<T> {
-    Err(WrongUsage(why.into()).into())
-}
-
-pub trait Usage<T> {
-    /// Marks the error as the user's to mend.
-    fn usage(self) -> anyhow::Result<T>;
-}
-
-impl<T, E: Into<anyhow::Error>> Usage<T> for Result<T, E> {
-    fn usage(self) -> anyhow::Result<T> {
-        self.or_else(|error| refuse(format!("{:#}", error.into())))
-    }
+    Err(Error::from(UsageError::Invalid(why.into())).into())
 }

@@ -88,20 +88,22 @@ fn cause(failure: &str) -> &str {
 pub fn event(event: &Event, columns: usize) -> Vec<(Style, String)> {
     let line = |style, text: String| (style, clip(&text, columns));
     let because = |failure: &str| line(RED, format!("      {}", cause(failure)));
-    match *event {
-        Event::Started { title, attempt, is_phase } => {
-            let again = if attempt > 1 { format!(" (attempt {attempt})") } else { String::new() };
-            vec![line(BOLD, format!("{} {title}{again}", if is_phase { "▶" } else { "▷" }))]
+    match event {
+        Event::Started { title, attempt, is_phase, .. } => {
+            let again = if *attempt > 1 { format!(" (attempt {attempt})") } else { String::new() };
+            vec![line(BOLD, format!("{} {title}{again}", if *is_phase { "▶" } else { "▷" }))]
         }
-        Event::Ended { title, status, ref handoff, .. } => {
-            vec![line(if status == Status::Done { GREEN } else { YELLOW }, format!("■ {status}: {title} → {handoff}"))]
+        Event::Ended { title, status, handoff, .. } => {
+            let style = if *status == Status::Done { GREEN } else { YELLOW };
+            vec![line(style, format!("■ {status}: {title} → {handoff}"))]
         }
+        Event::Skipped(title) => vec![line(DIM, format!("– skipped, since the plan marks it as done: {title}"))],
         Event::Result { id, label, failed: false, .. } => vec![line(DIM, format!("  {id} {label}"))],
         Event::Result { id, label, text, .. } => vec![line(Style::new(), format!("  {id} {label}")), because(text)],
-        Event::Context(change @ Edit::Pin { .. }) => {
-            edit(change).map(|text| line(DIM, format!("  {text}"))).into_iter().collect()
+        Event::Context(change) => {
+            let mark = if matches!(change, Edit::Pin { .. }) { "" } else { "✂ " };
+            Vec::from_iter(edit(change).map(|text| line(DIM, format!("  {mark}{text}"))))
         }
-        Event::Context(change) => edit(change).map(|text| line(DIM, format!("  ✂ {text}"))).into_iter().collect(),
         Event::Request { is_summary: true, .. } => {
             vec![line(DIM, "  ✂ the window is full, so the oldest third is being summarized".into())]
         }
@@ -117,10 +119,27 @@ pub fn event(event: &Event, columns: usize) -> Vec<(Style, String)> {
         }
         Event::Commit { files: 0, .. } => vec![line(DIM, "  nothing to commit".into())],
         Event::Commit { message, files, .. } => {
-            vec![line(GREEN, format!("  ✓ committed {}: {message}", count(files, "file")))]
+            vec![line(GREEN, format!("  ✓ committed {}: {message}", count(*files, "file")))]
         }
         Event::Constrained { reason } => vec![(YELLOW, constrained(reason))],
-        Event::Notice { text } => vec![(YELLOW, text.into())],
-        Event::Request { .. } | Event::Text { .. } | Event::Reply { .. } | Event::Call { .. } => Vec::new(),
+        Event::Notice { text } => vec![(YELLOW, text.clone())],
+        Event::Request { .. }
+        | Event::Text(_)
+        | Event::Reply { .. }
+        | Event::Call { .. }
+        | Event::Steered(_)
+        | Event::Permission(_)
+        | Event::Idle { .. } => Vec::new(),
     }
+}
+
+/// A run's id, start, ending and title.
+pub fn run_row(folder: &coppice_journal::RunFolder, meta: &coppice_journal::Meta) -> Vec<String> {
+    let started = meta.started.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string();
+    vec![
+        folder.id(),
+        started,
+        meta.exit.map_or("not ended".into(), |exit| format!("exit {exit}")),
+        clip(&meta.title, 60),
+    ]
 }

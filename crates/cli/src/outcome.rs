@@ -1,45 +1,36 @@
 //! The result of an unattended run: as text, as JSON and as a CI job's summary.
 
-use std::io::Write;
+use std::{io::Write, sync::Arc};
 
 use coppice_context::tokens::short;
+use coppice_journal::RunFolder;
 use coppice_plan::PhaseState;
-use coppice_runtime::{JobKind, PhaseReport, Session, Spend};
+use coppice_runtime::{JobKind, Overview, PhaseReport, Spend};
 
-use crate::{exit::Exit, launch::Context, lines, terminal};
+use crate::{exit::Exit, lines, terminal};
 
-pub struct Outcome {
+pub struct RunResult {
     pub exit: Exit,
     pub reason: String,
-    pub phases: Vec<PhaseReport>,
+    pub overview: Arc<Overview>,
     /// What `agent resume` and `agent log` take.
     pub run: String,
-    spend: Spend,
-    is_plan: bool,
-    folder: coppice_journal::RunFolder,
+    pub folder: RunFolder,
 }
 
-impl Outcome {
-    pub fn new(context: &Context, session: &Session, exit: Exit, reason: String) -> Self {
-        let (state, folder) = (session.state(), session.folder().clone());
-        let run = if context.places.runs().owns(&folder) { folder.id() } else { folder.path().display().to_string() };
-        let is_plan = state.job.as_ref().is_some_and(|job| job.kind == JobKind::Plan);
-        Self { exit, reason, phases: state.phases(), run, spend: state.spend, is_plan, folder }
-    }
-
-    pub fn print(&self, context: &Context) -> Exit {
-        if context.json {
-            let (exit, reason, phases, spend) = (self.exit as u8, &self.reason, &self.phases, &self.spend);
+impl RunResult {
+    pub fn print(&self, json: bool) -> Exit {
+        if json {
             terminal::print_json(&serde_json::json!({
                 "event": "finished",
-                "exit": exit,
-                "reason": reason,
-                "phases": phases,
-                "spend": spend,
+                "exit": self.exit.0,
+                "reason": self.reason,
+                "phases": self.overview.phases,
+                "spend": self.overview.spend,
             }));
-        } else if self.is_plan {
-            terminal::print(&phases(&self.phases));
-        } else if let Some(task) = self.phases.first() {
+        } else if self.overview.job == Some(JobKind::Plan) {
+            terminal::print(&phases(&self.overview.phases));
+        } else if let Some(task) = self.overview.phases.first() {
             task.summary.iter().for_each(|answer| terminal::print(answer));
             // The answer to a mere question stays alone on standard output, where a script may take it.
             let is_question = task.checks == 0 && task.changed.as_ref().is_some_and(Vec::is_empty);
@@ -52,14 +43,14 @@ impl Outcome {
     }
 
     pub fn print_ending(&self) -> Exit {
-        terminal::report(terminal::DIM, &format!("run {}: {}", self.run, lines::spend(&self.spend)));
-        if self.exit != Exit::Done {
+        terminal::report(terminal::DIM, &format!("run {}: {}", self.run, lines::spend(&self.overview.spend)));
+        if self.exit != Exit::DONE {
             terminal::report(terminal::RED, &format!("stopped: {}", self.reason));
             terminal::warn(&format!("To go on: agent resume {}", shlex::try_quote(&self.run).unwrap_or_default()));
         }
         let markdown = self.markdown();
         // The summary is for people; the run's result does not depend on it.
-        self.folder.write("summary.md", markdown.as_bytes()).ok();
+        self.folder.set_summary(&markdown).ok();
         if let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()) {
             let written = std::fs::File::options()
                 .append(true)
@@ -72,11 +63,11 @@ impl Outcome {
     }
 
     fn markdown(&self) -> String {
-        let mut text = format!("## Coppice: exit {}\n\n{}\n\n", self.exit as u8, escaped(&self.reason));
+        let mut text = format!("## Coppice: exit {}\n\n{}\n\n", self.exit.0, escaped(&self.reason));
         text += "| Phase | Status | Steps | Tokens in | Tokens out | Cost |\n|---|---|--:|--:|--:|--:|\n";
-        let rows = self.phases.iter().map(|phase| (escaped(&phase.title), status(phase), phase.spend));
+        let rows = self.overview.phases.iter().map(|phase| (escaped(&phase.title), status(phase), phase.spend));
         for (title, status, Spend { steps, usage, cost, .. }) in
-            rows.chain([("**Total**".into(), String::new(), self.spend)])
+            rows.chain([("**Total**".into(), String::new(), self.overview.spend)])
         {
             text += &format!(
                 "| {title} | {status} | {steps} | {} | {} | {} |\n",
@@ -85,7 +76,7 @@ impl Outcome {
                 lines::cost(cost)
             );
         }
-        for phase in self.phases.iter().filter(|phase| has_started(phase)) {
+        for phase in self.overview.phases.iter().filter(|phase| has_started(phase)) {
             text += &format!(
                 "\n### {}\n\n{}\n\n",
                 escaped(&phase.title),
@@ -109,7 +100,7 @@ fn escaped(text: &str) -> String {
 }
 
 fn status(phase: &PhaseReport) -> String {
-    match (phase.standing, phase.status) {
+    match (phase.state, phase.status) {
         (PhaseState::Done, _) if phase.checks == 0 => "DONE, unchecked".into(),
         (PhaseState::Done, _) => format!("DONE, {} passed", lines::count(phase.checks, "check")),
         (PhaseState::Unfinished, Some(status)) if status != coppice_plan::Status::Done => status.to_string(),
@@ -121,7 +112,7 @@ fn status(phase: &PhaseReport) -> String {
 }
 
 fn has_started(phase: &PhaseReport) -> bool {
-    matches!(phase.standing, PhaseState::Done | PhaseState::Unfinished)
+    matches!(phase.state, PhaseState::Done | PhaseState::Unfinished)
 }
 
 /// What the runtime saw change, whatever the model says.
@@ -145,7 +136,7 @@ fn remarks(phase: &PhaseReport) -> Vec<String> {
     let outstanding = phase
         .outstanding
         .iter()
-        .filter(|_| phase.standing == PhaseState::Done)
+        .filter(|_| phase.state == PhaseState::Done)
         .map(|step| format!("outstanding, for a person: {step}"));
     let denied = phase.denied.iter().map(|what| format!("denied by the sandbox: {what}"));
     let left =

@@ -1,4 +1,4 @@
-//! Reads plan files, and `agent plan`.
+//! `agent plan`.
 
 use std::{
     io::Write,
@@ -7,52 +7,19 @@ use std::{
 
 use anyhow::Context as _;
 use coppice_plan::Plan;
-use coppice_runtime::JobKind;
+use coppice_runtime::{Config, JobRequest, read_plan};
 use coppice_sandbox::Level;
-use coppice_workspace::text::read_document;
 
 use crate::{
+    app::App,
     exec,
-    exit::{Exit, Usage, refuse},
-    launch::{self, Context},
-    lines,
-    options::Options,
-    terminal,
+    exit::{Exit, refuse},
+    lines, terminal,
 };
 
-pub fn parse(path: &Path) -> anyhow::Result<Plan> {
-    let text = read_document(path).with_context(|| format!("cannot read the plan {}", path.display())).usage()?;
-    if text.trim().is_empty() {
-        return refuse(format!("the plan {} is empty", path.display()));
-    }
-    Ok(coppice_plan::parse(&text))
-}
-
-/// A plan with at least one phase.
-pub fn read(path: &Path) -> anyhow::Result<Plan> {
-    Ok(parse(path)?.runnable())
-}
-
-pub fn of_task(task: &str) -> anyhow::Result<Plan> {
-    // Only whole words, so that a title never holds half of a secret.
-    let words = task.split_whitespace().take(10).take_while(|word| word.len() < 40);
-    let title = words.collect::<Vec<_>>().join(" ");
-    if task.trim().is_empty() {
-        refuse("the task is empty")
-    } else {
-        Ok(Plan::single(if title.is_empty() { "task" } else { &title }, task))
-    }
-}
-
-/// A path that another checkout can find the plan by.
-pub fn stored_path(context: &Context, path: &Path) -> PathBuf {
-    let real = path.canonicalize().unwrap_or(path.into());
-    real.strip_prefix(&context.folder).unwrap_or(&real).into()
-}
-
-pub fn show(context: &Context, path: &Path) -> anyhow::Result<Exit> {
-    let plan = parse(&context.locate(path))?;
-    if context.json {
+pub fn show(app: &App, path: &Path) -> anyhow::Result<()> {
+    let plan = read_plan(&app.locate(path))?;
+    if app.json {
         let phases = plan.phases.iter().map(|phase| {
             serde_json::json!({
                 "title": phase.title,
@@ -67,7 +34,7 @@ pub fn show(context: &Context, path: &Path) -> anyhow::Result<Exit> {
     } else {
         terminal::print(&described(plan, path));
     }
-    Ok(Exit::Done)
+    Ok(())
 }
 
 fn described(plan: Plan, path: &Path) -> String {
@@ -92,17 +59,17 @@ fn described(plan: Plan, path: &Path) -> String {
 }
 
 /// Has the model draft a plan. Without a file, it goes to standard output.
-pub async fn write(context: &Context, task: &str, file: Option<PathBuf>) -> anyhow::Result<Exit> {
+pub async fn write(app: &App, task: &str, file: Option<PathBuf>) -> anyhow::Result<Exit> {
     if let Some(file) = file.as_ref().filter(|file| file.exists()) {
         return refuse(format!("{} exists already", file.display()));
     }
-    let job = exec::job(JobKind::Draft, of_task(task)?, &Default::default())?;
-    let options = context.options()?;
-    // No tool of a draft runs a command, so it needs no more of the sandbox than its limits on reading.
-    let options =
-        Options { sandbox: options.sandbox.filter(|level| *level == Level::Off).or(Some(Level::ReadOnly)), ..options };
-    let outcome = exec::start(context, &options, launch::connect(&options).await?, job, None).await?;
-    if let Some(draft) = outcome.phases[0].summary.as_deref().filter(|_| outcome.exit == Exit::Done) {
+    let request = JobRequest::draft(task)?;
+    // A draft writes nothing, so it needs no consent to work anywhere.
+    let sandbox = app.agent.config()?.sandbox.filter(|level| *level == Level::Off).or(Some(Level::ReadOnly));
+    let agent = app.agent.with_config(Config { sandbox, ..Config::default() })?;
+    let outcome = exec::follow(app, agent.start(request).await?).await?;
+    let summary = outcome.overview.phases.first().and_then(|draft| draft.summary.as_deref());
+    if let Some(draft) = summary.filter(|_| outcome.exit == Exit::DONE) {
         let fenced = draft.strip_prefix("```").and_then(|rest| rest.split_once('\n')?.1.strip_suffix("```"));
         let draft = fenced.unwrap_or(draft).trim();
         match &file {

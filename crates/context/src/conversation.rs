@@ -52,12 +52,12 @@ pub(crate) struct SinceReply {
 
 impl Conversation {
     /// `preamble` is whatever else each request carries, such as tool schemas. It is only measured.
-    pub fn new(preamble: impl Into<String>) -> Self {
+    pub(crate) fn new(preamble: impl Into<String>) -> Self {
         Self { preamble: preamble.into(), ..Self::default() }
     }
 
     /// Adds a message, once every call is answered.
-    pub fn push_message(&mut self, message: Message) -> Result<(), HistoryError> {
+    pub(crate) fn push_message(&mut self, message: Message) -> Result<(), HistoryError> {
         let (role, number) = (message.role, self.entries.len());
         self.push(Entry::Message(StoredMessage { message, is_summary: false, tokens: OnceCell::new() }))?;
         if role == Role::User {
@@ -67,7 +67,7 @@ impl Conversation {
     }
 
     /// Adds a reply. `reported` is the server's count of the request that led to it.
-    pub fn push_reply(&mut self, reply: Reply, reported: Option<usize>) -> Result<(), HistoryError> {
+    pub(crate) fn push_reply(&mut self, reply: Reply, reported: Option<usize>) -> Result<(), HistoryError> {
         let said = format!("{}\n{}", reply.text, exact::argument_text(&reply));
         let quotes = exact::marks(&said).into_iter().filter(|mark| self.spoken.insert(*mark)).collect();
         self.push(Entry::Turn(Turn {
@@ -94,7 +94,7 @@ impl Conversation {
     }
 
     /// Answers the first call that has no result yet.
-    pub fn push_result(&mut self, result: ToolResult) -> Result<(), HistoryError> {
+    pub(crate) fn push_result(&mut self, result: ToolResult) -> Result<(), HistoryError> {
         let waiting = self.turns.last().copied().filter(|_| !self.unanswered().is_empty());
         let entry = waiting.ok_or(HistoryError("a result has no call"))?;
         let again = result.info.kind == Kind::Recall || self.pruned_subjects.contains(subject(&result.info));
@@ -107,7 +107,7 @@ impl Conversation {
     }
 
     /// Takes the [closing reply](Self::closing_reply) out of what the model sees, if there is one.
-    pub fn withdraw_reply(&mut self) {
+    pub(crate) fn withdraw_reply(&mut self) {
         if self.closing_reply().is_some() && self.unanswered().is_empty() {
             self.window.pop();
             self.since_reply.reported = None;
@@ -115,7 +115,11 @@ impl Conversation {
     }
 
     /// Replaces the preamble and the first message, as when the model is given other tools.
-    pub fn replace_instructions(&mut self, preamble: impl Into<String>, system: Message) -> Result<(), HistoryError> {
+    pub(crate) fn replace_instructions(
+        &mut self,
+        preamble: impl Into<String>,
+        system: Message,
+    ) -> Result<(), HistoryError> {
         let Some(Entry::Message(first)) = self.entries.first_mut() else { return Err(HistoryError("no instructions")) };
         *first = StoredMessage { message: system, is_summary: false, tokens: OnceCell::new() };
         self.preamble = preamble.into();
@@ -125,7 +129,7 @@ impl Conversation {
     }
 
     /// Carries out a decision.
-    pub fn apply(&mut self, edit: Edit) -> Result<(), HistoryError> {
+    pub(crate) fn apply(&mut self, edit: Edit) -> Result<(), HistoryError> {
         match edit {
             Edit::Prune { rung, results } => {
                 let mut entries = Vec::new();

@@ -42,7 +42,7 @@ pub struct Stuck {
 
 impl Policy {
     /// The next decision. The same conversation and policy always give the same one.
-    pub fn next(&self, conversation: &Conversation) -> Decision {
+    pub(crate) fn next(&self, conversation: &Conversation) -> Decision {
         let budget = self.budget(conversation);
         // While nothing can be dead or over the budget, nothing is counted, and so nobody waits for the tokenizer.
         if conversation.results().nth(self.keep_last).is_none()

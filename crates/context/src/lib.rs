@@ -1,8 +1,9 @@
 //! Keeps an agent's history inside the model's window by rule.
 //!
-//! A [`Conversation`] is a fold: messages, replies, results and [`Edit`]s go in, and [`Conversation::view`] is what
-//! the model sees. A [`Policy`] only reads a conversation. It shapes what enters ([`Policy::admit`]) and names the
-//! next edit ([`Policy::next`]). Whoever stores those inputs and edits can rebuild every request without the policy.
+//! A [`ContextManager`] takes messages, replies and results, and says what to send. It holds a
+//! [`Conversation`], which is the fold of its [`Input`]s, and a [`Policy`], which only reads that. The
+//! policy shapes what enters ([`ContextManager::admit`]) and names the next [`Edit`]
+//! ([`ContextManager::decide`]). An edit carries its own text, so a stored history needs no policy.
 //!
 //! Nothing here touches a file, the network or a clock. `examples/prune.rs` is a whole client.
 #![warn(missing_docs)]
@@ -16,6 +17,7 @@ mod exact;
 mod history;
 mod ladder;
 mod liveness;
+mod manager;
 mod numbering;
 mod payback;
 mod pins;
@@ -36,6 +38,7 @@ pub use history::{
 };
 pub use ladder::{Decision, Stuck};
 pub use liveness::{KeptResult, Liveness};
+pub use manager::{ContextManager, Input};
 pub use numbering::Numbered;
 pub use policy::{CachePrices, Mode, Policy};
 pub use quotes::Quotes;

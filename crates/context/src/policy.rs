@@ -91,7 +91,7 @@ impl Policy {
     }
 
     /// Shapes a result as it enters: cut if it is oversized, with pointers where it repeats the context.
-    pub fn admit(&self, conversation: &Conversation, mut result: ToolResult) -> ToolResult {
+    pub(crate) fn admit(&self, conversation: &Conversation, mut result: ToolResult) -> ToolResult {
         let least = self.budget(conversation) / 48;
         if result.text.len() > least {
             // The results of one turn are all unseen at once, so together they must fit beside the pins.

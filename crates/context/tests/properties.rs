@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use coppice_context::{
-    Call, Conversation, Decision, Edit, Kind, Message, Mode, Pin, Policy, Reasoning, Reply, ResultId, ResultInfo, Role,
-    Shown, ToolResult, cut, tokens,
+    Call, ContextManager, Conversation, Edit, Input, Kind, Message, Mode, Pin, Policy, Reasoning, Reply, ResultId,
+    ResultInfo, Role, Shown, ToolResult, cut, tokens,
 };
 use fastrand::Rng;
 
@@ -67,21 +67,20 @@ impl Played {
 }
 
 /// Returns false if the run has to stop.
-fn settle(policy: &Policy, conversation: &mut Conversation, copy: &mut Conversation) -> bool {
-    for _ in 0..50 {
-        let edit = match policy.next(conversation) {
-            Decision::Ready => return true,
-            Decision::Stuck(stuck) => {
-                assert!(stuck.tokens > stuck.budget && !stuck.held.is_empty());
-                return false;
-            }
-            Decision::Edit(edit) => edit,
-            Decision::Summarize(entries) => policy.summary(entries, &"What happened. ".repeat(60), ResultId(0)),
-        };
+fn prepare(context: &mut ContextManager, copy: &mut ContextManager) -> bool {
+    let mut edits = 0;
+    let summarize = |policy: &Policy, entries| policy.summary(entries, &"What happened. ".repeat(60), ResultId(0));
+    let copy_edit = |_: &Conversation, edit: &Edit| {
+        edits += 1;
+        assert!(edits < 50, "the ladder does not end");
         let stored: Edit = serde_json::from_value(serde_json::json!(edit)).expect("an edit reads back");
-        conversation.apply(edit).and(copy.apply(stored)).expect("the policy's own edit applies");
-    }
-    panic!("the ladder does not end");
+        copy.add(Input::Edit(stored)).expect("a stored edit applies");
+    };
+    let Some(stuck) = context.prepare(summarize, copy_edit).expect("the policy's own edit applies") else {
+        return true;
+    };
+    assert!(stuck.tokens > stuck.budget && !stuck.held.is_empty());
+    false
 }
 
 fn play(seed: u64, turns: usize) -> Result<Played, coppice_context::HistoryError> {
@@ -89,18 +88,21 @@ fn play(seed: u64, turns: usize) -> Result<Played, coppice_context::HistoryError
     let policy = Policy::new([Mode::Cached, Mode::Eager, Mode::Off][seed as usize % 3], random.usize(3_000..20_000));
     let policy = Policy { keep_last: random.usize(0..12), bound_reasoning: random.bool(), ..policy };
     // The copy is only ever folded, as a log is when it is read back.
-    let (mut conversation, mut copy, mut played) =
-        (Conversation::default(), Conversation::default(), Played::default());
+    let mut context = ContextManager::new(policy, "");
+    let mut copy = context.clone();
+    let mut played = Played::default();
     for turn in 0..turns {
         if turn == 0 || random.u8(..10) == 0 {
             let message = Message::new(Role::User, if turn == 0 { "the task".into() } else { text(&mut random, 10) });
-            conversation.push_message(message.clone()).and(copy.push_message(message))?;
+            context.add(Input::Message(message.clone())).and(copy.add(Input::Message(message)))?;
         }
-        if !settle(&policy, &mut conversation, &mut copy) {
+        if !prepare(&mut context, &mut copy) {
             break;
         }
-        assert!(conversation.tokens() <= policy.budget(&conversation) && conversation.view() == copy.view());
-        played.check(&conversation);
+        let conversation = context.conversation();
+        assert!(conversation.tokens() <= policy.budget(conversation));
+        assert!(conversation.view() == copy.conversation().view());
+        played.check(conversation);
         let call = |at| Call {
             id: format!("{turn}.{at}"),
             name: "tool".into(),
@@ -109,13 +111,14 @@ fn play(seed: u64, turns: usize) -> Result<Played, coppice_context::HistoryError
         let calls: Vec<Call> = (0..[1, 1, 2, 4, 0][turn * 7 % 5]).map(call).collect();
         let reasoning = random.bool().then(|| Reasoning { origin: String::new(), data: turn.into(), tokens: 30 });
         let reply = Reply { text: text(&mut random, 25), calls: calls.clone(), reasoning };
-        conversation.push_reply(reply.clone(), None).and(copy.push_reply(reply, None))?;
+        let reply = Input::Reply { reply, reported: None };
+        context.add(reply.clone()).and(copy.add(reply))?;
         played.unseen = calls.into_iter().map(|call| call.id).collect();
         for id in &played.unseen {
-            let result = policy.admit(&conversation, result(&mut random, played.admitted.len() as u32 + 1));
+            let result = context.admit(result(&mut random, played.admitted.len() as u32 + 1));
             played.pinned.extend(result.info.pin.map(|_| id.clone()));
             played.admitted.insert(id.clone(), result.text.clone());
-            conversation.push_result(result.clone()).and(copy.push_result(result))?;
+            context.add(Input::Result(result.clone())).and(copy.add(Input::Result(result)))?;
         }
     }
     Ok(played)

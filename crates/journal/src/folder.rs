@@ -11,7 +11,7 @@ use coppice_context::ResultId;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{At, Error, FORMAT_VERSION, Log, Reader, Result};
+use crate::{At, Error, FORMAT_VERSION, Log, Result};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Meta {
@@ -22,7 +22,7 @@ pub struct Meta {
     pub title: String,
     /// How the last process that wrote the run ended.
     pub exit: Option<u8>,
-    /// How many records the log had then, since a hash chain cannot show that its end is missing.
+    /// How many records the logs had then, since a hash chain cannot show that its end is missing.
     pub records: usize,
     /// The commit that the run began at. What was uncommitted is in `start.patch`.
     pub commit: Option<String>,
@@ -123,10 +123,6 @@ impl RunFolder {
         path.metadata().and_then(|log| log.modified()).at(&path)
     }
 
-    pub fn reader(&self) -> Result<Reader> {
-        Reader::open(&self.path.join("context.jsonl"))
-    }
-
     pub fn output_path(&self, id: ResultId) -> PathBuf {
         self.path.join(format!("outputs/{id}.txt"))
     }
@@ -141,7 +137,7 @@ impl RunFolder {
 
     /// Copies the whole run into `other`, which keeps its own `run.json`.
     pub fn copy_into(&self, other: &Self) -> Result<()> {
-        for part in ["", "outputs"] {
+        for part in ["", "outputs", "conversations"] {
             let (from, to) = (self.path.join(part), other.path.join(part));
             fs::create_dir_all(&to).at(&to)?;
             for entry in fs::read_dir(&from).at(&from)?.flatten() {
@@ -162,6 +158,11 @@ impl RunFolder {
     pub fn set_output(&self, id: ResultId, text: &str) -> Result<()> {
         let path = self.output_path(id);
         fs::write(&path, text).at(&path)
+    }
+
+    /// Keeps the result of an unattended run, as Markdown.
+    pub fn set_summary(&self, markdown: &str) -> Result<()> {
+        self.write("summary.md", markdown.as_bytes())
     }
 
     /// Replaces a file of the folder in one step, so that a kill leaves the old or the new.

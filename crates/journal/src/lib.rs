@@ -1,20 +1,23 @@
-//! The run folder: an append-only, hash-chained log, the full outputs and the handoff files.
+//! The run folder, and other agents' transcripts.
 //!
-//! The log takes any record type, so this crate knows neither providers nor the loop.
+//! A [`RunFolder`] holds append-only, hash-chained [`Log`]s: one for the run, and one for each of its
+//! conversations. Beside them are the full outputs and the handoff files. A log takes any record type,
+//! so this crate knows neither providers nor the loop. [`pieces`] store requests in little room.
 
 mod folder;
 mod log;
+pub mod pieces;
 mod store;
 pub mod transcript;
 
 use std::path::{Path, PathBuf};
 
 pub use folder::{Meta, RunFolder};
-pub use log::{Line, Log, Reader};
+pub use log::{ConversationId, Heartbeat, Line, Log, Reader};
 pub use store::Store;
 
 /// The version of the run folder's layout and of the records in its log.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

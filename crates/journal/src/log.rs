@@ -1,13 +1,15 @@
-//! `context.jsonl`. Each line is `{"hash":H,"record":R}`, where H covers the previous H and the bytes of R.
+//! A log. Each line is `{"hash":H,"record":R}`, where H covers the previous H and the bytes of R.
 
 use std::{
+    fmt,
     fs::{File, TryLockError},
     io::{BufRead, BufReader, Write},
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
+    time::{Duration, SystemTime},
 };
 
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{At, Error, Result};
 
@@ -23,6 +25,53 @@ fn link(previous: &Hash, record: &[u8]) -> Hash {
     std::array::from_fn(|at| hex.as_bytes()[at])
 }
 
+/// Names a conversation by its place in the run: `2` is the second, and `2.1` the first that it started.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct ConversationId(Vec<usize>);
+
+impl ConversationId {
+    /// The id of a conversation that this one starts, counted from 1. The default id is the run's own.
+    pub fn child(&self, number: usize) -> Self {
+        Self([&self.0[..], &[number]].concat())
+    }
+
+    /// The name of its log within the run folder.
+    pub fn log_name(&self) -> String {
+        if self.0.is_empty() { "context.jsonl".into() } else { format!("conversations/{self}.jsonl") }
+    }
+}
+
+impl fmt::Display for ConversationId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(usize::to_string).collect::<Vec<_>>().join("."))
+    }
+}
+
+impl From<ConversationId> for String {
+    fn from(id: ConversationId) -> Self {
+        id.to_string()
+    }
+}
+
+impl TryFrom<String> for ConversationId {
+    type Error = std::num::ParseIntError;
+
+    fn try_from(text: String) -> std::result::Result<Self, Self::Error> {
+        text.split('.').map(str::parse).collect::<std::result::Result<_, _>>().map(Self)
+    }
+}
+
+/// Says how long a process was alive, in the one way that a kill leaves behind: a log's time.
+pub struct Heartbeat(File);
+
+impl Heartbeat {
+    /// The process counts as alive from now until this much later.
+    pub fn beat(&self, period: Duration) {
+        self.0.set_modified(SystemTime::now() + period).ok();
+    }
+}
+
 /// The writing end. Only one process has it.
 pub struct Log {
     file: File,
@@ -32,7 +81,15 @@ pub struct Log {
 }
 
 impl Log {
-    pub(crate) fn lock(path: &Path) -> Result<Self> {
+    /// Takes a log for writing, unless another process has it. Call [`Self::continue_from`] or
+    /// [`Self::clear`] before the first record.
+    pub fn lock(path: &Path) -> Result<Self> {
+        let folder = path.with_file_name("");
+        // A folder from elsewhere could hold a link to any file.
+        if path.is_symlink() || path.parent().is_some_and(Path::is_symlink) {
+            return Err(Error::Refused(format!("{} is a link, or is behind one", path.display())));
+        }
+        std::fs::create_dir_all(&folder).at(&folder)?;
         let file = File::options().append(true).create(true).mode(0o600).open(path).at(path)?;
         match file.try_lock() {
             Ok(()) => Ok(Self { file, path: path.into(), head: [0; HASH_LENGTH], length: 0 }),
@@ -62,9 +119,19 @@ impl Log {
         Ok(())
     }
 
-    /// Says that this process is alive for a little longer, in the one way that a kill leaves behind.
-    pub fn stay_alive(&self, period: std::time::Duration) {
-        self.file.set_modified(std::time::SystemTime::now() + period).ok();
+    /// Starts from nothing. What is there was left by a process that was killed before it could use it.
+    pub fn clear(&mut self) -> Result<()> {
+        self.file.set_len(0).at(&self.path)
+    }
+
+    /// The hash of the last line, which covers the whole log.
+    pub fn head(&self) -> String {
+        String::from_utf8_lossy(&self.head).into()
+    }
+
+    /// A handle with which to say that this process is alive.
+    pub fn heartbeat(&self) -> Result<Heartbeat> {
+        self.file.try_clone().map(Heartbeat).at(&self.path)
     }
 
     pub fn sync(&self) -> Result<()> {
@@ -89,7 +156,8 @@ pub struct Line<R> {
 }
 
 impl Reader {
-    pub(crate) fn open(path: &Path) -> Result<Self> {
+    /// Starts at the first line.
+    pub fn open(path: &Path) -> Result<Self> {
         let file = BufReader::with_capacity(1 << 18, File::open(path).at(path)?);
         Ok(Self { file, path: path.into(), head: [0; HASH_LENGTH], length: 0, number: 0, buffer: Vec::new() })
     }
@@ -113,6 +181,11 @@ impl Reader {
         self.length += self.buffer.len() as u64;
         let record = serde_json::from_slice(record).map_err(|error| self.damaged(error))?;
         Ok(Some(Line { number: self.number, record }))
+    }
+
+    /// The hash of the line that was read last.
+    pub fn head(&self) -> String {
+        String::from_utf8_lossy(&self.head).into()
     }
 
     /// An error about the line that was read last.

@@ -10,7 +10,9 @@ mod words;
 
 use serde::{Deserialize, Serialize};
 
-pub use orchestrator::{Action, Assignment, Halt, Orchestrator, Outcome, Part, PhaseState, Progress, Status};
+pub use orchestrator::{
+    Assignment, Halt, Orchestrator, Outcome, Part, PhaseId, PhaseState, Progress, Schedule, Status, TrackedPhase,
+};
 pub use parse::parse;
 pub use words::asks_to_run;
 

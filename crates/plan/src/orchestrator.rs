@@ -1,6 +1,6 @@
 //! The orchestrator: an outcome goes in, the next action comes out.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +9,10 @@ use crate::{Phase, Plan};
 /// A phase and its parts may be split this often in all.
 const MOST_SPLITS: usize = 2;
 const MOST_RESUMES: usize = 5;
+
+/// Names a phase for the whole of a run, however it is retitled or moved.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct PhaseId(pub usize);
 
 /// How a subagent says that it ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,7 +55,7 @@ pub struct Outcome {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Action {
+pub enum Schedule {
     Run(Assignment),
     Halt(Halt),
     Finish,
@@ -60,7 +64,9 @@ pub enum Action {
 /// The work of one subagent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Assignment {
-    /// The phase's place in the plan, from 0.
+    /// The phase.
+    pub id: PhaseId,
+    /// Its place in the plan, from 0.
     pub phase: usize,
     /// `2` for a phase, `2.1` for a part of it. It names the handoff file.
     pub label: String,
@@ -106,22 +112,36 @@ pub enum PhaseState {
     Done,
 }
 
+/// A phase, and how far it has got.
+#[derive(Clone, Copy, Debug)]
+pub struct TrackedPhase<'a> {
+    /// Its id.
+    pub id: PhaseId,
+    /// What the plan says of it.
+    pub phase: &'a Phase,
+    /// Where it stands.
+    pub state: PhaseState,
+    /// What its last subagent said.
+    pub summary: Option<&'a str>,
+}
+
 #[derive(Clone, Debug)]
 struct Work {
     label: String,
     part: Part,
     attempts: usize,
-    guard: Guard,
+    guard: LoopGuard,
 }
 
 #[derive(Clone, Debug, Default)]
-struct Guard {
+struct LoopGuard {
     resumes: usize,
     lived_on_checkpoints: bool,
 }
 
 #[derive(Clone, Debug)]
 struct Track {
+    id: PhaseId,
     phase: Phase,
     chosen: bool,
     /// What is left of it, next first. Empty once it is done.
@@ -135,29 +155,48 @@ struct Track {
 #[derive(Clone, Debug, Default)]
 pub struct Orchestrator {
     tracks: Vec<Track>,
-    labels_used: usize,
+    /// Ids go on counting from plan to plan, so that no handoff file is written twice.
+    last_id: PhaseId,
     halt: Option<Halt>,
 }
 
 impl Orchestrator {
-    /// Takes up a plan, or a person's revision of it, with the guards reset. Phases are matched by title.
-    /// `chosen` lists the phases to run; without it, all that are not marked done.
-    pub fn adopt(&mut self, plan: &Plan, chosen: Option<&[usize]>) {
-        let mut known = std::mem::take(&mut self.tracks);
-        self.halt = None;
-        for (at, phase) in plan.phases.iter().enumerate() {
-            let part = Part { title: phase.title.clone(), body: phase.body.clone() };
-            let is_taken = |track: &Track| plan.phases.iter().any(|other| other.title == track.phase.title);
+    /// The id of each phase of a plan that has nothing to do with the present one.
+    pub fn new_ids(&self, plan: &Plan) -> Vec<PhaseId> {
+        (1..=plan.phases.len()).map(|number| PhaseId(self.last_id.0 + number)).collect()
+    }
+
+    /// The id of each phase of a person's revision of the plan. A phase whose title is known keeps its id.
+    pub fn revised_ids(&self, plan: &Plan) -> Vec<PhaseId> {
+        let mut known: Vec<&Track> = self.tracks.iter().collect();
+        let mut last_id = self.last_id;
+        let is_taken = |track: &Track| plan.phases.iter().any(|phase| phase.title == track.phase.title);
+        let identify = |phase: &Phase| {
+            let same = known.iter().position(|track| track.phase.title == phase.title);
             let renamed = || known.iter().position(|track| track.phase.same_title(phase) && !is_taken(track));
-            let mut track = match known.iter().position(|track| track.phase.title == phase.title).or_else(renamed) {
-                Some(found) => known.remove(found),
-                None => self.new_track(phase),
-            };
+            if let Some(found) = same.or_else(renamed) {
+                return known.remove(found).id;
+            }
+            last_id.0 += 1;
+            last_id
+        };
+        plan.phases.iter().map(identify).collect()
+    }
+
+    /// Takes up a plan whose phases have these ids, with the guards reset. Known phases keep their progress.
+    /// `chosen` lists the places of the phases to run; without it, all that are not marked done.
+    pub fn adopt(&mut self, plan: &Plan, ids: &[PhaseId], chosen: Option<&[usize]>) {
+        let mut known: BTreeMap<PhaseId, Track> = self.tracks.drain(..).map(|track| (track.id, track)).collect();
+        self.halt = None;
+        for (at, (phase, &id)) in plan.phases.iter().zip(ids).enumerate() {
+            let part = Part { title: phase.title.clone(), body: phase.body.clone() };
+            let mut track = known.remove(&id).unwrap_or_else(|| Track::new(id, phase));
+            self.last_id = self.last_id.max(id);
             if let Some(work) = track.work.first().filter(|_| track.phase.body != phase.body) {
                 let label = work.label.split('.').next().unwrap_or_default().to_owned();
-                track.work = vec![Work { label, part, attempts: work.attempts, guard: Guard::default() }];
+                track.work = vec![Work { label, part, attempts: work.attempts, guard: LoopGuard::default() }];
             }
-            track.work.iter_mut().for_each(|work| work.guard = Guard::default());
+            track.work.iter_mut().for_each(|work| work.guard = LoopGuard::default());
             track.splits = 0;
             track.phase = phase.clone();
             track.chosen = chosen.map_or(!phase.done, |chosen| chosen.contains(&at));
@@ -165,36 +204,18 @@ impl Orchestrator {
         }
     }
 
-    /// Forgets the plan. Labels go on counting, so that no handoff file is written twice.
-    pub fn clear(&mut self) {
-        *self = Self { labels_used: self.labels_used, ..Self::default() };
-    }
-
-    fn new_track(&mut self, phase: &Phase) -> Track {
-        self.labels_used += 1;
-        let part = Part { title: phase.title.clone(), body: phase.body.clone() };
-        Track {
-            phase: phase.clone(),
-            chosen: true,
-            work: vec![Work { label: self.labels_used.to_string(), part, attempts: 0, guard: Guard::default() }],
-            started: false,
-            splits: 0,
-            progress_since_split: false,
-            summary: None,
-        }
-    }
-
     fn current(&self) -> Option<usize> {
         self.tracks.iter().position(|track| track.chosen && !track.work.is_empty())
     }
 
-    pub fn next(&self) -> Action {
+    pub fn next(&self) -> Schedule {
         match (&self.halt, self.current()) {
-            (Some(halt), _) => Action::Halt(halt.clone()),
-            (None, None) => Action::Finish,
+            (Some(halt), _) => Schedule::Halt(halt.clone()),
+            (None, None) => Schedule::Finish,
             (None, Some(phase)) => {
-                let Track { work, .. } = &self.tracks[phase];
-                Action::Run(Assignment {
+                let Track { id, work, .. } = &self.tracks[phase];
+                Schedule::Run(Assignment {
+                    id: *id,
                     phase,
                     label: work[0].label.clone(),
                     title: work[0].part.title.clone(),
@@ -206,10 +227,9 @@ impl Orchestrator {
         }
     }
 
-    /// Takes the outcome of the assignment that [`Self::next`] gave.
-    pub fn report(&mut self, outcome: &Outcome) {
-        let Some(current) = self.current() else { return };
-        let track = &mut self.tracks[current];
+    /// Takes the outcome of a phase's assignment.
+    pub fn report(&mut self, id: PhaseId, outcome: &Outcome) {
+        let Some(track) = self.tracks.iter_mut().find(|track| track.id == id && !track.work.is_empty()) else { return };
         track.started = true;
         track.summary = Some(outcome.summary.clone());
         track.work[0].attempts += 1;
@@ -227,21 +247,35 @@ impl Orchestrator {
     }
 
     /// Each phase, where it stands, and its latest summary.
-    pub fn phases(&self) -> impl Iterator<Item = (&Phase, PhaseState, Option<&str>)> {
+    pub fn phases(&self) -> impl Iterator<Item = TrackedPhase<'_>> {
         self.tracks.iter().map(|track| {
-            let standing = match track {
+            let state = match track {
                 _ if track.work.is_empty() => PhaseState::Done,
                 Track { chosen: false, phase: Phase { done: true, .. }, .. } => PhaseState::Skipped,
                 Track { started: true, .. } => PhaseState::Unfinished,
                 Track { chosen: false, .. } => PhaseState::NotChosen,
                 _ => PhaseState::Pending,
             };
-            (&track.phase, standing, track.summary.as_deref())
+            TrackedPhase { id: track.id, phase: &track.phase, state, summary: track.summary.as_deref() }
         })
     }
 }
 
 impl Track {
+    fn new(id: PhaseId, phase: &Phase) -> Self {
+        let part = Part { title: phase.title.clone(), body: phase.body.clone() };
+        Self {
+            id,
+            phase: phase.clone(),
+            chosen: true,
+            work: vec![Work { label: id.0.to_string(), part, attempts: 0, guard: LoopGuard::default() }],
+            started: false,
+            splits: 0,
+            progress_since_split: false,
+            summary: None,
+        }
+    }
+
     fn split(&mut self, title: String, parts: &[Part]) -> Option<Halt> {
         if self.splits == MOST_SPLITS {
             return Some(Halt::SplitTooOften { title });
@@ -256,14 +290,14 @@ impl Track {
             label: format!("{whole}.{number}"),
             part: part.clone(),
             attempts: 0,
-            guard: Guard::default(),
+            guard: LoopGuard::default(),
         });
         self.work.splice(..1, parts);
         None
     }
 }
 
-impl Guard {
+impl LoopGuard {
     fn resume(&mut self, title: String, progress: Progress) -> Option<Halt> {
         let only_checkpoints = progress == Progress::Checkpoints;
         if progress == Progress::None || (only_checkpoints && self.lived_on_checkpoints) {

@@ -1,25 +1,16 @@
 //! Sends a request until there is a whole reply, or no point in trying again.
 
 use std::{
-    cell::Cell,
+    sync::atomic::{AtomicBool, Ordering},
     time::{Duration, Instant},
 };
 
-use futures_util::StreamExt;
+use futures_util::{StreamExt, future::BoxFuture};
 
 use crate::{
-    Body, Completion, Endpoint, Fault, FaultKind, Wire, completion::content_size, retry, transport::Transport,
+    Body, Completion, Endpoint, Fault, FaultKind, Model, ModelInfo, Prices, Prompt, StreamUpdate, Updates, Wire,
+    completion::content_size, retry, transport::Transport,
 };
-
-/// What happens while a reply is awaited.
-pub enum StreamUpdate<'a> {
-    Text(&'a str),
-    /// The text so far is void.
-    Retry {
-        fault: &'a Fault,
-        wait: Duration,
-    },
-}
 
 /// Real text averages about four.
 const MOST_BYTES_PER_TOKEN: usize = 8;
@@ -27,38 +18,60 @@ const LONGEST_REPLY: Duration = Duration::from_secs(60 * 60);
 /// How much of an endless reply is kept, so that the model can see where it went wrong.
 const KEPT_OF_ENDLESS: usize = 1_000;
 
+/// A model behind an HTTP API.
 pub struct Client {
     transport: Transport,
     wire: Wire,
+    info: ModelInfo,
     patience: Duration,
     stall: Duration,
-    has_answered: Cell<bool>,
+    has_answered: AtomicBool,
+}
+
+impl Model for Client {
+    fn info(&self) -> ModelInfo {
+        self.info.clone()
+    }
+
+    fn encode(&self, prompt: &Prompt) -> Body {
+        self.wire.body(prompt)
+    }
+
+    fn complete<'a>(&'a self, body: &'a Body, updates: Updates<'a>) -> BoxFuture<'a, Result<Completion, Fault>> {
+        Box::pin(self.send(body, updates))
+    }
 }
 
 impl Client {
     /// `patience` is the longest outage to ride out.
-    pub fn new(endpoint: &Endpoint, wire: Wire, patience: Duration) -> Result<Self, Fault> {
-        let transport = Transport::new(endpoint, wire.api)?;
-        Ok(Self { transport, wire, patience, stall: endpoint.stall, has_answered: Cell::new(false) })
+    pub fn new(
+        endpoint: &Endpoint,
+        wire: Wire,
+        window: usize,
+        prices: Option<Prices>,
+        patience: Duration,
+    ) -> Result<Self, Fault> {
+        Ok(Self {
+            transport: Transport::new(endpoint, wire.api)?,
+            info: wire.info(window, prices),
+            wire,
+            patience,
+            stall: endpoint.stall,
+            has_answered: AtomicBool::new(false),
+        })
     }
 
-    /// `window` is the model's, in tokens. No real reply is longer, so one that is gets cut off.
-    pub async fn complete(
-        &self,
-        body: &Body,
-        window: usize,
-        mut report: impl FnMut(StreamUpdate),
-    ) -> Result<Completion, Fault> {
+    async fn send(&self, body: &Body, report: Updates<'_>) -> Result<Completion, Fault> {
         let (mut failures, mut first_failure) = (0, None);
         loop {
-            let outcome = self.attempt(body, window, &mut report).await;
+            let outcome = self.attempt(body, report).await;
             if !outcome.as_ref().is_err_and(|fault| fault.kind == FaultKind::Unreachable) {
-                self.has_answered.set(true);
+                self.has_answered.store(true, Ordering::Relaxed);
             }
             let Err(fault) = outcome else { return outcome };
             failures += 1;
             let left = self.patience.saturating_sub(first_failure.get_or_insert_with(Instant::now).elapsed());
-            let Some(wait) = retry::wait(fault.kind, failures, left, self.has_answered.get()) else {
+            let Some(wait) = retry::wait(fault.kind, failures, left, self.has_answered.load(Ordering::Relaxed)) else {
                 return Err(fault);
             };
             report(StreamUpdate::Retry { fault: &fault, wait });
@@ -66,12 +79,7 @@ impl Client {
         }
     }
 
-    async fn attempt(
-        &self,
-        body: &Body,
-        window: usize,
-        report: &mut impl FnMut(StreamUpdate),
-    ) -> Result<Completion, Fault> {
+    async fn attempt(&self, body: &Body, report: Updates<'_>) -> Result<Completion, Fault> {
         let mut decoder = self.wire.decoder();
         let mut events = self.transport.events(body).await?;
         // Keep-alives show that the server lives while the model thinks, so they earn more time than silence does.
@@ -100,7 +108,7 @@ impl Client {
                 received += added;
                 last_content = Instant::now();
             }
-            if received > window.saturating_mul(MOST_BYTES_PER_TOKEN) || started.elapsed() > longest {
+            if received > self.info.window.saturating_mul(MOST_BYTES_PER_TOKEN) || started.elapsed() > longest {
                 return Ok(Completion::endless(opening, body.get().len(), received));
             }
         }

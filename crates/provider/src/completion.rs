@@ -51,6 +51,13 @@ pub struct Prices {
 }
 
 impl Prices {
+    /// Whether each of them is a number, and not below zero.
+    pub fn are_valid(&self) -> bool {
+        [self.input, self.output, self.cache_read, self.cache_write]
+            .iter()
+            .all(|price| price.is_finite() && *price >= 0.0)
+    }
+
     pub fn cost(&self, usage: Usage) -> f64 {
         let uncached = usage.input.saturating_sub(usage.cache_read + usage.cache_write);
         let parts = [
@@ -87,7 +94,7 @@ impl std::str::FromStr for Prices {
 }
 
 /// Builds a completion from the events of one stream.
-pub(crate) trait Decoder {
+pub(crate) trait Decoder: Send {
     /// Takes the next event, and returns the visible text that it adds.
     fn feed<'a>(&mut self, event: &'a Value) -> Result<&'a str, Fault>;
     /// Nothing, if the closing event never came.

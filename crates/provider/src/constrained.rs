@@ -81,7 +81,7 @@ fn say(messages: &mut Vec<Value>, role: &str, text: &str) {
 }
 
 /// The call or the answer that a constrained reply holds. One from a server that ignored the schema stays as it is.
-pub fn decode(reply: Reply, wire: &Wire, call_id: String) -> Reply {
+pub fn decode(reply: Reply, origin: &str, call_id: String) -> Reply {
     #[derive(Deserialize)]
     struct Written<'a> {
         #[serde(default)]
@@ -91,7 +91,7 @@ pub fn decode(reply: Reply, wire: &Wire, call_id: String) -> Reply {
         arguments: &'a serde_json::value::RawValue,
     }
     let Ok(Written { thought, name, arguments }) = serde_json::from_str(&reply.text) else { return reply };
-    let reasoning = Some(Reasoning { origin: wire.origin(), data: json!({"thought": thought}), tokens: 0 });
+    let reasoning = Some(Reasoning { origin: origin.into(), data: json!({"thought": thought}), tokens: 0 });
     let arguments = arguments.get();
     if name == ANSWER {
         let arguments: Value = serde_json::from_str(arguments).unwrap_or_default();

@@ -1,7 +1,8 @@
 //! Talks to model APIs.
 //!
-//! A [`Wire`] turns a history into request bytes, and is pure, so a logged one rebuilds any request. A [`Client`]
-//! sends those bytes, retries what is worth retrying, and returns a whole [`Completion`] or a [`Fault`].
+//! A run knows a model only as a [`Model`]. [`Client`] is that for HTTP APIs: its [`Wire`] turns a
+//! history into request bytes, and it sends those, retries what is worth retrying, and returns a whole
+//! [`Completion`] or a [`Fault`]. [`presets`] lead from `PROVIDER/NAME` to an address and a wire.
 
 mod catalog;
 mod chat;
@@ -10,6 +11,7 @@ mod completion;
 pub mod constrained;
 mod fault;
 mod messages;
+mod model;
 pub mod presets;
 mod responses;
 mod retry;
@@ -17,9 +19,10 @@ mod transport;
 mod wire;
 
 pub use catalog::ModelData;
-pub use client::{Client, StreamUpdate};
+pub use client::Client;
 pub use completion::{Completion, Prices, Usage};
 pub use fault::{Fault, FaultKind};
+pub use model::{Model, ModelInfo, ScriptedModel, StreamUpdate, Updates};
 pub use presets::{Local, Preset, Resolved};
 pub use transport::Endpoint;
 pub use wire::{Api, Body, Dialect, Prompt, ToolCalls, Wire};

@@ -27,6 +27,20 @@ pub struct Endpoint {
     pub stall: Duration,
 }
 
+impl Endpoint {
+    fn url(&self) -> Result<Url, Fault> {
+        let base_url = self.base_url.trim().trim_end_matches('/');
+        let url = Url::parse(base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        url.ok_or_else(|| Fault::fatal(format!("`{base_url}` is not an http:// or https:// URL")))
+    }
+
+    /// Finds a malformed address or key, before anything is sent.
+    pub fn validate(&self, api: Api) -> Result<(), Fault> {
+        self.url()?;
+        headers(self, api).map(drop)
+    }
+}
+
 #[derive(Clone)]
 struct Target {
     base_url: String,
@@ -65,8 +79,7 @@ pub(crate) struct Transport {
 impl Transport {
     pub fn new(endpoint: &Endpoint, api: Api) -> Result<Self, Fault> {
         let base_url = endpoint.base_url.trim().trim_end_matches('/').to_owned();
-        let url = Url::parse(&base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or_else(|| Fault::fatal(format!("`{base_url}` is not an http:// or https:// URL")))?;
+        let url = endpoint.url()?;
         let target = Target { base_url, headers: headers(endpoint, api)?, unused_key: SecretString::default() };
         let http = http_client(&url, endpoint.stall).map_err(|error| Fault::fatal(causes(&error)))?;
         let sender = http.clone();

@@ -1,4 +1,4 @@
-//! How requests are written. Logs store a `Wire` and each request's hash, so its output must never change.
+//! How requests are written. Logs hold the bytes that were sent, so this is free to change.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,7 @@ use serde_json::{
     value::{RawValue, to_raw_value},
 };
 
-use crate::{chat, completion::Decoder, constrained, messages, responses};
+use crate::{ModelInfo, Prices, chat, completion::Decoder, constrained, messages, responses};
 
 /// The exact bytes of a request.
 pub type Body = Box<RawValue>;
@@ -101,6 +101,8 @@ pub struct Prompt<'a> {
     pub marks: &'a [usize],
     /// The same for every request of a conversation.
     pub cache_key: &'a str,
+    /// The JSON schema that the reply must follow. With one, the API's own tools are not used.
+    pub schema: Option<&'a Value>,
 }
 
 impl Prompt<'_> {
@@ -113,6 +115,7 @@ impl Prompt<'_> {
 impl Wire {
     pub fn body(&self, prompt: &Prompt) -> Body {
         let body = match self.api {
+            Api::Chat if let Some(schema) = prompt.schema => to_raw_value(&constrained::body(self, prompt, schema)),
             Api::Chat => to_raw_value(&chat::body(self, prompt)),
             Api::Responses => to_raw_value(&responses::body(self, prompt)),
             Api::Messages => to_raw_value(&messages::body(self, prompt)),
@@ -120,19 +123,19 @@ impl Wire {
         body.expect("every key is a string")
     }
 
-    /// A request whose reply must follow `schema`, with no tools of the API's own.
-    pub fn constrained_body(&self, prompt: &Prompt, schema: &Value) -> Body {
-        to_raw_value(&constrained::body(self, prompt, schema)).expect("every key is a string")
-    }
-
-    /// Output is constrained only on Chat Completions, which every local server has.
-    pub fn tool_calls(&self) -> ToolCalls {
-        self.dialect.tool_calls.filter(|_| self.api == Api::Chat).unwrap_or(ToolCalls::Native)
-    }
-
-    /// Whether [`Prompt::marks`] make any difference.
-    pub fn marks_cache(&self) -> bool {
-        self.api == Api::Messages || self.dialect.cache_marks
+    /// What a run must know of the model behind this wire.
+    pub fn info(&self, window: usize, prices: Option<Prices>) -> ModelInfo {
+        // Output is constrained only on Chat Completions, which every local server has.
+        let tool_calls = self.dialect.tool_calls.filter(|_| self.api == Api::Chat);
+        ModelInfo {
+            name: self.model.clone(),
+            origin: self.origin(),
+            window,
+            prices,
+            bound_reasoning: self.dialect.bound_reasoning,
+            marks_cache: self.api == Api::Messages || self.dialect.cache_marks,
+            tool_calls: tool_calls.unwrap_or(ToolCalls::Native),
+        }
     }
 
     pub(crate) fn decoder(&self) -> Box<dyn Decoder> {

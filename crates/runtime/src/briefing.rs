@@ -1,10 +1,16 @@
 //! The messages that a conversation opens with. What many conversations share comes first, so that it stays cached.
 
+use std::path::PathBuf;
+
 use coppice_context::{Message, Role};
-use coppice_plan::Assignment;
+use coppice_sandbox::Level;
 use coppice_workspace::git::GitStatus;
 
-use crate::{Job, JobKind, Purpose, State, handoff, prompt};
+use crate::{
+    Job, JobKind, handoff, prompt,
+    record::{PhaseOrder, Purpose},
+    state::RunState,
+};
 
 const SUMMARIES_SHOWN: usize = 5;
 const SUMMARY_TOKENS: usize = 250;
@@ -14,22 +20,35 @@ const HANDOFF_TOKENS: usize = 1_600;
 pub(crate) struct Surroundings {
     /// Each file's name and text.
     pub instructions: Vec<(String, String)>,
+    /// Each skill's name and description.
     pub skills: Vec<(String, String)>,
     pub git: Option<GitStatus>,
     /// The working folder, from the git root.
     pub subfolder: String,
-    pub sandbox: Option<&'static str>,
+    pub sandbox: Level,
+    pub has_network: bool,
     pub protected: Vec<String>,
-    pub virtual_environment: Option<std::path::PathBuf>,
+    pub virtual_environment: Option<PathBuf>,
 }
 
 pub(crate) fn instructions(name: &str, text: &str) -> String {
     format!("# Instructions from {name}\n\n{}", text.trim())
 }
 
+/// What the system prompt says about this kind of conversation.
+pub(crate) fn role(purpose: &Purpose) -> Option<&'static str> {
+    match purpose {
+        Purpose::Chat { .. } => None,
+        Purpose::Task { .. } => Some(prompt!("explore")),
+        Purpose::Phase(order) if order.kind == JobKind::Draft => Some(prompt!("draft")),
+        Purpose::Phase(_) if purpose.is_whole_task() => Some(prompt!("task")),
+        Purpose::Phase(_) => Some(prompt!("phase")),
+    }
+}
+
 impl Surroundings {
-    pub fn system(&self, role: Option<&str>) -> Message {
-        self.system_from(prompt!("system"), role)
+    pub fn system(&self, purpose: &Purpose) -> Message {
+        self.system_from(prompt!("system"), role(purpose))
     }
 
     pub fn system_from(&self, opening: &str, role: Option<&str>) -> Message {
@@ -44,7 +63,13 @@ impl Surroundings {
 
     fn note(&self) -> Message {
         let mut facts = vec![format!("OS: {}", std::env::consts::OS)];
-        facts.extend(self.sandbox.map(Into::into));
+        let sandbox = match (self.sandbox, self.has_network) {
+            (Level::Off, _) => None,
+            (Level::ReadOnly, _) => Some("you can write only in $TMPDIR"),
+            (Level::Workspace, true) => Some("you can write only in the workspace and $TMPDIR"),
+            (Level::Workspace, false) => Some("no network, and you can write only in the workspace and $TMPDIR"),
+        };
+        facts.extend(sandbox.map(|limits| format!("Sandbox: {limits}")));
         if !self.protected.is_empty() {
             facts.push(format!("You cannot change: {}", self.protected.join(", ")));
         }
@@ -54,102 +79,90 @@ impl Surroundings {
         if let Some(path) = &self.virtual_environment {
             facts.push(format!("Python has a virtual environment: run {}/bin/python", path.display()));
         }
-        match &self.git {
-            None => facts.push("Not a git repository".into()),
-            Some(git) if git.changed.is_empty() => {
-                facts.push(format!("Branch: {}, no uncommitted changes", git.branch))
-            }
-            Some(git) => {
-                facts.push(format!("Branch: {}. Uncommitted changes: {}", git.branch, handoff::listed(&git.changed)))
-            }
-        }
+        facts.push(match &self.git {
+            None => "Not a git repository".into(),
+            Some(git) if git.changed.is_empty() => format!("Branch: {}, no uncommitted changes", git.branch),
+            Some(git) => format!("Branch: {}. Uncommitted changes: {}", git.branch, handoff::listed(&git.changed)),
+        });
         // In brackets, small models open every reply with a copy of it.
-        Message::pinned(Role::Runtime, format!("About this machine and project: {}.", facts.join(". ")))
+        runtime(format!("About this machine and project: {}.", facts.join(". ")))
+    }
+
+    /// What follows the system prompt for a `task` subagent.
+    pub fn for_task(&self, question: &str) -> Vec<Message> {
+        vec![self.note(), Message::pinned(Role::User, question)]
+    }
+
+    /// The same for the user's next conversation.
+    pub fn for_chat(&self, run: &RunState) -> Vec<Message> {
+        let mut messages = vec![self.note()];
+        if let Some(text) = run.handoffs.get(&Purpose::Chat { number: run.chats }.handoff_name()) {
+            messages.push(runtime(format!("{}\n\n{text}", prompt!("handed-over"))));
+        }
+        messages
+    }
+
+    /// The same for a phase's subagent.
+    pub fn for_phase(&self, run: &RunState, job: &Job, order: &PhaseOrder) -> Vec<Message> {
+        let mut messages = Vec::new();
+        let shared = job.plan.shared.trim();
+        if !shared.is_empty() {
+            messages.push(runtime(format!("# The plan's text for every phase\n\n{shared}")));
+        }
+        messages.push(self.note());
+        messages.extend(earlier_work(run, &Purpose::Phase(order.clone())));
+        messages.push(Message::pinned(Role::User, assignment(job, order)));
+        messages
     }
 }
 
-impl State {
-    /// What the system prompt says about this kind of conversation.
-    pub(crate) fn role(&self, purpose: &Purpose) -> Option<&'static str> {
-        Some(match (purpose, self.job.as_ref().map(|job| job.kind)) {
-            (Purpose::Chat { .. }, _) => return None,
-            (Purpose::Exploration { .. }, _) => prompt!("explore"),
-            (Purpose::Phase(_), Some(JobKind::Draft)) => prompt!("draft"),
-            (Purpose::Phase(work), Some(JobKind::Task)) if !work.label.contains('.') => prompt!("task"),
-            (Purpose::Phase(_), _) => prompt!("phase"),
-        })
-    }
+fn runtime(text: String) -> Message {
+    Message::pinned(Role::Runtime, text)
+}
 
-    /// `task` is what an exploration is asked to do.
-    pub(crate) fn opening(&self, purpose: &Purpose, place: &Surroundings, task: Option<&str>) -> Vec<Message> {
-        match (purpose, &self.job) {
-            (Purpose::Phase(work), Some(job)) => self.phase_opening(purpose, work, job, place),
-            (Purpose::Exploration { .. }, _) => {
-                vec![
-                    place.system(self.role(purpose)),
-                    place.note(),
-                    Message::pinned(Role::User, task.unwrap_or_default()),
-                ]
-            }
-            _ => {
-                let earlier = Purpose::Chat { number: self.chats }.handoff_name();
-                let handoff = self.handoff(&earlier).map(|text| format!("{}\n\n{text}", prompt!("handed-over")));
-                [place.system(None), place.note()]
-                    .into_iter()
-                    .chain(handoff.map(|text| Message::pinned(Role::Runtime, text)))
-                    .collect()
-            }
+/// The last subagent's handoff, and the summaries of a few before it.
+fn earlier_work(run: &RunState, purpose: &Purpose) -> Vec<Message> {
+    let Some(((previous, _), earlier)) = run.ended.split_last() else { return Vec::new() };
+    let mut messages = Vec::new();
+    let mut summaries = String::new();
+    for (purpose, outcome) in &earlier[earlier.len().saturating_sub(SUMMARIES_SHOWN - 1)..] {
+        let summary = handoff::leading(&outcome.summary, SUMMARY_TOKENS).trim_end();
+        summaries += &format!("## {}: {} ({})\n{summary}\n", purpose.title(), outcome.status, purpose.handoff_name());
+    }
+    if !summaries.is_empty() {
+        messages.push(runtime(format!("{}\n\n{summaries}", prompt!("earlier-work"))));
+    }
+    // After a person's revision, the last subagent need not have been this phase's.
+    let mut names = vec![previous.handoff_name(), purpose.handoff_name()];
+    names.dedup();
+    for name in names {
+        if let Some(text) = run.handoffs.get(&name) {
+            messages.push(runtime(format!("[{name}]\n{}", handoff::capped(&name, text, HANDOFF_TOKENS))));
         }
     }
+    messages
+}
 
-    fn phase_opening(&self, purpose: &Purpose, work: &Assignment, job: &Job, place: &Surroundings) -> Vec<Message> {
-        let is_part = work.label.contains('.');
-        let mut messages = vec![place.system(self.role(purpose))];
-        let mut add = |text: String| messages.push(Message::pinned(Role::Runtime, text));
-        if !job.plan.shared.trim().is_empty() {
-            add(format!("# The plan's text for every phase\n\n{}", job.plan.shared.trim()));
+fn assignment(job: &Job, order: &PhaseOrder) -> String {
+    let work = &order.assignment;
+    let body = work.body.trim();
+    let mut text = match (job.plan.phases.len(), job.plan.phases.get(work.phase)) {
+        (_, Some(whole)) if order.is_part() => {
+            let whole = whole.body.trim();
+            format!("This phase was split:\n\n{whole}\n\n# Your part of it: {}\n\n{body}", work.title)
         }
-        add(place.note().text);
-        if let Some(((previous, _), earlier)) = self.closed.split_last() {
-            let summaries =
-                earlier[earlier.len().saturating_sub(SUMMARIES_SHOWN - 1)..].iter().map(|(purpose, outcome)| {
-                    let summary = handoff::leading(&outcome.summary, SUMMARY_TOKENS).trim_end();
-                    format!("## {}: {} ({})\n{summary}\n", purpose.title(), outcome.status, purpose.handoff_name())
-                });
-            let summaries: String = summaries.collect();
-            if !summaries.is_empty() {
-                add(format!("{}\n\n{summaries}", prompt!("earlier-work")));
-            }
-            // After a person's revision, the last subagent need not have been this phase's.
-            let mut names = vec![previous.handoff_name(), purpose.handoff_name()];
-            names.dedup();
-            for (name, text) in names.iter().filter_map(|name| Some((name, self.handoff(name)?))) {
-                add(format!("[{name}]\n{}", handoff::capped(name, text, HANDOFF_TOKENS)));
-            }
-        }
-        let mut task = match (job.plan.phases.len(), job.plan.phases.get(work.phase)) {
-            (_, Some(whole)) if is_part => {
-                format!(
-                    "This phase was split:\n\n{}\n\n# Your part of it: {}\n\n{}",
-                    whole.body.trim(),
-                    work.title,
-                    work.body.trim()
-                )
-            }
-            (1, _) => work.body.trim().into(),
-            (count, _) => format!("# Your phase ({} of {count})\n\n{}", work.phase + 1, work.body.trim()),
-        };
-        if work.attempt > 0 {
-            task.extend(["\n\n", prompt!("resumed")]);
-        }
-        let checks = self.checks(purpose);
-        if !checks.is_empty() {
-            task += &format!("\n\nWhen you report DONE, these are run and must pass:\n{}", checks.join("\n"));
-        }
-        if job.commit {
-            task += "\n\nYour changes are committed for you when the phase is done.";
-        }
-        messages.push(Message::pinned(Role::User, task));
-        messages
+        (1, _) => body.into(),
+        (count, _) => format!("# Your phase ({} of {count})\n\n{body}", work.phase + 1),
+    };
+    if work.attempt > 0 {
+        text.extend(["\n\n", prompt!("resumed")]);
     }
+    if !order.checks.is_empty() {
+        text += "\n\nWhen you report DONE, these are run and must pass:\n";
+        text += &order.checks.join("\n");
+    }
+    if job.commit {
+        text += "\n\nYour changes are committed for you when the phase is done.";
+    }
+    text
 }

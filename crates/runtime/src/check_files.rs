@@ -2,7 +2,7 @@
 //!
 //! This is a guess, so it only ever adds a question to the model and a line to the result.
 
-use crate::Changed;
+use crate::record::Changed;
 use std::{collections::HashSet, path::Path, sync::LazyLock};
 
 use regex::{Regex, RegexBuilder};

@@ -2,7 +2,7 @@
 
 use coppice_context::tokens;
 
-use crate::record::Finish;
+use coppice_tools::Finish;
 
 const SUMMARY_LINES: usize = 10;
 const SUMMARY_BYTES: usize = 2_000;

@@ -1,70 +1,64 @@
-//! The agent loop and the phase driver.
+//! Coppice as a library.
 //!
-//! A run is a list of [`Record`]s, and its [`State`] is their fold. A [`Session`] asks the state what comes next,
-//! does it, and records the outcome, so a resumed run needs nothing but its log. A front end implements [`Front`]:
-//! it is told [`Event`]s, and is asked for approvals and typed text.
+//! An [`Agent`] is a workspace with its [`Config`], a model and tools. It starts and resumes runs, and
+//! gives a [`Session`] for each. A front end sends the session [`Operation`]s and receives [`Event`]s,
+//! and that is all that a front end does. A run that has ended is read as a [`StoredRun`].
+//!
+//! ```no_run
+#![doc = include_str!("../examples/embed.rs")]
+//! ```
+//!
+//! Inside, a run is a tree of conversations, each with a log of its own. A log's state is the fold of
+//! its records, and a pure function of that state says what comes next. The drivers do it and record the
+//! outcome, so a resumed run needs nothing but its logs.
 
-mod audit;
+mod agent;
 mod briefing;
-mod calls;
-mod chat;
 mod check_files;
+pub mod config;
 mod constrained;
-mod control;
-mod event;
-mod frame;
+mod dispatch;
+mod driver;
+mod error;
+mod format1;
 mod handoff;
-mod moves;
-mod phases;
-mod record;
-mod repetition;
+mod job;
+mod logs;
+mod protocol;
+pub mod record;
 mod report;
-mod request;
-mod rerun;
 mod session;
 mod state;
-mod text_calls;
+mod stored;
+mod tracker;
 mod transcript;
-mod tree;
 
-pub use audit::{Audit, Verified, verify};
-pub use event::{Approval, Event, Front};
-pub use frame::Frame;
-pub use record::{Cause, Changed, Effect, Finish, Job, JobKind, Purpose, Record, Settings, Summarize};
-pub use report::{Ending, PhaseReport, Spend};
-pub use rerun::{Difference, rerun};
-pub use session::{Budget, Model, Parts, Session};
-pub use state::State;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Journal(#[from] coppice_journal::Error),
-    #[error(transparent)]
-    Provider(#[from] coppice_provider::Fault),
-    #[error("the history is inconsistent: {0}")]
-    HistoryError(String),
-    #[error("{0}")]
-    Other(String),
-}
-
-impl From<coppice_context::HistoryError> for Error {
-    fn from(misfit: coppice_context::HistoryError) -> Self {
-        Self::HistoryError(misfit.to_string())
-    }
-}
-
-pub type Result<T> = std::result::Result<T, Error>;
+pub use agent::{Agent, AgentBuilder, Connection, Diagnosis, RerunDifference, RerunOutcome, Undone};
+pub use config::Config;
+pub use coppice_sandbox::run_as_helper;
+pub use coppice_tools::{Effects, Output, Tool, ToolContext, ToolError};
+pub use error::{Error, Result, UsageError, Warning};
+pub use job::{Job, JobKind, JobRequest, Selection, read_plan};
+pub use protocol::{Approval, Event, Operation, PermissionRequest, Response};
+pub use report::{ContextUsage, Ending, Limit, Overview, PhaseReport, Spend};
+pub use session::{Session, SessionSender};
+pub use state::ConversationState;
+pub use stored::{Divergence, StoredRun, Verified, Visit};
 
 /// The text of a file in `prompts/`.
 macro_rules! prompt {
     ($name:literal) => {
-        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/prompts/", $name, ".md")).trim_end()
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../../prompts/", $name, ".md")).trim_end()
     };
 }
 pub(crate) use prompt;
 
-/// How the log names a request body or an output.
-pub fn hash(bytes: &str) -> String {
+/// How the logs name a request body or an output.
+pub(crate) fn hash(bytes: &str) -> String {
     blake3::hash(bytes.as_bytes()).to_hex()[..32].into()
+}
+
+/// Nothing here is left half changed by a panic, so a poisoned lock is used like any other.
+pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

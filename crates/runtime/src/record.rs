@@ -1,203 +1,441 @@
-//! The lines of `context.jsonl`. Nothing here may differ between two runs that got the same replies and outputs.
+//! The lines of the logs. Nothing here may differ between two runs that got the same replies and outputs.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use coppice_context::{Call, Edit, Message, Policy, Reply, ResultId, ToolResult, ToolSpec};
-use coppice_plan::{Assignment, Outcome, Part, Plan, Status};
-use coppice_provider::{Prices, Usage, Wire};
+use coppice_journal::{ConversationId, pieces::Piece};
+use coppice_plan::{Assignment, Outcome, PhaseId};
+use coppice_provider::{ModelInfo, Usage};
+use coppice_tools::{Effects, Finish};
 use coppice_workspace::snapshot::Digest;
 use serde::{Deserialize, Serialize};
 
+pub use crate::state::{Inheritance, Tally};
+use crate::{Job, JobKind};
+
+/// A line of `context.jsonl`, the run's own log.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunRecord {
+    /// A job is taken up, or a person's revision of it.
+    Job {
+        /// The job.
+        job: Job,
+        /// Which phase each of its plan's is.
+        phases: Vec<PhaseId>,
+    },
+    /// The job has stopped, and the user's conversation goes on.
+    JobEnded {},
+    /// Files have uncommitted changes which the run did not make, and so are not its to commit.
+    Uncommitted {
+        /// From the git root.
+        paths: Vec<String>,
+    },
+    /// A conversation starts. Its log exists by now.
+    Started {
+        /// Its id.
+        id: ConversationId,
+        /// What it is for.
+        purpose: Purpose,
+    },
+    /// It has ended.
+    Joined(Box<Joined>),
+}
+
+/// A line of a conversation's log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Record {
-    /// Opens the log, and comes again whenever a setting changes.
+    /// The first line.
+    Opened(Box<Opening>),
+    /// The model or the policy changes.
     Settings(Settings),
-    /// A plan is taken up, or a person's revision of it.
-    Job(Job),
-    /// The REPL's plan has stopped, and the conversation is told how.
-    JobEnded {
-        message: Message,
-    },
-    /// A conversation starts, on top of any that is waiting for it.
-    Open {
-        purpose: Purpose,
-        tools: Vec<ToolSpec>,
-        messages: Vec<Message>,
-        instructions: Vec<String>,
-        uncommitted: Vec<String>,
-        /// The branch that the messages name.
-        #[serde(default)]
-        branch: Option<String>,
-    },
-    /// The branch is no longer the one that the conversation was told of.
-    Branch {
-        name: String,
-        message: Message,
-    },
-    /// `kept` holds the whole of a message that was cut.
+    /// Something is said to the model.
     Message {
+        /// What it is shown.
         message: Message,
+        /// The output that holds the whole of a message that was cut.
         kept: Option<ResultId>,
     },
-    /// An `AGENTS.md` of a folder that the work has reached.
+    /// The work has reached a folder with an `AGENTS.md`.
     Instructions {
+        /// The file.
         name: String,
+        /// Its text.
         message: Message,
     },
+    /// The git branch is no longer the one that the model was told of.
+    Branch {
+        /// The branch.
+        name: String,
+        /// What the model is told.
+        message: Message,
+    },
+    /// A plan that the user's conversation started has stopped.
+    JobEnded {
+        /// How, for the model.
+        message: Message,
+        /// What its subagents used up and learned.
+        inherited: Inheritance,
+    },
+    /// What the model sees is changed.
     Edit {
+        /// Who decided on it.
         cause: Cause,
+        /// The change.
         edit: Edit,
     },
     /// Written before the request is sent.
     Request {
-        number: usize,
+        /// The hash of its bytes.
         hash: String,
-        marks: Vec<usize>,
-        summarize: Option<Summarize>,
-        /// The JSON schema that the reply must follow, in a conversation that is constrained.
+        /// Its bytes. Copies are from the conversation's last request that was not for a summary.
+        pieces: Vec<Piece>,
+        /// The entries that it asks to have summarized, if it is for a summary.
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        schema: Option<serde_json::Value>,
-    },
-    /// The model's calls are constrained from here on, for as long as it is the model. A reply that showed the need
-    /// is withdrawn, since the model would follow its own example.
-    Constrained {
-        reason: String,
-    },
-    /// The open conversation gets the tools and the system prompt for constrained calls, or for native ones again.
-    Rebrief {
-        constrained: bool,
-        tools: Vec<ToolSpec>,
-        system: Message,
+        summarizes: Option<Vec<usize>>,
     },
     /// Written before any of its calls runs.
     Reply {
+        /// What the model said.
         reply: Reply,
+        /// What the server counted.
         usage: Option<Usage>,
+        /// Whether it was cut off, so that it has no calls.
         cut_short: bool,
     },
-    /// The answer to a request for a summary. Without an edit, it was unusable.
+    /// The answer to a request for a summary.
     Summary {
+        /// What it replaces. Nothing, if it was unusable.
         edit: Option<Edit>,
+        /// The output that holds all of it.
         kept: ResultId,
+        /// What the server counted.
         usage: Option<Usage>,
     },
-    /// Calls that the model did not make: by `@path` or `!command`, or to start a constrained model off.
+    /// The model's calls are constrained from here on, for as long as it is the model. A reply that
+    /// showed the need is withdrawn, since the model would follow its own example.
+    Constrained {
+        /// What showed the need.
+        reason: String,
+    },
+    /// The conversation gets the tools and the system prompt for another way of making calls.
+    Rebriefed {
+        /// Whether that way is constrained.
+        constrained: bool,
+        /// The tools from here on.
+        tools: Vec<ToolSpec>,
+        /// The system prompt from here on.
+        system: Message,
+    },
+    /// Calls that the model did not make: the user's, or those that start a constrained model off.
     Attached {
+        /// The calls.
         calls: Vec<Call>,
     },
-    /// `stored` is the hash of the file in `outputs/`.
-    Result {
-        result: ToolResult,
-        stored: String,
-        effect: Option<Effect>,
+    /// The answer to the first open call.
+    Result(ResultRecord),
+    /// Subagents start for the next `task` calls. Their logs exist by now.
+    Started {
+        /// In the order of the calls.
+        ids: Vec<ConversationId>,
     },
-    /// One of the checks that follow `DONE`. A failure is a message for the subagent.
+    /// The first of them has ended.
+    Joined(Box<Joined>),
+    /// One of the checks that follow `DONE` has run.
     Check {
+        /// The check.
         command: String,
+        /// The output that holds what it printed.
         kept: ResultId,
+        /// What the model is told, if it failed.
         failure: Option<Message>,
+        /// What the sandbox denied it.
         denied: Option<String>,
         /// With the first check: the tests and check files that have changed, if nothing else has.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         only_changed: Vec<String>,
     },
-    /// The checks passed with only their own files changed, so the work goes back to the subagent, once.
+    /// The checks passed with only their own files changed, so the work goes back to the model, once.
     Challenge {
+        /// What it is told.
         message: Message,
     },
-    /// The commit that follows the checks. `left` had changes from before the run.
+    /// The commit that follows the checks was tried.
     Commit {
+        /// Its message.
         message: String,
+        /// Its files.
         paths: Vec<String>,
+        /// The files that were left out, because they had changes from before the run.
         left: Vec<String>,
+        /// What the model is told, if it failed.
         failure: Option<Message>,
     },
-    /// A process stops or starts in the middle of a phase, which has changed these files so far.
+    /// A process stops or starts in the middle of a phase.
     Paused {
+        /// What the phase has changed since the last pause.
         changed: Vec<Changed>,
-        uncommitted: Vec<String>,
     },
-    /// A subagent ends.
-    Close {
-        outcome: Outcome,
-        handoff: String,
-        changed: Vec<Changed>,
-        /// Snapshots failed, so `changed` may lack files.
-        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-        is_incomplete: bool,
-        /// Why the runtime stopped it, if a fresh subagent would do no better.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        halt: Option<String>,
-    },
+    /// The last line.
+    Closed(Closing),
 }
 
+/// Everything that a conversation starts with, so that its log can be read alone.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Opening {
+    /// What it is for.
+    pub purpose: Purpose,
+    /// Its model and policy.
+    pub settings: Settings,
+    /// What it takes over from its parent.
+    pub inherited: Inheritance,
+    /// What the model may call.
+    pub tools: Vec<ToolSpec>,
+    /// The system prompt, and what follows it.
+    pub messages: Vec<Message>,
+    /// The instruction files that those hold.
+    pub instructions: Vec<String>,
+    /// The git branch that they name.
+    pub branch: Option<String>,
+    /// What earlier attempts wrote in its handoff file.
+    pub handoff: Option<String>,
+}
+
+/// A call's result.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ResultRecord {
+    /// What the model is shown.
+    pub result: ToolResult,
+    /// The hash of the file in `outputs/`.
+    pub stored: String,
+    /// Whether the line leaves out the result's text, because that file is exactly it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub text_is_stored: bool,
+    /// The same for two calls that are the same and got the same, timings aside.
+    #[serde(default)]
+    pub fingerprint: Option<String>,
+    /// What the call does to the run. It is part of this line, so a kill leaves both or neither.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub effect: Option<Effect>,
+}
+
+/// How a conversation ends.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Closing {
+    /// What it achieved.
+    pub outcome: Outcome,
+    /// What is added to its handoff file.
+    pub handoff: String,
+    /// What it has changed since the last pause.
+    pub changed: Vec<Changed>,
+    /// Whether snapshots failed, so that `changed` may lack files.
+    #[serde(default)]
+    pub is_incomplete: bool,
+    /// Why the runtime stopped it, if a fresh subagent would do no better.
+    #[serde(default)]
+    pub halt: Option<String>,
+}
+
+/// What a parent learns when a conversation has ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Joined {
+    /// The conversation.
+    pub id: ConversationId,
+    /// The hash of its log's last line.
+    pub hash: String,
+    /// What it achieved.
+    pub outcome: Outcome,
+    /// The name of its handoff file.
+    pub handoff_name: String,
+    /// The whole of that file.
+    pub handoff: String,
+    /// Why its job must stop, if it must.
+    pub stop: Option<Stop>,
+    /// What it did, with its own subagents.
+    pub work: Work,
+    /// What it used up and learned.
+    pub inherited: Inheritance,
+}
+
+/// Why a job stops although its last phase could be resumed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Settings {
-    pub format: u32,
-    pub policy_version: u32,
-    pub policy: Policy,
-    pub wire: Wire,
-    pub prices: Option<Prices>,
+#[serde(rename_all = "snake_case")]
+pub enum Stop {
+    /// Its checks or its commit kept failing.
+    ChecksFailed,
+    /// The model is stuck, in this way.
+    Halted(String),
 }
 
-impl Settings {
-    pub fn new(policy: Policy, wire: Wire, prices: Option<Prices>) -> Self {
-        let (format, policy_version) = (coppice_journal::FORMAT_VERSION, coppice_context::POLICY_VERSION);
-        Self { format, policy_version, policy, wire, prices }
+/// What the runtime saw a conversation or a phase do, whatever the model says.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Work {
+    /// What it cost.
+    pub tally: Tally,
+    /// The files that it changed, by path.
+    pub changed: BTreeMap<String, Changed>,
+    /// Whether that may lack files.
+    pub is_incomplete: bool,
+    /// What the sandbox denied it.
+    pub denied: BTreeSet<String>,
+    /// Its commit, once that has been made or found needless.
+    pub commit: Option<Committed>,
+}
+
+/// A phase's commit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Committed {
+    /// Nothing, if there was nothing to commit.
+    pub message: Option<String>,
+    /// The files that were left out, because they had changes from before the run.
+    pub left: Vec<String>,
+}
+
+impl Work {
+    /// Adds what was done after this.
+    pub(crate) fn add(&mut self, later: &Self) {
+        self.tally += later.tally;
+        self.add_changes(later.changed.values().cloned());
+        self.is_incomplete |= later.is_incomplete;
+        self.denied.extend(later.denied.iter().cloned());
+        if later.commit.is_some() {
+            self.commit = later.commit.clone();
+        }
+    }
+
+    pub(crate) fn add_changes(&mut self, changes: impl IntoIterator<Item = Changed>) {
+        for change in changes {
+            let after = change.after;
+            self.changed.entry(change.path.clone()).or_insert(change).after = after;
+        }
+    }
+
+    /// Without the files that it made and removed again.
+    pub(crate) fn net_changes(&self) -> impl Iterator<Item = &Changed> {
+        self.changed.values().filter(|change| change.before.is_some() || change.after.is_some())
     }
 }
 
+/// A conversation's model and policy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Job {
-    pub kind: JobKind,
-    pub plan: Plan,
-    /// The phases to run. Without it, all that are not marked done.
-    pub chosen: Option<Vec<usize>>,
-    /// Checks for every phase, after its own.
-    pub verify: Vec<String>,
-    pub commit: bool,
-    /// Whether it revises the job before it, whose finished phases then stay finished.
-    pub revises: bool,
+pub struct Settings {
+    /// The version of the code that makes the policy's decisions.
+    pub policy_version: u32,
+    /// The policy.
+    pub policy: Policy,
+    /// The model.
+    pub model: ModelInfo,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum JobKind {
-    Plan,
-    /// `exec -p`: a reply without a call ends it.
-    Task,
-    /// `plan --write`: a task that only reads.
-    Draft,
-}
-
+/// What a conversation is for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Purpose {
-    /// The REPL's own conversation. `number` counts them, since `/handoff` starts another.
+    /// The user's own.
     Chat {
+        /// From 1. A handoff starts the next.
         number: usize,
     },
-    Phase(Assignment),
-    /// A subagent that the `task` tool started.
-    Exploration {
-        number: usize,
+    /// One attempt at a phase, or at a part of one.
+    Phase(PhaseOrder),
+    /// A question that the `task` tool asked.
+    Task {
+        /// Names its handoff file.
+        number: u32,
+        /// For people.
         title: String,
     },
 }
 
+/// What a phase's subagent is to do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PhaseOrder {
+    /// The work.
+    pub assignment: Assignment,
+    /// The kind of job that it belongs to.
+    pub kind: JobKind,
+    /// The commands that must pass before its `DONE` counts.
+    pub checks: Vec<String>,
+    /// The message to commit with after that, if it is to commit.
+    pub commit: Option<String>,
+}
+
 impl Purpose {
+    /// The name of the conversation's handoff file.
     pub fn handoff_name(&self) -> String {
         match self {
             Self::Chat { number } => format!("handoff-chat{number}.md"),
-            Self::Phase(assignment) => format!("handoff-phase{}.md", assignment.label),
-            Self::Exploration { number, .. } => format!("handoff-task{number}.md"),
+            Self::Phase(order) => format!("handoff-phase{}.md", order.assignment.label),
+            Self::Task { number, .. } => format!("handoff-task{number}.md"),
         }
     }
 
+    /// Its name, for people.
     pub fn title(&self) -> &str {
         match self {
             Self::Chat { .. } => "conversation",
-            Self::Phase(Assignment { title, .. }) | Self::Exploration { title, .. } => title,
+            Self::Phase(order) => &order.assignment.title,
+            Self::Task { title, .. } => title,
         }
+    }
+
+    /// Whether it is the user's own conversation.
+    pub fn is_chat(&self) -> bool {
+        matches!(self, Self::Chat { .. })
+    }
+
+    pub(crate) fn phase(&self) -> Option<&PhaseOrder> {
+        match self {
+            Self::Phase(order) => Some(order),
+            _ => None,
+        }
+    }
+
+    /// Whether it is the whole of a job that is a single task, so that its answer is for a person.
+    pub(crate) fn is_whole_task(&self) -> bool {
+        self.phase().is_some_and(|order| order.kind != JobKind::Plan && !order.is_part())
+    }
+
+    fn is_draft(&self) -> bool {
+        self.phase().is_some_and(|order| order.kind == JobKind::Draft)
+    }
+
+    /// Whether it ends with a report, as opposed to a text.
+    pub(crate) fn reports(&self) -> bool {
+        !self.is_chat() && !self.is_draft()
+    }
+
+    /// Whether it must leave the workspace as it is.
+    pub(crate) fn only_reads(&self) -> bool {
+        matches!(self, Self::Task { .. }) || self.is_draft()
+    }
+
+    /// Whether its model is offered tools of this kind.
+    pub(crate) fn allows(&self, effects: Effects) -> bool {
+        match effects {
+            Effects::Reads | Effects::RunsCommands => true,
+            Effects::Writes => !self.only_reads(),
+            Effects::Delegates => !matches!(self, Self::Task { .. }),
+            Effects::Reports => self.reports(),
+        }
+    }
+
+    pub(crate) fn checks(&self) -> &[String] {
+        self.phase().map_or(&[], |order| &order.checks)
+    }
+}
+
+impl PhaseOrder {
+    pub(crate) fn new(assignment: Assignment, job: &Job) -> Self {
+        let phase = job.plan.phases.get(assignment.phase).filter(|_| assignment.completes_phase);
+        let checks = phase.iter().flat_map(|phase| phase.checks.iter().chain(&job.verify)).cloned().collect();
+        let commit = phase.filter(|_| job.commit).map(|phase| phase.commit.as_ref().unwrap_or(&phase.title).clone());
+        Self { assignment, kind: job.kind, checks, commit }
+    }
+
+    pub(crate) fn is_part(&self) -> bool {
+        self.assignment.label.contains('.')
     }
 }
 
@@ -205,45 +443,35 @@ impl Purpose {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
+    /// The context policy.
     Policy,
+    /// A server's refusal.
     Server,
+    /// The user.
     User,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Summarize {
-    pub prompt: String,
-    pub entries: Vec<usize>,
-}
-
-/// What a call does to the run. It is part of the result's line, so a kill leaves both or neither.
+/// What a call does to the run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Effect {
+    /// It pins these results (true), or unpins them.
     Pins(Vec<(ResultId, bool)>),
+    /// It adds this to the handoff file.
     Checkpoint(String),
+    /// It ends the subagent, if the checks agree.
     Finish(Finish),
+    /// The sandbox denied it this.
     Denied(String),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Finish {
-    pub status: Status,
-    pub summary: String,
-    pub findings: String,
-    pub parts: Vec<Part>,
-}
-
-impl Finish {
-    pub fn new(status: Status, summary: impl Into<String>) -> Self {
-        Self { status, summary: summary.into(), findings: String::new(), parts: Vec::new() }
-    }
-}
-
-/// A file that a subagent changed, with the hashes of its contents.
+/// A file that a subagent changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Changed {
+    /// From the git root.
     pub path: String,
+    /// The hash of its content before, if it was there.
     pub before: Option<Digest>,
+    /// The hash of its content after, if it is there.
     pub after: Option<Digest>,
 }

@@ -1,23 +1,59 @@
 //! How a run ended, and what each phase did and cost.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+use std::fmt;
 
+use coppice_context::{Breakdown, KeptResult, Policy, Stuck};
 use coppice_plan::{PhaseState, Status};
-use coppice_provider::{Prices, Usage};
+use coppice_provider::{ModelInfo, Usage};
 use serde::Serialize;
 
-use crate::{State, check_files::FileRole, record::Changed};
+/// How often a subagent's `DONE` may fail its checks.
+pub(crate) const MOST_FAILED_CHECKS: usize = 3;
 
+/// How a turn or a job ended.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ending {
+    /// The model answered, or every phase is done.
     Done,
-    /// With the phase's title.
+    /// The checks or the commit of the phase with this title kept failing.
     CheckFailed(String),
+    /// It cannot go on without a person, for this reason.
     NeedsPerson(String),
-    Limit(String),
+    /// A limit stands in the way.
+    Limit(Limit),
+    /// It was cancelled.
+    Interrupted,
+}
+
+/// A limit that was reached.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Limit {
+    /// This many requests.
+    Steps(usize),
+    /// The cost, in US dollars.
+    Cost {
+        /// What was spent.
+        spent: f64,
+        /// What may be.
+        limit: f64,
+    },
+    /// The time for a job.
+    Time,
+    /// The window, which even what must stay does not fit.
+    Context(Stuck),
+}
+
+impl Ending {
+    /// The exit code of `docs/ci.md`, which a run's folder records.
+    pub fn exit_code(&self) -> u8 {
+        match self {
+            Self::Done => 0,
+            Self::CheckFailed(_) => 1,
+            Self::NeedsPerson(_) => 3,
+            Self::Limit(_) => 4,
+            Self::Interrupted => 130,
+        }
+    }
 }
 
 impl fmt::Display for Ending {
@@ -25,77 +61,45 @@ impl fmt::Display for Ending {
         match self {
             Self::Done => f.write_str("done"),
             Self::CheckFailed(title) => {
-                write!(f, "the checks or the commit of \"{title}\" failed {} times", crate::moves::MOST_FAILED_CHECKS)
+                write!(f, "the checks or the commit of \"{title}\" failed {MOST_FAILED_CHECKS} times")
             }
-            Self::NeedsPerson(why) | Self::Limit(why) => f.write_str(why),
+            Self::NeedsPerson(why) => f.write_str(why),
+            Self::Limit(Limit::Steps(steps)) => write!(f, "the limit of {steps} steps was reached"),
+            Self::Limit(Limit::Cost { spent, limit }) => write!(f, "${spent:.2} was spent, and the limit is ${limit}"),
+            Self::Limit(Limit::Time) => f.write_str("the time limit was reached"),
+            Self::Limit(Limit::Context(stuck)) => stuck.fmt(f),
+            Self::Interrupted => f.write_str("interrupted"),
         }
     }
 }
 
+/// What some work has cost.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Spend {
     /// Requests that were answered.
     pub steps: usize,
+    /// Their tokens.
     #[serde(flatten)]
     pub usage: Usage,
     /// US dollars, unless a price or a count was unknown.
     pub cost: Option<f64>,
-    /// The part of the cost that is known.
-    #[serde(skip)]
-    pub known_cost: f64,
 }
 
-impl Default for Spend {
-    fn default() -> Self {
-        Self { steps: 0, usage: Usage::default(), cost: Some(0.0), known_cost: 0.0 }
-    }
-}
-
-impl Spend {
-    pub(crate) fn add(&mut self, usage: Option<Usage>, prices: Option<Prices>) {
-        let cost = prices.zip(usage).map(|(prices, usage)| prices.cost(usage));
-        self.steps += 1;
-        self.usage += usage.unwrap_or_default();
-        self.known_cost += cost.unwrap_or_default();
-        self.cost = self.cost.and(cost).map(|_| self.known_cost);
-    }
-}
-
-/// What the runtime saw of one phase, over all of its subagents.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Notes {
-    pub spend: Spend,
-    pub status: Option<Status>,
-    pub handoff: Option<String>,
-    pub changed: BTreeMap<String, Changed>,
-    pub are_changes_incomplete: bool,
-    pub denied: BTreeSet<String>,
-    pub has_failed_checks: bool,
-    pub is_committed: bool,
-    pub commit: Option<String>,
-    pub left: Vec<String>,
-}
-
-impl Notes {
-    /// Without the files that it made and removed again.
-    pub fn net_changes(&self) -> impl Iterator<Item = &Changed> {
-        self.changed.values().filter(|change| change.before.is_some() || change.after.is_some())
-    }
-
-    pub fn add_change(&mut self, change: Changed) {
-        let after = change.after;
-        self.changed.entry(change.path.clone()).or_insert(change).after = after;
-    }
-}
-
+/// What became of one phase.
 #[derive(Clone, Debug, Serialize)]
 pub struct PhaseReport {
+    /// As the plan has it.
     pub title: String,
-    pub standing: PhaseState,
+    /// Where it stands.
+    #[serde(rename = "standing")]
+    pub state: PhaseState,
+    /// How its last subagent ended.
     pub status: Option<Status>,
     /// How many commands guard it. With none it is unchecked.
     pub checks: usize,
+    /// What its last subagent said.
     pub summary: Option<String>,
+    /// The name of that subagent's handoff file.
     pub handoff: Option<String>,
     /// The files that it changed, from the git root. Nothing, if that is not known.
     pub changed: Option<Vec<String>>,
@@ -103,47 +107,42 @@ pub struct PhaseReport {
     pub changed_checks: Vec<String>,
     /// Steps that the plan leaves to a person.
     pub outstanding: Vec<String>,
+    /// What the sandbox denied it.
     pub denied: Vec<String>,
+    /// The message of its commit.
     pub commit: Option<String>,
     /// Changed by the phase and not committed, because they had changes from before the run.
     pub uncommitted: Vec<String>,
+    /// What it cost, over all of its subagents.
     pub spend: Spend,
 }
 
-impl State {
-    pub fn phases(&self) -> Vec<PhaseReport> {
-        let shared_checks = self.job.as_ref().map_or(&[][..], |job| &job.verify);
-        // A phase may change the script of a later one's check.
-        let own_checks = self.orchestrator.phases().flat_map(|(phase, ..)| &phase.checks);
-        let all_checks: Vec<String> = own_checks.chain(shared_checks).cloned().collect();
-        let report = |(phase, standing, summary): (&coppice_plan::Phase, PhaseState, Option<&str>)| {
-            let notes = self.notes.get(&phase.title).cloned().unwrap_or_default();
-            let is_open = self.phase_title() == Some(&phase.title);
-            let changed = notes.net_changes().map(|change| change.path.clone()).collect();
-            let is_check = |change: &&Changed| {
-                change.before.is_some() && FileRole::of(&change.path, &all_checks).judges_the_work()
-            };
-            PhaseReport {
-                changed: Some(changed).filter(|_| !notes.are_changes_incomplete),
-                changed_checks: notes.net_changes().filter(is_check).map(|change| change.path.clone()).collect(),
-                title: phase.title.clone(),
-                standing: if is_open { PhaseState::Unfinished } else { standing },
-                status: notes.status,
-                checks: phase.checks.len() + shared_checks.len(),
-                summary: summary.map(Into::into),
-                handoff: notes.handoff,
-                outstanding: phase.manual.clone(),
-                denied: notes.denied.into_iter().collect(),
-                commit: notes.commit,
-                uncommitted: notes.left,
-                spend: notes.spend,
-            }
-        };
-        self.orchestrator.phases().map(report).collect()
-    }
+/// Where a run stands.
+#[derive(Clone, Debug)]
+pub struct Overview {
+    /// The model in use.
+    pub model: ModelInfo,
+    /// The context policy in use.
+    pub policy: Policy,
+    /// What the whole run has cost.
+    pub spend: Spend,
+    /// The kind of its latest job.
+    pub job: Option<crate::JobKind>,
+    /// That job's phases.
+    pub phases: Vec<PhaseReport>,
+    /// What the user's own conversation holds, once anything has been said in it.
+    pub context: Option<ContextUsage>,
+    /// The reply that this conversation ends with.
+    pub last_reply: Option<String>,
+}
 
-    /// A handoff file's text.
-    pub fn handoff(&self, name: &str) -> Option<&str> {
-        self.handoffs.get(name).map(String::as_str)
-    }
+/// What the next request of a conversation holds.
+#[derive(Clone, Debug, Default)]
+pub struct ContextUsage {
+    /// Its size.
+    pub tokens: usize,
+    /// What that is spent on.
+    pub breakdown: Breakdown,
+    /// The results that are shown whole, and why.
+    pub results: Vec<KeptResult>,
 }

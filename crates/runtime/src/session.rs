@@ -1,232 +1,193 @@
-//! The loop, and the one place where a run is written.
+//! The handle that a front end holds, and the task behind it.
 
-use std::{collections::VecDeque, path::PathBuf, rc::Rc, sync::Arc, time::Duration};
+use std::{collections::VecDeque, sync::Arc};
 
-use coppice_context::{Edit, Message, Reply, Role};
-use coppice_journal::{Log, RunFolder};
-use coppice_provider::Client;
-use coppice_sandbox::Grant;
-use coppice_tools::Kit;
-use coppice_tools::Toolbox;
+use coppice_journal::RunFolder;
 use coppice_workspace::Workspace;
-use coppice_workspace::git::Git;
-use coppice_workspace::snapshot::Snapshots;
+use tokio::{sync::mpsc, task::JoinHandle};
 
 use crate::{
-    Audit, Ending, Event, Front, Record, Result, Settings, Spend, State,
-    moves::Move,
-    record::{Changed, Effect},
-    tree::Tree,
+    Ending, Error, Event, JobRequest, Operation, Overview, Response, Result,
+    driver::{RunDriver, Services},
+    lock,
 };
 
-pub enum Model {
-    Live(Box<Client>),
-    /// Replies that are played in order, whatever is asked.
-    Scripted(VecDeque<Reply>),
-}
-
-/// What one call of [`Session::run`] may spend, over all of its subagents.
-#[derive(Clone, Copy, Debug)]
-pub struct Budget {
-    pub steps: usize,
-    /// For one subagent, which is then resumed in a fresh context.
-    pub phase_steps: usize,
-    /// US dollars. It holds only where prices are known.
-    pub cost: f64,
-}
-
-/// Everything from outside that a session works with.
-pub struct Parts {
-    pub kit: Rc<Kit>,
-    pub model: Model,
-    pub settings: Settings,
-    pub budget: Budget,
-    pub snapshots: Snapshots,
-    /// Where the user's own `AGENTS.md` may be.
-    pub user_folder: Option<PathBuf>,
-    pub front: Rc<dyn Front>,
-}
-
+/// A run that is open. It works on a task of its own, so it needs a Tokio runtime.
+///
+/// Dropping it cancels the work in hand and leaves a run that can be resumed. [`Self::close`] also waits for that.
 pub struct Session {
-    pub(crate) state: State,
-    pub(crate) folder: RunFolder,
-    log: Log,
-    pub(crate) kit: Rc<Kit>,
-    pub(crate) model: Model,
-    pub(crate) budget: Budget,
-    pub(crate) tree: Tree,
-    pub(crate) user_folder: Option<PathBuf>,
-    pub(crate) front: Rc<dyn Front>,
-    /// One for each open conversation that has made a call, by its serial number.
-    toolboxes: Vec<(usize, Rc<Toolbox>)>,
-    /// What the user has allowed for good, by the call that it is for.
-    pub(crate) approved: Vec<(String, Grant)>,
-    pub(crate) spent_before: Spend,
-    /// The state of git's HEAD when it was last looked at, and the branch then.
-    pub(crate) branch: Option<(Vec<u8>, Option<String>)>,
+    sender: SessionSender,
+    events: mpsc::UnboundedReceiver<Event>,
+    task: JoinHandle<Result<()>>,
+    overview: Arc<Overview>,
+    folder: RunFolder,
+    workspace: Arc<Workspace>,
+}
+
+/// Sends operations to a [`Session`] from elsewhere, as while its events are awaited.
+#[derive(Clone)]
+pub struct SessionSender(mpsc::UnboundedSender<Message>);
+
+enum Message {
+    Operation(Operation),
+    Job(JobRequest),
+    /// With the exit code to record.
+    Close(Option<u8>),
+}
+
+impl SessionSender {
+    /// An operation for a session that has ended is dropped.
+    pub fn send(&self, operation: Operation) {
+        self.0.send(Message::Operation(operation)).ok();
+    }
 }
 
 impl Session {
-    /// Starts a run in a new folder, or takes up the one that is there.
-    pub async fn open(folder: RunFolder, parts: Parts) -> Result<Self> {
-        let mut log = folder.lock()?;
-        let alive = folder.last_alive()?;
-        let (state, reader) = Audit::open(&folder)?.finish()?;
-        log.continue_from(&reader)?;
-        let Parts { kit, model, settings, budget, snapshots, user_folder, front } = parts;
-        let tree = Tree::new(snapshots, folder.meta()?.started.to_string(), front.clone());
-        let (toolboxes, approved, spent_before) = Default::default();
-        let mut session = Self {
-            state,
-            folder,
-            log,
-            kit,
-            model,
-            budget,
-            tree,
-            user_folder,
-            front,
-            toolboxes,
-            approved,
-            spent_before,
-            branch: None,
-        };
-        // A kill may have come between a record and the file that shows it.
-        session.state.handoffs.keys().try_for_each(|name| session.write_handoff(name))?;
-        session.use_settings(settings)?;
-        session.answer_interrupted()?;
-        if session.state.requests > 0 {
-            let changed = session.tree.end_killed(alive).await;
-            session.pause(changed).await?;
-        }
-        Ok(session)
-    }
-
-    /// Logs what the open phase has changed, and so which uncommitted changes are a person's.
-    async fn pause(&mut self, changed: Vec<Changed>) -> Result<()> {
-        if self.state.phase_title().is_none() {
-            return Ok(());
-        }
-        let commits = self.state.job.as_ref().is_some_and(|job| job.commit);
-        let uncommitted =
-            if commits { Git(&self.kit.workspace).status().await.unwrap_or_default().changed } else { Vec::new() };
-        if changed.is_empty() && uncommitted.is_empty() {
-            Ok(())
-        } else {
-            self.record(Record::Paused { changed, uncommitted })
+    /// A `job` starts at once.
+    pub(crate) fn spawn(run: RunDriver, events: mpsc::UnboundedReceiver<Event>, job: Option<JobRequest>) -> Self {
+        let (sender, messages) = mpsc::unbounded_channel();
+        let server =
+            Server { services: run.services.clone(), messages, queue: job.map(Message::Job).into_iter().collect() };
+        Self {
+            sender: SessionSender(sender),
+            events,
+            overview: run.overview().into(),
+            folder: run.services.folder.clone(),
+            workspace: run.services.workspace.clone(),
+            task: tokio::spawn(server.serve(run)),
         }
     }
 
-    /// Waits for work that may change files, so that after a kill those can be told from later changes by hand.
-    pub(crate) async fn while_alive<T>(&self, work: impl Future<Output = T>) -> T {
-        const BEAT: Duration = Duration::from_millis(50);
-        let mut work = std::pin::pin!(work);
+    /// Gives the session something to do.
+    pub fn send(&self, operation: Operation) {
+        self.sender.send(operation);
+    }
+
+    /// A handle that can only send.
+    pub fn sender(&self) -> SessionSender {
+        self.sender.clone()
+    }
+
+    /// Waits for the next event. Nothing, once the session has ended. It is safe to drop the future.
+    pub async fn next_event(&mut self) -> Option<Event> {
+        let event = self.events.recv().await?;
+        Some(self.note(event))
+    }
+
+    /// The next event, if one has come already.
+    pub fn try_next_event(&mut self) -> Option<Event> {
+        let event = self.events.try_recv().ok()?;
+        Some(self.note(event))
+    }
+
+    fn note(&mut self, event: Event) -> Event {
+        if let Event::Idle { overview, .. } = &event {
+            self.overview = overview.clone();
+        }
+        event
+    }
+
+    /// Hands each event to `observe` until the operation in hand has ended, and returns what it came to.
+    pub async fn response(&mut self, mut observe: impl FnMut(Event)) -> Result<Response> {
         loop {
-            self.log.stay_alive(6 * BEAT);
-            if let Ok(outcome) = tokio::time::timeout(BEAT, &mut work).await {
-                return outcome;
+            match self.next_event().await.ok_or(Error::Closed)? {
+                Event::Idle { response, .. } => return response,
+                event => observe(event),
             }
         }
     }
 
-    pub fn state(&self) -> &State {
-        &self.state
+    /// The same for a job or a turn, which comes to an ending.
+    pub async fn wait(&mut self, observe: impl FnMut(Event)) -> Result<Ending> {
+        match self.response(observe).await? {
+            Response::Ended(ending) => Ok(ending),
+            _ => Ok(Ending::Done),
+        }
     }
 
+    /// Where the run stood when it was opened, or when its last operation ended.
+    pub fn overview(&self) -> &Arc<Overview> {
+        &self.overview
+    }
+
+    /// Where the run is stored.
     pub fn folder(&self) -> &RunFolder {
         &self.folder
     }
 
+    /// Where it works.
     pub fn workspace(&self) -> &Workspace {
-        &self.kit.workspace
+        &self.workspace
     }
 
-    /// Goes on with another model, or other settings.
-    pub fn change_model(&mut self, model: Model, settings: Settings) -> Result<()> {
-        self.model = model;
-        self.use_settings(settings)
+    /// Cancels the work in hand, makes the logs survive a loss of power, and records the exit code.
+    pub async fn close(mut self, exit: u8) -> Result<()> {
+        self.sender.0.send(Message::Close(Some(exit))).ok();
+        (&mut self.task).await.unwrap_or(Err(Error::Closed))
     }
+}
 
-    pub(crate) fn use_settings(&mut self, settings: Settings) -> Result<()> {
-        if self.state.settings.as_ref() == Some(&settings) { Ok(()) } else { self.record(Record::Settings(settings)) }
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.sender.0.send(Message::Close(None)).ok();
     }
+}
 
-    /// Runs until the job ends or the model answers the user. Dropping the future stops it at once, and loses nothing.
-    pub async fn run(&mut self) -> Result<Ending> {
-        self.spent_before = self.state.spend;
+/// The session's own end of the protocol.
+struct Server {
+    services: Arc<Services>,
+    messages: mpsc::UnboundedReceiver<Message>,
+    /// What came while other work was in hand.
+    queue: VecDeque<Message>,
+}
+
+impl Server {
+    async fn serve(mut self, mut run: RunDriver) -> Result<()> {
         loop {
-            match self.state.next(self.budget.phase_steps) {
-                Move::Open(assignment) => self.open_phase(assignment).await?,
-                Move::Request => {
-                    if let Some(limit) = self.request().await? {
-                        return Ok(Ending::Limit(limit));
+            let message = match self.queue.pop_front() {
+                Some(message) => message,
+                None => self.messages.recv().await.unwrap_or(Message::Close(None)),
+            };
+            let mut response = match message {
+                Message::Close(exit) => return run.close(exit),
+                Message::Operation(Operation::Steer(_) | Operation::Answer { .. } | Operation::Cancel) => continue,
+                Message::Operation(operation) => self.attend(run.perform(operation)).await,
+                Message::Job(job) => self.attend(async { run.run_request(job).await.map(Response::Ended) }).await,
+            };
+            let finished = run.finish_operation(&response).await;
+            // The first thing that went wrong is the one to tell.
+            if let (Ok(_), Err(error)) = (&response, finished) {
+                response = Err(error);
+            }
+            self.services.events.send(Event::Idle { response, overview: run.overview().into() });
+        }
+    }
+
+    /// Waits for some work, and meanwhile takes what acts on it.
+    async fn attend(&mut self, work: impl Future<Output = Result<Response>>) -> Result<Response> {
+        let mut work = std::pin::pin!(work);
+        loop {
+            let message = tokio::select! {
+                // The work goes first, so that what was asked is logged before it can be cancelled.
+                biased;
+                response = &mut work => return response,
+                message = self.messages.recv() => message.unwrap_or(Message::Close(None)),
+            };
+            match message {
+                Message::Operation(Operation::Steer(text)) => lock(&self.services.steering).push_back(text),
+                Message::Operation(Operation::Answer { call, approval }) => {
+                    if let Some(approvals) = &self.services.dispatcher.approvals {
+                        approvals.answer(call, approval);
                     }
                 }
-                Move::RunCalls => self.run_calls(&[]).await?,
-                Move::Constrain(reason) => self.record(Record::Constrained { reason: reason.into() })?,
-                Move::Rebrief => self.rebrief().await?,
-                Move::Remind(text) => {
-                    self.record(Record::Message { message: Message::new(Role::Runtime, text), kept: None })?
+                Message::Operation(Operation::Cancel) => break,
+                close @ Message::Close(_) => {
+                    self.queue.push_front(close);
+                    break;
                 }
-                Move::Check(command) => self.check(command).await?,
-                Move::Challenge(text) => {
-                    self.record(Record::Challenge { message: Message::new(Role::Runtime, text) })?
-                }
-                Move::Commit => self.commit().await?,
-                Move::Close(finish) => self.close(finish).await?,
-                Move::Halt(why) => self.halt(why).await?,
-                Move::EndJob(ending) => return self.end_job(&ending.to_string()).map(|()| ending),
-                Move::Stop(ending) => return Ok(ending),
+                later => self.queue.push_back(later),
             }
         }
-    }
-
-    /// The log comes first: what the state and the front end know is never ahead of it.
-    pub(crate) fn record(&mut self, record: Record) -> Result<()> {
-        self.log.append(&record)?;
-        if let Some(event) = Event::of(&record, &self.state) {
-            self.front.tell(&event);
-        }
-        let writes_handoff =
-            matches!(record, Record::Close { .. } | Record::Result { effect: Some(Effect::Checkpoint(_)), .. });
-        let handoff = self.state.frames.last().filter(|_| writes_handoff).map(|frame| frame.purpose.handoff_name());
-        if let Record::Edit { edit: Edit::Shorten { id, .. }, .. } = &record {
-            let paths = self.state.frame()?.conversation.result(*id).map(|result| result.info.paths.clone());
-            self.toolbox()?.forget(&paths.unwrap_or_default());
-        }
-        if matches!(record, Record::Reply { .. }) {
-            self.toolbox()?.replied();
-        }
-        self.state.apply(record)?;
-        self.toolboxes.retain(|(serial, _)| self.state.frames.iter().any(|frame| frame.serial == *serial));
-        handoff.map_or(Ok(()), |name| self.write_handoff(&name))
-    }
-
-    pub(crate) fn write_handoff(&self, name: &str) -> Result<()> {
-        Ok(self.folder.write(name, self.state.handoff(name).unwrap_or_default().as_bytes())?)
-    }
-
-    /// Ends what is running, notes how far the files have got, and makes the log survive a loss of power.
-    pub async fn stop(&mut self) -> Result<()> {
-        self.keep_interrupted_output()?;
-        self.toolboxes.clear();
-        let changed = self.tree.changes().await;
-        self.pause(changed).await?;
-        self.tree.end().await;
-        Ok(self.log.sync()?)
-    }
-
-    pub(crate) fn notice(&self, text: &str) {
-        self.front.tell(&Event::Notice { text });
-    }
-
-    pub(crate) fn toolbox(&mut self) -> Result<Rc<Toolbox>> {
-        let serial = self.state.frame()?.serial;
-        if self.toolboxes.last().is_none_or(|(known, _)| *known != serial) {
-            let (folder, access) = (self.folder.clone(), self.state.access(&self.state.frame()?.purpose));
-            let toolbox = Toolbox::new(self.kit.clone(), Arc::new(move |name| folder.stored(name)), access);
-            self.toolboxes.push((serial, toolbox.into()));
-        }
-        Ok(self.toolboxes[self.toolboxes.len() - 1].1.clone())
+        Ok(Response::Ended(Ending::Interrupted))
     }
 }

@@ -1,4 +1,4 @@
-//! Messages as plain text, for the summarizer. Logged requests are rebuilt through this, so it must never change.
+//! Messages as plain text, for the summarizer.
 
 use coppice_context::Shown;
 

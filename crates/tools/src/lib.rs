@@ -1,20 +1,39 @@
-//! The tools that Coppice gives to a model, and the view of the workspace that they share.
+//! The tools that Coppice gives to a model.
 //!
-//! A [`Toolbox`] serves one conversation. Every call gives an [`Output`], which says what it is through
-//! [`coppice_context::ResultInfo`]; a mistake or a refusal is an output too, worded so that the model can mend the call.
+//! A [`Tool`] has a schema, says what kind of [`Effects`] it has, and runs in a [`ToolContext`]. Every
+//! call gives an [`Output`]. A mistake or a refusal is an output too, worded so that the model can mend
+//! the call. A [`Registry`] holds the tools of a run.
+//!
+//! To add a built-in tool, write it in a file of its own and add its line to `builtin.rs`.
 
-pub mod arguments;
+mod arguments;
+mod builtin;
+mod context;
+mod control;
 mod files;
 mod marks;
 mod mcp;
 mod memory;
 mod output;
 mod process;
+mod registry;
 pub mod schema;
-mod skill;
-mod toolbox;
+mod tool;
 
+pub use arguments::{Normalized, is_argument};
+pub use context::{Archive, OutputBudget, ToolContext, ToolState};
+pub use control::{Finish, TaskRequest};
 pub use files::shown_text;
-pub use mcp::{ServerConfig, Servers};
-pub use output::Output;
-pub use toolbox::{Access, Archive, Kit, Room, Toolbox};
+pub use mcp::{ServerConfig, start_servers};
+pub use output::{Directive, Output};
+pub use process::{Check, Commit};
+pub use registry::Registry;
+pub use tool::{DynTool, Effects, RawArguments, Tool, ToolError, erase};
+
+/// The text of a file in `prompts/tools/`.
+macro_rules! description {
+    ($name:literal) => {
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../../prompts/tools/", $name, ".md"))
+    };
+}
+pub(crate) use description;

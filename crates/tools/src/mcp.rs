@@ -1,10 +1,11 @@
 //! Tools that MCP servers provide.
 
-use std::{collections::BTreeMap, process::Stdio, time::Duration};
+use std::{collections::BTreeMap, process::Stdio, sync::Arc, time::Duration};
 
 use coppice_context::{Call, Image, Kind, ToolSpec};
 use coppice_sandbox::ServerProcess;
 use coppice_workspace::{Workspace, is_secret_name};
+use futures_util::future::{BoxFuture, join_all};
 use rmcp::{
     RoleClient, ServiceExt,
     model::CallToolRequestParams,
@@ -15,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::timeout;
 
-use crate::{Output, output::Attempt};
+use crate::{DynTool, Effects, Normalized, Output, Registry, ToolContext, output::Attempt};
 
 const START_LIMIT: Duration = Duration::from_secs(30);
 const CALL_LIMIT_S: u64 = 120;
@@ -35,50 +36,72 @@ pub struct ServerConfig {
     pub disabled: bool,
 }
 
-struct Connection {
+struct Server {
     name: String,
     client: RunningService<RoleClient, ()>,
     limit: Duration,
-    /// Each tool as the model knows it, and its name on the server.
-    tools: Vec<(ToolSpec, String)>,
     _process: Option<ServerProcess>,
 }
 
-#[derive(Default)]
-pub struct Servers(Vec<Connection>);
+struct McpTool {
+    server: Arc<Server>,
+    spec: ToolSpec,
+    /// What the server calls it.
+    own_name: String,
+}
 
-impl Servers {
-    /// Starts them side by side. One that fails is left out, and named in the second value.
-    pub async fn start(workspace: &Workspace, configs: &BTreeMap<String, ServerConfig>) -> (Self, Vec<String>) {
-        let started = configs.iter().filter(|(_, config)| !config.disabled).map(|(name, config)| async move {
-            let limit = config.timeout_s.map_or(START_LIMIT, Duration::from_secs);
-            let outcome = timeout(limit, connect(workspace, name, config)).await;
-            let outcome = outcome.unwrap_or_else(|_| Err(format!("no answer in {} s", limit.as_secs()).into()));
-            outcome.map_err(|error| format!("The MCP server `{name}` did not start, so its tools are missing: {error}"))
-        });
-        let (mut servers, mut problems) = (Self::default(), Vec::new());
-        for outcome in futures_util::future::join_all(started).await {
-            outcome.map_or_else(|problem| problems.push(problem), |server| servers.0.push(server));
+/// Starts MCP servers side by side, and adds their tools. One that fails is left out, and a line says why.
+pub async fn start_servers(
+    workspace: &Workspace,
+    configs: &BTreeMap<String, ServerConfig>,
+    registry: &mut Registry,
+) -> Vec<String> {
+    let start = async |name: &String, config: &ServerConfig| {
+        let limit = config.timeout_s.map_or(START_LIMIT, Duration::from_secs);
+        let outcome = timeout(limit, connect(workspace, name, config)).await;
+        let outcome = outcome.unwrap_or_else(|_| Err(format!("no answer in {} s", limit.as_secs()).into()));
+        outcome.map_err(|error| format!("The MCP server `{name}` did not start, so its tools are missing: {error}"))
+    };
+    let mut starting = Vec::new();
+    for (name, config) in configs.iter().filter(|(_, config)| !config.disabled) {
+        starting.push(start(name, config));
+    }
+    let mut problems = Vec::new();
+    for outcome in join_all(starting).await {
+        match outcome {
+            Ok(tools) => tools.into_iter().for_each(|tool| registry.add_dyn(Arc::new(tool))),
+            Err(problem) => problems.push(problem),
         }
-        (servers, problems)
+    }
+    problems
+}
+
+impl DynTool for McpTool {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
     }
 
-    pub(crate) fn specs(&self) -> impl Iterator<Item = ToolSpec> {
-        self.0.iter().flat_map(|server| &server.tools).map(|(spec, _)| spec.clone())
+    fn effects(&self) -> Effects {
+        Effects::Writes
     }
 
-    pub(crate) async fn call(&self, call: &Call) -> Attempt {
-        let mut tools = self.0.iter().flat_map(|server| server.tools.iter().map(move |tool| (server, tool)));
-        let found = tools.find(|(_, (spec, _))| spec.name == call.name);
-        let (server, (_, tool)) = found.ok_or_else(|| format!("The server of `{}` is not running.", call.name))?;
-        let arguments = serde_json::from_str(if call.arguments.trim().is_empty() { "{}" } else { &call.arguments });
-        let arguments = arguments.map_err(|error| format!("Bad arguments: {error}. Give a JSON object."))?;
-        let request = CallToolRequestParams::new(tool.clone()).with_arguments(arguments);
-        let (name, limit) = (&server.name, server.limit);
-        let answer = timeout(limit, server.client.call_tool(request)).await;
-        let answer = answer.map_err(|_| format!("The MCP server `{name}` gave no answer in {} s.", limit.as_secs()))?;
-        let answer = answer.map_err(|error| format!("The MCP server `{name}` failed: {error}."))?;
-        Ok(output(&serde_json::to_value(answer).unwrap_or_default()))
+    /// A server's schema is its own affair.
+    fn normalize(&self, call: &Call) -> Result<Normalized, String> {
+        Ok(Normalized { call: call.clone(), ignored: Vec::new() })
+    }
+
+    fn call<'a>(&'a self, call: &'a Call, _: &'a ToolContext) -> BoxFuture<'a, Attempt> {
+        Box::pin(async move {
+            let arguments = serde_json::from_str(if call.arguments.trim().is_empty() { "{}" } else { &call.arguments });
+            let arguments = arguments.map_err(|error| format!("Bad arguments: {error}. Give a JSON object."))?;
+            let request = CallToolRequestParams::new(self.own_name.clone()).with_arguments(arguments);
+            let Server { name, client, limit, .. } = &*self.server;
+            let answer = timeout(*limit, client.call_tool(request)).await;
+            let answer =
+                answer.map_err(|_| format!("The MCP server `{name}` gave no answer in {} s.", limit.as_secs()))?;
+            let answer = answer.map_err(|error| format!("The MCP server `{name}` failed: {error}."))?;
+            Ok(output(&serde_json::to_value(answer).unwrap_or_default()))
+        })
     }
 }
 
@@ -95,7 +118,7 @@ async fn connect(
     workspace: &Workspace,
     name: &str,
     config: &ServerConfig,
-) -> Result<Connection, Box<dyn std::error::Error>> {
+) -> Result<Vec<McpTool>, Box<dyn std::error::Error + Send + Sync>> {
     for (name, value) in config.env.iter().chain(&config.headers) {
         if is_secret_name(name) || name.eq_ignore_ascii_case("authorization") {
             workspace.secrets.add(name, expand(value).rsplit(' ').next().unwrap_or_default());
@@ -120,24 +143,20 @@ async fn connect(
         }
         (None, None) => return Err("it has neither a `command` nor a `url`".into()),
     };
-    let mut tools: Vec<_> = client
-        .list_all_tools()
-        .await?
-        .into_iter()
-        .map(|tool| {
-            let (description, parameters) =
-                (tool.description.unwrap_or_default().into(), (*tool.input_schema).clone().into());
-            (ToolSpec { name: public_name(name, &tool.name), description, parameters }, tool.name.into_owned())
-        })
-        .collect();
-    tools.sort_by(|a, b| a.1.cmp(&b.1));
+    let mut tools = client.list_all_tools().await?;
+    tools.sort_by(|a, b| a.name.cmp(&b.name));
     let limit = Duration::from_secs(config.timeout_s.unwrap_or(CALL_LIMIT_S));
-    Ok(Connection { name: name.into(), client, limit, tools, _process: process })
-}
-
-/// Whether a tool's name is that of an MCP server's.
-pub fn is_tool(name: &str) -> bool {
-    name.starts_with("mcp__")
+    let server = Arc::new(Server { name: name.into(), client, limit, _process: process });
+    let offered = tools.into_iter().map(|tool| McpTool {
+        server: server.clone(),
+        spec: ToolSpec {
+            name: public_name(name, &tool.name),
+            description: tool.description.unwrap_or_default().into(),
+            parameters: (*tool.input_schema).clone().into(),
+        },
+        own_name: tool.name.into_owned(),
+    });
+    Ok(offered.collect())
 }
 
 fn public_name(server: &str, tool: &str) -> String {

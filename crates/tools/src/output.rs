@@ -4,6 +4,8 @@ use coppice_context::{Image, Kind, ResultId, ResultInfo};
 use coppice_sandbox::Denial;
 use coppice_workspace::AccessError;
 
+use crate::{Finish, TaskRequest};
+
 #[derive(Clone, Debug, Default)]
 pub struct Output {
     pub info: ResultInfo,
@@ -11,11 +13,26 @@ pub struct Output {
     /// What `recall` should return, where `text` is a digest.
     pub full: Option<String>,
     pub image: Option<Image>,
-    /// Results to pin (true) or unpin.
-    pub pins: Vec<(ResultId, bool)>,
+    /// What the run is to do besides showing this.
+    pub directive: Option<Directive>,
+    /// Whether it ran tests, whose output differs in its timings alone from one run to the next.
+    pub is_test_run: bool,
     /// A unified diff of what changed, for the person.
     pub diff: Option<String>,
     pub denial: Option<Denial>,
+}
+
+/// What a call asks of the run itself.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Directive {
+    /// Pin these results (true), or unpin them.
+    Pins(Vec<(ResultId, bool)>),
+    /// Add this to the handoff file.
+    Checkpoint(String),
+    /// End the subagent.
+    Finish(Finish),
+    /// Start a subagent. What it finds becomes the call's result.
+    Delegate(TaskRequest),
 }
 
 /// The error is for the model: it names the cause and the way forward.
@@ -63,6 +80,12 @@ impl Output {
             self.text.push('\n');
         }
         self.text += line;
+    }
+
+    /// The same for a line that is only for the model, and is not stored with the output.
+    pub fn add_remark(&mut self, line: &str) {
+        self.full.get_or_insert_with(|| self.text.clone());
+        self.append(line);
     }
 
     pub(crate) fn about(mut self, path: &str) -> Self {

@@ -42,6 +42,7 @@ pub fn of_user(folder: &Path) -> Option<Result<String, String>> {
     Some(text::read_document(&path).map_err(|error| format!("{}: {error}", path.display())))
 }
 
+#[derive(Clone)]
 pub struct Skill {
     pub description: String,
     pub folder: String,
@@ -49,7 +50,7 @@ pub struct Skill {
 }
 
 /// Skills by name. A project's replace the user's.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Skills(pub BTreeMap<String, Skill>);
 
 impl Skills {

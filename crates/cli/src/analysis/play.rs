@@ -1,7 +1,7 @@
 //! Runs a policy over a recorded history, exactly as a live run would, except that nobody writes the summaries.
 
-use coppice_context::{Conversation, Decision, Edit, Message, Policy, Reply, ResultId, ToolResult};
-use coppice_journal::transcript::{Entry, History};
+use coppice_context::{ContextManager, Conversation, Edit, Input, Message, Policy, Reply, ResultId, ToolResult};
+use coppice_journal::transcript::{Entry, History, RecordedResult};
 
 /// The size that a summary is taken to have.
 pub const SUMMARY_TOKENS: usize = 2_000;
@@ -15,38 +15,35 @@ pub enum Moment<'a> {
 }
 
 pub fn play(history: &History, policy: &Policy, mut visit: impl FnMut(Moment)) -> anyhow::Result<()> {
-    let (mut conversation, mut ids, mut summaries) = (Conversation::default(), 1.., 0);
+    let mut context = ContextManager::new(*policy, &history.preamble);
+    let mut next_id = ResultId(1);
+    let mut summaries = 0;
     for entry in &history.entries {
-        let (reply, results) = match entry {
-            Entry::Turn(reply, results) => (reply, results),
+        match entry {
+            Entry::Edit(edit) => context.add(Input::Edit(edit.clone()))?,
             Entry::Message(message) => {
-                let shorter = policy.admit_message(&message.text, ResultId(ids.start));
-                ids.start += u32::from(shorter.is_some());
+                let shorter = policy.admit_message(&message.text, next_id);
+                next_id.0 += u32::from(shorter.is_some());
                 let text = shorter.unwrap_or_else(|| message.text.clone());
-                conversation.push_message(Message { text, ..message.clone() })?;
-                continue;
+                context.add(Input::Message(Message { text, ..message.clone() }))?;
             }
-        };
-        loop {
-            let edit = match policy.next(&conversation) {
-                // A live run would stop. The record goes on, so the request is shown as it is.
-                Decision::Ready | Decision::Stuck(_) => break,
-                Decision::Edit(edit) => edit,
-                Decision::Summarize(entries) => {
+            Entry::Turn(reply, results) => {
+                let summarize = |_: &Policy, entries| {
                     summaries += 1;
                     Edit::Summarize { entries, text: format!("[summary {summaries}]"), tokens: SUMMARY_TOKENS }
+                };
+                // Where a live run would be stuck, the record goes on, so the request is shown as it is.
+                context.prepare(summarize, |conversation, edit| visit(Moment::Edit(conversation, edit)))?;
+                visit(Moment::Request(context.conversation(), reply));
+                context.add(Input::Reply { reply: reply.clone(), reported: None })?;
+                for RecordedResult { id, info, text } in results {
+                    visit(Moment::Result(text));
+                    let id = id.unwrap_or(next_id);
+                    next_id = ResultId(id.0 + 1);
+                    let result = ToolResult { id, info: info.clone(), text: text.clone(), ..ToolResult::default() };
+                    context.add(Input::Result(context.admit(result)))?;
                 }
-            };
-            visit(Moment::Edit(&conversation, &edit));
-            conversation.apply(edit)?;
-        }
-        visit(Moment::Request(&conversation, reply));
-        conversation.push_reply(reply.clone(), None)?;
-        for ((info, text), id) in results.iter().zip(&mut ids) {
-            visit(Moment::Result(text));
-            let result =
-                ToolResult { id: ResultId(id), info: info.clone(), text: text.clone(), ..ToolResult::default() };
-            conversation.push_result(policy.admit(&conversation, result))?;
+            }
         }
     }
     Ok(())

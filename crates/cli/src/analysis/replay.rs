@@ -4,6 +4,7 @@ use std::io::Write;
 
 use coppice_context::{Edit, Mode, Policy, Quotes, Shown, tokens::short};
 use coppice_journal::transcript::History;
+use coppice_runtime::config::DEFAULT_WINDOW;
 use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -12,28 +13,29 @@ use super::{
     play::{Moment, Prefix, SUMMARY_TOKENS, play},
     source::Source,
 };
-use crate::{exit::Exit, launch::Context, options::DEFAULT_WINDOW, terminal};
+use crate::{app::App, exit::Exit, terminal};
 
 /// The price of output, as a multiple of that of input.
 const OUTPUT_PRICE: f64 = 5.0;
 
-pub fn policy(context: &Context, mode: Option<Mode>) -> anyhow::Result<Policy> {
-    let flags = &context.flags;
-    flags.policy(mode.or(flags.policy).unwrap_or_default(), flags.window.unwrap_or(DEFAULT_WINDOW), flags.prices)
+pub fn policy(app: &App, mode: Option<Mode>) -> anyhow::Result<Policy> {
+    let mut config = app.agent.overrides().clone();
+    config.policy = mode.or(config.policy);
+    Ok(config.policy_for(config.window.unwrap_or(DEFAULT_WINDOW), config.prices)?)
 }
 
-pub fn replay(context: &Context, name: &str, requests: bool) -> anyhow::Result<Exit> {
+pub fn replay(app: &App, name: &str, requests: bool) -> anyhow::Result<Exit> {
     std::thread::spawn(coppice_context::tokens::preload);
-    let histories = Source::find(context, name)?.histories()?;
+    let histories = Source::find(app, name)?.histories()?;
     if requests {
-        return print_requests(&histories, &policy(context, None)?).map(|()| Exit::Done);
+        return print_requests(&histories, &policy(app, None)?).map(|()| Exit::DONE);
     }
     let modes = [Mode::Cached, Mode::Eager, Mode::Off].into_par_iter();
     let scores: Vec<Score> =
-        modes.map(|mode| score(&histories, &policy(context, Some(mode))?)).collect::<anyhow::Result<_>>()?;
-    if context.json {
+        modes.map(|mode| score(&histories, &policy(app, Some(mode))?)).collect::<anyhow::Result<_>>()?;
+    if app.json {
         terminal::print_json(&scores);
-        return Ok(Exit::Done);
+        return Ok(Exit::DONE);
     }
     let header = ["policy", "cost", "ratio", "mean context", "peak context", "summaries", "quotes lost"]
         .map(String::from)
@@ -47,14 +49,14 @@ pub fn replay(context: &Context, name: &str, requests: bool) -> anyhow::Result<E
             .chain([score.summaries, score.quotes_lost].map(|count| count.to_string()));
         [name, short(score.cost as usize), ratio].into_iter().chain(figures).collect()
     });
-    let window = short(policy(context, None)?.window);
+    let window = short(policy(app, None)?.window);
     terminal::print(&format!("{} requests in a window of {window} tokens\n", scores[0].requests));
     terminal::print(&terminal::table(&[header].into_iter().chain(rows).collect::<Vec<_>>(), 1));
     terminal::print(
         "\nCost is in input tokens, with an ideal prompt cache. A quote is lost when a call uses a name or\n\
          lines that a result once showed and the request no longer does; offline, a summary keeps none.",
     );
-    Ok(Exit::Done)
+    Ok(Exit::DONE)
 }
 
 #[derive(Default, Serialize)]

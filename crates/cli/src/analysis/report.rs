@@ -1,11 +1,11 @@
 //! `agent log report`: one HTML file. The run goes in as JSON, and the page only ever sets it as text.
 
-use std::{collections::HashMap, io::IsTerminal, path::PathBuf};
+use std::{collections::HashMap, io::IsTerminal, ops::ControlFlow, path::PathBuf};
 
 use anyhow::Context as _;
 use coppice_context::{Breakdown, Conversation, Edit, Policy, Shown};
 use coppice_journal::RunFolder;
-use coppice_runtime::{Audit, Record};
+use coppice_runtime::{StoredRun, Visit, record::Record};
 use serde::Serialize;
 
 use super::{
@@ -13,7 +13,7 @@ use super::{
     replay::policy,
     source::Source,
 };
-use crate::{launch::Context, lines, terminal};
+use crate::{app::App, lines, terminal};
 
 #[derive(Default, Serialize)]
 struct Timeline {
@@ -113,28 +113,24 @@ impl Timeline {
     }
 
     fn add_run(&mut self, folder: &RunFolder) -> anyhow::Result<()> {
-        let mut audit = Audit::open(folder)?;
-        while let Some((record, state)) = audit.advance()? {
-            match record {
-                Record::Open { purpose, .. } => self.open(purpose.title()),
-                Record::Close { .. } => drop(self.freed.pop()),
-                Record::Edit { edit, .. } | Record::Summary { edit: Some(edit), .. } => {
-                    self.edit(&state.frame()?.conversation, edit)
+        let mut setup = String::new();
+        let tally = StoredRun::open(folder)?.walk(|Visit { record, state, request, .. }| {
+            match (record, request) {
+                (Record::Opened(opening), _) => self.open(opening.purpose.title()),
+                (Record::Closed(_), _) => drop(self.freed.pop()),
+                (Record::Edit { edit, .. } | Record::Summary { edit: Some(edit), .. }, _) => {
+                    self.edit(state.conversation(), edit)
                 }
-                Record::Request { number, summarize: None, .. } => {
-                    self.request(*number, &state.settings()?.policy, &state.frame()?.conversation)
+                (Record::Request { summarizes: None, .. }, Some((number, _))) => {
+                    self.request(number, state.policy(), state.conversation())
                 }
                 _ => {}
             }
-        }
-        let settings = audit.state.settings()?;
+            setup = format!("Model {}, policy {}", state.settings.model.name, state.policy().mode);
+            Ok(ControlFlow::Continue(()))
+        })?;
         self.title = folder.meta()?.title;
-        self.note = format!(
-            "Model {}, policy {}, {}.",
-            settings.wire.model,
-            settings.policy.mode,
-            lines::spend(&audit.state.spend)
-        );
+        self.note = format!("{setup}, {}.", lines::spend(&tally.spend()));
         Ok(())
     }
 
@@ -153,12 +149,12 @@ impl Timeline {
     }
 }
 
-pub fn report(context: &Context, name: &str, output: Option<PathBuf>) -> anyhow::Result<()> {
+pub fn report(app: &App, name: &str, output: Option<PathBuf>) -> anyhow::Result<()> {
     std::thread::spawn(coppice_context::tokens::preload);
     let mut timeline = Timeline::default();
-    match Source::find(context, name)? {
+    match Source::find(app, name)? {
         Source::Run(folder) => timeline.add_run(&folder)?,
-        file => timeline.add_transcript(&file, &policy(context, None)?)?,
+        file => timeline.add_transcript(&file, &policy(app, None)?)?,
     }
     // Inside a script element, only `<` can start anything that HTML acts on.
     let data = serde_json::to_string(&timeline)?.replace('<', "\\u003c");

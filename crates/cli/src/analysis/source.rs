@@ -1,15 +1,22 @@
 //! A transcript file or one of our runs, read as the same items.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    ops::ControlFlow,
+    path::{Path, PathBuf},
+};
 
 use coppice_context::{Edit, Reply};
 use coppice_journal::{
     RunFolder,
     transcript::{self, Compaction, History, Item},
 };
-use coppice_runtime::{Audit, Purpose, Record};
+use coppice_runtime::{
+    ConversationState, StoredRun, Visit,
+    record::{Effect, Record, ResultRecord},
+};
 
-use crate::{exit::refuse, launch::Context, terminal};
+use crate::{app::App, exit::refuse, terminal};
 
 pub enum Source {
     File(PathBuf),
@@ -17,15 +24,15 @@ pub enum Source {
 }
 
 impl Source {
-    pub fn find(context: &Context, name: &str) -> anyhow::Result<Self> {
-        match context.locate(Path::new(name)) {
-            path if path.ends_with("context.jsonl") && RunFolder::exists(&path.with_file_name("")) => {
+    pub fn find(app: &App, name: &str) -> anyhow::Result<Self> {
+        match app.locate(Path::new(name)) {
+            path if path.ends_with("app.jsonl") && RunFolder::exists(&path.with_file_name("")) => {
                 Ok(Self::Run(RunFolder::open(&path.with_file_name("."))?))
             }
             path if path.is_file() => Ok(Self::File(path)),
             path if path.is_dir() => Ok(Self::Run(RunFolder::open(&path)?)),
             path if path.extension().is_some() || name.contains('/') => refuse(format!("there is no file {name}")),
-            _ => Ok(Self::Run(context.find_run(name)?)),
+            _ => Ok(Self::Run(app.agent.find_run(name)?)),
         }
     }
 
@@ -69,54 +76,67 @@ impl Source {
 }
 
 fn read_run(folder: &RunFolder, sink: &mut dyn FnMut(usize, Item)) -> anyhow::Result<()> {
-    let (mut audit, mut open, mut opened) = (Audit::open(folder)?, Vec::new(), 0);
-    let mut summarized: Option<Compaction> = None;
-    while let Some((record, state)) = audit.advance()? {
-        let size = || state.frame().ok().map(|frame| frame.conversation.tokens() as u64);
-        let mut items = Vec::from_iter(
-            summarized.take().map(|compaction| Item::Compaction(Compaction { tokens_after: size(), ..compaction })),
-        );
-        match record.clone() {
-            Record::Open { messages, .. } => {
-                open.push(opened);
-                opened += 1;
-                items.extend(messages.into_iter().map(Item::Message));
-            }
-            Record::Close { .. } => drop(open.pop()),
-            Record::Message { message, .. }
-            | Record::Instructions { message, .. }
-            | Record::Branch { message, .. }
-            | Record::Challenge { message }
-            | Record::JobEnded { message }
-            | Record::Check { failure: Some(message), .. }
-            | Record::Commit { failure: Some(message), .. } => items.push(Item::Message(message)),
-            Record::Reply { reply, .. } => items.push(Item::Reply { reply, continues: false }),
-            Record::Attached { calls } => {
-                items.push(Item::Reply { reply: Reply { calls, ..Reply::default() }, continues: false })
-            }
-            Record::Result { result, .. } => {
-                let call_id =
-                    state.frame()?.conversation.unanswered().first().map(|call| call.id.clone()).unwrap_or_default();
-                items.push(Item::Result {
-                    call_id,
-                    text: result.text,
-                    failed: result.info.failed,
-                    info: Some(result.info),
-                });
-            }
-            Record::Summary { edit: Some(Edit::Summarize { .. }), .. } => {
-                let subagent = !matches!(state.frame()?.purpose, Purpose::Chat { .. });
-                summarized = Some(Compaction {
-                    trigger: Some("auto".into()),
-                    subagent,
-                    tokens_before: size(),
-                    ..Compaction::default()
-                });
-            }
-            _ => {}
+    let mut numbers = BTreeMap::new();
+    // A summary's size after it is known at its conversation's next record.
+    let mut summarized: Option<(usize, Compaction)> = None;
+    StoredRun::open(folder)?.walk(|Visit { record, state, .. }| {
+        let count = numbers.len();
+        let number = *numbers.entry(state.id.clone()).or_insert(count);
+        let size = || Some(state.conversation().tokens() as u64);
+        if let Some((owner, compaction)) = summarized.take() {
+            let tokens_after = size().filter(|_| owner == number);
+            sink(owner, Item::Compaction(Compaction { tokens_after, ..compaction }));
         }
-        items.into_iter().for_each(|item| sink(open.last().copied().unwrap_or_default(), item));
+        if let Record::Summary { edit: Some(_), .. } = record {
+            let subagent = !state.purpose.is_chat();
+            let compaction =
+                Compaction { trigger: Some("auto".into()), subagent, tokens_before: size(), ..Compaction::default() };
+            summarized = Some((number, compaction));
+        }
+        for item in items(record.clone(), state) {
+            sink(number, item);
+        }
+        Ok(ControlFlow::Continue(()))
+    })?;
+    if let Some((number, compaction)) = summarized {
+        sink(number, Item::Compaction(compaction));
     }
-    summarized.into_iter().for_each(|compaction| sink(0, Item::Compaction(compaction)));
     Ok(())
+}
+
+/// What a record gives to the context policy, apart from that policy's own decisions.
+fn items(record: Record, state: &ConversationState) -> Vec<Item> {
+    match record {
+        Record::Opened(opening) => {
+            let preamble = Item::Preamble(ConversationState::preamble(&opening.tools));
+            [preamble].into_iter().chain(opening.messages.into_iter().map(Item::Message)).collect()
+        }
+        Record::Message { message, .. }
+        | Record::Instructions { message, .. }
+        | Record::Branch { message, .. }
+        | Record::JobEnded { message, .. }
+        | Record::Challenge { message }
+        | Record::Check { failure: Some(message), .. }
+        | Record::Commit { failure: Some(message), .. } => vec![Item::Message(message)],
+        Record::Edit { edit: edit @ (Edit::Calibrate { .. } | Edit::Pin { .. }), .. } => vec![Item::Edit(edit)],
+        Record::Reply { reply, .. } => vec![Item::Reply { reply, continues: false }],
+        Record::Attached { calls } => {
+            vec![Item::Reply { reply: Reply { calls, ..Reply::default() }, continues: false }]
+        }
+        Record::Result(ResultRecord { result, effect, .. }) => {
+            let call = state.conversation().unanswered().first();
+            let mut items = vec![Item::Result {
+                call_id: call.map(|call| call.id.clone()).unwrap_or_default(),
+                text: result.text,
+                failed: result.info.failed,
+                info: Some(result.info),
+                id: Some(result.id),
+            }];
+            if let Some(Effect::Pins(pins)) = effect {
+                items.extend(pins.into_iter().map(|(id, pinned)| Item::Edit(Edit::Pin { id, pinned })));
+            }
+            items
+        }
+        _ => Vec::new(),
+    }
 }

@@ -15,8 +15,8 @@ use serde::Serialize;
 
 use super::source::Source;
 use crate::{
+    app::App,
     exit::{Exit, refuse},
-    launch::Context,
     lines::count,
     terminal,
 };
@@ -49,12 +49,12 @@ struct Found {
     share_lost: Option<f64>,
 }
 
-pub fn stats(context: &Context, names: &[String]) -> anyhow::Result<Exit> {
+pub fn stats(app: &App, names: &[String]) -> anyhow::Result<Exit> {
     let mut sources = Vec::new();
     for name in names {
-        match context.locate(Path::new(name)) {
+        match app.locate(Path::new(name)) {
             folder if folder.is_dir() => gather(&folder, &mut sources),
-            _ => sources.push(Source::find(context, name)?),
+            _ => sources.push(Source::find(app, name)?),
         }
     }
     let bar = if sources.len() > 1 {
@@ -72,12 +72,12 @@ pub fn stats(context: &Context, names: &[String]) -> anyhow::Result<Exit> {
     if stats.files == 0 {
         return refuse(format!("no transcript or run was found in {}", names.join(", ")));
     }
-    if context.json {
+    if app.json {
         terminal::print_json(&stats)
     } else {
         terminal::print(&stats.text())
     }
-    Ok(Exit::Done)
+    Ok(Exit::DONE)
 }
 
 fn gather(folder: &Path, sources: &mut Vec<Source>) {
@@ -137,7 +137,7 @@ impl Stats {
                     warn(format!("{file}: line {line} was skipped: {why}"));
                 }
             }
-            Item::Thread { .. } => {}
+            Item::Thread { .. } | Item::Preamble(_) | Item::Edit(_) => {}
         });
         match outcome {
             Ok(()) => Self { files: 1, ..stats },

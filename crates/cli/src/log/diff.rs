@@ -1,33 +1,23 @@
 //! `agent log diff`.
 
-use coppice_journal::RunFolder;
+use coppice_runtime::{Divergence, StoredRun};
 use serde_json::Value;
 
 use crate::{exit::Exit, lines, terminal};
 
-pub fn diff(first: &RunFolder, second: &RunFolder) -> anyhow::Result<Exit> {
-    let (mut first, mut second, mut requests) = (first.reader()?, second.reader()?, 0);
-    let difference = loop {
-        break match (first.read::<Value>()?, second.read::<Value>()?) {
-            (None, None) => {
-                terminal::print(&format!("The runs are the same: {}.", lines::count(requests, "request")));
-                return Ok(Exit::Done);
-            }
-            (Some(ours), Some(theirs)) if ours.record == theirs.record => {
-                requests += usize::from(!ours.record["request"].is_null());
-                continue;
-            }
-            (Some(ours), Some(theirs)) => format!(
-                "At line {} of context.jsonl, in {}",
-                ours.number,
-                locate("record", &ours.record, &theirs.record)
-            ),
-            (None, _) => "The first run ends there, and the second goes on.".into(),
-            (_, None) => "The second run ends there, and the first goes on.".into(),
-        };
+pub fn diff(first: &StoredRun, second: &StoredRun) -> anyhow::Result<Exit> {
+    let (requests, divergence) = first.compare(second)?;
+    let Some(Divergence { log, line, ours, theirs }) = divergence else {
+        terminal::print(&format!("The runs are the same: {}.", lines::count(requests, "request")));
+        return Ok(Exit::DONE);
+    };
+    let difference = match (ours, theirs) {
+        (Some(ours), Some(theirs)) => format!("At line {line} of {log}, in {}", locate("record", &ours, &theirs)),
+        (None, _) => "The first run ends there, and the second goes on.".into(),
+        (_, None) => "The second run ends there, and the first goes on.".into(),
     };
     terminal::print(&format!("The runs part after request {requests}. {difference}"));
-    Ok(Exit::Failed)
+    Ok(Exit::FAILED)
 }
 
 /// The innermost place at which two values differ, and how.

@@ -1,58 +1,40 @@
 //! `agent log`.
 
 mod diff;
-mod rerun;
 mod show;
 
 use std::io::{IsTerminal, Write};
 
-use anyhow::anyhow;
-use coppice_workspace::git::Git;
-use coppice_workspace::snapshot::Snapshots;
+use coppice_runtime::{RerunDifference, RerunOutcome, StoredRun, Verified};
 
-use crate::{
-    analysis,
-    args::LogCommand,
-    exit::{Exit, refuse},
-    launch::Context,
-    lines, terminal,
-};
+use crate::{analysis, app::App, args::LogCommand, exit::Exit, lines, terminal};
 
-pub async fn run(context: &Context, command: LogCommand) -> anyhow::Result<Exit> {
+pub async fn run(app: &App, command: LogCommand) -> anyhow::Result<Exit> {
+    let open = |name: &str| StoredRun::open(&app.agent.find_run(name)?);
     match command {
-        LogCommand::List { all } => list(context, all),
-        LogCommand::Show { run, request: Some(number) } => show::request(&context.find_run(&run)?, number)?,
-        LogCommand::Show { run, request: None } => show::explain(&context.find_run(&run)?, context.json)?,
-        LogCommand::Verify { run } => verify(context, &run)?,
-        LogCommand::Diff { first, second } => {
-            return diff::diff(&context.find_run(&first)?, &context.find_run(&second)?);
+        LogCommand::List { all } => list(app, all),
+        LogCommand::Show { run, request: Some(number) } => show::request(&open(&run)?, number)?,
+        LogCommand::Show { run, request: None } => show::explain(&open(&run)?, app.json)?,
+        LogCommand::Verify { run } => verified(&open(&run)?.verify()?, app.json),
+        LogCommand::Diff { first, second } => return diff::diff(&open(&first)?, &open(&second)?),
+        LogCommand::Rerun { run } => return rerun(app, &run).await,
+        LogCommand::Patch { run } => patch(app, &run).await?,
+        LogCommand::Report { source, output } => analysis::report(app, &source, output)?,
+        LogCommand::Prune { older_than } => {
+            let removed = app.agent.prune_runs(older_than.0)?;
+            terminal::print(&format!("Deleted {}.", lines::count(removed, "run")));
         }
-        LogCommand::Rerun { run } => return rerun::rerun(context, &context.find_run(&run)?).await,
-        LogCommand::Patch { run } => patch(context, &run).await?,
-        LogCommand::Report { source, output } => analysis::report(context, &source, output)?,
-        LogCommand::Prune { older_than } => prune(context, older_than.0)?,
     }
-    Ok(Exit::Done)
+    Ok(Exit::DONE)
 }
 
-/// A run's id, start, ending and title.
-pub fn row(folder: &coppice_journal::RunFolder, meta: &coppice_journal::Meta) -> Vec<String> {
-    let started = meta.started.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string();
-    vec![
-        folder.id(),
-        started,
-        meta.exit.map_or("not ended".into(), |exit| format!("exit {exit}")),
-        terminal::clip(&meta.title, 60),
-    ]
-}
-
-fn list(context: &Context, all: bool) {
-    let runs = context.places.runs().list((!all).then(|| context.root()));
-    if context.json {
+fn list(app: &App, all: bool) {
+    let runs = if all { app.agent.all_runs() } else { app.agent.runs() };
+    if app.json {
         let runs = runs.iter().map(|(folder, meta)| {
             serde_json::json!({
                 "id": folder.id(),
-                "folder": folder.path(),
+                "folder": folder.path().to_string_lossy(),
                 "started": meta.started,
                 "workspace": meta.workspace,
                 "title": meta.title,
@@ -63,17 +45,19 @@ fn list(context: &Context, all: bool) {
     } else if runs.is_empty() {
         terminal::warn(&format!(
             "There are no runs for {}; --all lists those of every workspace.",
-            context.root().display()
+            app.agent.root().display()
         ));
     } else {
-        terminal::print(&terminal::table(&runs.iter().map(|(folder, meta)| row(folder, meta)).collect::<Vec<_>>(), 4));
+        terminal::print(&terminal::table(
+            &runs.iter().map(|(folder, meta)| lines::run_row(folder, meta)).collect::<Vec<_>>(),
+            4,
+        ));
     }
 }
 
-fn verify(context: &Context, run: &str) -> anyhow::Result<()> {
-    let coppice_runtime::Verified { records, requests, decisions_derived } =
-        coppice_runtime::verify(&context.find_run(run)?)?;
-    if context.json {
+fn verified(verified: &Verified, json: bool) {
+    let Verified { records, requests, decisions_derived } = *verified;
+    if json {
         terminal::print_json(
             &serde_json::json!({"records": records, "requests": requests, "decisions_derived": decisions_derived}),
         );
@@ -88,17 +72,10 @@ fn verify(context: &Context, run: &str) -> anyhow::Result<()> {
             lines::count(requests, "request")
         ));
     }
-    Ok(())
 }
 
-async fn patch(context: &Context, run: &str) -> anyhow::Result<()> {
-    let folder = context.find_run(run)?;
-    let Some(commit) = folder.meta()?.commit else { return refuse("this run did not begin at a git commit") };
-    let context = crate::resume::surroundings(context, &folder)?;
-    let workspace = context.unattended_workspace(&context.options()?, Some(folder.path()))?;
-    let git = Git(&workspace);
-    let status = git.status().await.ok_or_else(|| anyhow!("`git status` failed in {}", workspace.root.display()))?;
-    let patch = git.patch(&commit, &status).await.map_err(|problem| anyhow!(problem))?;
+async fn patch(app: &App, run: &str) -> anyhow::Result<()> {
+    let patch = app.agent.patch(&app.agent.find_run(run)?).await?;
     if std::io::stdout().is_terminal() {
         terminal::print(&String::from_utf8_lossy(&patch.bytes));
     } else {
@@ -112,16 +89,18 @@ async fn patch(context: &Context, run: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn prune(context: &Context, age: std::time::Duration) -> anyhow::Result<()> {
-    let (store, mut removed) = (context.places.runs(), 0);
-    for (folder, _) in store.list(None) {
-        let idle = folder.path().metadata()?.modified()?.elapsed().unwrap_or_default();
-        removed += usize::from(idle >= age && store.remove(&folder)?);
+async fn rerun(app: &App, run: &str) -> anyhow::Result<Exit> {
+    let RerunOutcome { agreed, difference } = app.agent.rerun(&app.agent.find_run(run)?).await?;
+    let agreed = lines::count(agreed, "output");
+    let Some(RerunDifference { id, label, recorded, now, follows_interruption, folder }) = difference else {
+        terminal::print(&format!("The same: {agreed}."));
+        return Ok(Exit::DONE);
+    };
+    terminal::print(&format!("{id} differs, after {agreed} that agreed: {label}"));
+    terminal::print(&format!("--- recorded\n+++ now\n{}", diff::hunks(&recorded, &now)));
+    if follows_interruption {
+        terminal::print("An earlier call was interrupted and is not played, so whatever it had done is missing here.");
     }
-    let in_use: Vec<_> = store.list(None).into_iter().map(|(_, meta)| meta.workspace).collect();
-    [context.places.snapshots(), context.places.caches()]
-        .iter()
-        .try_for_each(|stores| Snapshots::clear_others(stores, &in_use))?;
-    terminal::print(&format!("Deleted {}.", lines::count(removed, "run")));
-    Ok(())
+    terminal::print(&format!("The files are as that call left them in {}", folder.display()));
+    Ok(Exit::FAILED)
 }

@@ -1,77 +1,67 @@
 //! `agent log show`.
 
-use std::{collections::BTreeMap, io::IsTerminal};
+use std::{collections::BTreeMap, io::IsTerminal, ops::ControlFlow};
 
 use coppice_context::{Edit, KeptResult, Rung, tokens::short};
-use coppice_journal::RunFolder;
-use coppice_runtime::{Audit, Record};
+use coppice_runtime::{
+    ConversationState, StoredRun, Visit,
+    record::{Record, ResultRecord},
+};
 
 use crate::{exit::refuse, lines, terminal};
 
-pub fn request(folder: &RunFolder, wanted: usize) -> anyhow::Result<()> {
-    let mut audit = Audit::open(folder)?;
-    while let Some((record, state)) = audit.advance()? {
-        if matches!(record, Record::Request { number, .. } if *number == wanted)
-            && let Some(body) = state.rebuild(record)?
-        {
-            if std::io::stdout().is_terminal() {
-                terminal::print(body.get())
-            } else {
-                terminal::print_exact(body.get())
-            }
-            return Ok(());
-        }
-    }
-    refuse(format!("there is no request {wanted}: the run has {}, counted from 1", audit.state.requests))
-}
-
-pub fn explain(folder: &RunFolder, json: bool) -> anyhow::Result<()> {
-    let (mut audit, mut edits) = (Audit::open(folder)?, Vec::new());
-    while let Some((record, state)) = audit.advance()? {
-        match record {
-            Record::Edit { edit, .. } | Record::Summary { edit: Some(edit), .. } => edits.push(edit.clone()),
-            Record::Request { number, summarize, .. } => {
-                let (frame, policy) = (state.frame()?, state.settings()?.policy);
-                let (tokens, kept) = (frame.conversation.tokens(), policy.kept_results(&frame.conversation));
-                if json {
-                    let (title, summary) = (frame.purpose.title(), summarize.is_some());
-                    terminal::print_json(&serde_json::json!({
-                        "request": number,
-                        "conversation": title,
-                        "summary": summary,
-                        "tokens": tokens,
-                        "edits": edits,
-                        "kept": kept,
-                    }));
-                } else {
-                    let size = if summarize.is_some() {
-                        "asks for a summary".into()
-                    } else {
-                        format!("{} tokens", short(tokens))
-                    };
-                    let details = edits.iter().flat_map(changes).chain(reasons(&kept));
-                    terminal::print(
-                        &details.fold(format!("request {number}: {size}"), |text, line| format!("{text}\n    {line}")),
-                    );
-                }
-                edits.clear();
-            }
-            _ if json => {}
-            Record::Open { purpose, .. } => terminal::print(&format!("== {}", purpose.title())),
-            Record::Result { result, .. } => {
-                terminal::print(&format!(
-                    "  -> {} {}{}",
-                    result.id,
-                    terminal::clip(&result.info.label, 100),
-                    if result.info.failed { " (failed)" } else { "" }
-                ));
-            }
-            Record::Constrained { reason } => terminal::print(&lines::constrained(reason)),
-            Record::Close { outcome, .. } => terminal::print(&format!("== {}", outcome.status)),
-            _ => {}
-        }
+pub fn request(run: &StoredRun, wanted: usize) -> anyhow::Result<()> {
+    match run.request(wanted)? {
+        Ok(body) if std::io::stdout().is_terminal() => terminal::print(&body),
+        Ok(body) => terminal::print_exact(&body),
+        Err(count) => return refuse(format!("there is no request {wanted}: the run has {count}, counted from 1")),
     }
     Ok(())
+}
+
+pub fn explain(run: &StoredRun, json: bool) -> anyhow::Result<()> {
+    let mut edits = Vec::new();
+    run.walk(|Visit { record, state, request, .. }| {
+        match record {
+            Record::Edit { edit, .. } | Record::Summary { edit: Some(edit), .. } => edits.push(edit.clone()),
+            Record::Request { summarizes, .. } => {
+                let number = request.map_or(0, |(number, _)| number);
+                explain_request(number, summarizes.is_some(), state, &std::mem::take(&mut edits), json);
+            }
+            _ if json => {}
+            Record::Opened(opening) => terminal::print(&format!("== {}", opening.purpose.title())),
+            Record::Result(ResultRecord { result, .. }) => {
+                let failed = if result.info.failed { " (failed)" } else { "" };
+                terminal::print(&format!("  -> {} {}{failed}", result.id, terminal::clip(&result.info.label, 100)));
+            }
+            Record::Constrained { reason } => terminal::print(&lines::constrained(reason)),
+            Record::Closed(closing) => terminal::print(&format!("== {}", closing.outcome.status)),
+            _ => {}
+        }
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Ok(())
+}
+
+fn explain_request(number: usize, is_summary: bool, state: &ConversationState, edits: &[Edit], json: bool) {
+    let tokens = state.conversation().tokens();
+    let kept = state.policy().kept_results(state.conversation());
+    if json {
+        return terminal::print_json(&serde_json::json!({
+            "request": number,
+            "conversation": state.purpose.title(),
+            "summary": is_summary,
+            "tokens": tokens,
+            "edits": edits,
+            "kept": kept,
+        }));
+    }
+    let size = if is_summary { "asks for a summary".into() } else { format!("{} tokens", short(tokens)) };
+    let mut text = format!("request {number}: {size}");
+    for line in edits.iter().flat_map(changes).chain(reasons(&kept)) {
+        text += &format!("\n    {line}");
+    }
+    terminal::print(&text);
 }
 
 fn changes(edit: &Edit) -> Vec<String> {

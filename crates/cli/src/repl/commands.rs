@@ -2,21 +2,15 @@
 
 use anyhow::{anyhow, bail};
 use coppice_context::ResultId;
-use coppice_journal::Meta;
-use coppice_runtime::{Ending, Job, JobKind};
+use coppice_runtime::{Agent, Config, Operation, Selection};
 use coppice_tools::schema::nearest;
 
 use super::Repl;
 use crate::{
     args::Choice,
-    exec,
     exit::Exit,
-    launch::{self, Saved},
-    lines, log,
-    options::Options,
-    outcome, plan,
+    lines, outcome,
     terminal::{self, DIM},
-    undo,
 };
 
 /// Each name, what follows it, and what it does.
@@ -52,39 +46,28 @@ struct ExecLine {
     choice: Choice,
 }
 
-impl Repl<'_> {
+impl Repl {
     pub async fn command(&mut self, name: &str, argument: &str) -> anyhow::Result<()> {
-        let id = || {
-            if argument.is_empty() {
-                Err(format!("/{name} needs a result's id, such as r17"))
-            } else {
-                argument.parse::<ResultId>()
-            }
+        let id = || match argument {
+            "" => Err(anyhow!("/{name} needs a result's id, such as r17")),
+            id => id.parse::<ResultId>().map_err(|problem| anyhow!(problem)),
         };
-        let id = || id().map_err(|problem| anyhow!(problem));
         match name {
-            "context" => super::context::draw(self.session.state(), &self.screen)?,
-            "pin" | "unpin" => drop(self.session.pin(id()?, name == "pin").await?),
+            "context" => super::context::draw(self.session.overview(), &self.screen),
+            "pin" => self.perform(Operation::Pin(id()?)).await?,
+            "unpin" => self.perform(Operation::Unpin(id()?)).await?,
             "recall" => {
                 self.screen.show_next_output();
-                self.session.recall(argument).await?;
+                self.perform(Operation::Recall(argument.into())).await?;
             }
-            "prune" if self.session.prune((!argument.is_empty()).then(id).transpose()?)? => {}
-            "prune" => self.screen.line(DIM, "There is nothing to prune."),
-            "handoff" => self.hand_off().await?,
+            "prune" if argument.is_empty() => self.perform(Operation::Prune(None)).await?,
+            "prune" => self.perform(Operation::Prune(Some(id()?))).await?,
+            "handoff" => self.perform(Operation::HandOff).await?,
             "exec" => self.exec(argument).await?,
-            "diff" => {
-                let (snapshots, run) = self.session.snapshots();
-                self.screen.diff(&self.session.workspace().secrets.mask(undo::diff(snapshots, run)?), usize::MAX);
-            }
-            "undo" => {
-                let (snapshots, run) = self.session.snapshots();
-                let done = undo::undo(snapshots, Some(run))?;
-                self.screen.plain(&done);
-                self.session.inform(&format!("The user put files back. {done}"))?;
-            }
+            "diff" => self.perform(Operation::Diff).await?,
+            "undo" => self.perform(Operation::Undo).await?,
             "model" => self.model(argument).await?,
-            "cost" => self.screen.plain(&lines::spend(&self.session.state().spend)),
+            "cost" => self.screen.plain(&lines::spend(&self.session.overview().spend)),
             "clear" | "new" => {
                 self.switch(None).await?;
                 self.screen.line(DIM, "This is a new conversation. /resume goes back.");
@@ -95,7 +78,7 @@ impl Repl<'_> {
                 let rows = COMMANDS.map(|(name, argument, about)| vec![format!("/{name} {argument}"), about.into()]);
                 self.screen.plain(&format!("{}\n\n{KEYS}", terminal::table(&rows, 2)));
             }
-            "quit" | "exit" | "q" => self.exit = Some(Exit::Done),
+            "quit" | "exit" | "q" => self.exit = Some(Exit::DONE),
             _ => match nearest(name, COMMANDS.iter().map(|command| command.0)) {
                 Some(near) => bail!("There is no /{name}. Did you mean /{near}?"),
                 None => bail!("There is no /{name}; /help lists the commands."),
@@ -104,80 +87,40 @@ impl Repl<'_> {
         Ok(())
     }
 
-    async fn hand_off(&mut self) -> anyhow::Result<()> {
-        let mut written = None;
-        self.work(async |session| session.hand_off().await.map(|name| written = Some(name)).map(|()| Ending::Done))
-            .await?;
-        if let Some(name) = written {
-            self.screen.line(
-                DIM,
-                &format!(
-                    "This is a fresh context that starts from {}.",
-                    self.session.folder().path().join(name).display()
-                ),
-            );
-        }
-        Ok(())
-    }
-
     async fn exec(&mut self, line: &str) -> anyhow::Result<()> {
         let words = shlex::split(line).ok_or(anyhow!("a quote is not closed"))?;
         let ExecLine { plan, choice } = clap::Parser::try_parse_from(words)?;
-        self.run_plan_with(plan.trim_start_matches('@'), &choice).await
+        self.run_plan(plan.trim_start_matches('@'), choice.into()).await
     }
 
-    pub async fn run_plan(&mut self, name: &str) -> anyhow::Result<()> {
-        self.run_plan_with(name, &Choice::default()).await
-    }
-
-    async fn run_plan_with(&mut self, name: &str, choice: &Choice) -> anyhow::Result<()> {
-        let job = exec::job(JobKind::Plan, plan::read(&self.context.folder.join(name))?, choice)?;
-        exec::check_can_commit(&job, self.session.workspace())?;
-        // Running a plan again after it has stopped goes on with it.
-        let known = self.session.state().phases();
-        let is_unfinished = known
-            .iter()
-            .any(|phase| !matches!(phase.standing, coppice_plan::PhaseState::Done | coppice_plan::PhaseState::Skipped));
-        let job = Job { revises: is_unfinished && self.last_plan.as_deref() == Some(name), ..job };
-        self.last_plan = Some(name.into());
-        self.work(async |session| {
-            session.say(&format!("Run the plan {name}."))?;
-            session.take_up(job).await?;
-            session.run().await
-        })
-        .await?;
-        self.screen.plain(&outcome::phases(&self.session.state().phases()));
+    pub async fn run_plan(&mut self, name: &str, selection: Selection) -> anyhow::Result<()> {
+        self.perform(Operation::RunPlan { file: name.into(), selection }).await?;
+        self.screen.plain(&outcome::phases(&self.session.overview().phases));
         Ok(())
     }
 
     async fn model(&mut self, name: &str) -> anyhow::Result<()> {
         if !name.is_empty() {
-            let chosen = Options { model: Some(name.into()), ..Options::default() };
-            let options = chosen.over(&self.options);
-            let connection = launch::connect(&options).await?;
-            self.session.change_model(connection.model, connection.settings)?;
-            (self.options, self.flags) = (options, chosen.over(&self.flags));
-            let saved = Saved::of_chat(&self.flags);
-            self.session.folder().change_meta(|meta| meta.options = saved.to_json())?;
+            self.perform(Operation::ChangeModel(name.into())).await?;
+            // Later conversations keep it.
+            self.agent = self.agent.with_config(Config { model: Some(name.into()), ..Config::default() })?;
         }
-        let (settings, model) = (self.session.state().settings()?, self.options.model.as_deref().unwrap_or_default());
-        self.screen.plain(&format!(
-            "{model} on {}, window {} tokens, policy {}",
-            settings.wire.api, settings.policy.window, settings.policy.mode
-        ));
+        let name = self.agent.config()?.model.unwrap_or_default();
+        let policy = self.session.overview().policy;
+        self.screen.plain(&format!("{name}, window {} tokens, policy {}", policy.window, policy.mode));
         Ok(())
     }
 
     async fn resume(&mut self, name: &str) -> anyhow::Result<()> {
         const SHOWN: usize = 15;
         let folder = if name.is_empty() {
-            let mut runs = self.context.places.runs().list(Some(self.context.root()));
-            runs.retain(|(folder, meta)| Saved::of(meta).is_chat && folder.path() != self.session.folder().path());
+            let mut runs = self.agent.runs();
+            runs.retain(|(folder, meta)| Agent::is_chat(meta) && folder.path() != self.session.folder().path());
             if runs.is_empty() {
                 bail!("There is no earlier conversation in this workspace.");
             }
             let rows = runs.iter().take(SHOWN).zip(1..).map(|((folder, meta), number)| {
-                let row = log::row(folder, meta);
+                let row = lines::run_row(folder, meta);
                 vec![
                     number.to_string(),
                     row[1].clone(),
@@ -189,9 +132,9 @@ impl Repl<'_> {
             let chosen = answer.parse::<usize>().ok().and_then(|number| runs.into_iter().nth(number.checked_sub(1)?));
             chosen.ok_or_else(|| anyhow!("`{answer}` is not one of those numbers."))?.0
         } else {
-            self.context.find_run(name)?
+            self.agent.find_run(name)?
         };
-        if !Saved::of(&folder.meta()?).is_chat {
+        if !Agent::is_chat(&folder.meta()?) {
             bail!("That is a run of `agent exec`; go on with it by `agent resume {name}`.");
         }
         self.switch(Some(folder)).await?;
@@ -200,11 +143,8 @@ impl Repl<'_> {
     }
 
     async fn fork(&mut self) -> anyhow::Result<()> {
-        let (original, meta) = (self.session.folder().clone(), self.session.folder().meta()?);
-        let fresh = Meta::new(&meta.workspace, &format!("fork: {}", meta.title), meta.options);
-        let copy =
-            self.context.places.runs().create(&Meta { commit: meta.commit, subfolder: meta.subfolder, ..fresh })?;
-        original.copy_into(&copy)?;
+        let original = self.session.folder().clone();
+        let copy = self.agent.fork(&original)?;
         self.switch(Some(copy)).await?;
         self.screen.line(DIM, &format!("This is a copy. `/resume {}` goes back; the files are shared.", original.id()));
         Ok(())

@@ -2,14 +2,15 @@
 
 use anstyle::Style;
 use coppice_context::{Liveness, tokens::short};
-use coppice_runtime::State;
+use coppice_runtime::{ContextUsage, Overview};
 
 use super::screen::Screen;
 use crate::terminal::{self, BLUE, CYAN, DIM, GREEN, MAGENTA, RED, YELLOW};
 
-pub fn draw(state: &State, screen: &Screen) -> anyhow::Result<()> {
-    let (policy, conversation) = (state.settings()?.policy, &state.frame()?.conversation);
-    let (parts, used, columns) = (conversation.breakdown(), conversation.tokens(), terminal::columns());
+pub fn draw(overview: &Overview, screen: &Screen) {
+    let policy = overview.policy;
+    let ContextUsage { tokens: used, breakdown: parts, results } = overview.context.clone().unwrap_or_default();
+    let columns = terminal::columns();
     // Each kind has a mark of its own, so that the bar can be read without colour.
     let kinds = [
         ("instructions and tools", parts.instructions, '▓', Style::new()),
@@ -33,15 +34,13 @@ pub fn draw(state: &State, screen: &Screen) -> anyhow::Result<()> {
     for (name, tokens, mark, style) in kinds.into_iter().filter(|kind| kind.1 > 0) {
         screen.spans(&[(style, mark.to_string()), (Style::new(), format!(" {:>7}  {name}", short(tokens)))]);
     }
-    let standings = policy.kept_results(conversation);
-    let reasons = standings.iter().map(|standing| standing.why.to_string().len()).max().unwrap_or(0);
-    let rows = standings.iter().map(|standing| {
-        let label = terminal::clip(&standing.label, columns.saturating_sub(reasons + 18).max(12));
-        vec![standing.id.to_string(), format!("{:>6}", short(standing.tokens)), label, standing.why.to_string()]
+    let reasons = results.iter().map(|result| result.why.to_string().len()).max().unwrap_or(0);
+    let rows = results.iter().map(|result| {
+        let label = terminal::clip(&result.label, columns.saturating_sub(reasons + 18).max(12));
+        vec![result.id.to_string(), format!("{:>6}", short(result.tokens)), label, result.why.to_string()]
     });
-    screen.plain(if standings.is_empty() { "No result is in the context." } else { "" });
-    for (line, standing) in terminal::table(&rows.collect::<Vec<_>>(), 4).lines().zip(&standings) {
-        screen.line(if matches!(standing.why, Liveness::Dead(_)) { DIM } else { Style::new() }, line);
+    screen.plain(if results.is_empty() { "No result is in the context." } else { "" });
+    for (line, result) in terminal::table(&rows.collect::<Vec<_>>(), 4).lines().zip(&results) {
+        screen.line(if matches!(result.why, Liveness::Dead(_)) { DIM } else { Style::new() }, line);
     }
-    Ok(())
 }

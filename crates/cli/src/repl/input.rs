@@ -17,7 +17,9 @@ use rustyline::{
 };
 
 use super::commands::COMMANDS;
-use crate::{launch::Context, terminal};
+use coppice_runtime::Agent;
+
+use crate::terminal;
 
 const HISTORY_LINES: usize = 5_000;
 
@@ -36,16 +38,16 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn new(context: &Context) -> anyhow::Result<Self> {
+    pub fn new(agent: &Agent) -> anyhow::Result<Self> {
         let config = Config::builder().max_history_size(HISTORY_LINES)?.completion_type(CompletionType::List).build();
         let (mut editor, for_editor) = (Editor::with_config(config)?, Arc::default());
-        editor.set_helper(Some(Helper { folder: context.folder.clone() }));
+        editor.set_helper(Some(Helper { folder: agent.folder().into() }));
         editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
         editor
             .bind_sequence(KeyEvent::ctrl('G'), EventHandler::Conditional(Box::new(ToEditor(Arc::clone(&for_editor)))));
         // There is none on a first start.
-        editor.load_history(&context.places.history()).ok();
-        Ok(Self { editor: Some(editor), for_editor, history: context.places.history(), unsaved: Vec::new() })
+        editor.load_history(&agent.history_file()).ok();
+        Ok(Self { editor: Some(editor), for_editor, history: agent.history_file(), unsaved: Vec::new() })
     }
 
     async fn line(&mut self, prompt: &str, draft: String) -> Result<String, ReadlineError> {

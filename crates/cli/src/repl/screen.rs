@@ -8,9 +8,8 @@ use std::{
 };
 
 use anstyle::Style;
-use coppice_runtime::{Approval, Event, Front, State};
-use futures_util::future::LocalBoxFuture;
-use tokio::sync::oneshot;
+use coppice_context::ResultId;
+use coppice_runtime::{Approval, Event, Operation, Overview, PermissionRequest};
 
 use super::{
     keys::{Key, Keys},
@@ -49,7 +48,8 @@ struct Inner {
     status: String,
     window: usize,
     queued: VecDeque<String>,
-    question: Option<oneshot::Sender<String>>,
+    /// The call that the user is being asked about, and what they had been typing before.
+    question: Option<(ResultId, String)>,
     shows_output: bool,
     has_failed: bool,
 }
@@ -154,11 +154,10 @@ impl Screen {
     }
 
     /// The line above the prompt.
-    pub fn show_status(&self, state: &State) {
-        let (Ok(frame), Ok(settings)) = (state.frame(), state.settings()) else { return };
-        self.inner.borrow_mut().window = settings.policy.window;
-        if self.is_live && state.requests > 0 {
-            let status = lines::status(frame.conversation.tokens(), settings.policy.window, &state.spend);
+    pub fn show_status(&self, overview: &Overview) {
+        self.inner.borrow_mut().window = overview.policy.window;
+        if let Some(context) = overview.context.as_ref().filter(|_| self.is_live && overview.spend.steps > 0) {
+            let status = lines::status(context.tokens, overview.policy.window, &overview.spend);
             self.rows(&[Vec::new(), vec![(DIM, clip(&status, self.columns()))]]);
             self.inner.borrow_mut().status = status;
         }
@@ -206,17 +205,15 @@ impl Screen {
         self.inner.borrow().keys.restore();
     }
 
-    /// Keeps the bottom rows fresh and reads the keyboard. It returns at Ctrl-C.
-    pub async fn until_interrupted(&self) {
+    /// Keeps the bottom rows fresh and reads the keyboard, until that gives the session something to do.
+    pub async fn next_operation(&self) -> Operation {
         loop {
             let key = self.inner.borrow_mut().keys.poll();
             match key {
-                Some(Key::Interrupt) => return,
+                Some(Key::Interrupt) => return Operation::Cancel,
                 Some(Key::Line(line)) => {
-                    let inner = &mut *self.inner.borrow_mut();
-                    match inner.question.take() {
-                        Some(asker) => drop(asker.send(line)),
-                        None => inner.queued.extend(Some(line).filter(|line| !line.trim().is_empty())),
+                    if let Some(operation) = self.take_line(line) {
+                        return operation;
                     }
                 }
                 None => {
@@ -225,6 +222,29 @@ impl Screen {
                 }
             }
         }
+    }
+
+    /// A line that was entered during a turn answers the open question, or is for the model.
+    fn take_line(&self, line: String) -> Option<Operation> {
+        let question = self.inner.borrow_mut().question.take();
+        if let Some((call, draft)) = question {
+            self.inner.borrow_mut().keys.draft = draft.into();
+            let (approval, told) = match line.trim().to_lowercase().as_str() {
+                "y" | "yes" | "once" => (Approval::Once, "Allowed once."),
+                "a" | "always" => (Approval::Always, "Allowed for this session."),
+                _ => (Approval::No, "Not allowed."),
+            };
+            self.line(DIM, told);
+            return Some(Operation::Answer { call, approval });
+        }
+        if line.trim().is_empty() {
+            return None;
+        }
+        // It stays in the queue until the model has it. A command, and what follows one, waits for the prompt.
+        let queued = &mut self.inner.borrow_mut().queued;
+        queued.push_back(line.clone());
+        let has_command = queued.iter().any(|line| line.starts_with(['/', '!']));
+        (!has_command).then_some(Operation::Steer(line))
     }
 
     fn redraw(&self) {
@@ -271,64 +291,56 @@ impl Screen {
     }
 }
 
-impl Front for Screen {
-    fn tell(&self, event: &Event) {
-        match *event {
-            Event::Text { text } => return self.stream(text),
+impl Screen {
+    /// Shows an event. A question that nobody can be asked is answered at once.
+    pub fn show(&self, event: &Event) -> Option<Operation> {
+        match event {
+            Event::Permission(request) => return self.ask(request),
+            Event::Text(text) => {
+                self.stream(text);
+                return None;
+            }
+            Event::Steered(text) => {
+                self.take_queued();
+                self.line(BOLD, &format!("> {text}"));
+            }
             Event::Reply { usage, spend, .. } => {
                 self.end_reply();
                 let inner = &mut *self.inner.borrow_mut();
                 if let Some(usage) = usage {
-                    inner.status = lines::status(usage.input + usage.output, inner.window, &spend);
+                    inner.status = lines::status(usage.input + usage.output, inner.window, spend);
                 }
             }
             Event::Retry { .. } => self.end_reply(),
             Event::Request { .. } => self.inner.borrow_mut().activity = "thinking".into(),
-            Event::Call { label, .. } => self.inner.borrow_mut().activity = label.into(),
+            Event::Call { label, .. } => self.inner.borrow_mut().activity = label.clone(),
             _ => {}
         }
-        let lines: Vec<_> = lines::event(event, self.columns())
-            .into_iter()
-            .flat_map(|span| wrap(vec![span], 2, self.columns()))
-            .collect();
+        let spans = lines::event(event, self.columns()).into_iter();
+        let rows: Vec<_> = spans.flat_map(|span| wrap(vec![span], 2, self.columns())).collect();
         let shows_output =
             matches!(event, Event::Result { .. }) && std::mem::take(&mut self.inner.borrow_mut().shows_output);
-        self.rows(&lines[..if shows_output { 1 } else { lines.len() }]);
-        match *event {
+        self.rows(&rows[..if shows_output { 1 } else { rows.len() }]);
+        match event {
             Event::Result { diff: Some(diff), .. } => self.diff(diff, DIFF_LINES),
             Event::Result { text, .. } if shows_output => self.excerpt(text, OUTPUT_LINES, |_| Style::new()),
             _ => {}
         }
+        None
     }
 
-    fn approve<'a>(&'a self, question: &'a str) -> LocalBoxFuture<'a, Approval> {
-        Box::pin(async move {
-            if !self.inner.borrow().keys.is_terminal() {
-                return Approval::No;
-            }
-            self.line(YELLOW, question);
-            if !self.is_live {
-                self.plain("[y] once, [a] always for this, [n] no");
-            }
-            // What was being typed for the model must not become the answer.
-            let ((asker, answer), draft) = (oneshot::channel(), self.take_draft());
-            self.inner.borrow_mut().question = Some(asker);
-            let answer = answer.await.unwrap_or_default();
-            self.inner.borrow_mut().keys.draft = draft.into();
-            let (approval, told) = match answer.trim().to_lowercase().as_str() {
-                "y" | "yes" | "once" => (Approval::Once, "Allowed once."),
-                "a" | "always" => (Approval::Always, "Allowed for this session."),
-                _ => (Approval::No, "Not allowed."),
-            };
-            self.line(DIM, told);
-            approval
-        })
-    }
-
-    fn take_typed(&self) -> Option<String> {
-        // A command waits for the prompt.
-        let typed = self.inner.borrow_mut().queued.pop_front_if(|line| !line.starts_with(['/', '!']))?;
-        self.line(BOLD, &format!("> {typed}"));
-        Some(typed)
+    fn ask(&self, request: &PermissionRequest) -> Option<Operation> {
+        let PermissionRequest { call, subject, denial } = request;
+        if !self.inner.borrow().keys.is_terminal() {
+            return Some(Operation::Answer { call: *call, approval: Approval::No });
+        }
+        self.line(YELLOW, &format!("{subject}\nThe sandbox denied {}. Run it {}?", denial.what, denial.grant));
+        if !self.is_live {
+            self.plain("[y] once, [a] always for this, [n] no");
+        }
+        // What was being typed for the model must not become the answer.
+        let draft = self.take_draft();
+        self.inner.borrow_mut().question = Some((*call, draft));
+        None
     }
 }

@@ -15,9 +15,13 @@ pub(super) fn read(record: &Value, sink: Sink) -> Result<(), String> {
         let said = content(&message["content"]);
         sink(match &*text(&message["role"]).to_lowercase() {
             "system" | "developer" => Item::Message(Message::pinned(Role::System, said)),
-            "tool" => {
-                Item::Result { call_id: text(&message["tool_call_id"]).into(), text: said, failed: false, info: None }
-            }
+            "tool" => Item::Result {
+                call_id: text(&message["tool_call_id"]).into(),
+                text: said,
+                failed: false,
+                info: None,
+                id: None,
+            },
             "assistant" => {
                 let calls = list(&message["tool_calls"]).iter().map(|call| Call {
                     id: text(&call["id"]).into(),

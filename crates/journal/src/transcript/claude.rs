@@ -56,7 +56,7 @@ impl Reader {
                 sink(Item::Thread { is_subagent });
                 for block in blocks.iter().filter(|block| block["type"] == "tool_result") {
                     let (call_id, failed) = (text(&block["tool_use_id"]).into(), block["is_error"] == true);
-                    sink(Item::Result { call_id, text: content(&block["content"]), failed, info: None });
+                    sink(Item::Result { call_id, text: content(&block["content"]), failed, info: None, id: None });
                 }
                 if !said.is_empty() {
                     sink(Item::Message(Message::new(Role::User, said)));

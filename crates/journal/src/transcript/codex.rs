@@ -67,7 +67,7 @@ impl Reader {
             ("custom_tool_call", _) => call(text(&item["name"]), json!({"input": item["input"]}).to_string()),
             ("local_shell_call", _) => call("shell", item["action"].to_string()),
             ("function_call_output" | "custom_tool_call_output", _) => {
-                Item::Result { call_id, text: content(&item["output"]), failed: false, info: None }
+                Item::Result { call_id, text: content(&item["output"]), failed: false, info: None, id: None }
             }
             ("reasoning" | "web_search_call" | "ghost_snapshot" | "compaction", _) => return Ok(()),
             (kind, _) => return Err(format!("its item type `{kind}` is unknown")),

@@ -2,18 +2,32 @@
 
 use std::collections::HashMap;
 
-use coppice_context::{Message, Reply, ResultInfo};
+use coppice_context::{Edit, Message, Reply, ResultId, ResultInfo};
 
 use super::{Item, kinds};
 
 pub enum Entry {
     Message(Message),
     /// A reply, and for each of its calls what came back.
-    Turn(Reply, Vec<(ResultInfo, String)>),
+    Turn(Reply, Vec<RecordedResult>),
+    /// An edit to make whatever the policy.
+    Edit(Edit),
+}
+
+/// What came back for a call.
+pub struct RecordedResult {
+    /// Its id, if the log gives one.
+    pub id: Option<ResultId>,
+    /// What it is.
+    pub info: ResultInfo,
+    /// What it says.
+    pub text: String,
 }
 
 #[derive(Default)]
 pub struct History {
+    /// What each request carries besides its messages.
+    pub preamble: String,
     pub entries: Vec<Entry>,
     /// The entry and the place of each call that has no result yet.
     waiting: HashMap<String, (usize, usize)>,
@@ -30,24 +44,26 @@ impl History {
                 }
                 let at = self.entries.len() - 1;
                 let Entry::Turn(whole, results) = &mut self.entries[at] else { return };
+                whole.reasoning = reply.reasoning;
                 whole
                     .text
                     .extend([if whole.text.is_empty() || reply.text.is_empty() { "" } else { "\n" }, &reply.text]);
                 for call in reply.calls {
                     self.waiting.insert(call.id.clone(), (at, results.len()));
-                    results.push((
-                        ResultInfo { label: call.name.clone(), ..ResultInfo::default() },
-                        "[no result was recorded]".into(),
-                    ));
+                    let info = ResultInfo { label: call.name.clone(), ..ResultInfo::default() };
+                    results.push(RecordedResult { id: None, info, text: "[no result was recorded]".into() });
                     whole.calls.push(call);
                 }
             }
-            Item::Result { call_id, text, failed, info } => {
+            Item::Result { call_id, text, failed, info, id } => {
                 let Some((at, place)) = self.waiting.remove(&call_id) else { return };
                 if let Entry::Turn(reply, results) = &mut self.entries[at] {
-                    results[place] = (info.unwrap_or_else(|| kinds::info(&reply.calls[place], &text, failed)), text);
+                    let info = info.unwrap_or_else(|| kinds::info(&reply.calls[place], &text, failed));
+                    results[place] = RecordedResult { id, info, text };
                 }
             }
+            Item::Preamble(preamble) => self.preamble = preamble,
+            Item::Edit(edit) => self.entries.push(Entry::Edit(edit)),
             Item::Thread { .. } | Item::Compaction(_) | Item::Skipped { .. } => {}
         }
     }

@@ -12,11 +12,11 @@ use std::{
     path::Path,
 };
 
-use coppice_context::{Message, Reply, ResultInfo};
+use coppice_context::{Edit, Message, Reply, ResultId, ResultInfo};
 use serde::Serialize;
 use serde_json::Value;
 
-pub use history::{Entry, History};
+pub use history::{Entry, History, RecordedResult};
 
 use crate::{At, Error, Result};
 
@@ -40,7 +40,13 @@ pub enum Item {
         text: String,
         failed: bool,
         info: Option<ResultInfo>,
+        /// Only our own runs have ids.
+        id: Option<ResultId>,
     },
+    /// The tool schemas that each request of the conversation carries.
+    Preamble(String),
+    /// An edit that no policy would arrive at by itself: a pin, or a server's count of tokens.
+    Edit(Edit),
     Compaction(Compaction),
     /// A line that is torn, or of a kind that we do not know.
     Skipped {

@@ -1,10 +1,10 @@
 //! Which calls a constrained model may make next, given how its last ones went.
 
-use coppice_context::{Call, Kind, Shown, ToolResult, ToolSpec};
+use coppice_context::{Call, Conversation, Kind, Shown, ToolResult, ToolSpec};
 use serde_json::{Map, Value, json};
 
 use super::toolset::object;
-use crate::{Frame, check_files::FileRole};
+use crate::check_files::FileRole;
 
 const MOST_FILES: usize = 20;
 /// A server compiles the schema for each request, and the log keeps it.
@@ -80,7 +80,7 @@ impl Steering {
     /// The schema of the arguments that a tool may have now. Nothing, if a call of it would be of no use.
     pub fn arguments(
         &self,
-        frame: &Frame,
+        conversation: &Conversation,
         tool: &ToolSpec,
         checks: &[String],
         text_of: impl Fn(&str) -> Option<String>,
@@ -94,7 +94,7 @@ impl Steering {
                 let due: Vec<&String> = checks.iter().filter(|check| !self.tested.contains(check)).collect();
                 (!due.is_empty()).then(|| object(Map::from_iter([("command".into(), json!({"enum": due}))])))
             }
-            "recall" if !frame.conversation.view().iter().any(lacks_something) => None,
+            "recall" if !conversation.view().iter().any(lacks_something) => None,
             _ => Some(tool.parameters.clone()),
         }
     }

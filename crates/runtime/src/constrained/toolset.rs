@@ -6,12 +6,15 @@ use serde_json::{Map, Value, json};
 
 use crate::prompt;
 
+/// A small model wanders into these, and gets no further with them.
+const LEFT_OUT: [&str; 6] = ["grep", "ls", "note", "todo", "task", "checkpoint"];
+
 /// The tools that `constrained-tools.md` lists, as it describes them, and those that the user has added.
 pub(crate) fn narrow(mut tools: Vec<ToolSpec>) -> Vec<ToolSpec> {
     let listed = prompt!("constrained-tools").lines().filter_map(|line| narrowed(line, &tools));
     let mut narrow: Vec<ToolSpec> = listed.collect();
     // A reference in a tool's schema would point at nothing once that is part of the reply's.
-    tools.retain(|tool| tool.name == "skill" || tool.name.starts_with("mcp__"));
+    tools.retain(|tool| !narrow.iter().any(|listed| listed.name == tool.name) && !LEFT_OUT.contains(&&*tool.name));
     tools.retain(|tool| !tool.parameters.to_string().contains("\"$ref\""));
     narrow.extend(tools);
     narrow

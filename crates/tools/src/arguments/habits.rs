@@ -3,38 +3,29 @@
 use coppice_sandbox::quote;
 use serde_json::Value;
 
-use super::{Fields, boolean, integer, list, names};
+use super::{RawArguments, boolean, integer, list, names};
 
-/// Rewrites those that `tool` has a way to honour. The error says what is ambiguous.
-pub fn translate(tool: &str, fields: &mut Fields) -> Result<(), String> {
-    match tool {
-        "shell" | "test" => {
-            command_line(fields)?;
-            working_folder(fields);
-            timeout(fields);
-        }
-        "read_file" | "recall" => line_range(fields),
-        "grep" => search_flags(fields),
-        "edit_file" => path_of_edits(fields)?,
-        "todo" => todo_items(fields),
-        _ => {}
-    }
+/// For a tool that runs a command. The error says what is ambiguous.
+pub fn command(fields: &mut RawArguments) -> Result<(), String> {
+    command_line(fields)?;
+    working_folder(fields);
+    timeout(fields);
     Ok(())
 }
 
 /// Removes the field that has one of these plain names.
-fn take(fields: &mut Fields, wanted: &[&str]) -> Option<Value> {
+fn take(fields: &mut RawArguments, wanted: &[&str]) -> Option<Value> {
     let key = fields.keys().find(|key| wanted.contains(&names::plain(key).as_str()))?.clone();
     fields.shift_remove(&key).filter(|value| !value.is_null())
 }
 
 /// The field that stands for our `name`.
-fn field<'a>(fields: &'a mut Fields, name: &str) -> Option<&'a mut Value> {
+fn field<'a>(fields: &'a mut RawArguments, name: &str) -> Option<&'a mut Value> {
     fields.iter_mut().find(|(key, value)| names::means(key, name) && !value.is_null()).map(|(_, value)| value)
 }
 
 /// A list is a program and its arguments, as for `execvp`.
-fn command_line(fields: &mut Fields) -> Result<(), String> {
+fn command_line(fields: &mut RawArguments) -> Result<(), String> {
     const OPERATORS: [&str; 7] = ["&&", "||", "|", ">", ">>", "<", "2>&1"];
     let Some(command) = field(fields, "command") else { return Ok(()) };
     let Some(words) = command.as_array() else { return Ok(()) };
@@ -51,7 +42,7 @@ fn command_line(fields: &mut Fields) -> Result<(), String> {
     Ok(())
 }
 
-fn working_folder(fields: &mut Fields) {
+fn working_folder(fields: &mut RawArguments) {
     let Some(Value::String(command)) = field(fields, "command").cloned() else { return };
     let folder = take(fields, &["workdir", "cwd", "workingdirectory", "workingdir", "directory", "dir", "dirpath"]);
     let folder = folder.as_ref().and_then(Value::as_str).filter(|folder| !["", "."].contains(folder));
@@ -61,7 +52,7 @@ fn working_folder(fields: &mut Fields) {
 }
 
 /// A bare `timeout` is in milliseconds for some agents and in seconds for others. Hours, or a blink, are not meant.
-fn timeout(fields: &mut Fields) {
+fn timeout(fields: &mut RawArguments) {
     const MOST_LIKELY_SECONDS: i64 = 3_600;
     let from_milliseconds = |count: i64| count.saturating_add(999) / 1_000;
     let stated = take(fields, &["timeoutms"]).as_ref().and_then(integer).map(from_milliseconds);
@@ -74,7 +65,7 @@ fn timeout(fields: &mut Fields) {
     }
 }
 
-fn line_range(fields: &mut Fields) {
+pub fn line_range(fields: &mut RawArguments) {
     let mut last = take(fields, &["endline", "lineend", "end"]);
     if let Some([first, end]) = take(fields, &["viewrange"]).map(list).as_deref() {
         fields.entry("offset").or_insert(first.clone());
@@ -90,7 +81,7 @@ fn line_range(fields: &mut Fields) {
     }
 }
 
-fn search_flags(fields: &mut Fields) {
+pub fn search_flags(fields: &mut RawArguments) {
     let mut flag = |names: &[&str]| take(fields, names).as_ref().and_then(boolean);
     let is_literal = flag(&["literal", "fixedstrings"]) == Some(true);
     let is_case_sensitive = flag(&["casesensitive"]);
@@ -110,7 +101,7 @@ fn search_flags(fields: &mut Fields) {
 }
 
 /// Some models name the file in each of the edits.
-fn path_of_edits(fields: &mut Fields) -> Result<(), String> {
+pub fn path_of_edits(fields: &mut RawArguments) -> Result<(), String> {
     let Some(edits) = field(fields, "edits") else { return Ok(()) };
     let mut items = list(edits.take());
     let named = items.iter_mut().filter_map(|edit| Some(field(edit.as_object_mut()?, "path")?.take()));
@@ -126,7 +117,7 @@ fn path_of_edits(fields: &mut Fields) -> Result<(), String> {
 }
 
 /// Elsewhere an item is an object with a status.
-fn todo_items(fields: &mut Fields) {
+pub fn todo_items(fields: &mut RawArguments) {
     let Some(items) = field(fields, "items") else { return };
     let as_line = |item: Value| {
         let text = ["content", "step", "text", "title", "task"].into_iter().find_map(|key| item[key].as_str());

@@ -3,13 +3,13 @@
 //! Models carry habits over from other agents, and small ones mix up JSON types. Whatever has one plain reading is
 //! taken, and only what has two is refused. The history keeps each call as the model wrote it.
 
-mod habits;
+pub mod habits;
 mod names;
 
 use coppice_context::{Call, ToolSpec};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-type Fields = Map<String, Value>;
+use crate::RawArguments;
 
 /// A call with its arguments as the tool's schema has them.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,15 +27,17 @@ impl Normalized {
 }
 
 /// The error tells the model what is ambiguous.
-pub fn normalize(call: &Call, spec: &ToolSpec) -> Result<Normalized, String> {
+pub fn normalize(
+    call: &Call,
+    spec: &ToolSpec,
+    translate: fn(&mut RawArguments) -> Result<(), String>,
+) -> Result<Normalized, String> {
     let mut normalized = Normalized { call: call.clone(), ignored: Vec::new() };
-    // An MCP server's schema is its own affair, and text that is no object gets its error when it is parsed.
-    let Some(mut fields) = object(&call.arguments).filter(|_| !crate::mcp::is_tool(&call.name)) else {
-        return Ok(normalized);
-    };
+    // Text that is no object gets its error when it is parsed.
+    let Some(mut fields) = object(&call.arguments) else { return Ok(normalized) };
     fields.retain(|_, value| !value.is_null());
     let ambiguous = |why: String| format!("Not run: {why}.");
-    habits::translate(&call.name, &mut fields).map_err(ambiguous)?;
+    translate(&mut fields).map_err(ambiguous)?;
     let fields = fit_fields(fields, &spec.parameters, &mut normalized.ignored).map_err(ambiguous)?;
     normalized.call.arguments = Value::Object(fields).to_string();
     Ok(normalized)
@@ -47,7 +49,7 @@ pub fn is_argument(key: &str, spec: &ToolSpec) -> bool {
 }
 
 /// The arguments, even if they were encoded twice or wrapped in a field of their own.
-fn object(text: &str) -> Option<Fields> {
+fn object(text: &str) -> Option<RawArguments> {
     match serde_json::from_str(text).ok()? {
         Value::String(inner) => object(&inner),
         Value::Object(fields) => match fields.get("arguments").or(fields.get("parameters")) {
@@ -58,10 +60,10 @@ fn object(text: &str) -> Option<Fields> {
     }
 }
 
-fn fit_fields(given: Fields, schema: &Value, ignored: &mut Vec<String>) -> Result<Fields, String> {
-    let no_properties = Fields::new();
+fn fit_fields(given: RawArguments, schema: &Value, ignored: &mut Vec<String>) -> Result<RawArguments, String> {
+    let no_properties = RawArguments::new();
     let properties = schema["properties"].as_object().unwrap_or(&no_properties);
-    let mut fitted = Fields::new();
+    let mut fitted = RawArguments::new();
     for (key, value) in given.into_iter().filter(|(_, value)| !value.is_null()) {
         let Some((name, schema)) = names::property(&key, properties) else {
             if names::changes_the_effect(&key) && boolean(&value) != Some(false) {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Fields;
+use super::RawArguments;
 
 /// Each of our names, and the others that stand for it in a tool which has no argument of that name itself.
 const ALIASES: &[(&str, &[&str])] = &[
@@ -45,7 +45,7 @@ pub fn plain(name: &str) -> String {
 }
 
 /// The property of a schema that `key` names.
-pub fn property<'a>(key: &str, properties: &'a Fields) -> Option<(&'a String, &'a Value)> {
+pub fn property<'a>(key: &str, properties: &'a RawArguments) -> Option<(&'a String, &'a Value)> {
     let own = properties.iter().find(|(name, _)| plain(name) == plain(key));
     own.or_else(|| properties.iter().find(|(name, _)| means(key, name)))
 }

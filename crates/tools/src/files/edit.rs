@@ -14,14 +14,32 @@ use super::{
     write::{check_new_text, encode, round_trips, with_line_ends_of},
 };
 use crate::{
-    Output,
+    Effects, Output, RawArguments, Tool, ToolContext,
+    arguments::habits,
+    description,
     output::{Attempt, refuse},
-    toolbox::Desk,
 };
 
+pub struct EditFile;
+
+impl Tool for EditFile {
+    type Arguments = EditFileArguments;
+
+    const NAME: &'static str = "edit_file";
+    const DESCRIPTION: &'static str = description!("edit_file");
+    const EFFECTS: Effects = Effects::Writes;
+
+    fn translate(arguments: &mut RawArguments) -> Result<(), String> {
+        habits::path_of_edits(arguments)
+    }
+
+    async fn run(&self, arguments: EditFileArguments, context: &ToolContext) -> Attempt {
+        context.blocking(|context| edit_file(context, arguments)).await
+    }
+}
+
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct EditFile {
+pub struct EditFileArguments {
     path: String,
     old: Option<String>,
     new: Option<String>,
@@ -31,14 +49,13 @@ pub struct EditFile {
 }
 
 #[derive(Deserialize, JsonSchema, PartialEq)]
-#[serde(deny_unknown_fields)]
 struct Replacement {
     old: String,
     new: String,
     all: Option<bool>,
 }
 
-impl EditFile {
+impl EditFileArguments {
     fn replacements(self) -> Attempt<Vec<Replacement>> {
         let mut edits = self.edits.unwrap_or_default();
         edits.iter_mut().for_each(|edit| edit.all = edit.all.or(self.all));
@@ -52,16 +69,16 @@ impl EditFile {
     }
 }
 
-pub fn edit_file(desk: &Desk, arguments: EditFile) -> Attempt {
-    let path = desk.workspace.writable(&arguments.path)?;
-    let name = desk.workspace.name(&path);
+fn edit_file(context: &ToolContext, arguments: EditFileArguments) -> Attempt {
+    let path = context.workspace.writable(&arguments.path)?;
+    let name = context.workspace.name(&path);
     let replacements = arguments.replacements()?;
-    let before = text::read_bytes(&path, text::LARGEST_FILE).map_err(|error| cannot(desk, "edit", &path, &error))?;
+    let before = text::read_bytes(&path, text::LARGEST_FILE).map_err(|error| cannot(context, "edit", &path, &error))?;
     if text::is_binary(&before) {
         return refuse(format!("{name} is a binary file."));
     }
     let original = text::decode(&before);
-    let file = File { desk, path: &path, name: &name, encoding: original.encoding };
+    let file = File { context, path: &path, name: &name, encoding: original.encoding };
     let mut after = before.clone();
     let mut places = Vec::new();
     for (replacement, number) in replacements.iter().zip(1..) {
@@ -79,15 +96,15 @@ pub fn edit_file(desk: &Desk, arguments: EditFile) -> Attempt {
     if after == before {
         return refuse(format!("Nothing changed: {name} would be as it is. `new` must differ from `old`."));
     }
-    replace_file(&path, &after).map_err(|error| cannot(desk, "write", &path, &error))?;
-    desk.seen.edited(&path, &before, &after);
+    replace_file(&path, &after).map_err(|error| cannot(context, "write", &path, &error))?;
+    context.seen.edited(&path, &before, &after);
     let diff = diff(&as_shown(&path, &original.text), &as_shown(&path, &file.decode(&after).text));
     let output = Output::new(Kind::Edit, format!("Edited {name} {}.", places.join(", then ")));
     Ok(Output { diff: Some(diff), ..output.about(&name) })
 }
 
 struct File<'a> {
-    desk: &'a Desk,
+    context: &'a ToolContext,
     path: &'a Path,
     name: &'a str,
     /// It is found once, so that one edit cannot change how the next is written.
@@ -108,8 +125,8 @@ impl File<'_> {
                 "`old` is empty. To add lines, give the line beside them as `old`, and all of them as `new`.",
             );
         }
-        check_new_text(self.desk, new, &file.text)?;
-        if let Some(mask) = self.desk.workspace.secrets.mask_in(old).filter(|mask| !file.text.contains(mask)) {
+        check_new_text(self.context, new, &file.text)?;
+        if let Some(mask) = self.context.workspace.secrets.mask_in(old).filter(|mask| !file.text.contains(mask)) {
             return refuse(format!("`old` holds {mask}, which stands for a secret. Match the text beside it instead."));
         }
         if let Some(notebook) = Notebook::parse(self.path, &file.text) {
@@ -149,7 +166,7 @@ impl File<'_> {
                 lines(&ranges)
             )),
             Found::Nowhere => {
-                let explanation = matching::explain_miss(&self.desk.workspace.secrets.mask(text), &old);
+                let explanation = matching::explain_miss(&self.context.workspace.secrets.mask(text), &old);
                 refuse(format!("`old` is not in {name}.{explanation}"))
             }
         }
@@ -171,7 +188,7 @@ impl File<'_> {
         if cells.is_empty() {
             // What is in no cell may be in the JSON around them, such as the kernel's name.
             let Found::Once(range) = matching::find(&file.text, &old) else {
-                let explanation = matching::explain_miss(&self.desk.workspace.secrets.mask(notebook.render()), &old);
+                let explanation = matching::explain_miss(&self.context.workspace.secrets.mask(notebook.render()), &old);
                 return refuse(format!("`old` is not within one cell of {}.{explanation}", self.name));
             };
             let after = splice(bytes, file, &[range], &replacement.new)?;

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use coppice_context::{Kind, tokens};
 
-use crate::{Output, toolbox::Desk};
+use crate::{Output, ToolContext};
 
 /// How much of a listing is kept for `recall`. The rest is only counted.
 pub const KEPT_BYTES: usize = 1 << 20;
@@ -36,13 +36,14 @@ impl Listing {
         self.first.is_empty()
     }
 
-    pub fn output(self, desk: &Desk, things: &str) -> Output {
+    pub fn output(self, context: &ToolContext, things: &str) -> Output {
         let all: String = self.first.into_values().collect();
-        if tokens::fits(&all, desk.room.otherwise) {
+        if tokens::fits(&all, context.budget.otherwise) {
             return Output::new(Kind::Search, all);
         }
-        let shown = tokens::leading(all.lines(), desk.room.otherwise.saturating_sub(60));
-        let (count, id, head) = (self.count, desk.room.id, all.split_inclusive('\n').take(shown).collect::<String>());
+        let shown = tokens::leading(all.lines(), context.budget.otherwise.saturating_sub(60));
+        let (count, id, head) =
+            (self.count, context.budget.id, all.split_inclusive('\n').take(shown).collect::<String>());
         let text = format!(
             "{head}[cut: {count} {things} in all; narrow the search, or recall {id} from offset {}]",
             shown + 1

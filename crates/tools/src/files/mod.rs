@@ -11,18 +11,18 @@ mod search;
 mod seen;
 mod write;
 
-pub use edit::{EditFile, edit_file};
+pub use edit::EditFile;
 pub use page::{Page, Paging, around};
-pub use read::{ReadFile, read_file};
-pub use search::{Grep, Ls, grep, ls};
+pub use read::ReadFile;
+pub use search::{Grep, Ls};
 pub use seen::Seen;
-pub use write::{WriteFile, write_file};
+pub use write::WriteFile;
 
 use std::{borrow::Cow, io, path::Path};
 
 use coppice_workspace::{Workspace, text};
 
-use crate::{schema::nearest, toolbox::Desk};
+use crate::{ToolContext, schema::nearest};
 
 /// A file's text as the model is shown it, and so as `grep` searches it.
 pub(crate) fn as_shown<'a>(path: &Path, text: &'a str) -> Cow<'a, str> {
@@ -40,8 +40,8 @@ pub fn shown_text(workspace: &Workspace, path: &str) -> Option<String> {
 }
 
 /// An error for the model, with the likely file where the path is a near miss.
-fn cannot(desk: &Desk, verb: &str, path: &Path, error: &io::Error) -> String {
-    let name = desk.workspace.name(path);
+fn cannot(context: &ToolContext, verb: &str, path: &Path, error: &io::Error) -> String {
+    let name = context.workspace.name(path);
     if error.kind() != io::ErrorKind::NotFound {
         return format!("Cannot {verb} {name}: {error}.");
     }
@@ -50,7 +50,7 @@ fn cannot(desk: &Desk, verb: &str, path: &Path, error: &io::Error) -> String {
     let wanted = path.file_name().unwrap_or_default().to_string_lossy();
     match nearest(&wanted, siblings.iter().map(String::as_str)) {
         Some(near) => {
-            format!("{name} does not exist. Did you mean {}?", desk.workspace.name(&path.with_file_name(near)))
+            format!("{name} does not exist. Did you mean {}?", context.workspace.name(&path.with_file_name(near)))
         }
         None => format!("{name} does not exist."),
     }

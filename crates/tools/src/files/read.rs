@@ -17,9 +17,10 @@ use super::{
     page::{count_lines, fill},
 };
 use crate::{
-    Output,
+    Effects, Output, RawArguments, Tool, ToolContext,
+    arguments::habits,
+    description,
     output::{Attempt, refuse},
-    toolbox::Desk,
 };
 
 /// How much of a huge file is looked at for one page.
@@ -30,9 +31,27 @@ const LARGEST_IMAGE: u64 = 3_750_000;
 const TINY_BYTES: usize = 1_000;
 const TINY_LINES: usize = 30;
 
+pub struct ReadFile;
+
+impl Tool for ReadFile {
+    type Arguments = ReadFileArguments;
+
+    const NAME: &'static str = "read_file";
+    const DESCRIPTION: &'static str = description!("read_file");
+    const EFFECTS: Effects = Effects::Reads;
+
+    fn translate(arguments: &mut RawArguments) -> Result<(), String> {
+        habits::line_range(arguments);
+        Ok(())
+    }
+
+    async fn run(&self, arguments: ReadFileArguments, context: &ToolContext) -> Attempt {
+        context.blocking(|context| read_file(context, arguments)).await
+    }
+}
+
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ReadFile {
+pub struct ReadFileArguments {
     path: String,
     /// First line, from 1; negative counts from the end
     offset: Option<i64>,
@@ -41,12 +60,15 @@ pub struct ReadFile {
     line_numbers: Option<bool>,
 }
 
-pub fn read_file(desk: &Desk, ReadFile { path, offset, limit, line_numbers }: ReadFile) -> Attempt {
-    let path = desk.workspace.readable(&path)?;
-    let (name, failed) = (desk.workspace.name(&path), |error| cannot(desk, "read", &path, &error));
+fn read_file(
+    context: &ToolContext,
+    ReadFileArguments { path, offset, limit, line_numbers }: ReadFileArguments,
+) -> Attempt {
+    let path = context.workspace.readable(&path)?;
+    let (name, failed) = (context.workspace.name(&path), |error| cannot(context, "read", &path, &error));
     let size = text::regular_size(&path).map_err(failed)?;
     let is_huge = size > text::LARGEST_FILE;
-    let bytes = if is_huge { portion(desk, &path, offset.unwrap_or(1)) } else { fs::read(&path) }.map_err(failed)?;
+    let bytes = if is_huge { portion(context, &path, offset.unwrap_or(1)) } else { fs::read(&path) }.map_err(failed)?;
     let mut output = Output::new(Kind::Read, "").about(&name);
     if let Some(media_type) = image_type(&bytes).filter(|_| !is_huge) {
         if size > LARGEST_IMAGE {
@@ -58,9 +80,9 @@ pub fn read_file(desk: &Desk, ReadFile { path, offset, limit, line_numbers }: Re
     } else if text::is_binary(&bytes) {
         return refuse(format!("{name} is a binary file of {size} bytes."));
     }
-    let secrets = &desk.workspace.secrets;
+    let secrets = &context.workspace.secrets;
     let line_numbers = line_numbers == Some(true);
-    let mut paging = Paging { offset, limit, room: desk.room.for_reading, line_numbers, remark: None };
+    let mut paging = Paging { offset, limit, room: context.budget.for_reading, line_numbers, remark: None };
     if is_huge {
         output.text = huge_page(&secrets.mask(String::from_utf8_lossy(&bytes)), size, paging);
         output.info.lines = Lines::Unknown;
@@ -76,7 +98,7 @@ pub fn read_file(desk: &Desk, ReadFile { path, offset, limit, line_numbers }: Re
         (paging.offset, paging.limit) = (None, None);
     }
     let page = Page::of(Numbered::whole(&shown), paging)?;
-    desk.seen.read(&path, &bytes, desk.room.id, page.lines.clone(), page.total);
+    context.seen.read(&path, &bytes, context.budget.id, page.lines.clone(), page.total);
     output.text = page.text;
     let (first, last) = page.lines.into_inner();
     output.info.label = format!("read_file {name}");
@@ -99,13 +121,13 @@ fn image_type(bytes: &[u8]) -> Option<&'static str> {
 }
 
 /// The bytes from line `offset` on, or for a negative one the end of the file.
-fn portion(desk: &Desk, path: &Path, offset: i64) -> io::Result<Vec<u8>> {
+fn portion(context: &ToolContext, path: &Path, offset: i64) -> io::Result<Vec<u8>> {
     let mut file = BufReader::with_capacity(1 << 18, File::open(path)?);
     if offset < 0 {
         file.seek(SeekFrom::End(-(PORTION as i64)))?;
     }
     let mut lines_to_skip = offset.max(1) as usize - 1;
-    while lines_to_skip > 0 && !desk.is_abandoned() {
+    while lines_to_skip > 0 && !context.is_abandoned() {
         let chunk = file.fill_buf()?;
         let ends = memchr::memchr_iter(b'\n', chunk).count();
         if chunk.is_empty() {

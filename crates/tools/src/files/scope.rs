@@ -16,10 +16,10 @@ use super::{
     cannot,
     listing::{Finding, Listing},
 };
-use crate::{Output, output::Attempt, toolbox::Desk};
+use crate::{Output, ToolContext, output::Attempt};
 
 pub struct Scope<'a> {
-    desk: &'a Desk,
+    context: &'a ToolContext,
     start: PathBuf,
     glob: Option<GlobMatcher>,
     with_ignored: bool,
@@ -29,17 +29,22 @@ pub struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub fn new(desk: &'a Desk, path: Option<String>, glob: Option<String>, ignored: Option<bool>) -> Attempt<Self> {
-        let start = desk.workspace.readable(&path.unwrap_or_default())?;
-        start.metadata().map_err(|error| cannot(desk, "search", &start, &error))?;
+    pub fn new(
+        context: &'a ToolContext,
+        path: Option<String>,
+        glob: Option<String>,
+        ignored: Option<bool>,
+    ) -> Attempt<Self> {
+        let start = context.workspace.readable(&path.unwrap_or_default())?;
+        start.metadata().map_err(|error| cannot(context, "search", &start, &error))?;
         let glob = glob.filter(|glob| !glob.is_empty()).map(|glob| {
             let glob: String = glob.nfc().collect();
             let glob = if glob.contains('/') { glob.trim_start_matches("./").into() } else { format!("**/{glob}") };
             GlobBuilder::new(&glob).literal_separator(true).build().map(|glob| glob.compile_matcher())
         });
         let glob = glob.transpose().map_err(|error| format!("Bad glob: {error}."))?;
-        let layout = desk.workspace.layout().map(|layout| layout.below(&start));
-        Ok(Self { desk, start, glob, with_ignored: ignored == Some(true), layout, is_shallow: false })
+        let layout = context.workspace.layout().map(|layout| layout.below(&start));
+        Ok(Self { context, start, glob, with_ignored: ignored == Some(true), layout, is_shallow: false })
     }
 
     pub fn has_glob(&self) -> bool {
@@ -52,7 +57,7 @@ impl<'a> Scope<'a> {
             true => glob.is_match(path),
             false => glob.is_match(path.to_string_lossy().nfc().collect::<String>()),
         };
-        [&self.start, &self.desk.workspace.folder].into_iter().filter_map(|base| below(base, path)).any(matches)
+        [&self.start, &self.context.workspace.folder].into_iter().filter_map(|base| below(base, path)).any(matches)
     }
 
     /// Each thread gets its own `visit`.
@@ -69,7 +74,7 @@ impl<'a> Scope<'a> {
             let mut visit = visit();
             Box::new(move |entry| {
                 entry.into_iter().for_each(&mut visit);
-                if self.desk.is_abandoned() { WalkState::Quit } else { WalkState::Continue }
+                if self.context.is_abandoned() { WalkState::Quit } else { WalkState::Continue }
             })
         });
     }
@@ -92,7 +97,7 @@ impl<'a> Scope<'a> {
         if listing.is_empty() {
             return Output::new(Kind::Search, format!("No {things}.{}", self.passed_over()));
         }
-        listing.output(self.desk, things)
+        listing.output(self.context, things)
     }
 
     /// Names the links and ignored entries that could hold what was not found. The walker does not report what it
@@ -119,7 +124,7 @@ impl<'a> Scope<'a> {
         let mut names: Vec<(bool, String)> = paths
             .map(|path| (path.is_dir(), path))
             .filter(|(is_folder, path)| *is_folder || self.includes(path))
-            .map(|(is_folder, path)| (is_folder, self.desk.workspace.name(&path) + if is_folder { "/" } else { "" }))
+            .map(|(is_folder, path)| (is_folder, self.context.workspace.name(&path) + if is_folder { "/" } else { "" }))
             .collect();
         // A file that the glob names is the likeliest.
         names.sort_by(|a, b| (a.0 == self.has_glob(), &a.1).cmp(&(b.0 == self.has_glob(), &b.1)));

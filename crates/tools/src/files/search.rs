@@ -11,16 +11,34 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{around, as_shown, listing::KEPT_BYTES, scope::Scope};
-use crate::{output::Attempt, toolbox::Desk};
+use crate::{Effects, RawArguments, Tool, ToolContext, arguments::habits, description, output::Attempt};
 
 const LONGEST_LINE: usize = 16 << 20;
 const MOST_CONTEXT: usize = 50;
 /// Most source files take one read of this size, and it is all that is read of a binary one.
 const FIRST_READ: u64 = 64 << 10;
 
+pub struct Grep;
+
+impl Tool for Grep {
+    type Arguments = GrepArguments;
+
+    const NAME: &'static str = "grep";
+    const DESCRIPTION: &'static str = description!("grep");
+    const EFFECTS: Effects = Effects::Reads;
+
+    fn translate(arguments: &mut RawArguments) -> Result<(), String> {
+        habits::search_flags(arguments);
+        Ok(())
+    }
+
+    async fn run(&self, arguments: GrepArguments, context: &ToolContext) -> Attempt {
+        context.blocking(|context| grep(context, arguments)).await
+    }
+}
+
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Grep {
+pub struct GrepArguments {
     pattern: String,
     path: Option<String>,
     /// Such as *.rs or src/**/*.ts
@@ -30,35 +48,51 @@ pub struct Grep {
     ignored: Option<bool>,
 }
 
+pub struct Ls;
+
+impl Tool for Ls {
+    type Arguments = LsArguments;
+
+    const NAME: &'static str = "ls";
+    const DESCRIPTION: &'static str = description!("ls");
+    const EFFECTS: Effects = Effects::Reads;
+
+    async fn run(&self, arguments: LsArguments, context: &ToolContext) -> Attempt {
+        context.blocking(|context| ls(context, arguments)).await
+    }
+}
+
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Ls {
+pub struct LsArguments {
     path: Option<String>,
     glob: Option<String>,
     ignored: Option<bool>,
 }
 
-pub fn grep(desk: &Desk, Grep { pattern, path, glob, context, ignored }: Grep) -> Attempt {
-    let scope = Scope::new(desk, path, glob, ignored)?;
+fn grep(
+    context: &ToolContext,
+    GrepArguments { pattern, path, glob, context: around, ignored }: GrepArguments,
+) -> Attempt {
+    let scope = Scope::new(context, path, glob, ignored)?;
     let matcher = RegexMatcherBuilder::new().multi_line(true).crlf(true).line_terminator(Some(b'\n')).build(&pattern);
     let matcher = matcher
         .map_err(|error| format!("Bad pattern: {error}\nEscape ( [ {{ . * with a backslash to match them as text."))?;
-    let context = context.unwrap_or(0).min(MOST_CONTEXT);
+    let around = around.unwrap_or(0).min(MOST_CONTEXT);
     Ok(scope.search("matches", || {
         let mut searcher = SearcherBuilder::new();
-        searcher.heap_limit(Some(LONGEST_LINE)).before_context(context).after_context(context);
+        searcher.heap_limit(Some(LONGEST_LINE)).before_context(around).after_context(around);
         let (mut searcher, matcher, mut buffer) = (searcher.build(), matcher.clone(), Vec::new());
         move |entry: &DirEntry| {
             entry.file_type().filter(std::fs::FileType::is_file)?;
             if is_env_file(&entry.file_name().to_string_lossy()) {
-                desk.workspace.secrets.refresh([entry.path().into()].into_iter());
+                context.workspace.secrets.refresh([entry.path().into()].into_iter());
             }
-            let mut found = Matches { desk, matcher: &matcher, lines: String::new(), count: 0 };
+            let mut found = Matches { context, matcher: &matcher, lines: String::new(), count: 0 };
             if let Err(error) = search_file(&mut searcher, entry.path(), &mut buffer, &mut found) {
                 found.lines += &format!("[not searched to its end: {error}]\n");
             }
             let Matches { lines, count, .. } = found;
-            (!lines.is_empty()).then(|| (format!("{}\n{lines}", desk.workspace.name(entry.path())), count))
+            (!lines.is_empty()).then(|| (format!("{}\n{lines}", context.workspace.name(entry.path())), count))
         }
     }))
 }
@@ -81,7 +115,7 @@ fn search_file(searcher: &mut Searcher, path: &Path, buffer: &mut Vec<u8>, found
 
 /// One file's lines, as grep prints them: `12:` before a match and `13-` before its context.
 struct Matches<'a> {
-    desk: &'a Desk,
+    context: &'a ToolContext,
     matcher: &'a RegexMatcher,
     lines: String,
     count: usize,
@@ -92,11 +126,11 @@ impl Matches<'_> {
     fn add(&mut self, number: Option<u64>, separator: char, line: &[u8]) -> bool {
         if self.lines.len() <= KEPT_BYTES {
             let line = String::from_utf8_lossy(line);
-            let line = self.desk.workspace.secrets.mask(line.trim_end());
+            let line = self.context.workspace.secrets.mask(line.trim_end());
             let at = self.matcher.find(line.as_bytes()).ok().flatten().map_or(0, |found| found.start());
             self.lines += &format!("{}{separator}{}\n", number.unwrap_or_default(), around(&line, at));
         }
-        !self.desk.is_abandoned()
+        !self.context.is_abandoned()
     }
 }
 
@@ -113,15 +147,15 @@ impl Sink for Matches<'_> {
     }
 }
 
-pub fn ls(desk: &Desk, Ls { path, glob, ignored }: Ls) -> Attempt {
-    let mut scope = Scope::new(desk, path, glob, ignored)?;
+fn ls(context: &ToolContext, LsArguments { path, glob, ignored }: LsArguments) -> Attempt {
+    let mut scope = Scope::new(context, path, glob, ignored)?;
     let is_deep = scope.has_glob();
     scope.is_shallow = !is_deep;
     Ok(scope.search("entries", || {
         |entry: &DirEntry| {
             let is_folder = entry.file_type()?.is_dir();
             let name =
-                if is_deep { desk.workspace.name(entry.path()) } else { entry.file_name().to_string_lossy().into() };
+                if is_deep { context.workspace.name(entry.path()) } else { entry.file_name().to_string_lossy().into() };
             (!is_folder || entry.depth() > 0).then(|| (name + if is_folder { "/\n" } else { "\n" }, 1))
         }
     }))

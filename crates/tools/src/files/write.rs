@@ -9,29 +9,41 @@ use serde::Deserialize;
 
 use super::{cannot, notebook::Notebook};
 use crate::{
-    Output, marks,
+    Effects, Output, Tool, ToolContext, description, marks,
     output::{Attempt, refuse},
-    toolbox::Desk,
 };
 
+pub struct WriteFile;
+
+impl Tool for WriteFile {
+    type Arguments = WriteFileArguments;
+
+    const NAME: &'static str = "write_file";
+    const DESCRIPTION: &'static str = description!("write_file");
+    const EFFECTS: Effects = Effects::Writes;
+
+    async fn run(&self, arguments: WriteFileArguments, context: &ToolContext) -> Attempt {
+        context.blocking(|context| write_file(context, arguments)).await
+    }
+}
+
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct WriteFile {
+pub struct WriteFileArguments {
     path: String,
     content: String,
 }
 
-pub fn write_file(desk: &Desk, WriteFile { path, content }: WriteFile) -> Attempt {
-    let path = desk.workspace.writable(&path)?;
-    let name = desk.workspace.name(&path);
+fn write_file(context: &ToolContext, WriteFileArguments { path, content }: WriteFileArguments) -> Attempt {
+    let path = context.workspace.writable(&path)?;
+    let name = context.workspace.name(&path);
     let before = match text::read_bytes(&path, text::LARGEST_FILE) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-        read => read.map_err(|error| cannot(desk, "replace", &path, &error))?,
+        read => read.map_err(|error| cannot(context, "replace", &path, &error))?,
     };
     let old = text::decode(&before);
-    check_new_text(desk, &content, &old.text)?;
+    check_new_text(context, &content, &old.text)?;
     let opening = content.lines().next().filter(|line| line.starts_with("[r") && !old.text.contains(line));
-    if let Some(id) = opening.and_then(|line| line.parse().ok()).filter(|id| desk.seen.was_read_as(&path, *id)) {
+    if let Some(id) = opening.and_then(|line| line.parse().ok()).filter(|id| context.seen.was_read_as(&path, *id)) {
         return refuse(format!("Nothing was written: [{id}] is the id of a result, and not part of the file."));
     }
     let mut new = if old.text.is_empty() { content } else { with_line_ends_of(&old.text, &content) };
@@ -45,23 +57,23 @@ pub fn write_file(desk: &Desk, WriteFile { path, content }: WriteFile) -> Attemp
     if after != before {
         if Notebook::parse(&path, &old.text).is_some() && Notebook::parse(&path, &new).is_none() {
             return refuse(format!("{name} was not replaced: this is not a notebook's JSON. Use edit_file on a cell."));
-        } else if let Some(gap) = desk.seen.gap(&path, &before) {
+        } else if let Some(gap) = context.seen.gap(&path, &before) {
             return refuse(format!("{name} was not replaced: {gap}. Read all of it first, or use edit_file."));
-        } else if desk.workspace.secrets.mask(&*old.text) != old.text {
+        } else if context.workspace.secrets.mask(&*old.text) != old.text {
             return refuse(format!("{name} was not replaced: it holds a secret that you cannot see. Use edit_file."));
         } else if !round_trips(&before, &old) {
             return refuse(format!("{name} holds bytes that cannot be decoded, which this would lose. Use edit_file."));
         }
     }
-    replace_file(&path, &after).map_err(|error| cannot(desk, "write", &path, &error))?;
-    desk.seen.wrote(&path, &after);
+    replace_file(&path, &after).map_err(|error| cannot(context, "write", &path, &error))?;
+    context.seen.wrote(&path, &after);
     let output = Output::new(Kind::Write, format!("Wrote {} lines to {name}.", new.lines().count())).about(&name);
     Ok(Output { diff: Some(diff(&old.text, &new)), ..output })
 }
 
 /// Refuses text that only stands for the real thing.
-pub(super) fn check_new_text(desk: &Desk, new: &str, file: &str) -> Attempt<()> {
-    if let Some(mask) = desk.workspace.secrets.mask_in(new).filter(|mask| !file.contains(mask)) {
+pub(super) fn check_new_text(context: &ToolContext, new: &str, file: &str) -> Attempt<()> {
+    if let Some(mask) = context.workspace.secrets.mask_in(new).filter(|mask| !file.contains(mask)) {
         return refuse(format!("Nothing was written: {mask} stands for a secret. Edit around it with edit_file."));
     }
     if let Some(objection) = marks::objection(new, file) {

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use objects::Digest;
 use objects::Objects;
 pub(crate) use scan::DEPENDENCY_FOLDERS;
-pub use undo::{UndoStep, Undone};
+pub use undo::{Restoration, UndoStep};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FileType {

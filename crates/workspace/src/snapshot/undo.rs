@@ -33,8 +33,8 @@ pub struct UndoStep {
     pub foreign: Vec<String>,
 }
 
-#[derive(Debug, Default)]
-pub struct Undone {
+#[derive(Clone, Debug, Default)]
+pub struct Restoration {
     pub restored: Vec<String>,
     /// Changed, but too large to have been kept or inside an ignored folder.
     pub beyond_reach: Vec<String>,
@@ -120,9 +120,9 @@ impl Snapshots {
     }
 
     /// Puts back what changed between two snapshots, unless one of those files has changed since.
-    pub fn undo(&self, step: &UndoStep) -> io::Result<Undone> {
+    pub fn undo(&self, step: &UndoStep) -> io::Result<Restoration> {
         let (before, after) = (step.before, step.after.ok_or(io::ErrorKind::InvalidInput)?);
-        let (now, mut undone, mut wanted) = (self.take()?, Undone::default(), Vec::new());
+        let (now, mut undone, mut wanted) = (self.take()?, Restoration::default(), Vec::new());
         let changes = self.changes(before, after)?;
         let since: std::collections::HashMap<String, Option<Node>> =
             self.changes(after, now)?.into_iter().map(|change| (change.path, change.after)).collect();

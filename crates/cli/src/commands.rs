@@ -1,0 +1,73 @@
+//! Leads each command to its front end, or does it, where it is only a call of the library.
+
+use std::path::PathBuf;
+
+use clap::CommandFactory;
+use coppice_runtime::{Agent, JobRequest, Selection};
+
+use crate::{
+    analysis,
+    app::App,
+    args::{Cli, Command},
+    demo, doctor, exec,
+    exit::Exit,
+    log, plan, repl, terminal,
+};
+
+pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
+    if let Some(Command::Demo) = cli.command {
+        return demo::demo(cli.flags, cli.json).await;
+    }
+    let app = &App::new(cli.flags, cli.directory, cli.json)?;
+    let Some(command) = cli.command else { return repl::converse(app.agent.clone(), None, cli.prompt).await };
+    match command {
+        Command::Exec { plan, prompt, choice } => return start(app, plan, prompt, &choice.into()).await,
+        Command::Resume { run, plan, choice } => return resume(app, &run, plan, &choice.into()).await,
+        Command::Plan { plan, write: Some(task) } => return plan::write(app, &task, plan).await,
+        Command::Plan { plan, write: None } => plan::show(app, &plan.unwrap_or_default())?,
+        Command::Log(command) => return log::run(app, command).await,
+        Command::Stats { sources } => return analysis::stats(app, &sources),
+        Command::Replay { source, requests } => return analysis::replay(app, &source, requests),
+        Command::Doctor => return doctor::doctor(app).await,
+        Command::Undo { run } => {
+            let run = run.map(|run| app.agent.find_run(&run)).transpose()?;
+            terminal::print(&app.agent.undo(run.as_ref())?.to_string());
+        }
+        Command::Trust => {
+            for (path, keys) in app.agent.trust()? {
+                terminal::print(&format!("Trusted {} until it changes. It sets: {}", path.display(), keys.join(", ")));
+            }
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "agent", &mut script);
+            terminal::print_exact(&String::from_utf8_lossy(&script));
+        }
+        Command::Demo => {}
+    }
+    Ok(Exit::DONE)
+}
+
+async fn start(app: &App, file: Option<PathBuf>, task: Option<String>, selection: &Selection) -> anyhow::Result<Exit> {
+    let names_phases = selection.from.is_some() || !selection.phases.is_empty();
+    if names_phases && app.agent.has_run() {
+        return resume(app, "last", file, selection).await;
+    }
+    let request = match file {
+        Some(file) => JobRequest::plan(&app.locate(&file), selection)?,
+        None => JobRequest::task(&task.unwrap_or_default(), selection)?,
+    };
+    let session = app.agent.start(request).await?;
+    Ok(exec::follow(app, session).await?.print(app.json))
+}
+
+async fn resume(app: &App, name: &str, file: Option<PathBuf>, selection: &Selection) -> anyhow::Result<Exit> {
+    let folder = app.agent.find_run(name)?;
+    let app = App { agent: app.agent.for_run(&folder)?, json: app.json };
+    if Agent::is_chat(&folder.meta()?) {
+        return repl::converse(app.agent, Some(folder), None).await;
+    }
+    let file = file.map(|file| app.locate(&file));
+    let session = app.agent.resume(folder, file.as_deref(), selection).await?;
+    Ok(exec::follow(&app, session).await?.print(app.json))
+}

@@ -1,0 +1,60 @@
+//! The library's errors, warnings and endings, worded with the flags and commands that mend them.
+
+use coppice_runtime::{Ending, Error, Limit, UsageError, Warning};
+
+pub fn describe(error: &anyhow::Error) -> String {
+    match error.downcast_ref() {
+        Some(Error::Usage(error)) => usage(error),
+        Some(error @ Error::UnknownResult(_)) => format!("{error}; /context lists the results"),
+        _ => format!("{error:#}"),
+    }
+}
+
+fn usage(error: &UsageError) -> String {
+    match error {
+        UsageError::NoModel => format!(
+            "{error}. Pass --model PROVIDER/NAME or set AGENT_MODEL, with that provider's key: for example \
+             --model anthropic/claude-sonnet-5-5 and ANTHROPIC_API_KEY. For your own server, pass \
+             --base-url URL --model NAME. `agent demo` needs none"
+        ),
+        UsageError::UnknownPrice(_) => {
+            format!("{error}, so --max-cost cannot be kept; give it with --prices INPUT,OUTPUT")
+        }
+        UsageError::CannotConstrain => "--tool-calls constrained needs --api chat".into(),
+        UsageError::HomeFolder(root) => {
+            format!("{error}; work in a project, or consent with --allow-write {}", root.display())
+        }
+        UsageError::NoSandbox(_) => {
+            format!("{error}; docs/security.md says how to get one, and --sandbox off runs without")
+        }
+        UsageError::AddressWithheld => format!("{error}; give it again with --base-url"),
+        UsageError::MissingWork { .. } => {
+            format!("{error}. Restore it, name another checkout with -C, or pass --force")
+        }
+        UsageError::EmptyCheck => "--verify is empty, and an empty check would always pass".into(),
+        UsageError::UnknownPhase(_) => format!("{error}; `agent plan` lists them"),
+        UsageError::NoRepository(root) => {
+            format!("--commit needs a git repository, and {} is not in one", root.display())
+        }
+        UsageError::ReadOnlyCommit => "--commit cannot work under --sandbox read-only".into(),
+        UsageError::NeverBegan => format!("{error}; start it again with `agent exec`"),
+        UsageError::Invalid(_) | UsageError::NoStartingCommit | UsageError::NothingToUndo => error.to_string(),
+    }
+}
+
+pub fn warning(warning: &Warning) -> String {
+    match warning {
+        Warning::Untrusted { .. } => format!("{warning} Read it, then run `agent trust`."),
+        Warning::UnknownWindow(_) => format!("{warning} --window sets it."),
+        Warning::GlobMatchesNothing(_) => warning.to_string(),
+    }
+}
+
+pub fn ending(ending: &Ending) -> String {
+    match ending {
+        Ending::Limit(Limit::Steps(_)) => format!("{ending} (--max-steps)"),
+        Ending::Limit(Limit::Cost { .. }) => format!("{ending} (--max-cost)"),
+        Ending::Limit(Limit::Time) => format!("{ending} (--max-time)"),
+        _ => ending.to_string(),
+    }
+}

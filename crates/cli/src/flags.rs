@@ -1,0 +1,135 @@
+//! The flags that every command takes.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use coppice_context::Mode;
+use coppice_provider::{Api, Prices, ToolCalls};
+use coppice_runtime::{
+    Config,
+    config::{TimeSpan, parse_keyword},
+};
+use coppice_sandbox::Level;
+
+#[derive(Args, Clone, Debug, Default)]
+pub struct Flags {
+    /// PROVIDER/NAME, or a bare name with --base-url
+    #[arg(long, global = true, env = "AGENT_MODEL", help_heading = "Model")]
+    pub model: Option<String>,
+    /// A server's address. It gets the key in AGENT_API_KEY, or none
+    #[arg(
+        long,
+        global = true,
+        env = "AGENT_BASE_URL",
+        hide_env_values = true,
+        value_name = "URL",
+        help_heading = "Model"
+    )]
+    pub base_url: Option<String>,
+    /// chat, responses or messages [default: the provider's, or chat]
+    #[arg(long, global = true, help_heading = "Model", value_parser = parse_keyword::<Api>)]
+    pub api: Option<Api>,
+    /// auto, native or constrained [default: auto on a local server, else native]
+    #[arg(long, global = true, value_name = "HOW", help_heading = "Model", value_parser = parse_keyword::<ToolCalls>)]
+    pub tool_calls: Option<ToolCalls>,
+    /// Reasoning effort, such as low or high
+    #[arg(long, global = true, help_heading = "Model")]
+    pub effort: Option<String>,
+    /// Dollars for a million tokens: INPUT,OUTPUT[,CACHE_READ[,CACHE_WRITE]]
+    #[arg(long, global = true, help_heading = "Model")]
+    pub prices: Option<Prices>,
+    /// How long to ride out an outage [default: 30m]
+    #[arg(long, global = true, value_name = "DURATION", help_heading = "Model")]
+    pub patience: Option<TimeSpan>,
+    /// How long a stream may be silent [default: 10m, or 30m for a local server]
+    #[arg(long, global = true, value_name = "DURATION", help_heading = "Model")]
+    pub stall: Option<TimeSpan>,
+
+    /// The context window [default: the model's, up to 200k]
+    #[arg(long, global = true, value_name = "TOKENS", value_parser = tokens, help_heading = "Context")]
+    pub window: Option<usize>,
+    /// cached, eager or off [default: cached]
+    #[arg(long, global = true, help_heading = "Context", value_parser = parse_keyword::<Mode>)]
+    pub policy: Option<Mode>,
+    /// How many of the newest results are always kept [default: 10, or 3 for eager]
+    #[arg(long, global = true, value_name = "K", help_heading = "Context")]
+    pub keep_last: Option<usize>,
+
+    /// read-only, workspace or off [default: workspace]
+    #[arg(long, global = true, help_heading = "Sandbox", value_parser = parse_keyword::<Level>)]
+    pub sandbox: Option<Level>,
+    /// Let commands reach the network
+    #[arg(long, global = true, help_heading = "Sandbox")]
+    pub allow_network: bool,
+    /// Let tools write here too
+    #[arg(long, global = true, value_name = "PATH", help_heading = "Sandbox")]
+    pub allow_write: Vec<PathBuf>,
+    /// Files that no tool or command may change, such as tests/ or '*.lock'
+    #[arg(long, global = true, value_name = "GLOB", help_heading = "Sandbox")]
+    pub protect: Vec<String>,
+    /// Let commands inherit this secret-looking variable
+    #[arg(long, global = true, value_name = "NAME", value_delimiter = ',', help_heading = "Sandbox")]
+    pub allow_env: Vec<String>,
+
+    /// Requests, over all subagents [default: 2500]
+    #[arg(long, global = true, value_name = "N", help_heading = "Limits")]
+    pub max_steps: Option<usize>,
+    /// Requests of one subagent, which is then resumed in a fresh context [default: 300]
+    #[arg(long, global = true, value_name = "N", help_heading = "Limits")]
+    pub max_phase_steps: Option<usize>,
+    /// Dollars, over all subagents [default: 50, where the price is known]
+    #[arg(long, global = true, value_name = "USD", value_parser = dollars, help_heading = "Limits")]
+    pub max_cost: Option<f64>,
+    /// Such as 90s, 45m or 2h [default: none]
+    #[arg(long, global = true, value_name = "DURATION", help_heading = "Limits")]
+    pub max_time: Option<TimeSpan>,
+
+    /// Keep the run in this folder
+    #[arg(long, global = true, value_name = "DIR")]
+    pub run_dir: Option<PathBuf>,
+}
+
+impl Flags {
+    /// The settings that they give.
+    pub fn into_config(self) -> Config {
+        // A CI template leaves what it does not set empty.
+        let given = |text: Option<String>| text.filter(|text| !text.trim().is_empty());
+        Config {
+            model: given(self.model),
+            base_url: given(self.base_url),
+            api: self.api,
+            tool_calls: self.tool_calls,
+            effort: self.effort,
+            prices: self.prices,
+            patience: self.patience,
+            stall: self.stall,
+            window: self.window,
+            policy: self.policy,
+            keep_last: self.keep_last,
+            sandbox: self.sandbox,
+            allow_network: self.allow_network,
+            allow_write: self.allow_write,
+            protect: self.protect,
+            allow_env: self.allow_env,
+            max_steps: self.max_steps,
+            max_phase_steps: self.max_phase_steps,
+            max_cost: self.max_cost,
+            max_time: self.max_time,
+            ..Config::default()
+        }
+    }
+}
+
+fn tokens(text: &str) -> Result<usize, &'static str> {
+    let text = text.trim().to_lowercase().replace(['_', ','], "");
+    let digits = text
+        .strip_suffix('k')
+        .map(|count| format!("{count}000"))
+        .or(text.strip_suffix('m').map(|count| format!("{count}000000")));
+    digits.unwrap_or(text).parse().map_err(|_| "expected a number of tokens, such as 128000 or 128k")
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let amount = text.trim_start_matches('$').parse().ok();
+    amount.filter(|amount: &f64| amount.is_finite() && *amount > 0.0).ok_or("expected an amount above 0, such as 2.50")
+}

@@ -1,0 +1,228 @@
+//! A workspace with its configuration, from which runs are started.
+
+mod connect;
+mod doctor;
+mod housekeeping;
+mod rerun;
+mod saved;
+mod sessions;
+mod undo;
+mod workspace;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, OnceLock},
+};
+
+use coppice_provider::Model;
+use coppice_tools::{DynTool, Tool};
+use coppice_workspace::Workspace;
+
+pub use connect::Connection;
+pub use doctor::Diagnosis;
+pub use rerun::{RerunDifference, RerunOutcome};
+pub(crate) use saved::SavedRun;
+pub use undo::Undone;
+pub(crate) use undo::undo_last_step;
+
+use crate::{
+    Config, Result, Warning,
+    config::{self, Places},
+    error::invalid,
+};
+
+/// A workspace with its configuration, model and tools. It starts, resumes and looks after runs.
+#[derive(Clone)]
+pub struct Agent {
+    /// The working folder, as a real path.
+    folder: PathBuf,
+    is_folder_given: bool,
+    /// The settings that lie above those of the files.
+    overrides: Config,
+    /// The settings of the files, once they have been needed.
+    files: Arc<OnceLock<Config>>,
+    run_folder: Option<PathBuf>,
+    places: Places,
+    model: Option<Arc<dyn Model>>,
+    tools: Vec<Arc<dyn DynTool>>,
+    warn: Arc<dyn Fn(Warning) + Send + Sync>,
+}
+
+/// Sets up an [`Agent`].
+#[derive(Default)]
+#[must_use]
+pub struct AgentBuilder {
+    folder: Option<PathBuf>,
+    config: Config,
+    run_folder: Option<PathBuf>,
+    home: Option<PathBuf>,
+    model: Option<Arc<dyn Model>>,
+    tools: Vec<Arc<dyn DynTool>>,
+    reads_files: Option<bool>,
+    warn: Option<Arc<dyn Fn(Warning) + Send + Sync>>,
+}
+
+impl AgentBuilder {
+    /// Works in this folder, and not in the current one.
+    pub fn folder(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.folder = Some(folder.into());
+        self
+    }
+
+    /// Settings that win over the user's and the project's files.
+    pub fn config(mut self, config: Config) -> Self {
+        self.config = config;
+        self
+    }
+
+    /// Reads no configuration file.
+    pub fn without_config_files(mut self) -> Self {
+        self.reads_files = Some(false);
+        self
+    }
+
+    /// Keeps the run in this folder, and not among the user's runs.
+    pub fn run_folder(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.run_folder = Some(folder.into());
+        self
+    }
+
+    /// Keeps configuration in `config` and everything else in `state` under this folder, and not in the user's home.
+    pub fn home(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.home = Some(folder.into());
+        self
+    }
+
+    /// Uses this model, whichever the configuration names.
+    pub fn model(mut self, model: impl Model + 'static) -> Self {
+        self.model = Some(Arc::new(model));
+        self
+    }
+
+    /// Offers the model this tool too.
+    pub fn tool(mut self, tool: impl Tool) -> Self {
+        self.tools.push(coppice_tools::erase(tool));
+        self
+    }
+
+    /// Is told of what the user should know about the configuration.
+    pub fn on_warning(mut self, warn: impl Fn(Warning) + Send + Sync + 'static) -> Self {
+        self.warn = Some(Arc::new(warn));
+        self
+    }
+
+    /// Nothing is read or started until it is needed.
+    pub fn build(self) -> Result<Agent> {
+        let mut overrides = self.config;
+        let mut run_folder = self.run_folder;
+        for path in overrides.allow_write.iter_mut().chain(&mut run_folder) {
+            *path = std::path::absolute(&path).or_else(invalid)?;
+        }
+        overrides.validate().or_else(invalid)?;
+        let files = OnceLock::new();
+        if self.reads_files == Some(false) {
+            files.get_or_init(Config::default);
+        }
+        let places = match self.home {
+            Some(home) => Places { config: home.join("config"), state: home.join("state") },
+            None => Places::find()?,
+        };
+        Ok(Agent {
+            folder: working_folder(self.folder.as_deref().unwrap_or(".".as_ref()))?,
+            is_folder_given: self.folder.is_some(),
+            overrides,
+            files: files.into(),
+            run_folder,
+            places,
+            model: self.model,
+            tools: self.tools,
+            warn: self.warn.unwrap_or_else(|| Arc::new(drop)),
+        })
+    }
+}
+
+fn working_folder(named: &Path) -> Result<PathBuf> {
+    named.join(".").canonicalize().or_else(|error| invalid(format!("cannot work in {}: {error}", named.display())))
+}
+
+impl Agent {
+    /// Starts from the current folder and the user's configuration.
+    pub fn builder() -> AgentBuilder {
+        AgentBuilder::default()
+    }
+
+    /// The working folder, as a real path.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The git root, or the working folder outside a repository.
+    pub fn root(&self) -> &Path {
+        Workspace::root_of(&self.folder)
+    }
+
+    /// The settings that were given to it, which lie above those of the files.
+    pub fn overrides(&self) -> &Config {
+        &self.overrides
+    }
+
+    /// The settings in effect.
+    pub fn config(&self) -> Result<Config> {
+        let files = match self.files.get() {
+            Some(files) => files,
+            None => {
+                let loaded = config::load(&self.places, self.root(), &*self.warn)?;
+                self.files.get_or_init(|| loaded)
+            }
+        };
+        Ok(self.overrides.clone().over(files.clone()))
+    }
+
+    /// The same agent with these settings on top.
+    pub fn with_config(&self, config: Config) -> Result<Self> {
+        config.validate().or_else(invalid)?;
+        let mut agent = self.clone();
+        // The provider may be one that only the files know.
+        if config.changes_provider(&self.config()?) {
+            agent.overrides.forget_server();
+        }
+        agent.overrides = config.over(agent.overrides);
+        Ok(agent)
+    }
+
+    /// The same agent for further runs, which go among the user's own.
+    #[must_use]
+    pub fn without_run_folder(&self) -> Self {
+        Self { run_folder: None, ..self.clone() }
+    }
+
+    /// The same agent in another folder, whose project has files of its own.
+    fn in_folder(&self, folder: &Path) -> Result<Self> {
+        let mut agent = Self { folder: working_folder(folder)?, is_folder_given: true, ..self.clone() };
+        if agent.root() != self.root() {
+            agent.files = Arc::default();
+        }
+        Ok(agent)
+    }
+
+    /// Lets the project's configuration files, as they are now, set anything. Returns each with its settings' names.
+    pub fn trust(&self) -> Result<Vec<(PathBuf, Vec<String>)>> {
+        config::trust(&self.places, self.root())
+    }
+
+    /// Saves a model as the user's default, and returns the file that now names it.
+    pub fn remember_model(&self, model: &str) -> Result<PathBuf> {
+        config::remember_model(&self.places, model)
+    }
+
+    /// Where a front end may keep what the user has typed. No command can read it.
+    pub fn history_file(&self) -> PathBuf {
+        self.places.history()
+    }
+
+    /// A path that another checkout can find a file by.
+    pub(crate) fn stored_path(&self, path: &Path) -> PathBuf {
+        let real = path.canonicalize().unwrap_or(path.into());
+        real.strip_prefix(&self.folder).unwrap_or(&real).into()
+    }
+}

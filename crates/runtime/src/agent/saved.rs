@@ -1,0 +1,49 @@
+//! What a run remembers in `run.json`, so that it can be resumed without any settings.
+
+use std::path::PathBuf;
+
+use coppice_journal::{Meta, RunFolder};
+use serde::Deserialize;
+
+use crate::{Config, Result};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct SavedRun {
+    /// The settings that lay above those of the files.
+    #[serde(rename = "flags")]
+    pub config: Config,
+    pub is_chat: bool,
+    /// The latest plan's file: from the working folder, if it is inside it.
+    pub plan: Option<PathBuf>,
+    /// The address held a password, so it is not among the settings.
+    pub is_address_withheld: bool,
+}
+
+impl SavedRun {
+    pub fn of(meta: &Meta) -> Self {
+        Self::deserialize(&meta.options).unwrap_or_default()
+    }
+
+    pub fn set_config(&mut self, config: &Config) {
+        self.config = config.clone();
+        // An address can hold a password, and run folders get uploaded.
+        self.is_address_withheld = self.config.base_url.take_if(|url| url.contains(['@', '?'])).is_some();
+    }
+
+    pub fn to_json(&self) -> Result<serde_json::Value> {
+        Ok(serde_json::json!({
+            "flags": self.config.given()?,
+            "is_chat": self.is_chat,
+            "plan": self.plan.as_ref().and_then(|plan| plan.to_str()),
+            "is_address_withheld": self.is_address_withheld,
+        }))
+    }
+
+    pub fn change(folder: &RunFolder, change: impl FnOnce(&mut Self)) -> Result<()> {
+        let mut saved = Self::of(&folder.meta()?);
+        change(&mut saved);
+        let options = saved.to_json()?;
+        Ok(folder.change_meta(|meta| meta.options = options)?)
+    }
+}

@@ -1,0 +1,174 @@
+//! Starts and resumes runs. Whatever can be refused is refused before a run folder exists.
+
+use std::{
+    path::Path,
+    sync::{Arc, Mutex},
+};
+
+use coppice_journal::{Meta, RunFolder};
+use coppice_workspace::{Workspace, instructions::Skills};
+use tokio::sync::mpsc;
+
+use super::{Agent, SavedRun};
+use crate::{
+    Event, JobRequest, Result, Selection, Session, UsageError,
+    config::Untrusted,
+    dispatch::{Approvals, Dispatcher},
+    driver::{ModelChoice, RunDriver, Services},
+    format1,
+    logs::RunLog,
+    protocol::EventSink,
+    tracker::ChangeTracker,
+};
+
+/// Whether a person is there.
+#[derive(Clone, Copy, PartialEq)]
+enum Attendance {
+    /// They have a conversation of their own, and are asked about denials.
+    Chat,
+    Unattended,
+}
+
+impl Agent {
+    /// Starts a job in a new run, with nobody to ask. It ends with an [`Event::Idle`].
+    pub async fn start(&self, request: JobRequest) -> Result<Session> {
+        let model = self.connect().await?.choice;
+        let workspace = self.unattended_workspace(self.run_folder.as_deref())?;
+        request.job.validate(&workspace)?;
+        let title = match &request.file {
+            Some(file) => self.stored_path(file).display().to_string(),
+            None => request.job.plan.phases[0].title.clone(),
+        };
+        let folder = self.create_run(&workspace.secrets.mask(title), Attendance::Unattended)?;
+        let (run, events) = self.open(folder, workspace, model, Attendance::Unattended).await?;
+        Ok(Session::spawn(run, events, Some(request)))
+    }
+
+    /// Goes on with the job of an unattended run, with the edits that a person has made to its plan.
+    /// Call it on the agent that [`Self::for_run`] gives. `plan` names another file for the plan.
+    pub async fn resume(&self, folder: RunFolder, plan: Option<&Path>, selection: &Selection) -> Result<Session> {
+        let model = self.connect().await?.choice;
+        let workspace = self.unattended_workspace(Some(folder.path()))?;
+        let (mut run, events) = self.open(folder.clone(), workspace, model, Attendance::Unattended).await?;
+        let request = run.revision(plan, selection).await?;
+        self.adopt_run(&folder)?;
+        Ok(Session::spawn(run, events, Some(request)))
+    }
+
+    /// Opens a conversation with a person: a new one, or that of `folder`. It waits for an
+    /// [`Operation`](crate::Operation), and asks about denials with [`Event::Permission`].
+    pub async fn chat(&self, folder: Option<RunFolder>) -> Result<Session> {
+        let model = self.connect().await?.choice;
+        let workspace = self.workspace(folder.as_ref().map(RunFolder::path).or(self.run_folder.as_deref()))?;
+        let folder = match folder {
+            Some(folder) => folder,
+            None => self.create_run("conversation", Attendance::Chat)?,
+        };
+        let (run, events) = self.open(folder.clone(), workspace, model, Attendance::Chat).await?;
+        self.adopt_run(&folder)?;
+        Ok(Session::spawn(run, events, None))
+    }
+
+    /// The agent to go on with a run: in the run's checkout, with the run's own settings under this one's.
+    pub fn for_run(&self, folder: &RunFolder) -> Result<Self> {
+        let saved = SavedRun::of(&folder.meta()?);
+        if saved.is_address_withheld && self.overrides.base_url.is_none() {
+            return Err(UsageError::AddressWithheld.into());
+        }
+        self.in_checkout_of(folder)
+    }
+
+    pub(super) fn in_checkout_of(&self, folder: &RunFolder) -> Result<Self> {
+        let meta = folder.meta()?;
+        let store = self.places.runs();
+        let root = self.root();
+        let subfolder = root.join(&meta.subfolder);
+        let has_subfolder = subfolder.canonicalize().is_ok_and(|real| real.starts_with(root));
+        let mut agent = if !self.is_folder_given && store.owns(folder) && meta.workspace.is_dir() {
+            self.in_folder(&meta.workspace.join(&meta.subfolder))?
+        } else if has_subfolder && root.join(".git").exists() {
+            self.in_folder(&subfolder)?
+        } else {
+            self.clone()
+        };
+        let mut earlier = SavedRun::of(&meta).config;
+        if !store.knows(folder) {
+            earlier = earlier.allowed_from(Untrusted::Run);
+        }
+        agent.overrides = agent.overrides.over(earlier);
+        Ok(agent)
+    }
+
+    fn create_run(&self, title: &str, attendance: Attendance) -> Result<RunFolder> {
+        let mut saved = SavedRun { is_chat: attendance == Attendance::Chat, ..SavedRun::default() };
+        saved.set_config(&self.overrides);
+        let meta = Meta::new(self.root(), title, saved.to_json()?);
+        let store = self.places.runs();
+        let Some(path) = &self.run_folder else { return Ok(store.create(&meta)?) };
+        let folder = RunFolder::create(path, &meta)?;
+        store.register(&folder);
+        Ok(folder)
+    }
+
+    /// Notes that a run goes on here, with these settings.
+    fn adopt_run(&self, folder: &RunFolder) -> Result<()> {
+        SavedRun::change(folder, |saved| saved.set_config(&self.overrides))?;
+        folder.change_meta(|meta| {
+            meta.workspace = self.root().into();
+            meta.exit = None;
+        })?;
+        let store = self.places.runs();
+        if !store.knows(folder) {
+            store.register(folder);
+        }
+        Ok(())
+    }
+
+    async fn open(
+        &self,
+        folder: RunFolder,
+        workspace: Workspace,
+        model: ModelChoice,
+        attendance: Attendance,
+    ) -> Result<(RunDriver, mpsc::UnboundedReceiver<Event>)> {
+        format1::upgrade(&folder)?;
+        let log = folder.lock()?;
+        let last_alive = folder.last_alive()?;
+        let log = RunLog::resume(log, folder.path())?;
+
+        let config = self.config()?;
+        let (sender, receiver) = mpsc::unbounded_channel();
+        let events = EventSink(Some(sender));
+        let workspace = Arc::new(workspace);
+        let skills = Skills::find(&workspace);
+        let mut registry = self.registry(&skills);
+        for problem in coppice_tools::start_servers(&workspace, &config.mcp_servers, &mut registry).await {
+            events.notice(workspace.secrets.mask(problem));
+        }
+        let tracker =
+            ChangeTracker::new(self.snapshots(Some(&folder)), workspace.clone(), folder.clone(), events.clone())?;
+        let tracker = Arc::new(tokio::sync::Mutex::new(tracker));
+        let is_chat = attendance == Attendance::Chat;
+
+        let mut dispatcher = Dispatcher::new(workspace.clone(), registry);
+        dispatcher.tracker = Some(tracker.clone());
+        dispatcher.heartbeat = Some(log.log.heartbeat()?);
+        dispatcher.approvals = is_chat.then(|| Approvals::new(events.clone()).into());
+        let services = Services {
+            workspace,
+            skills,
+            user_folder: self.places.config.clone(),
+            folder,
+            dispatcher,
+            tracker,
+            events,
+            model: model.into(),
+            budget: config.budget(),
+            meter: Mutex::default(),
+            steering: Mutex::default(),
+            branch: Mutex::default(),
+        };
+        let run = RunDriver::resume(self.clone(), services.into(), log, is_chat, last_alive).await?;
+        Ok((run, receiver))
+    }
+}

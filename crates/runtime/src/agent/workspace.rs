@@ -1,0 +1,104 @@
+//! From settings to a workspace with its limits.
+
+use std::{path::Path, sync::Arc};
+
+use coppice_journal::RunFolder;
+use coppice_sandbox::{Level, Limits};
+use coppice_tools::Registry;
+use coppice_workspace::{Protection, Workspace, instructions::Skills, snapshot::Snapshots};
+
+use super::Agent;
+use crate::{
+    Config, Result, UsageError, Warning,
+    config::PROJECT_FILES,
+    error::{IoContext, invalid},
+};
+
+impl Agent {
+    /// Whether writing in the workspace would mean writing all over the home folder, and the user has not
+    /// allowed that. An unattended run refuses it; before a conversation, a front end must ask.
+    pub fn needs_consent(&self) -> Result<bool> {
+        let config = self.config()?;
+        let home = std::env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or("/".into());
+        let holds_root = |path: &Path| path.canonicalize().is_ok_and(|path| self.root().starts_with(path));
+        let is_allowed = config.allow_write.iter().any(|path| holds_root(path));
+        Ok(config.sandbox.unwrap_or_default() == Level::Workspace && home.starts_with(self.root()) && !is_allowed)
+    }
+
+    /// Why commands cannot be confined here, if they should be and cannot.
+    pub fn sandbox_problem(&self) -> Result<Option<String>> {
+        Ok(self.workspace(None)?.sandbox_problem().map(Into::into))
+    }
+
+    /// `run` is where the run's folder is or will be, if that is outside the store.
+    pub(super) fn workspace(&self, run: Option<&Path>) -> Result<Workspace> {
+        let config = self.config()?;
+        let root = self.root();
+        let project_files = PROJECT_FILES.iter().filter_map(|file| file.split('/').next());
+        let mut protected: Vec<_> = project_files.map(|name| root.join(name)).collect();
+        protected.extend(run.map(Into::into));
+        if self.places.state.starts_with(root) {
+            protected.push(self.places.state.clone());
+        }
+        let limits = Limits {
+            level: config.sandbox.unwrap_or_default(),
+            network: config.allow_network,
+            writable: config.allow_write.iter().map(|path| root.join(path)).collect(),
+            protected,
+            frozen: Vec::new(),
+            hidden: self.places.private(),
+        };
+        let protection = self.protection(&config)?;
+        let mut workspace =
+            Workspace::new(&self.folder, limits, &self.places.caches()).about("the sandbox could not be prepared")?;
+        workspace.protection = protection;
+        workspace.test_command = config.test_command;
+        workspace.passed_variables = config.allow_env;
+        for name in config.providers.values().filter_map(|preset| preset.key_variable.as_deref()) {
+            if let Ok(key) = std::env::var(name) {
+                workspace.secrets.add(name, &key);
+            }
+        }
+        Ok(workspace)
+    }
+
+    /// A workspace for work about which nobody can be asked.
+    pub(super) fn unattended_workspace(&self, run: Option<&Path>) -> Result<Workspace> {
+        if self.needs_consent()? {
+            return Err(UsageError::HomeFolder(self.root().into()).into());
+        }
+        let workspace = self.workspace(run)?;
+        match workspace.sandbox_problem() {
+            Some(problem) => Err(UsageError::NoSandbox(problem.into()).into()),
+            None => Ok(workspace),
+        }
+    }
+
+    fn protection(&self, config: &Config) -> Result<Option<Arc<Protection>>> {
+        if config.protect.is_empty() {
+            return Ok(None);
+        }
+        let protection = |globs| Protection::new(self.root(), &self.folder, globs).or_else(invalid);
+        for glob in &config.protect {
+            if protection(std::slice::from_ref(glob))?.entries().is_empty() {
+                (self.warn)(Warning::GlobMatchesNothing(glob.clone()));
+            }
+        }
+        Ok(Some(protection(&config.protect)?.into()))
+    }
+
+    /// The built-in tools and the embedding program's own. MCP servers are started apart.
+    pub(super) fn registry(&self, skills: &Skills) -> Registry {
+        let mut registry = Registry::built_in(skills);
+        for tool in &self.tools {
+            registry.add_dyn(tool.clone());
+        }
+        registry
+    }
+
+    /// The workspace's snapshots, which leave out Coppice's own folders.
+    pub(super) fn snapshots(&self, run: Option<&RunFolder>) -> Snapshots {
+        let own = [self.places.state.canonicalize().ok(), run.map(|run| run.path().into())];
+        Snapshots::new(self.root(), &self.places.snapshots(), own.into_iter().flatten().collect())
+    }
+}

@@ -1,0 +1,221 @@
+//! The settings. One type serves a front end's own choices, the configuration files and what a run remembers.
+
+mod files;
+mod places;
+mod values;
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use coppice_context::{Mode, Policy};
+use coppice_provider::{Api, Preset, Prices, ToolCalls};
+use coppice_sandbox::Level;
+use coppice_tools::ServerConfig;
+use merge::Merge;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use files::{PROJECT_FILES, load, remember_model, trust};
+pub(crate) use places::Places;
+pub use values::{TimeSpan, parse_keyword};
+
+use crate::{Result, driver::Budget, error::invalid};
+
+/// The window that is assumed of a model which does not say.
+pub const DEFAULT_WINDOW: usize = 128_000;
+const SMALLEST_WINDOW: usize = 1_000;
+
+/// One layer of settings. What is not set comes from the layer below, or has the default that
+/// `docs/configuration.md` gives.
+#[derive(Clone, Debug, Default, Merge, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[merge(strategy = merge::option::overwrite_none)]
+pub struct Config {
+    /// The version of the configuration's format.
+    pub version: Option<u32>,
+
+    /// `PROVIDER/NAME`, or a bare name with `base_url`.
+    pub model: Option<String>,
+    /// A server's address.
+    pub base_url: Option<String>,
+    /// The API that it speaks.
+    #[serde(deserialize_with = "values::keyword")]
+    pub api: Option<Api>,
+    /// How the model makes its calls.
+    #[serde(deserialize_with = "values::keyword")]
+    pub tool_calls: Option<ToolCalls>,
+    /// Its reasoning effort.
+    pub effort: Option<String>,
+    /// What it costs.
+    pub prices: Option<Prices>,
+    /// How long to ride out an outage.
+    pub patience: Option<TimeSpan>,
+    /// How long a stream may be silent.
+    pub stall: Option<TimeSpan>,
+    /// Providers besides the built-in ones.
+    #[merge(strategy = add_entries)]
+    pub providers: BTreeMap<String, Preset>,
+
+    /// The context window, in tokens.
+    pub window: Option<usize>,
+    /// When results are pruned.
+    #[serde(deserialize_with = "values::keyword")]
+    pub policy: Option<Mode>,
+    /// How many of the newest results are always kept.
+    pub keep_last: Option<usize>,
+
+    /// How far commands and tools are confined.
+    #[serde(deserialize_with = "values::keyword")]
+    pub sandbox: Option<Level>,
+    /// Whether commands reach the network.
+    #[merge(strategy = merge::bool::overwrite_false)]
+    pub allow_network: bool,
+    /// What is writable besides the workspace.
+    #[merge(strategy = add_items)]
+    pub allow_write: Vec<PathBuf>,
+    /// Secret-looking variables that commands inherit.
+    #[merge(strategy = add_items)]
+    pub allow_env: Vec<String>,
+    /// Globs of files that nothing may change.
+    #[merge(strategy = add_items)]
+    pub protect: Vec<String>,
+
+    /// Requests, over all subagents.
+    pub max_steps: Option<usize>,
+    /// Requests of one subagent, which is then resumed in a fresh context.
+    pub max_phase_steps: Option<usize>,
+    /// US dollars, over all subagents.
+    pub max_cost: Option<f64>,
+    /// The time for an unattended job.
+    pub max_time: Option<TimeSpan>,
+
+    /// What the `test` tool runs.
+    pub test_command: Option<String>,
+    /// MCP servers, by name.
+    #[serde(rename = "mcpServers", alias = "mcp_servers")]
+    #[merge(strategy = add_entries)]
+    pub mcp_servers: BTreeMap<String, ServerConfig>,
+}
+
+fn add_items<T: PartialEq>(upper: &mut Vec<T>, mut lower: Vec<T>) {
+    upper.retain(|item| !lower.contains(item));
+    lower.append(upper);
+    *upper = lower;
+}
+
+fn add_entries<T>(upper: &mut BTreeMap<String, T>, mut lower: BTreeMap<String, T>) {
+    lower.append(upper);
+    *upper = lower;
+}
+
+/// Where settings come from that the user has not vouched for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Untrusted {
+    /// A file in a project, which they have only opened.
+    Project,
+    /// A run from another machine, which they have asked to go on with.
+    Run,
+}
+
+impl Config {
+    /// These settings on top of `lower`. Lists and tables add up.
+    #[must_use]
+    pub fn over(mut self, mut lower: Self) -> Self {
+        if self.changes_provider(&lower) {
+            lower.forget_server();
+        }
+        self.merge(lower);
+        self
+    }
+
+    /// An address belongs to the model that it was given with.
+    pub(crate) fn forget_server(&mut self) {
+        self.base_url = None;
+        self.api = None;
+        self.prices = None;
+        self.tool_calls = None;
+    }
+
+    /// Whether this names a model of a known provider, and `lower` one of another.
+    pub(crate) fn changes_provider(&self, lower: &Self) -> bool {
+        let (Some(model), Some(lower_model)) = (&self.model, &lower.model) else { return false };
+        let Some((provider, _)) = model.split_once('/') else { return false };
+        let provider = provider.to_lowercase();
+        model != lower_model
+            && !lower_model.starts_with(&format!("{provider}/"))
+            && lower.presets().contains_key(&provider)
+    }
+
+    /// What such a source may set: nothing that starts a program, loosens the sandbox or raises a limit.
+    /// Only a run may say where requests go, since it cannot go on without its model.
+    pub(crate) fn allowed_from(self, source: Untrusted) -> Self {
+        let harmless = Self {
+            version: self.version,
+            window: self.window,
+            policy: self.policy,
+            keep_last: self.keep_last,
+            sandbox: self.sandbox.filter(|level| *level == Level::ReadOnly),
+            protect: self.protect,
+            ..Self::default()
+        };
+        match source {
+            Untrusted::Project => harmless,
+            Untrusted::Run => Self {
+                model: self.model,
+                base_url: self.base_url,
+                api: self.api,
+                tool_calls: self.tool_calls,
+                effort: self.effort,
+                prices: self.prices,
+                ..harmless
+            },
+        }
+    }
+
+    /// Refuses values that no log or sandbox could hold. The error names the setting.
+    pub(crate) fn validate(&self) -> std::result::Result<(), String> {
+        let presets = self.providers.values();
+        let of_presets = presets.flat_map(|preset| preset.models.iter().map(|rule| rule.prices).chain([preset.prices]));
+        if !of_presets.chain([self.prices]).flatten().all(|prices| prices.are_valid()) {
+            return Err("`prices` must be finite numbers, and not below 0".into());
+        }
+        if self.max_cost.is_some_and(f64::is_nan) {
+            return Err("`max_cost` is not a number".into());
+        }
+        match self.allow_write.iter().find(|path| path.to_str().is_none()) {
+            Some(path) => Err(format!("the path to allow writing in is not UTF-8: {}", path.display())),
+            None => Ok(()),
+        }
+    }
+
+    /// The settings that are not at their defaults, by their names in a file.
+    pub(crate) fn given(&self) -> Result<serde_json::Map<String, serde_json::Value>> {
+        let defaults = serde_json::to_value(Self::default()).or_else(invalid)?;
+        let mut own: serde_json::Map<_, _> =
+            serde_json::to_value(self).and_then(serde_json::from_value).or_else(invalid)?;
+        own.retain(|key, value| defaults[key] != *value);
+        Ok(own)
+    }
+
+    /// Every provider that a model's name can start with.
+    pub fn presets(&self) -> BTreeMap<String, Preset> {
+        coppice_provider::presets::built_in().into_iter().chain(self.providers.clone()).collect()
+    }
+
+    /// The context policy for a model with this window and these prices.
+    pub fn policy_for(&self, window: usize, prices: Option<Prices>) -> Result<Policy> {
+        if window < SMALLEST_WINDOW {
+            return invalid(format!("a window of {window} tokens is too small; the least is {SMALLEST_WINDOW}"));
+        }
+        let mut policy = Policy::new(self.policy.unwrap_or_default(), window);
+        policy.keep_last = self.keep_last.unwrap_or(policy.keep_last);
+        policy.prices = prices.map_or(policy.prices, |prices| prices.of_cache());
+        Ok(policy)
+    }
+
+    pub(crate) fn budget(&self) -> Budget {
+        Budget {
+            steps: self.max_steps.unwrap_or(2_500),
+            phase_steps: self.max_phase_steps.unwrap_or(300),
+            cost: self.max_cost.unwrap_or(50.0),
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! The one place that every call passes: the model's, the user's, checks, commits and reruns.
+
+use std::{
+    collections::HashMap,
+    io,
+    sync::{Arc, Mutex, OnceLock},
+    time::Duration,
+};
+
+use coppice_context::{Call, ResultId, ToolSpec};
+use coppice_journal::Heartbeat;
+use coppice_sandbox::Grant;
+use coppice_tools::{DynTool, Effects, Normalized, Output, OutputBudget, Registry, Tool, ToolState, schema};
+use coppice_workspace::Workspace;
+use tokio::sync::oneshot;
+
+use crate::{Approval, Event, PermissionRequest, Result, lock, protocol::EventSink, tracker::ChangeTracker};
+
+/// Runs calls within the limits.
+pub(crate) struct Dispatcher {
+    pub workspace: Arc<Workspace>,
+    pub registry: Registry,
+    /// Without one, no snapshots are taken.
+    pub tracker: Option<Arc<tokio::sync::Mutex<ChangeTracker>>>,
+    pub heartbeat: Option<Heartbeat>,
+    /// Without them, every denial stands.
+    pub approvals: Option<Arc<Approvals>>,
+    /// Where the commands of a subagent that only reads run, from the first of them on.
+    read_only: OnceLock<io::Result<Arc<Workspace>>>,
+}
+
+/// A call whose tool is known, with its arguments as that takes them.
+pub(crate) struct Invocation {
+    pub tool: Arc<dyn DynTool>,
+    pub normalized: Normalized,
+}
+
+impl Invocation {
+    /// A call that the runtime makes itself, of a tool that no model is offered.
+    pub fn internal<T: Tool>(tool: T, arguments: serde_json::Value) -> Self {
+        let call = Call { id: String::new(), name: T::NAME.into(), arguments: arguments.to_string() };
+        Self { tool: coppice_tools::erase(tool), normalized: Normalized { call, ignored: Vec::new() } }
+    }
+
+    pub fn call(&self) -> &Call {
+        &self.normalized.call
+    }
+
+    /// What an approval is shown and kept for: a command in full, since every line of it would run.
+    fn subject(&self) -> String {
+        let arguments: serde_json::Value = serde_json::from_str(&self.call().arguments).unwrap_or_default();
+        arguments["command"].as_str().map_or_else(|| schema::label(self.call()), Into::into)
+    }
+}
+
+/// On whose behalf a call runs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Authority {
+    /// A subagent that must change nothing. No approval widens this.
+    ReadOnly,
+    /// The model, within the sandbox.
+    Model,
+    /// The user, who is not confined.
+    User,
+}
+
+impl Dispatcher {
+    pub fn new(workspace: Arc<Workspace>, registry: Registry) -> Self {
+        Self { workspace, registry, tracker: None, heartbeat: None, approvals: None, read_only: OnceLock::new() }
+    }
+
+    /// Finds a call's tool among those that were `offered`. The error tells the model what is wrong.
+    pub fn resolve(&self, call: &Call, offered: &[ToolSpec]) -> std::result::Result<Invocation, String> {
+        if !offered.iter().any(|tool| tool.name == call.name) {
+            return Err(schema::unknown_tool(&call.name, offered));
+        }
+        let tool = self.registry.get(&call.name);
+        let tool = tool.ok_or_else(|| format!("The server of `{}` is not running.", call.name))?;
+        Ok(Invocation { normalized: tool.normalize(call)?, tool: tool.clone() })
+    }
+
+    /// Runs a call: snapshot, sandbox, approval, masking. Dropping the future stops it.
+    pub async fn run(
+        &self,
+        invocation: &Invocation,
+        authority: Authority,
+        state: &ToolState,
+        budget: OutputBudget,
+    ) -> Result<Output> {
+        let may_change_files = matches!(invocation.tool.effects(), Effects::Writes | Effects::RunsCommands);
+        let mut output = if may_change_files && authority == Authority::ReadOnly {
+            self.run_read_only(invocation, state, budget).await
+        } else {
+            if let Some(tracker) = self.tracker.as_ref().filter(|_| may_change_files) {
+                tracker.lock().await.before_changes().await?;
+            }
+            self.run_with_approvals(invocation, authority, state, budget).await
+        };
+        if output.info.label.is_empty() {
+            output.info.label = schema::label(invocation.call());
+        }
+        // Tools that cut their output have masked it already. This covers the rest.
+        for text in [&mut output.text].into_iter().chain(&mut output.full).chain(&mut output.diff) {
+            self.workspace.secrets.mask_in_place(text);
+        }
+        if let Some(notice) = invocation.normalized.notice() {
+            output.add_remark(&notice);
+        }
+        Ok(output)
+    }
+
+    async fn run_with_approvals(
+        &self,
+        invocation: &Invocation,
+        authority: Authority,
+        state: &ToolState,
+        budget: OutputBudget,
+    ) -> Output {
+        let mut grants = Vec::new();
+        if authority == Authority::User {
+            grants.push(Grant::Everything);
+        }
+        if let Some(approvals) = &self.approvals {
+            grants.extend(approvals.standing_grants(&invocation.subject()));
+        }
+        loop {
+            let output = self.run_once(invocation, self.workspace.widened(&grants), state, budget).await;
+            let denial = output.denial.clone().filter(|denial| !grants.contains(&denial.grant));
+            let (Some(approvals), Some(denial)) = (&self.approvals, denial) else { return output };
+            grants.push(denial.grant.clone());
+            if !approvals.ask(PermissionRequest { call: budget.id, subject: invocation.subject(), denial }).await {
+                return output;
+            }
+        }
+    }
+
+    async fn run_read_only(&self, invocation: &Invocation, state: &ToolState, budget: OutputBudget) -> Output {
+        let workspace = match self.read_only.get_or_init(|| self.workspace.read_only().map(Arc::new)) {
+            Ok(workspace) => workspace.clone(),
+            Err(problem) => {
+                return Output::failure(format!("Not run: no sandbox can keep it from changing files ({problem})."));
+            }
+        };
+        let mut output = self.run_once(invocation, workspace, state, budget).await;
+        if let Some(denial) = output.denial.take() {
+            output.text = output.text.replace(&denial.notice(), "[your commands can only read, and have no network]");
+        }
+        output
+    }
+
+    async fn run_once(
+        &self,
+        invocation: &Invocation,
+        workspace: Arc<Workspace>,
+        state: &ToolState,
+        budget: OutputBudget,
+    ) -> Output {
+        const BEAT: Duration = Duration::from_millis(50);
+        let context = state.context(workspace, budget);
+        let mut work = invocation.tool.call(invocation.call(), &context);
+        let Some(heartbeat) = &self.heartbeat else { return work.await.unwrap_or_else(|failure| *failure) };
+        // After a kill, the last beat tells this call's changes from those that a person made later.
+        loop {
+            heartbeat.beat(6 * BEAT);
+            if let Ok(outcome) = tokio::time::timeout(BEAT, &mut work).await {
+                heartbeat.beat(Duration::ZERO);
+                return outcome.unwrap_or_else(|failure| *failure);
+            }
+        }
+    }
+}
+
+/// Asks the user about denials, and remembers what they allow for good.
+pub(crate) struct Approvals {
+    events: EventSink,
+    standing: Mutex<Vec<(String, Grant)>>,
+    waiting: Mutex<HashMap<ResultId, oneshot::Sender<Approval>>>,
+    /// Calls that run side by side ask one after the other.
+    turn: tokio::sync::Mutex<()>,
+}
+
+impl Approvals {
+    pub fn new(events: EventSink) -> Self {
+        Self { events, standing: Mutex::default(), waiting: Mutex::default(), turn: tokio::sync::Mutex::default() }
+    }
+
+    fn standing_grants(&self, subject: &str) -> Vec<Grant> {
+        let standing = lock(&self.standing);
+        standing.iter().filter(|(known, _)| known == subject).map(|(_, grant)| grant.clone()).collect()
+    }
+
+    /// Whether the user allows it.
+    async fn ask(&self, request: PermissionRequest) -> bool {
+        let _turn = self.turn.lock().await;
+        let (sender, answer) = oneshot::channel();
+        lock(&self.waiting).insert(request.call, sender);
+        self.events.send(Event::Permission(request.clone()));
+        let approval = answer.await.unwrap_or(Approval::No);
+        if approval == Approval::Always {
+            lock(&self.standing).push((request.subject, request.denial.grant));
+        }
+        approval != Approval::No
+    }
+
+    /// An answer that nothing waits for, as after a cancellation, is dropped.
+    pub fn answer(&self, call: ResultId, approval: Approval) {
+        if let Some(sender) = lock(&self.waiting).remove(&call) {
+            sender.send(approval).ok();
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! Answers the calls of a reply, in order.
+
+use coppice_context::{Call, Kind, ToolResult};
+use coppice_plan::Status;
+use coppice_tools::{Directive, Effects, Output, schema};
+use futures_util::future::join_all;
+use serde_json::Value;
+
+use super::conversation::ConversationDriver;
+use crate::{
+    Event, Result, constrained,
+    dispatch::{Authority, Invocation},
+    prompt,
+    record::{Effect, Record, ResultRecord},
+    state::fingerprint,
+};
+
+/// How many calls that only read, and how many subagents, run at once.
+const MOST_READS: usize = 16;
+const MOST_SUBAGENTS: usize = 8;
+
+impl ConversationDriver {
+    /// Answers the next call, or the next several if they can run side by side.
+    pub(super) async fn run_calls(&mut self, authority: Authority) -> Result<()> {
+        if !self.subagents.is_empty() {
+            return self.run_subagents().await;
+        }
+        if self.answer_from_subagent()? {
+            return Ok(());
+        }
+        let batch = match self.next_batch() {
+            Ok(batch) => batch,
+            Err(mistake) => return self.answer_without_running(Output::failure(mistake)),
+        };
+        let mut budgets = Vec::new();
+        for (place, invocation) in batch.iter().enumerate() {
+            budgets.push(self.state().budget(place));
+            if !matches!(invocation.tool.effects(), Effects::Delegates | Effects::Reports) {
+                self.announce(place, invocation.call(), true);
+            }
+        }
+        let mut running = Vec::new();
+        for (invocation, budget) in batch.iter().zip(budgets) {
+            running.push(self.services.dispatcher.run(invocation, authority, &self.tool_state, budget));
+        }
+        let outputs = join_all(running).await.into_iter().collect::<Result<Vec<_>>>()?;
+        let requests: Vec<_> = outputs
+            .iter()
+            .map_while(|output| match &output.directive {
+                Some(Directive::Delegate(request)) => Some(request.clone()),
+                _ => None,
+            })
+            .collect();
+        if !requests.is_empty() {
+            return self.start_subagents(requests).await;
+        }
+        for (invocation, output) in batch.iter().zip(outputs) {
+            if matches!(invocation.tool.effects(), Effects::Delegates | Effects::Reports) {
+                // A `task` call comes here only with a mistake, and those after it start a batch of their own.
+                return self.answer_without_running(output);
+            }
+            self.answer(invocation.call(), output)?;
+        }
+        Ok(())
+    }
+
+    /// The first open call, with those after it that can run beside it. The error is the first one's mistake.
+    fn next_batch(&self) -> std::result::Result<Vec<Invocation>, String> {
+        let state = self.state();
+        let calls = state.conversation().unanswered().iter();
+        let mut resolved = calls.map(|call| self.services.dispatcher.resolve(call, &state.tools));
+        let Some(first) = resolved.next().transpose()? else { return Ok(Vec::new()) };
+        let effects = first.tool.effects();
+        let most = match effects {
+            Effects::Reads => MOST_READS,
+            Effects::Delegates => MOST_SUBAGENTS,
+            Effects::Writes | Effects::RunsCommands | Effects::Reports => 1,
+        };
+        let alike = resolved.take(most - 1).map_while(|next| next.ok().filter(|next| next.tool.effects() == effects));
+        Ok([first].into_iter().chain(alike).collect())
+    }
+
+    /// Tells the front end of the open call at `place`. `normalized` is that call as its tool takes it.
+    fn announce(&self, place: usize, normalized: &Call, runs: bool) {
+        let written = self.state().conversation().unanswered().get(place).unwrap_or(normalized);
+        self.services.events.send(Event::Call {
+            id: self.state().budget(place).id,
+            tool: written.name.clone(),
+            label: schema::label(normalized),
+            arguments: written.arguments.clone(),
+            runs,
+        });
+    }
+
+    /// Answers the first open call with what its subagent found, if one has ended. Says whether it did.
+    fn answer_from_subagent(&mut self) -> Result<bool> {
+        let Some(found) = self.state().subagents.answers.front().cloned() else { return Ok(false) };
+        self.answer_without_running(Output::new(Kind::Other, found))?;
+        Ok(true)
+    }
+
+    /// Answers the first open call with words of the runtime's own.
+    fn answer_without_running(&mut self, output: Output) -> Result<()> {
+        let Some(written) = self.state().conversation().unanswered().first() else { return Ok(()) };
+        let resolved = self.services.dispatcher.resolve(written, &self.state().tools);
+        let call = resolved.map_or_else(|_| written.clone(), |invocation| invocation.normalized.call);
+        self.announce(0, &call, false);
+        self.answer(&call, output)
+    }
+
+    /// Stores the whole output, then logs what the policy admits of it.
+    fn answer(&mut self, call: &Call, mut output: Output) -> Result<()> {
+        if let Some(objection) = self.objection_to(&output) {
+            output = Output::failure(objection);
+        }
+        if let Some(diff) =
+            output.diff.as_ref().filter(|_| self.state().is_constrained && output.info.kind == Kind::Edit)
+        {
+            output.add_remark(&constrained::text_after_edit(diff));
+        }
+        if output.info.label.is_empty() {
+            output.info.label = schema::label(call);
+        }
+        let id = self.state().next_id();
+        let whole = output.full.as_ref().unwrap_or(&output.text);
+        self.services.folder.set_output(id, whole)?;
+        let stored = crate::hash(whole);
+        let fingerprint = Some(fingerprint(call, &output, &stored));
+        let Output { info, text, image, directive, diff, denial, .. } = output;
+        let length = text.len();
+        let result = self.state().context.admit(ToolResult { id, info, text, image, repeats: Vec::new() });
+        if result.text.len() != length {
+            self.tool_state.forget(&self.services.workspace, &result.info.paths);
+        }
+        let effect = match directive {
+            Some(Directive::Pins(pins)) => Some(Effect::Pins(pins)),
+            Some(Directive::Checkpoint(text)) => Some(Effect::Checkpoint(text)),
+            Some(Directive::Finish(finish)) => Some(Effect::Finish(finish)),
+            Some(Directive::Delegate(_)) | None => denial.map(|denial| Effect::Denied(denial.what)),
+        };
+        let event = Event::Result {
+            id,
+            label: result.info.label.clone(),
+            failed: result.info.failed,
+            text: result.text.clone(),
+            diff,
+        };
+        self.record(Record::Result(ResultRecord { result, stored, text_is_stored: false, fingerprint, effect }))?;
+        self.services.events.send(event);
+        Ok(())
+    }
+
+    /// Why a subagent cannot end as it asks to.
+    fn objection_to(&self, output: &Output) -> Option<&'static str> {
+        let Some(Directive::Finish(finish)) = &output.directive else { return None };
+        if self.state().conversation().unanswered().len() > 1 {
+            Some("Not finished: `finish` must be the last call of its reply.")
+        } else if finish.status == Status::Done && self.state().turn.has_failed {
+            Some("Not finished: an earlier call in this reply failed. Read its result first.")
+        } else {
+            None
+        }
+    }
+
+    /// Adds calls that the model did not make, which are then answered like any others.
+    pub(super) fn attach(&mut self, calls: Vec<(&str, Value)>) -> Result<()> {
+        let call = |(place, (name, arguments)): (usize, (&str, Value))| Call {
+            id: format!("user_{}", self.state().budget(place).id.0),
+            name: name.into(),
+            arguments: arguments.to_string(),
+        };
+        let calls: Vec<Call> = calls.into_iter().enumerate().map(call).collect();
+        if calls.is_empty() { Ok(()) } else { self.record(Record::Attached { calls }) }
+    }
+
+    /// Answers the calls that were open when the work was stopped. One that was under way may have taken
+    /// effect, so it is never run again unasked. Subagents that are running go on.
+    pub(super) async fn answer_interrupted(&mut self) -> Result<()> {
+        for subagent in &mut self.subagents {
+            subagent.answer_own_interrupted().await?;
+        }
+        self.answer_own_interrupted().await
+    }
+
+    async fn answer_own_interrupted(&mut self) -> Result<()> {
+        while self.subagents.is_empty() && !self.state().conversation().unanswered().is_empty() {
+            if self.answer_from_subagent()? {
+                continue;
+            }
+            let first = self.next_batch().ok().and_then(|batch| batch.into_iter().next());
+            // No kill can leave a report half made.
+            let report =
+                first.filter(|first| first.tool.effects() == Effects::Reports && !self.state().turn.has_failed);
+            let output = match report {
+                Some(report) => self.run_internal(&report).await?,
+                None => interrupted(self.interrupted_output()),
+            };
+            self.answer_without_running(output)?;
+        }
+        Ok(())
+    }
+
+    /// Logs what a command that is being stopped has printed, since no later process could.
+    pub(super) fn keep_interrupted_output(&mut self) -> Result<()> {
+        self.subagents.iter_mut().try_for_each(Self::keep_interrupted_output)?;
+        let printed = self.interrupted_output();
+        if printed.is_empty() { Ok(()) } else { self.answer_without_running(interrupted(printed)) }
+    }
+
+    fn interrupted_output(&self) -> String {
+        let call = self.state().conversation().unanswered().first();
+        call.map(|call| self.tool_state.interrupted_output(&self.services.workspace, call)).unwrap_or_default()
+    }
+
+    /// Runs one call by itself, with the id that comes next.
+    pub(super) async fn run_internal(&mut self, invocation: &Invocation) -> Result<Output> {
+        let budget = self.state().budget(0);
+        let authority = self.authority();
+        self.services.dispatcher.run(invocation, authority, &self.tool_state, budget).await
+    }
+}
+
+fn interrupted(printed: String) -> Output {
+    let mut output = Output::failure(printed);
+    output.append(prompt!("interrupted"));
+    output
+}

@@ -1,0 +1,127 @@
+//! What a person does in their own conversation.
+
+use coppice_context::{Edit, Message, ResultId, Role};
+use coppice_plan::{Outcome, Progress, Status};
+use serde_json::{Value, json};
+
+use super::conversation::ConversationDriver;
+use crate::{
+    Ending, Error, Result,
+    dispatch::Authority,
+    prompt,
+    record::{Cause, Closing, Record},
+};
+
+/// The user's own command may take this many seconds.
+const COMMAND_LIMIT_S: u64 = 3_600;
+
+impl ConversationDriver {
+    /// Adds the user's message. One that is too long is cut, with the whole of it left to `recall`.
+    pub(super) async fn say(&mut self, text: &str) -> Result<()> {
+        let whole = self.services.workspace.secrets.mask(text).into_owned();
+        let id = self.state().next_id();
+        let shorter = self.state().policy().admit_message(&whole, id);
+        if shorter.is_some() {
+            self.services.folder.set_output(id, &whole)?;
+            self.services.events.notice(format!(
+                "Your message is over a quarter of the window, so it was cut. The model can recall all of it as {id}."
+            ));
+        }
+        if self.state().purpose.is_chat() {
+            let opening: String = whole.trim().lines().next().unwrap_or_default().chars().take(50).collect();
+            let name = format!("turn {}: {opening}", self.state().inherited.user_messages + 1);
+            self.services.tracker.lock().await.step_name = name;
+        }
+        let kept = shorter.is_some().then_some(id);
+        self.record(Record::Message { message: Message::new(Role::User, shorter.unwrap_or(whole)), kept })
+    }
+
+    /// Says something, with files for the model to look at, and lets it answer.
+    pub(super) async fn prompt(&mut self, text: &str, attachments: &[String]) -> Result<Ending> {
+        self.say(text).await?;
+        let look_at = |path: &String| {
+            let is_folder = self.services.workspace.folder.join(path).is_dir();
+            (if is_folder { "ls" } else { "read_file" }, json!({"path": path}))
+        };
+        let calls = attachments.iter().map(look_at).collect();
+        self.call_as_user(calls).await?;
+        self.run().await
+    }
+
+    /// Runs the user's own command, and shows it to the model.
+    pub(super) async fn run_command(&mut self, command: &str) -> Result<()> {
+        self.say(&format!("I ran this myself: {command}")).await?;
+        let command = self.services.workspace.secrets.mask(command);
+        self.call_as_user(vec![("shell", json!({"command": command, "timeout_s": COMMAND_LIMIT_S}))]).await
+    }
+
+    async fn call_as_user(&mut self, calls: Vec<(&str, Value)>) -> Result<()> {
+        self.attach(calls)?;
+        while !self.state().conversation().unanswered().is_empty() {
+            self.run_calls(Authority::User).await?;
+        }
+        Ok(())
+    }
+
+    /// Shows the model a stored result again, and returns the new result's id.
+    pub(super) async fn recall(&mut self, name: &str) -> Result<ResultId> {
+        if self.services.folder.stored(name).is_none() {
+            return Err(Error::UnknownResult(name.into()));
+        }
+        let id = self.state().next_id();
+        self.tell(&format!("[the user recalls {name}]"))?;
+        self.call_as_user(vec![("recall", json!({"id": name}))]).await?;
+        Ok(id)
+    }
+
+    /// A result that was pruned is recalled first.
+    pub(super) async fn pin(&mut self, mut id: ResultId) -> Result<()> {
+        if self.state().conversation().result(id).is_none() {
+            id = self.recall(&id.to_string()).await?;
+        }
+        self.edit_as_user(Edit::Pin { id, pinned: true })
+    }
+
+    pub(super) fn unpin(&mut self, id: ResultId) -> Result<()> {
+        if self.state().conversation().result(id).is_none() {
+            return Err(Error::UnknownResult(id.to_string()));
+        }
+        self.edit_as_user(Edit::Pin { id, pinned: false })
+    }
+
+    /// Prunes one result, or all that are stale. Says whether there was anything to prune.
+    pub(super) fn prune(&mut self, id: Option<ResultId>) -> Result<bool> {
+        let state = self.state();
+        let edit = match id {
+            Some(id) => state.policy().prune_one(state.conversation(), id),
+            None => state.policy().prune_now(state.conversation()),
+        };
+        let Some(edit) = edit else { return Ok(false) };
+        self.edit_as_user(edit)?;
+        if let Some(id) = id {
+            self.edit_as_user(Edit::Pin { id, pinned: false })?;
+        }
+        Ok(true)
+    }
+
+    fn edit_as_user(&mut self, edit: Edit) -> Result<()> {
+        self.record(Record::Edit { cause: Cause::User, edit })
+    }
+
+    /// Has the model write a handoff, and ends the conversation with it.
+    pub(super) async fn hand_off(&mut self) -> Result<()> {
+        self.tell(prompt!("handoff"))?;
+        let ending = self.run().await?;
+        let Some(reply) = self.state().conversation().closing_reply().filter(|_| ending == Ending::Done) else {
+            return Err(Error::NoHandoff(ending));
+        };
+        let handoff = format!("\n{}\n", reply.text.trim());
+        let outcome = Outcome {
+            status: Status::PartialResumable,
+            summary: String::new(),
+            parts: Vec::new(),
+            progress: Progress::None,
+        };
+        self.record(Record::Closed(Closing { outcome, handoff, changed: Vec::new(), is_incomplete: false, halt: None }))
+    }
+}

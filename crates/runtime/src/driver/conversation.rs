@@ -1,0 +1,240 @@
+//! The loop of one conversation, and the one place where its log is written.
+
+use std::sync::Arc;
+
+use coppice_context::{Edit, Message, Role};
+use coppice_journal::ConversationId;
+use coppice_plan::Status;
+use coppice_tools::{Finish, ToolState};
+use futures_util::future::BoxFuture;
+
+use super::{Services, gate::JobHistory};
+use crate::{
+    ConversationState, Ending, Event, Limit, Result, briefing, constrained,
+    dispatch::Authority,
+    lock,
+    logs::ConversationLog,
+    prompt,
+    record::{Effect, Opening, Purpose, Record, ResultRecord, Work},
+    state::Action,
+};
+
+pub(crate) struct ConversationDriver {
+    pub log: ConversationLog,
+    pub services: Arc<Services>,
+    pub tool_state: ToolState,
+    /// The subagents of its `task` calls that have not been joined, in the order of the calls.
+    pub subagents: Vec<Self>,
+    /// What a phase's checks and commit must know of the rest of its job.
+    pub job: JobHistory,
+    /// The limit that the last action ran into, here or in a subagent.
+    pub limit: Option<Limit>,
+}
+
+impl ConversationDriver {
+    /// Runs until the conversation ends, the model answers the user, or a limit is reached.
+    pub fn run(&mut self) -> BoxFuture<'_, Result<Ending>> {
+        Box::pin(async move {
+            loop {
+                let action = self.state().next(self.services.budget.phase_steps);
+                match action {
+                    Action::Request => self.request().await?,
+                    Action::RunCalls => self.run_calls(self.authority()).await?,
+                    Action::Remind(text) => self.tell(text)?,
+                    Action::Constrain(reason) => self.record(Record::Constrained { reason: reason.into() })?,
+                    Action::Rebrief => self.rebrief().await?,
+                    Action::Check(command) => self.check(command).await?,
+                    Action::Challenge(text) => self.challenge(text)?,
+                    Action::Commit(message) => self.commit(message).await?,
+                    Action::Close(finish) => self.close(finish, None).await?,
+                    Action::Halt(why) => self.halt(why).await?,
+                    Action::Stop(ending) => return Ok(ending),
+                }
+                if let Some(limit) = self.limit.take() {
+                    return Ok(Ending::Limit(limit));
+                }
+            }
+        })
+    }
+
+    /// Writes the log of a new conversation. Its parent records the start after this.
+    pub fn create(services: &Arc<Services>, id: ConversationId, opening: Opening) -> Result<Self> {
+        let log = ConversationLog::create(services.folder.path(), id, opening)?;
+        let driver = Self::new(services, log);
+        let (title, conversation) = (driver.state().purpose.title().into(), driver.state().id.clone());
+        match &driver.state().purpose {
+            Purpose::Chat { .. } => {}
+            Purpose::Phase(order) => services.events.send(Event::Started {
+                title,
+                attempt: order.assignment.attempt + 1,
+                is_phase: true,
+                conversation,
+            }),
+            Purpose::Task { .. } => {
+                services.events.send(Event::Started { title, attempt: 1, is_phase: false, conversation })
+            }
+        }
+        Ok(driver)
+    }
+
+    /// Takes up a conversation that has not been joined, with its own subagents.
+    pub fn resume(services: &Arc<Services>, id: ConversationId) -> Result<Self> {
+        let mut driver = Self::new(services, ConversationLog::resume(&services.folder, id)?);
+        for id in driver.state().subagents.running.clone() {
+            driver.subagents.push(Self::resume(services, id)?);
+        }
+        // A kill may have come between a record and the file that shows it.
+        driver.write_handoff()?;
+        Ok(driver)
+    }
+
+    fn new(services: &Arc<Services>, log: ConversationLog) -> Self {
+        Self {
+            log,
+            services: services.clone(),
+            tool_state: tool_state(services),
+            subagents: Vec::new(),
+            job: JobHistory::default(),
+            limit: None,
+        }
+    }
+
+    pub fn state(&self) -> &ConversationState {
+        &self.log.state
+    }
+
+    pub fn authority(&self) -> Authority {
+        if self.state().purpose.only_reads() { Authority::ReadOnly } else { Authority::Model }
+    }
+
+    /// What it has done so far, with its subagents.
+    pub fn work(&self) -> Work {
+        let mut work = self.state().work.clone();
+        for subagent in &self.subagents {
+            work.add(&subagent.work());
+        }
+        work
+    }
+
+    /// The log comes first, so what a front end knows is never ahead of it.
+    pub fn record(&mut self, record: Record) -> Result<()> {
+        match &record {
+            Record::Reply { .. } => self.tool_state.replied(),
+            Record::Edit { edit: Edit::Shorten { id, .. }, .. } => {
+                let result = self.state().conversation().result(*id);
+                self.tool_state.forget(&self.services.workspace, result.map_or(&[], |result| &result.info.paths));
+            }
+            _ => {}
+        }
+        let adds_to_handoff = matches!(
+            record,
+            Record::Closed(_) | Record::Result(ResultRecord { effect: Some(Effect::Checkpoint(_)), .. })
+        );
+        let event = self.event_for(&record);
+        self.log.record(record)?;
+        if let Some(event) = event {
+            self.services.events.send(event);
+        }
+        if adds_to_handoff { self.write_handoff() } else { Ok(()) }
+    }
+
+    /// The event for a record, where the record alone tells it.
+    fn event_for(&self, record: &Record) -> Option<Event> {
+        let state = self.state();
+        let printed = |failure: &Option<Message>| {
+            let text = failure.as_ref()?.text.trim_start_matches(prompt!("check-failed"));
+            Some(text.trim_start().to_owned())
+        };
+        Some(match record {
+            Record::Reply { reply, usage, .. } => Event::Reply {
+                text: reply.text.clone(),
+                usage: *usage,
+                spend: lock(&self.services.meter).total.spend(),
+                conversation: state.id.clone(),
+            },
+            Record::Edit { edit, .. } | Record::Summary { edit: Some(edit), .. } => Event::Context(edit.clone()),
+            Record::Constrained { reason } => Event::Constrained { reason: reason.clone() },
+            Record::Check { command, failure, .. } => {
+                Event::Check { command: command.clone(), failure: printed(failure) }
+            }
+            Record::Challenge { .. } => Event::Notice {
+                text: "The checks pass, but only their own files changed, so the model is asked again.".into(),
+            },
+            Record::Commit { message, paths, failure, .. } => {
+                Event::Commit { message: message.clone(), files: paths.len(), failure: printed(failure) }
+            }
+            Record::Closed(closing) if !state.purpose.is_chat() => Event::Ended {
+                title: state.purpose.title().into(),
+                status: closing.outcome.status,
+                summary: closing.outcome.summary.clone(),
+                handoff: state.purpose.handoff_name(),
+                conversation: state.id.clone(),
+            },
+            _ => return None,
+        })
+    }
+
+    fn write_handoff(&self) -> Result<()> {
+        if let Some(text) = &self.state().handoff {
+            self.services.folder.write(&self.state().purpose.handoff_name(), text.as_bytes())?;
+        }
+        Ok(())
+    }
+
+    /// Says something to the model in the runtime's own voice.
+    pub fn tell(&mut self, text: &str) -> Result<()> {
+        self.record(Record::Message { message: Message::new(Role::Runtime, text), kept: None })
+    }
+
+    /// Logs the run's present model and policy, here and in the subagents, where they are new.
+    pub fn adopt_settings(&mut self) -> Result<()> {
+        let settings = self.services.settings();
+        if self.state().settings != settings && self.state().closed.is_none() {
+            self.record(Record::Settings(settings))?;
+        }
+        self.subagents.iter_mut().try_for_each(Self::adopt_settings)
+    }
+
+    async fn rebrief(&mut self) -> Result<()> {
+        let purpose = self.state().purpose.clone();
+        let is_constrained = self.state().needs_constraint();
+        let place = self.services.surroundings().await;
+        let mut tools = self.services.tools_for(&purpose);
+        let mut system = place.system(&purpose);
+        if is_constrained {
+            tools = constrained::narrow(tools);
+            // The other roles speak of tools that it lacks.
+            let role = briefing::role(&purpose).filter(|_| !purpose.reports());
+            system = place.system_from(&constrained::instructions(&tools), role);
+        }
+        self.services.workspace.secrets.mask_in_place(&mut system.text);
+        self.record(Record::Rebriefed { constrained: is_constrained, tools, system })?;
+        if is_constrained {
+            self.attach(constrained::opening_calls(&purpose, &self.services.workspace))?;
+        }
+        Ok(())
+    }
+
+    /// Ends a subagent as unfinished. A phase is then left for a person, and not resumed.
+    async fn halt(&mut self, why: String) -> Result<()> {
+        let finish = Finish::new(Status::PartialResumable, format!("It was stopped: {why}."));
+        self.close(finish, Some(why)).await
+    }
+
+    /// Ends the background jobs, here and in the subagents.
+    pub fn stop_jobs(&mut self) {
+        self.tool_state = tool_state(&self.services);
+        self.subagents.iter_mut().for_each(Self::stop_jobs);
+    }
+
+    /// Makes the logs survive a loss of power.
+    pub fn sync(&self) -> Result<()> {
+        self.log.log.sync()?;
+        self.subagents.iter().try_for_each(Self::sync)
+    }
+}
+
+fn tool_state(services: &Services) -> ToolState {
+    let folder = services.folder.clone();
+    ToolState::new(Arc::new(move |name| folder.stored(name)))
+}

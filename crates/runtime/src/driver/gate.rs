@@ -1,0 +1,124 @@
+//! What lies between a subagent's `DONE` and its end: the checks, the commit and the handoff.
+
+use std::collections::BTreeSet;
+
+use coppice_context::{Message, Role, cut};
+use coppice_plan::{Outcome, Progress, Status};
+use coppice_tools::{Check, Commit, Finish};
+use coppice_workspace::git::{Git, is_work};
+use serde_json::json;
+
+use super::conversation::ConversationDriver;
+use crate::{
+    Error, Result, check_files,
+    dispatch::Invocation,
+    handoff, prompt,
+    record::{Closing, Record, Work},
+};
+
+/// What a phase's checks and commit must know of the rest of its job.
+#[derive(Default)]
+pub(crate) struct JobHistory {
+    /// What the earlier subagents of this phase did.
+    pub earlier: Work,
+    /// The files that any phase has changed.
+    pub changed: BTreeSet<String>,
+    /// The files that had uncommitted changes which the run did not make.
+    pub foreign: BTreeSet<String>,
+}
+
+impl ConversationDriver {
+    /// What the phase has done up to this moment, over all of its subagents.
+    async fn phase_work(&mut self) -> Work {
+        let changes = self.services.tracker.lock().await.changes().await;
+        let mut work = self.job.earlier.clone();
+        work.add(&self.state().work);
+        work.add_changes(changes);
+        work
+    }
+
+    pub(super) async fn check(&mut self, command: String) -> Result<()> {
+        let mut only_changed = Vec::new();
+        // Before the first check, since checks may leave files of their own.
+        if self.state().gate.passed == 0 {
+            let work = self.phase_work().await;
+            let state = self.state();
+            let changes = Vec::from_iter(work.net_changes());
+            only_changed = check_files::only_checks(&changes, state.purpose.checks(), state.gate.failures > 0);
+        }
+        let output = self.run_internal(&Invocation::internal(Check, json!({"command": command}))).await?;
+        let budget = self.state().budget(0);
+        let kept = budget.id;
+        self.services.folder.set_output(kept, output.full.as_ref().unwrap_or(&output.text))?;
+        let failure =
+            output.info.failed.then(|| failure(&format!("[{kept}]\n{}", cut(&output.text, budget.otherwise, kept))));
+        let denied = output.denial.map(|denial| denial.what);
+        self.record(Record::Check { command, kept, failure, denied, only_changed })
+    }
+
+    pub(super) fn challenge(&mut self, text: String) -> Result<()> {
+        self.record(Record::Challenge { message: Message::new(Role::Runtime, text) })
+    }
+
+    pub(super) async fn commit(&mut self, message: String) -> Result<()> {
+        let status = Git(&self.services.workspace).status().await;
+        let status = status.ok_or_else(|| Error::Git("`git status` failed, so nothing can be committed".into()))?;
+        let work = self.phase_work().await;
+        let has_no_snapshots = self.services.tracker.lock().await.has_failed;
+        let job = &self.job;
+        // Git may track a file that is ignored, and so is not followed here. Without snapshots, none is.
+        let is_unaccounted = |path: &String| {
+            let is_known = job.foreign.contains(path) || job.changed.contains(path);
+            !is_known && (has_no_snapshots || !status.untracked.contains(path))
+        };
+        let is_wanted = |path: &String| (work.changed.contains_key(path) || is_unaccounted(path)) && is_work(path);
+        let wanted = status.changed.iter().filter(|path| is_wanted(path)).cloned();
+        let (left, paths): (Vec<_>, Vec<_>) = wanted.partition(|path| job.foreign.contains(path));
+        let mut failed = None;
+        if !paths.is_empty() {
+            let output =
+                self.run_internal(&Invocation::internal(Commit, json!({"message": message, "paths": paths}))).await?;
+            if output.info.failed {
+                let printed = handoff::leading(&output.text, self.state().budget(0).otherwise);
+                failed = Some(failure(&format!("git commit failed:\n{printed}")));
+            }
+        }
+        self.record(Record::Commit { message, paths, left, failure: failed })
+    }
+
+    /// `halt` says why the job must stop too, if it must.
+    pub(super) async fn close(&mut self, mut finish: Finish, halt: Option<String>) -> Result<()> {
+        let mut changed = Vec::new();
+        let mut is_incomplete = false;
+        if self.state().purpose.phase().is_some() {
+            let mut tracker = self.services.tracker.lock().await;
+            changed = tracker.changes().await;
+            is_incomplete = tracker.has_failed;
+        }
+        let state = self.state();
+        let earlier = state.work.changed.keys();
+        let paths: BTreeSet<&str> =
+            earlier.chain(changed.iter().map(|change| &change.path)).map(String::as_str).collect();
+        // A task's answer is for the person, and goes to no other context.
+        if !(state.purpose.is_whole_task() && matches!(finish.status, Status::Done | Status::BlockedPrereq)) {
+            handoff::limit_summary(&mut finish);
+        }
+        let progress = if !paths.is_empty() {
+            Progress::ChangedTree
+        } else if state.checkpoints > 0 {
+            Progress::Checkpoints
+        } else {
+            Progress::None
+        };
+        let failed_check = state.gate.latest_failure.as_deref().filter(|_| finish.status != Status::Done);
+        let failed_call = state.conversation().latest_failure().map(|result| result.text.as_str());
+        let handoff = handoff::result(&finish, &Vec::from_iter(paths), failed_check.or(failed_call));
+        let Finish { status, summary, parts, .. } = finish;
+        let outcome = Outcome { status, summary, parts, progress };
+        self.record(Record::Closed(Closing { outcome, handoff, changed, is_incomplete, halt }))
+    }
+}
+
+fn failure(text: &str) -> Message {
+    Message::pinned(Role::Runtime, format!("{}\n\n{text}", prompt!("check-failed")))
+}

@@ -1,0 +1,125 @@
+//! Which job a plan file stands for: a new one, or a person's revision of the one that stopped.
+
+use std::path::{Path, PathBuf};
+
+use coppice_plan::{PhaseState, Plan};
+use coppice_workspace::text::read_document;
+
+use super::RunDriver;
+use crate::{Ending, Job, JobKind, JobRequest, Limit, Result, Selection, UsageError, agent::SavedRun, read_plan};
+
+/// The plan file as it was when the job last stopped. Only what differs from it is a person's edit.
+const PLAN_AT_STOP: &str = "plan-at-stop.md";
+
+impl RunDriver {
+    /// Runs a job, within the time limit if nobody is there to stop it.
+    pub async fn run_request(&mut self, request: JobRequest) -> Result<Ending> {
+        let folder = self.services.folder.clone();
+        self.running_plan = request.file.as_deref().map(|file| self.agent.stored_path(file));
+        if self.running_plan.is_some() {
+            SavedRun::change(&folder, |saved| saved.plan = self.running_plan.clone())?;
+        }
+        std::fs::remove_file(folder.path().join(PLAN_AT_STOP)).ok();
+        self.take_up(request.job).await?;
+        self.start_spending();
+        match self.agent.config()?.max_time.filter(|_| !self.is_chat) {
+            Some(limit) => {
+                tokio::time::timeout(limit.0, self.run_job()).await.unwrap_or(Ok(Ending::Limit(Limit::Time)))
+            }
+            None => self.run_job().await,
+        }
+    }
+
+    /// Keeps the plan file as the job leaves it.
+    pub(super) fn save_plan_at_stop(&mut self) -> Result<()> {
+        let Some(plan) = self.running_plan.take() else { return Ok(()) };
+        if let Ok(text) = read_document(&self.agent.folder().join(plan)) {
+            let text = self.services.workspace.secrets.mask(text);
+            self.services.folder.write(PLAN_AT_STOP, text.as_bytes())?;
+        }
+        Ok(())
+    }
+
+    fn plan_at_stop(&self) -> Option<Plan> {
+        read_plan(&self.services.folder.path().join(PLAN_AT_STOP)).ok().map(Plan::runnable)
+    }
+
+    fn saved_plan_file(&self) -> Result<Option<PathBuf>> {
+        Ok(SavedRun::of(&self.services.folder.meta()?).plan.map(|plan| self.agent.folder().join(plan)))
+    }
+
+    /// The job for a plan that is named in the user's conversation. One that has stopped goes on.
+    pub(super) async fn request_for_plan(&mut self, file: &Path, selection: &Selection) -> Result<JobRequest> {
+        let fresh = JobRequest::plan(file, selection)?;
+        let is_finished = |state: &PhaseState| matches!(state, PhaseState::Done | PhaseState::Skipped);
+        let is_unfinished = !self.phase_states().iter().all(is_finished);
+        let is_same_plan = match (self.saved_plan_file()?, &self.log.state.job) {
+            (Some(saved), _) => saved.canonicalize().ok() == file.canonicalize().ok(),
+            // The run does not say which file it was, so its phases must.
+            (None, Some(known)) => known.plan.phases.iter().all(|phase| fresh.job.plan.place_of(phase).is_some()),
+            (None, None) => false,
+        };
+        if !is_unfinished || !is_same_plan {
+            fresh.job.validate(&self.services.workspace)?;
+            return Ok(fresh);
+        }
+        let named = selection.force.then_some(file);
+        let request = self.revision(named, selection).await?;
+        Ok(JobRequest { file: Some(file.into()), ..request })
+    }
+
+    /// The job that goes on with the logged one, with a person's edits to its plan since it stopped.
+    ///
+    /// After a kill nobody can tell who changed the file, so the logged plan holds unless a file is `named`.
+    pub async fn revision(&mut self, named: Option<&Path>, selection: &Selection) -> Result<JobRequest> {
+        let known = self.log.state.job.clone().ok_or(UsageError::NeverBegan)?;
+        let file = match named {
+            Some(file) => Some(file.to_owned()),
+            None => self.saved_plan_file()?,
+        };
+        let at_stop = self.plan_at_stop();
+        let is_trusted = named.is_some() || (at_stop.is_some() && file.as_ref().is_some_and(|file| file.exists()));
+        let mut plan = known.plan.clone();
+        if let Some(file) = file.as_ref().filter(|_| is_trusted) {
+            let mut now = read_plan(file)?.runnable();
+            for text in now.texts() {
+                self.services.workspace.secrets.mask_in_place(text);
+            }
+            plan = match at_stop {
+                Some(at_stop) => known.plan.with_edits(&at_stop, now),
+                None => now,
+            };
+        } else if known.kind == JobKind::Plan {
+            self.services
+                .events
+                .notice("The plan is taken from the log, since its file may have been changed by the model.");
+        }
+        let job = known.revised(plan, selection, &self.phase_states())?;
+        job.validate(&self.services.workspace)?;
+        if !selection.force {
+            self.check_finished_work().await?;
+        }
+        self.announce_changes(&known, &job);
+        Ok(JobRequest { job, file })
+    }
+
+    fn phase_states(&self) -> Vec<PhaseState> {
+        self.phases().iter().map(|phase| phase.state).collect()
+    }
+
+    /// Refuses a tree in which what finished phases changed is back as it was before the run.
+    async fn check_finished_work(&mut self) -> Result<()> {
+        let changes = self.log.state.finished_changes();
+        let files = self.services.tracker.lock().await.reverted(changes).await;
+        if files.is_empty() {
+            return Ok(());
+        }
+        Err(UsageError::MissingWork { root: self.services.workspace.root.clone(), files }.into())
+    }
+
+    fn announce_changes(&self, known: &Job, revised: &Job) {
+        for change in known.plan.changes_to(&revised.plan) {
+            self.services.events.notice(format!("plan: {change}"));
+        }
+    }
+}

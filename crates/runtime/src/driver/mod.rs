@@ -1,0 +1,17 @@
+//! The edge: each driver asks its state what comes next, does it, and records the outcome.
+//!
+//! A driver keeps nothing in its futures that the logs lack, so dropping one stops it at once and loses nothing.
+
+mod calls;
+mod chat;
+mod conversation;
+mod gate;
+mod jobs;
+mod operations;
+mod request;
+mod run;
+mod services;
+mod tasks;
+
+pub(crate) use run::RunDriver;
+pub(crate) use services::{Budget, ModelChoice, Services};

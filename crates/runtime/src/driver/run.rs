@@ -1,0 +1,312 @@
+//! The run as a whole: the user's conversation, and the loop over a job's phases.
+
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::SystemTime};
+
+use coppice_context::{Message, Role};
+use coppice_journal::ConversationId;
+use coppice_plan::{Assignment, PhaseState};
+use coppice_workspace::git::Git;
+
+use super::{Services, conversation::ConversationDriver, gate::JobHistory};
+use crate::{
+    Agent, Ending, Error, Event, Job, Overview, PhaseReport, Result,
+    briefing::Surroundings,
+    lock,
+    logs::RunLog,
+    record::{Changed, Inheritance, Opening, PhaseOrder, Purpose, Record, RunRecord, Tally},
+    state::RunAction,
+};
+
+pub(crate) struct RunDriver {
+    pub agent: Agent,
+    pub services: Arc<Services>,
+    pub(super) log: RunLog,
+    /// The conversations that have started and have not been joined.
+    open: BTreeMap<ConversationId, ConversationDriver>,
+    /// Whether the user has a conversation of their own.
+    pub is_chat: bool,
+    /// The plan file of the job that this process is running.
+    pub(super) running_plan: Option<PathBuf>,
+}
+
+impl RunDriver {
+    /// Runs the job that has been taken up, until it ends or a limit is reached.
+    pub(super) async fn run_job(&mut self) -> Result<Ending> {
+        loop {
+            match self.log.state.next() {
+                RunAction::Start(assignment) => self.start_phase(assignment).await?,
+                RunAction::Drive(id) => match self.drive_phase(&id).await? {
+                    Ending::Done => self.join(&id).await?,
+                    other => return Ok(other),
+                },
+                RunAction::Stop(ending) => return Ok(ending),
+            }
+        }
+    }
+
+    /// Takes up a run where its logs end. `last_alive` is when the last process that wrote them was.
+    pub async fn resume(
+        agent: Agent,
+        services: Arc<Services>,
+        log: RunLog,
+        is_chat: bool,
+        last_alive: SystemTime,
+    ) -> Result<Self> {
+        let mut open = BTreeMap::new();
+        for id in log.state.open.keys() {
+            open.insert(id.clone(), ConversationDriver::resume(&services, id.clone())?);
+        }
+        let mut run = Self { agent, services, log, open, is_chat, running_plan: None };
+        run.adopt_settings()?;
+        for driver in run.open.values_mut() {
+            driver.answer_interrupted().await?;
+        }
+        if run.log.state.started > 0 {
+            let changed = run.services.tracker.lock().await.end_killed(last_alive).await;
+            run.note_pause(changed).await?;
+        }
+        if is_chat {
+            run.return_to_user(&Ending::Interrupted).await?;
+        }
+        Ok(run)
+    }
+
+    pub(super) fn adopt_settings(&mut self) -> Result<()> {
+        self.open.values_mut().try_for_each(ConversationDriver::adopt_settings)
+    }
+
+    pub(super) fn chat(&mut self) -> Result<&mut ConversationDriver> {
+        let chat = self.open.values_mut().find(|driver| driver.state().purpose.is_chat());
+        chat.ok_or_else(|| crate::UsageError::Invalid("this run has no conversation with a user".into()).into())
+    }
+
+    fn driver(&mut self, id: &ConversationId) -> Result<&mut ConversationDriver> {
+        self.open.get_mut(id).ok_or_else(|| Error::Inconsistent(format!("conversation {id} is not open")))
+    }
+
+    /// The conversation of the phase that is being worked on.
+    fn open_phase(&self) -> Option<ConversationId> {
+        self.log.state.open.iter().find(|(_, purpose)| !purpose.is_chat()).map(|(id, _)| id.clone())
+    }
+
+    /// What a conversation that starts now takes over.
+    fn inheritance(&self) -> Inheritance {
+        let mut inherited = self.log.state.inherited.clone();
+        // The open conversations know the present model, so what was learned of another is not mixed in.
+        inherited.lessons.apply_to(&self.services.settings().model);
+        for driver in self.open.values() {
+            inherited.merge(&driver.state().inherited);
+        }
+        inherited
+    }
+
+    async fn start(&mut self, opening: Opening, place: &Surroundings) -> Result<()> {
+        let services = self.services.clone();
+        let mut tracker = services.tracker.lock().await;
+        if let Some(git) = place.git.as_ref().filter(|_| self.log.state.started == 0) {
+            tracker.start = Some(git.clone());
+            services.folder.change_meta(|meta| {
+                meta.commit = git.commit.clone();
+                meta.branch = Some(git.branch.clone());
+                meta.subfolder = place.subfolder.clone().into();
+            })?;
+        }
+        tracker.look_ahead();
+        let id = self.log.next_id();
+        let purpose = opening.purpose.clone();
+        let driver = ConversationDriver::create(&services, id.clone(), opening)?;
+        self.log.record(RunRecord::Started { id: id.clone(), purpose })?;
+        self.open.insert(id, driver);
+        Ok(())
+    }
+
+    async fn start_chat(&mut self) -> Result<()> {
+        let place = self.services.surroundings().await;
+        let purpose = Purpose::Chat { number: self.log.state.chats + 1 };
+        let opening = self.services.opening(purpose, &place, place.for_chat(&self.log.state), self.inheritance());
+        self.start(opening, &place).await
+    }
+
+    async fn start_phase(&mut self, assignment: Assignment) -> Result<()> {
+        let place = self.services.surroundings().await;
+        if let Some(git) = &place.git {
+            self.note_uncommitted(git.changed.clone())?;
+        }
+        let state = &self.log.state;
+        let job = state.job.as_ref().ok_or_else(|| Error::Inconsistent("a phase has no job".into()))?;
+        let order = PhaseOrder::new(assignment, job);
+        let briefing = place.for_phase(state, job, &order);
+        let mut opening = self.services.opening(Purpose::Phase(order), &place, briefing, self.inheritance());
+        opening.handoff = state.handoffs.get(&opening.purpose.handoff_name()).cloned();
+        self.start(opening, &place).await
+    }
+
+    async fn drive_phase(&mut self, id: &ConversationId) -> Result<Ending> {
+        let state = &self.log.state;
+        let order = state.open.get(id).and_then(Purpose::phase);
+        let phase = order.map(|order| order.assignment.id).unwrap_or_default();
+        let job = JobHistory {
+            earlier: state.work_of(phase),
+            changed: state.changed_paths().cloned().collect(),
+            foreign: state.foreign.clone(),
+        };
+        let title = state.title_of(phase);
+        self.services.tracker.lock().await.step_name = title;
+        let driver = self.driver(id)?;
+        driver.job = job;
+        driver.run().await
+    }
+
+    /// Records that a conversation has ended, and closes its undo step.
+    async fn join(&mut self, id: &ConversationId) -> Result<()> {
+        let driver = self.driver(id)?;
+        // The parent must not outlast, in a loss of power, the lines that it vouches for.
+        driver.sync()?;
+        let joined = driver.log.joined()?;
+        self.log.record(RunRecord::Joined(joined))?;
+        self.open.remove(id);
+        self.services.tracker.lock().await.end().await;
+        Ok(())
+    }
+
+    /// Takes up a job. A subagent that was cut off goes on, unless the job has changed under it.
+    pub(super) async fn take_up(&mut self, mut job: Job) -> Result<()> {
+        job.mask(&self.services.workspace.secrets);
+        for phase in job.plan.phases.iter().filter(|phase| phase.done && job.chosen.is_none()) {
+            self.services.events.send(Event::Skipped(phase.title.clone()));
+        }
+        let known = self.log.state.job.clone();
+        let is_same = known.is_some_and(|known| Job { revises: true, ..known } == job);
+        if is_same && self.open_phase().is_some() {
+            return Ok(());
+        }
+        self.abandon_phase("It was stopped, and the plan was revised.").await?;
+        self.log.record(self.log.state.job_record(job))
+    }
+
+    async fn abandon_phase(&mut self, why: &str) -> Result<()> {
+        let Some(id) = self.open_phase() else { return Ok(()) };
+        let driver = self.driver(&id)?;
+        driver.stop_work(why).await?;
+        driver.abandon(why).await?;
+        self.join(&id).await
+    }
+
+    /// Brings the user's conversation to where they can speak, after an operation that ended like this.
+    pub(super) async fn return_to_user(&mut self, ending: &Ending) -> Result<()> {
+        const WHY: &str = "The user stopped it.";
+        self.abandon_phase(WHY).await?;
+        let handed_off = self.open.iter().find(|(_, driver)| driver.state().closed.is_some());
+        if let Some(id) = handed_off.map(|(id, _)| id.clone()) {
+            self.join(&id).await?;
+        }
+        if self.open.is_empty() {
+            self.start_chat().await?;
+        }
+        self.chat()?.stop_work(WHY).await?;
+        if self.log.state.is_job_running {
+            self.end_job(ending)?;
+        }
+        self.services.tracker.lock().await.end().await;
+        Ok(())
+    }
+
+    /// The user's conversation gains only each phase's summary and the name of its handoff.
+    fn end_job(&mut self, ending: &Ending) -> Result<()> {
+        let mut text = format!("[The plan was run by subagents and has ended: {ending}]");
+        for phase in self.phases() {
+            let has_run = matches!(phase.state, PhaseState::Done | PhaseState::Unfinished);
+            if let (true, Some(status), Some(handoff), Some(summary)) =
+                (has_run, phase.status, phase.handoff, phase.summary)
+            {
+                text += &format!("\n\n{}: {status} ({handoff})\n{summary}", phase.title);
+            }
+        }
+        let inherited = self.log.state.inherited.clone();
+        self.chat()?.record(Record::JobEnded { message: Message::new(Role::Runtime, text), inherited })?;
+        self.log.record(RunRecord::JobEnded {})
+    }
+
+    /// Notes how far an unattended job has got, so that another process can go on with it.
+    pub(super) async fn pause(&mut self) -> Result<()> {
+        self.open.values_mut().try_for_each(ConversationDriver::keep_interrupted_output)?;
+        self.open.values_mut().for_each(ConversationDriver::stop_jobs);
+        let changed = self.services.tracker.lock().await.changes().await;
+        self.note_pause(changed).await?;
+        self.services.tracker.lock().await.end().await;
+        Ok(())
+    }
+
+    /// Logs what the open phase has changed, and so which uncommitted changes are a person's.
+    async fn note_pause(&mut self, changed: Vec<Changed>) -> Result<()> {
+        let Some(id) = self.open_phase() else { return Ok(()) };
+        let driver = self.driver(&id)?;
+        if !changed.is_empty() && driver.state().closed.is_none() {
+            driver.record(Record::Paused { changed })?;
+        }
+        if self.commits() {
+            let status = Git(&self.services.workspace).status().await;
+            self.note_uncommitted(status.unwrap_or_default().changed)?;
+        }
+        Ok(())
+    }
+
+    fn commits(&self) -> bool {
+        self.log.state.job.as_ref().is_some_and(|job| job.commit)
+    }
+
+    fn note_uncommitted(&mut self, paths: Vec<String>) -> Result<()> {
+        let open = self.open_phase().and_then(|id| self.open.get(&id)).map(|driver| &driver.state().work);
+        match self.log.state.uncommitted_record(paths, open) {
+            Some(record) if self.commits() => self.log.record(record),
+            _ => Ok(()),
+        }
+    }
+
+    /// What the whole run has used, with the conversations that are open.
+    pub(super) fn tally(&self) -> Tally {
+        let mut total = self.log.state.tally;
+        for driver in self.open.values() {
+            total += driver.work().tally;
+        }
+        total
+    }
+
+    pub(super) fn phases(&self) -> Vec<PhaseReport> {
+        let open = self
+            .open
+            .values()
+            .filter_map(|driver| Some((driver.state().purpose.phase()?.assignment.id, driver.work())));
+        self.log.state.reports(&open.collect())
+    }
+
+    pub fn overview(&self) -> Overview {
+        let settings = lock(&self.services.model).settings.clone();
+        let chat = self.open.values().map(ConversationDriver::state).find(|state| state.purpose.is_chat());
+        // To count tokens takes the tokenizer, which a conversation that has just started need not wait for.
+        let context = chat
+            .filter(|state| state.work.tally.records > 1 || self.log.state.chats > 1)
+            .map(|state| state.context_usage());
+        Overview {
+            model: settings.model,
+            policy: settings.policy,
+            spend: self.tally().spend(),
+            job: self.log.state.job.as_ref().map(|job| job.kind),
+            phases: self.phases(),
+            context,
+            last_reply: chat.and_then(|state| state.conversation().closing_reply()).map(|reply| reply.text.clone()),
+        }
+    }
+
+    /// Makes the logs survive a loss of power, and notes how the run ended.
+    pub fn close(&mut self, exit: Option<u8>) -> Result<()> {
+        self.open.values().try_for_each(ConversationDriver::sync)?;
+        self.log.log.sync()?;
+        let records = self.tally().records;
+        self.services.folder.change_meta(|meta| {
+            meta.exit = exit;
+            meta.records = records;
+        })?;
+        Ok(())
+    }
+}

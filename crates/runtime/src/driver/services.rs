@@ -1,0 +1,162 @@
+//! Everything from outside that a run's conversations share.
+
+use std::{
+    collections::VecDeque,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+};
+
+use coppice_context::{Message, ToolSpec};
+use coppice_journal::RunFolder;
+use coppice_provider::Model;
+use coppice_workspace::{
+    Workspace,
+    git::Git,
+    instructions::{self, Skills},
+};
+
+use crate::{
+    Limit,
+    briefing::Surroundings,
+    dispatch::Dispatcher,
+    lock,
+    protocol::EventSink,
+    record::{Inheritance, Opening, Purpose, Settings, Tally},
+    tracker::ChangeTracker,
+};
+
+pub(crate) struct Services {
+    pub workspace: Arc<Workspace>,
+    pub skills: Skills,
+    /// Where the user's own `AGENTS.md` may be.
+    pub user_folder: PathBuf,
+    pub folder: RunFolder,
+    pub dispatcher: Dispatcher,
+    pub tracker: Arc<tokio::sync::Mutex<ChangeTracker>>,
+    pub events: EventSink,
+    pub model: Mutex<ModelChoice>,
+    pub budget: Budget,
+    pub meter: Mutex<Meter>,
+    /// What the user has typed during the turn in hand.
+    pub steering: Mutex<VecDeque<String>>,
+    /// The state of git's HEAD when it was last looked at, and the branch then.
+    pub branch: Mutex<Option<(Vec<u8>, Option<String>)>>,
+}
+
+/// A model, and the settings that go with it.
+#[derive(Clone)]
+pub(crate) struct ModelChoice {
+    pub model: Arc<dyn Model>,
+    pub settings: Settings,
+}
+
+/// What one turn or job may spend, over all of its subagents.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Budget {
+    pub steps: usize,
+    /// For one subagent, which is then resumed in a fresh context.
+    pub phase_steps: usize,
+    /// US dollars. It holds only where prices are known.
+    pub cost: f64,
+}
+
+/// What the run has spent, with the conversations that run side by side.
+#[derive(Default)]
+pub(crate) struct Meter {
+    pub total: Tally,
+    /// The total when the turn or job began.
+    before: Tally,
+    /// Requests that have been sent and not answered.
+    pub in_flight: usize,
+}
+
+impl Meter {
+    /// Starts a turn or job.
+    pub fn reset(&mut self, total: Tally) {
+        *self = Self { total, before: total, in_flight: 0 };
+    }
+
+    pub fn limit_reached(&self, budget: Budget) -> Option<Limit> {
+        let spent = self.total.known_cost - self.before.known_cost;
+        if self.total.steps - self.before.steps + self.in_flight >= budget.steps {
+            Some(Limit::Steps(budget.steps))
+        } else {
+            (spent >= budget.cost).then_some(Limit::Cost { spent, limit: budget.cost })
+        }
+    }
+}
+
+impl Services {
+    pub fn settings(&self) -> Settings {
+        lock(&self.model).settings.clone()
+    }
+
+    pub fn tools_for(&self, purpose: &Purpose) -> Vec<ToolSpec> {
+        let allowed = self.dispatcher.registry.iter().filter(|tool| purpose.allows(tool.effects()));
+        allowed.map(|tool| tool.spec().clone()).collect()
+    }
+
+    pub async fn surroundings(&self) -> Surroundings {
+        let workspace = &self.workspace;
+        let own = instructions::of_user(&self.user_folder).map(|text| ("the user's AGENTS.md".to_owned(), text));
+        let mut found = Vec::new();
+        for (name, text) in own.into_iter().chain(instructions::on_the_way_to(workspace, &workspace.folder)) {
+            match text {
+                Ok(text) => found.push((name, text)),
+                Err(problem) => self.events.notice(format!("Instructions were not read: {problem}")),
+            }
+        }
+        let head = Git(workspace).head_state();
+        let git = Git(workspace).status().await;
+        *lock(&self.branch) = Some((head, git.as_ref().map(|git| git.branch.clone())));
+        let subfolder = workspace.folder.strip_prefix(&workspace.root);
+        Surroundings {
+            instructions: found,
+            skills: self.skills.0.iter().map(|(name, skill)| (name.clone(), skill.description.clone())).collect(),
+            git,
+            subfolder: subfolder.map(|path| path.to_string_lossy().into()).unwrap_or_default(),
+            sandbox: workspace.limits.level,
+            has_network: workspace.limits.network,
+            protected: workspace.protection.iter().flat_map(|protection| protection.globs.clone()).collect(),
+            virtual_environment: workspace.virtual_environment(),
+        }
+    }
+
+    /// The first record of a conversation. `briefing` follows the system prompt.
+    pub fn opening(
+        &self,
+        purpose: Purpose,
+        place: &Surroundings,
+        briefing: Vec<Message>,
+        inherited: Inheritance,
+    ) -> Opening {
+        let mut messages = vec![place.system(&purpose)];
+        messages.extend(briefing);
+        for message in &mut messages {
+            self.workspace.secrets.mask_in_place(&mut message.text);
+        }
+        Opening {
+            tools: self.tools_for(&purpose),
+            purpose,
+            settings: self.settings(),
+            inherited,
+            messages,
+            instructions: place.instructions.iter().map(|(name, _)| name.clone()).collect(),
+            branch: place.git.as_ref().map(|git| git.branch.clone()),
+            handoff: None,
+        }
+    }
+
+    /// The git branch now. Git is asked only if its HEAD has moved.
+    pub async fn current_branch(&self) -> Option<String> {
+        let git = Git(&self.workspace);
+        let head = git.head_state();
+        let known = lock(&self.branch).clone();
+        if let Some((_, branch)) = known.filter(|(known, _)| *known == head) {
+            return branch;
+        }
+        let branch = git.status().await.map(|status| status.branch);
+        *lock(&self.branch) = Some((head, branch.clone()));
+        branch
+    }
+}

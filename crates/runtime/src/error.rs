@@ -1,0 +1,165 @@
+//! What can go wrong, in types that a front end can word for its own users.
+
+use std::{fmt, io, path::PathBuf};
+
+/// The outcome of anything that can fail here.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why something could not be done.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The request or the configuration is wrong, and nothing was run.
+    #[error(transparent)]
+    Usage(#[from] UsageError),
+    /// A run's folder cannot be read or written.
+    #[error(transparent)]
+    Journal(#[from] coppice_journal::Error),
+    /// The model's server failed.
+    #[error(transparent)]
+    Provider(#[from] coppice_provider::Fault),
+    /// Another file cannot be read or written.
+    #[error("{what}: {cause}")]
+    Io {
+        /// What was being done, or to which file.
+        what: String,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// A log's records do not fit together.
+    #[error("the history is inconsistent: {0}")]
+    Inconsistent(String),
+    /// A file of a run's folder is not what the log says.
+    #[error("{0} is missing or was changed")]
+    Altered(String),
+    /// The window is full, and the summary that would make room failed in this way.
+    #[error("the request for a summary {0}")]
+    Summary(String),
+    /// The conversation has no result or handoff with this name.
+    #[error("there is no `{0}` in this conversation")]
+    UnknownResult(String),
+    /// The model was asked for a handoff, and its turn ended like this instead.
+    #[error("no handoff was written: {0}")]
+    NoHandoff(crate::Ending),
+    /// The model was asked to call a tool, and said this instead.
+    #[error("the model did not call the tool; it said: {0}")]
+    NoCall(String),
+    /// A git command failed, with these words.
+    #[error("{0}")]
+    Git(String),
+    /// The turn or phase with this name has no end to go back from.
+    #[error("\"{0}\" is still under way, or its run was killed and is gone")]
+    UndoUnfinished(String),
+    /// Undo would destroy later changes, so it did nothing.
+    #[error("nothing was undone, since these have changed again after \"{name}\": {}", .files.join(", "))]
+    UndoConflict {
+        /// The turn or phase.
+        name: String,
+        /// The files that have changed since.
+        files: Vec<String>,
+    },
+    /// The session has ended, or its task has crashed.
+    #[error("the session has ended")]
+    Closed,
+}
+
+impl Error {
+    /// Whether it is the user's to mend, and nothing was changed.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self, Self::Usage(_) | Self::Journal(coppice_journal::Error::Refused(_)))
+    }
+}
+
+impl From<coppice_context::HistoryError> for Error {
+    fn from(error: coppice_context::HistoryError) -> Self {
+        Self::Inconsistent(error.to_string())
+    }
+}
+
+/// Names what an I/O error is about.
+pub(crate) trait IoContext<T> {
+    fn about(self, what: impl fmt::Display) -> Result<T>;
+}
+
+impl<T> IoContext<T> for io::Result<T> {
+    fn about(self, what: impl fmt::Display) -> Result<T> {
+        self.map_err(|cause| Error::Io { what: what.to_string(), cause })
+    }
+}
+
+/// A request or a configuration that cannot be followed.
+#[derive(Debug, thiserror::Error)]
+pub enum UsageError {
+    /// A setting, a file or a path is wrong, as this says.
+    #[error("{0}")]
+    Invalid(String),
+    /// No model is configured.
+    #[error("no model is set")]
+    NoModel,
+    /// A cost limit was set for this model, whose price is unknown.
+    #[error("the price of {0} is unknown")]
+    UnknownPrice(String),
+    /// Constrained calls were asked for on an API that has none.
+    #[error("constrained tool calls need the chat API")]
+    CannotConstrain,
+    /// To write in this workspace would be to write all over the home folder.
+    #[error("{} holds your whole home folder", .0.display())]
+    HomeFolder(PathBuf),
+    /// Commands cannot be confined, for this reason, and nobody can be asked.
+    #[error("there is no sandbox on this machine ({0})")]
+    NoSandbox(String),
+    /// The run's address must be given again.
+    #[error("this run's address was not saved, since it may hold a password")]
+    AddressWithheld,
+    /// Files that finished phases changed are as they were before the run.
+    #[error("{} lacks the work of the finished phases: {}", .root.display(), crate::handoff::listed(.files))]
+    MissingWork {
+        /// The workspace.
+        root: PathBuf,
+        /// The files.
+        files: Vec<String>,
+    },
+    /// One of the checks for every phase is empty.
+    #[error("a check is empty, and an empty check would always pass")]
+    EmptyCheck,
+    /// The plan has no phase with this name.
+    #[error("the plan has no phase `{0}`")]
+    UnknownPhase(String),
+    /// Commits were asked for in this folder, which is in no repository.
+    #[error("to commit needs a git repository, and {} is not in one", .0.display())]
+    NoRepository(PathBuf),
+    /// Commits were asked for in a read-only sandbox.
+    #[error("nothing can be committed in a read-only sandbox")]
+    ReadOnlyCommit,
+    /// The run has no job to go on with.
+    #[error("this run was stopped before it began")]
+    NeverBegan,
+    /// The run's files cannot be set up again or compared.
+    #[error("this run did not begin at a git commit")]
+    NoStartingCommit,
+    /// No turn or phase has changed a file.
+    #[error("there is nothing to undo")]
+    NothingToUndo,
+}
+
+pub(crate) fn invalid<T>(why: impl fmt::Display) -> Result<T> {
+    Err(UsageError::Invalid(why.to_string()).into())
+}
+
+/// Something about the configuration that the user should know, and that stops nothing.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Warning {
+    /// A project's file sets what it may not.
+    #[error("{} is not trusted, so these are ignored: {}.", .path.display(), .keys.join(", "))]
+    Untrusted {
+        /// The file.
+        path: PathBuf,
+        /// The settings that were ignored.
+        keys: Vec<String>,
+    },
+    /// This model's window had to be guessed.
+    #[error("The window of {0} is unknown, so {window} tokens are assumed.", window = crate::config::DEFAULT_WINDOW)]
+    UnknownWindow(String),
+    /// This protected glob may be misspelled.
+    #[error("The protected glob `{0}` matches no file now, so it only forbids new ones.")]
+    GlobMatchesNothing(String),
+}

@@ -1,0 +1,153 @@
+//! A plan or a task to run, and how a person's revision of it is taken up.
+
+use std::path::{Path, PathBuf};
+
+use coppice_plan::{PhaseState, Plan};
+use coppice_sandbox::Level;
+use coppice_workspace::{Secrets, Workspace, git::Git, text::read_document};
+use serde::{Deserialize, Serialize};
+
+use crate::{Result, UsageError, error::invalid};
+
+/// Work for subagents, as it is logged.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    /// What sort of work it is.
+    pub kind: JobKind,
+    /// Its phases. A task has one.
+    pub plan: Plan,
+    /// The places of the phases to run. Without it, all that are not marked done.
+    pub chosen: Option<Vec<usize>>,
+    /// Checks for every phase, after its own.
+    pub verify: Vec<String>,
+    /// Whether each finished phase is committed.
+    pub commit: bool,
+    /// Whether it revises the job before it, whose finished phases then stay finished.
+    pub revises: bool,
+}
+
+/// What sort of work a job is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JobKind {
+    /// Phases, each of which ends with `finish`.
+    Plan,
+    /// One task, which a reply without a call ends too.
+    Task,
+    /// A task that only reads, and answers with a plan.
+    Draft,
+}
+
+/// What a job covers.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// Only these phases, by label or number.
+    pub phases: Vec<String>,
+    /// The phase to start at.
+    pub from: Option<String>,
+    /// Commands that must pass after each phase.
+    pub verify: Vec<String>,
+    /// Whether to commit each finished phase.
+    pub commit: bool,
+    /// Whether to go on with the files as they are, even if that may lose or repeat work.
+    pub force: bool,
+}
+
+/// A job that has been read and found sound, for [`Agent::start`](crate::Agent::start).
+#[derive(Clone, Debug)]
+pub struct JobRequest {
+    pub(crate) job: Job,
+    pub(crate) file: Option<PathBuf>,
+}
+
+impl JobRequest {
+    /// Runs the plan in a Markdown file. One without phases is a single phase.
+    pub fn plan(file: &Path, selection: &Selection) -> Result<Self> {
+        let job = Job::new(JobKind::Plan, read_plan(file)?.runnable(), selection)?;
+        Ok(Self { job, file: Some(file.into()) })
+    }
+
+    /// Does one task.
+    pub fn task(task: &str, selection: &Selection) -> Result<Self> {
+        Ok(Self { job: Job::new(JobKind::Task, plan_of_task(task)?, selection)?, file: None })
+    }
+
+    /// Explores the project without changing it, and answers with a plan for the task.
+    pub fn draft(task: &str) -> Result<Self> {
+        Ok(Self { job: Job::new(JobKind::Draft, plan_of_task(task)?, &Selection::default())?, file: None })
+    }
+}
+
+/// Reads a plan's file, however it was saved.
+pub fn read_plan(path: &Path) -> Result<Plan> {
+    match read_document(path) {
+        Err(error) => invalid(format!("cannot read the plan {}: {error}", path.display())),
+        Ok(text) if text.trim().is_empty() => invalid(format!("the plan {} is empty", path.display())),
+        Ok(text) => Ok(coppice_plan::parse(&text)),
+    }
+}
+
+fn plan_of_task(task: &str) -> Result<Plan> {
+    if task.trim().is_empty() {
+        return invalid("the task is empty");
+    }
+    // Only whole words, so that a title never holds half of a secret.
+    let words = task.split_whitespace().take(10).take_while(|word| word.len() < 40);
+    let title = words.collect::<Vec<_>>().join(" ");
+    Ok(Plan::single(if title.is_empty() { "task" } else { &title }, task))
+}
+
+impl Job {
+    pub(crate) fn new(kind: JobKind, plan: Plan, selection: &Selection) -> Result<Self> {
+        if selection.verify.iter().any(|command| command.trim().is_empty()) {
+            return Err(UsageError::EmptyCheck.into());
+        }
+        let find = |name: &String| plan.find(name).ok_or_else(|| UsageError::UnknownPhase(name.clone()));
+        let chosen = match &selection.from {
+            Some(name) => Some(unmarked_from(&plan, find(name)?)),
+            None if selection.phases.is_empty() => None,
+            None => Some(selection.phases.iter().map(find).collect::<std::result::Result<_, _>>()?),
+        };
+        Ok(Self { kind, plan, chosen, verify: selection.verify.clone(), commit: selection.commit, revises: false })
+    }
+
+    /// The job that goes on with this one, whose phases stand as `states` say.
+    pub(crate) fn revised(&self, plan: Plan, selection: &Selection, states: &[PhaseState]) -> Result<Self> {
+        let mut job = Self { revises: true, ..Self::new(self.kind, plan, selection)? };
+        if job.verify.is_empty() {
+            job.verify = self.verify.clone();
+        }
+        job.commit |= self.commit;
+        // A choice of phases holds until they are done. Then the run goes on with those after them.
+        if let (None, Some(chosen)) = (&job.chosen, &self.chosen) {
+            let place = |at: &usize| job.plan.place_of(self.plan.phases.get(*at)?);
+            let places: Vec<usize> = chosen.iter().filter_map(place).collect();
+            let are_done = chosen.iter().all(|at| states.get(*at) == Some(&PhaseState::Done));
+            let next = places.iter().max().map_or(0, |last| last + 1);
+            job.chosen = Some(if are_done { unmarked_from(&job.plan, next) } else { places });
+        }
+        Ok(job)
+    }
+
+    /// Refuses what cannot work in this workspace.
+    pub(crate) fn validate(&self, workspace: &Workspace) -> Result<()> {
+        if self.commit && !Git(workspace).is_repository() {
+            Err(UsageError::NoRepository(workspace.root.clone()).into())
+        } else if self.commit && workspace.limits.level == Level::ReadOnly {
+            Err(UsageError::ReadOnlyCommit.into())
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(crate) fn mask(&mut self, secrets: &Secrets) {
+        for text in self.plan.texts().chain(&mut self.verify) {
+            secrets.mask_in_place(text);
+        }
+    }
+}
+
+/// The places of the phases from `first` on that the plan does not mark as done.
+fn unmarked_from(plan: &Plan, first: usize) -> Vec<usize> {
+    (first..plan.phases.len()).filter(|at| !plan.phases[*at].done).collect()
+}

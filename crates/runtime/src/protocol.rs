@@ -1,0 +1,251 @@
+//! What a front end sends to a session, and what it gets back.
+
+use std::{path::PathBuf, sync::Arc};
+
+use coppice_context::{Edit, ResultId};
+use coppice_journal::ConversationId;
+use coppice_plan::Status;
+use coppice_provider::Usage;
+use coppice_sandbox::Denial;
+use serde::Serialize;
+use tokio::sync::mpsc;
+
+use crate::{Ending, Overview, Result, Selection, Spend, Undone};
+
+/// Something for a session to do.
+///
+/// `Steer`, `Answer` and `Cancel` act at once on the work in hand. Every other operation waits its turn,
+/// and ends with one [`Event::Idle`].
+#[derive(Clone, Debug)]
+pub enum Operation {
+    /// The user's message, which the model then answers.
+    Prompt {
+        /// What they said.
+        text: String,
+        /// Files and folders to show with it. The user chose them, so the sandbox does not apply.
+        attachments: Vec<String>,
+    },
+    /// Runs the user's own command outside the sandbox, and shows it to the model.
+    Command(String),
+    /// Runs a plan from within the conversation. One that has stopped goes on where it was.
+    RunPlan {
+        /// The plan's file, from the working folder.
+        file: PathBuf,
+        /// What to run of it.
+        selection: Selection,
+    },
+    /// Shows the model a stored result or handoff again.
+    Recall(String),
+    /// Keeps a result, recalling it first if it was pruned.
+    Pin(ResultId),
+    /// Lets a pinned result go.
+    Unpin(ResultId),
+    /// Prunes one result, or all that are stale.
+    Prune(Option<ResultId>),
+    /// Has the model write a handoff, and goes on from it in a fresh context.
+    HandOff,
+    /// Gives what the last turn or phase changed.
+    Diff,
+    /// Puts that back, and tells the model.
+    Undo,
+    /// Goes on with another model.
+    ChangeModel(String),
+    /// A message that joins the turn in hand at its next step, which [`Event::Steered`] confirms. If the
+    /// turn ends first, it is dropped.
+    Steer(String),
+    /// Answers an [`Event::Permission`].
+    Answer {
+        /// The call that was asked about.
+        call: ResultId,
+        /// The user's decision.
+        approval: Approval,
+    },
+    /// Stops the work in hand at once. Nothing is lost.
+    Cancel,
+}
+
+/// The user's decision on a call that the sandbox denied.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Approval {
+    /// The denial stands.
+    No,
+    /// Run it again with what it lacked.
+    Once,
+    /// The same, and for this command for the rest of the session.
+    Always,
+}
+
+/// Asks whether to run a denied call again with more allowed.
+#[derive(Clone, Debug)]
+pub struct PermissionRequest {
+    /// The call, by the id that its result will have.
+    pub call: ResultId,
+    /// The call in a few words, or a command in full, since every line of it would run.
+    pub subject: String,
+    /// What was denied, and what would allow it.
+    pub denial: Denial,
+}
+
+/// What an operation came to.
+#[derive(Clone, Debug)]
+pub enum Response {
+    /// The turn or job ended like this. An operation with nothing to tell is [`Ending::Done`].
+    Ended(Ending),
+    /// There was nothing to prune.
+    NothingToPrune,
+    /// The conversation goes on from this handoff file.
+    HandedOff(PathBuf),
+    /// The last turn or phase and its changes, if it made any.
+    Diff(Option<String>),
+    /// What was put back.
+    Undone(Undone),
+}
+
+/// Something that has happened. Those that can be serialized are the JSON events of `docs/ci.md`.
+#[derive(Debug, Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    /// A subagent starts.
+    Started {
+        /// Its phase, or its question.
+        title: String,
+        /// From 1.
+        attempt: usize,
+        /// False for one that the `task` tool started.
+        is_phase: bool,
+        /// Its conversation.
+        conversation: ConversationId,
+    },
+    /// A subagent ends.
+    Ended {
+        /// As when it started.
+        title: String,
+        /// How it ended.
+        status: Status,
+        /// What it said.
+        summary: String,
+        /// The name of its handoff file.
+        handoff: String,
+        /// Its conversation.
+        conversation: ConversationId,
+    },
+    /// A request is about to be sent.
+    Request {
+        /// Its place among the run's requests, in the order of sending.
+        number: usize,
+        /// Whether it asks for a summary.
+        is_summary: bool,
+        /// The conversation that makes it.
+        conversation: ConversationId,
+    },
+    /// The request failed and will be sent again. Its text so far is void.
+    Retry {
+        /// What went wrong.
+        reason: String,
+        /// How many seconds it is until then.
+        wait_s: f64,
+    },
+    /// A reply is complete.
+    Reply {
+        /// All of its text.
+        text: String,
+        /// What the server counted.
+        usage: Option<Usage>,
+        /// What the whole run has spent, with this reply.
+        spend: Spend,
+        /// The conversation that it belongs to.
+        conversation: ConversationId,
+    },
+    /// A call is taken up. Every [`Event::Result`] has one before it.
+    Call {
+        /// The id that its result will have.
+        id: ResultId,
+        /// The tool.
+        tool: String,
+        /// The call in a few words.
+        label: String,
+        /// As the model wrote them.
+        arguments: String,
+        /// False where the runtime answers by itself: a report, a task, a mistake or an interruption.
+        #[serde(skip)]
+        runs: bool,
+    },
+    /// A call has its result.
+    Result {
+        /// The result's id.
+        id: ResultId,
+        /// The call in a few words.
+        label: String,
+        /// Whether it failed.
+        failed: bool,
+        /// What the model is shown.
+        text: String,
+        /// What it changed, as the hunks of a unified diff.
+        diff: Option<String>,
+    },
+    /// The context was edited.
+    Context(Edit),
+    /// The server is made to generate only valid calls from here on.
+    Constrained {
+        /// What showed the need.
+        reason: String,
+    },
+    /// One of a phase's checks has run.
+    Check {
+        /// The check.
+        command: String,
+        /// What it printed, if it failed.
+        failure: Option<String>,
+    },
+    /// A phase's commit was tried.
+    Commit {
+        /// Its message.
+        message: String,
+        /// How many files it holds.
+        files: usize,
+        /// What git printed, if it failed.
+        failure: Option<String>,
+    },
+    /// Something that the user should know.
+    Notice {
+        /// In a sentence.
+        text: String,
+    },
+    /// A piece of the reply that is arriving. Subagents of `task` send none, since they may speak at once.
+    #[serde(skip)]
+    Text(String),
+    /// The phase with this title is not run, since the plan marks it as done.
+    #[serde(skip)]
+    Skipped(String),
+    /// An [`Operation::Steer`] has reached the model.
+    #[serde(skip)]
+    Steered(String),
+    /// The session waits for an [`Operation::Answer`].
+    #[serde(skip)]
+    Permission(PermissionRequest),
+    /// An operation has ended.
+    #[serde(skip)]
+    Idle {
+        /// What it came to.
+        response: Result<Response>,
+        /// Where the run stands now.
+        overview: Arc<Overview>,
+    },
+}
+
+/// Where events go. Without a listener they are dropped.
+#[derive(Clone, Default)]
+pub(crate) struct EventSink(pub Option<mpsc::UnboundedSender<Event>>);
+
+impl EventSink {
+    pub fn send(&self, event: Event) {
+        if let Some(sender) = &self.0 {
+            // A front end that has gone is noticed by its closed end of the operations.
+            sender.send(event).ok();
+        }
+    }
+
+    pub fn notice(&self, text: impl Into<String>) {
+        self.send(Event::Notice { text: text.into() });
+    }
+}

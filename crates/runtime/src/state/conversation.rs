@@ -1,0 +1,385 @@
+//! The fold of one conversation's log. It decides nothing, so it reads any log of this format.
+
+use std::collections::VecDeque;
+
+use coppice_context::{
+    ContextManager, Conversation, Edit, Input, Kind, Message, Policy, Reply, ResultId, Role, ToolSpec,
+};
+use coppice_journal::ConversationId;
+use coppice_plan::Outcome;
+use coppice_provider::Usage;
+use coppice_tools::{Finish, OutputBudget};
+
+use super::{Inheritance, repetition::Repetition};
+use crate::{
+    ContextUsage, Error, Result,
+    constrained::Steering,
+    handoff,
+    record::{Cause, Closing, Committed, Effect, Joined, Opening, Purpose, Record, ResultRecord, Settings, Stop, Work},
+    report::MOST_FAILED_CHECKS,
+};
+
+/// One conversation, as far as its log goes.
+#[derive(Clone, Debug)]
+pub struct ConversationState {
+    /// Its place in the run.
+    pub id: ConversationId,
+    /// What it is for.
+    pub purpose: Purpose,
+    /// Its model and policy now.
+    pub settings: Settings,
+    /// What the model may call.
+    pub tools: Vec<ToolSpec>,
+    pub(crate) context: ContextManager,
+    pub(crate) inherited: Inheritance,
+    pub(crate) work: Work,
+    /// Conversations that open alike share this, and so the cache entry of their opening.
+    pub(crate) cache_key: String,
+    /// The instruction files and the git branch that the model has been told of.
+    pub(crate) instructions: Vec<String>,
+    pub(crate) branch: Option<String>,
+    /// The text of its handoff file, once there is any.
+    pub(crate) handoff: Option<String>,
+    pub(crate) checkpoints: usize,
+    pub(crate) turn: Turn,
+    pub(crate) replies_without_call: usize,
+    pub(crate) was_cut_short: bool,
+    pub(crate) repetition: Repetition,
+    pub(crate) is_constrained: bool,
+    pub(crate) steering: Steering,
+    pub(crate) subagents: Subagents,
+    /// How the model wants to end.
+    pub(crate) finish: Option<Finish>,
+    pub(crate) gate: Gate,
+    pub(crate) closed: Option<(Outcome, Option<Stop>)>,
+}
+
+/// What happened to the latest calls.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Turn {
+    pub has_failed: bool,
+    pub denied: Option<String>,
+    pub paths: Vec<String>,
+}
+
+/// The subagents that `task` calls have started.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Subagents {
+    pub started: usize,
+    pub running: VecDeque<ConversationId>,
+    /// What those that have ended found, until their calls are answered.
+    pub answers: VecDeque<String>,
+}
+
+/// How far the checks that follow `DONE` have got.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Gate {
+    pub passed: usize,
+    pub failures: usize,
+    pub latest_failure: Option<String>,
+    /// The tests and check files that had changed before the checks ran, if nothing else had.
+    pub only_changed: Vec<String>,
+    pub was_challenged: bool,
+}
+
+impl ConversationState {
+    pub(crate) fn open(id: ConversationId, opening: Opening) -> Result<Self> {
+        let Opening { purpose, settings, mut inherited, tools, messages, instructions, branch, handoff } = opening;
+        let preamble = Self::preamble(&tools);
+        let system = messages.first().map_or("", |system| &system.text);
+        let cache_key = crate::hash(&format!("{preamble}{system}"));
+        let mut context = ContextManager::new(settings.policy, preamble);
+        for message in messages {
+            context.add(Input::Message(message))?;
+        }
+        inherited.lessons.apply_to(&settings.model);
+        if let Some(tokens) = inherited.lessons.ceiling {
+            context.add(Input::Edit(Edit::Ceiling { tokens }))?;
+        }
+        if let Purpose::Task { number, .. } = purpose {
+            inherited.tasks.pass(number);
+        }
+        let mut work = Work::default();
+        work.tally.records = 1;
+        Ok(Self {
+            id,
+            purpose,
+            settings,
+            tools,
+            context,
+            inherited,
+            work,
+            cache_key,
+            instructions,
+            branch,
+            handoff,
+            checkpoints: 0,
+            turn: Turn::default(),
+            replies_without_call: 0,
+            was_cut_short: false,
+            repetition: Repetition::default(),
+            is_constrained: false,
+            steering: Steering::default(),
+            subagents: Subagents::default(),
+            finish: None,
+            gate: Gate::default(),
+            closed: None,
+        })
+    }
+
+    /// What the context policy counts for these tools in each request.
+    pub fn preamble(tools: &[ToolSpec]) -> String {
+        serde_json::to_string(tools).unwrap_or_default()
+    }
+
+    /// Its history.
+    pub fn conversation(&self) -> &Conversation {
+        self.context.conversation()
+    }
+
+    /// The settings that its context is managed by.
+    pub fn policy(&self) -> &Policy {
+        self.context.policy()
+    }
+
+    pub(crate) fn context_usage(&self) -> ContextUsage {
+        let conversation = self.conversation();
+        ContextUsage {
+            tokens: conversation.tokens(),
+            breakdown: conversation.breakdown(),
+            results: self.policy().kept_results(conversation),
+        }
+    }
+
+    pub(crate) fn next_id(&self) -> ResultId {
+        self.budget(0).id
+    }
+
+    /// The room for the result that comes this many places after the next.
+    pub(crate) fn budget(&self, places: usize) -> OutputBudget {
+        OutputBudget {
+            id: ResultId(self.inherited.results.ahead(places as u32)),
+            for_reading: self.policy().result_room(self.conversation(), Kind::Read),
+            otherwise: self.policy().result_room(self.conversation(), Kind::Command),
+        }
+    }
+
+    /// What its parent is told, once it has ended. `hash` is that of its log's last line.
+    pub(crate) fn joined(&self, hash: String) -> Result<Joined> {
+        let (outcome, stop) = self.closed.clone().ok_or_else(|| inconsistent("it has not ended"))?;
+        Ok(Joined {
+            id: self.id.clone(),
+            hash,
+            outcome,
+            handoff_name: self.purpose.handoff_name(),
+            handoff: self.handoff.clone().unwrap_or_default(),
+            stop,
+            work: self.work.clone(),
+            inherited: self.inherited.clone(),
+        })
+    }
+
+    pub(crate) fn apply(&mut self, record: Record) -> Result<()> {
+        self.work.tally.records += 1;
+        match record {
+            Record::Opened(_) => return Err(inconsistent("it is opened twice")),
+            Record::Settings(settings) => self.change_settings(settings)?,
+            Record::Message { message, kept } => {
+                self.inherited.results.pass(kept.unwrap_or_default().0);
+                self.add_message(message)?;
+            }
+            Record::Instructions { name, message } => {
+                self.instructions.push(name);
+                self.context.add(Input::Message(message))?;
+            }
+            Record::Branch { name, message } => {
+                self.branch = Some(name);
+                self.context.add(Input::Message(message))?;
+            }
+            Record::JobEnded { message, inherited } => {
+                self.inherited.merge(&inherited);
+                self.inherited.lessons.apply_to(&self.settings.model);
+                self.add_message(message)?;
+            }
+            Record::Edit { cause, edit } => {
+                if let (Cause::Server, Edit::Ceiling { tokens }) = (cause, &edit) {
+                    self.inherited.lessons.ceiling = Some(*tokens);
+                }
+                self.context.add(Input::Edit(edit))?;
+            }
+            Record::Request { .. } => self.work.tally.requests += 1,
+            Record::Reply { reply, usage, cut_short } => {
+                self.work.tally.pay(usage, self.settings.model.prices);
+                self.was_cut_short = cut_short;
+                if reply.calls.is_empty() {
+                    self.replies_without_call += 1;
+                } else {
+                    self.replies_without_call = 0;
+                    self.inherited.lessons.makes_calls = true;
+                }
+                self.add_reply(reply, usage)?;
+            }
+            Record::Summary { edit, kept, usage } => {
+                self.work.tally.pay(usage, self.settings.model.prices);
+                self.inherited.results.pass(kept.0);
+                if let Some(edit) = edit {
+                    self.context.add(Input::Edit(edit))?;
+                }
+            }
+            Record::Constrained { .. } => {
+                self.inherited.lessons.needs_constraint = true;
+                self.context.withdraw_reply();
+                self.replies_without_call = 0;
+            }
+            Record::Rebriefed { constrained, tools, system } => {
+                // A constrained conversation's tools are described in its system prompt.
+                let preamble = if constrained { String::new() } else { Self::preamble(&tools) };
+                self.context.replace_instructions(preamble, system)?;
+                self.tools = tools;
+                self.is_constrained = constrained;
+            }
+            Record::Attached { calls } => self.add_reply(Reply { calls, ..Reply::default() }, None)?,
+            Record::Result(result) => self.add_result(result)?,
+            Record::Started { ids } => {
+                self.subagents.started += ids.len();
+                self.subagents.running.extend(ids);
+            }
+            Record::Joined(joined) => self.join(*joined)?,
+            Record::Check { kept, failure, denied, only_changed, .. } => {
+                self.inherited.results.pass(kept.0);
+                self.work.denied.extend(denied);
+                if self.gate.passed == 0 {
+                    self.gate.only_changed = only_changed;
+                }
+                match failure {
+                    Some(failure) => self.fail_gate(failure)?,
+                    None => self.gate.passed += 1,
+                }
+            }
+            Record::Challenge { message } => {
+                self.gate.was_challenged = true;
+                self.send_back(message)?;
+            }
+            Record::Commit { failure: Some(failure), .. } => self.fail_gate(failure)?,
+            Record::Commit { message, paths, left, failure: None } => {
+                self.work.commit = Some(Committed { message: (!paths.is_empty()).then_some(message), left });
+            }
+            Record::Paused { changed } => self.work.add_changes(changed),
+            Record::Closed(closing) => self.close(closing),
+        }
+        Ok(())
+    }
+
+    /// Another model cannot read this one's reasoning, and has limits of its own.
+    fn change_settings(&mut self, settings: Settings) -> Result<()> {
+        let is_new_model = settings.model.origin != self.settings.model.origin;
+        if is_new_model || settings.policy.window != self.settings.policy.window {
+            self.context.add(Input::Edit(Edit::Ceiling { tokens: usize::MAX }))?;
+        }
+        if is_new_model {
+            let entries = self.conversation().with_reasoning();
+            self.context.add(Input::Edit(Edit::DropReasoning { entries }))?;
+        }
+        self.inherited.lessons.apply_to(&settings.model);
+        self.context.set_policy(settings.policy);
+        self.settings = settings;
+        Ok(())
+    }
+
+    fn add_message(&mut self, message: Message) -> Result<()> {
+        if message.role == Role::User {
+            self.inherited.user_messages += 1;
+            self.replies_without_call = 0;
+            self.repetition = Repetition::default();
+            self.steering.add_user_message();
+        }
+        self.repetition.add_message();
+        self.steering.add_message();
+        Ok(self.context.add(Input::Message(message))?)
+    }
+
+    fn add_reply(&mut self, reply: Reply, usage: Option<Usage>) -> Result<()> {
+        if !reply.calls.is_empty() {
+            self.turn = Turn::default();
+        }
+        let reported = usage.map(|usage| usage.input).filter(|tokens| *tokens > 0);
+        Ok(self.context.add(Input::Reply { reply, reported })?)
+    }
+
+    fn add_result(&mut self, record: ResultRecord) -> Result<()> {
+        let ResultRecord { result, fingerprint, effect, .. } = record;
+        self.inherited.results.pass(result.id.0);
+        self.subagents.answers.pop_front();
+        self.turn.has_failed |= result.info.failed;
+        self.turn.paths.extend(result.info.paths.iter().cloned());
+        if let [call, later @ ..] = self.context.conversation().unanswered() {
+            self.repetition.add_result(&fingerprint.unwrap_or_else(|| result.id.to_string()));
+            self.steering.add_result(call, &result);
+            if later.is_empty() {
+                self.repetition.end_turn();
+                self.steering.end_turn(&call.name, self.repetition.is_repeating());
+            }
+        }
+        self.context.add(Input::Result(result))?;
+        match effect {
+            None => {}
+            Some(Effect::Pins(pins)) => {
+                for (id, pinned) in pins {
+                    self.context.add(Input::Edit(Edit::Pin { id, pinned }))?;
+                }
+            }
+            Some(Effect::Checkpoint(text)) => {
+                self.checkpoints += 1;
+                self.add_to_handoff(&handoff::checkpoint(&text));
+            }
+            Some(Effect::Finish(finish)) => self.finish = Some(finish),
+            Some(Effect::Denied(what)) => {
+                self.turn.denied = Some(what.clone());
+                self.work.denied.insert(what);
+            }
+        }
+        Ok(())
+    }
+
+    fn join(&mut self, joined: Joined) -> Result<()> {
+        if self.subagents.running.pop_front() != Some(joined.id) {
+            return Err(inconsistent("a subagent is joined out of turn"));
+        }
+        let Outcome { status, summary, .. } = joined.outcome;
+        self.subagents.answers.push_back(format!("{status}\n{summary}\n[details: recall {}]", joined.handoff_name));
+        self.work.add(&joined.work);
+        self.inherited.merge(&joined.inherited);
+        self.inherited.lessons.apply_to(&self.settings.model);
+        Ok(())
+    }
+
+    fn fail_gate(&mut self, failure: Message) -> Result<()> {
+        self.gate.failures += 1;
+        self.gate.latest_failure = Some(failure.text.clone());
+        self.send_back(failure)
+    }
+
+    /// The model's `DONE` does not count, and it is told why.
+    fn send_back(&mut self, message: Message) -> Result<()> {
+        self.finish = None;
+        self.replies_without_call = 0;
+        self.gate.passed = 0;
+        self.add_message(message)
+    }
+
+    fn add_to_handoff(&mut self, text: &str) {
+        *self.handoff.get_or_insert_with(|| format!("# Handoff: {}\n", self.purpose.title())) += text;
+    }
+
+    fn close(&mut self, closing: Closing) {
+        self.add_to_handoff(&closing.handoff);
+        self.work.add_changes(closing.changed);
+        self.work.is_incomplete |= closing.is_incomplete;
+        let failed = (self.gate.failures >= MOST_FAILED_CHECKS).then_some(Stop::ChecksFailed);
+        self.closed = Some((closing.outcome, failed.or(closing.halt.map(Stop::Halted))));
+    }
+}
+
+pub(super) fn inconsistent(problem: &str) -> Error {
+    Error::Inconsistent(problem.into())
+}

@@ -1,0 +1,136 @@
+//! What a conversation takes over from its parent, and hands back when it ends.
+
+use coppice_provider::ModelInfo;
+use serde::{Deserialize, Serialize};
+
+/// A conversation's counters, and what the run has learned of the model.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Inheritance {
+    /// The numbers of results.
+    pub(crate) results: Sequence,
+    /// The numbers of `task` subagents.
+    pub(crate) tasks: Sequence,
+    /// How often the user has spoken, which names their turns for undo.
+    pub(crate) user_messages: usize,
+    pub(crate) lessons: Lessons,
+}
+
+impl Inheritance {
+    /// The share of the one at `place`, among `count` conversations that run side by side.
+    pub(crate) fn share(&self, place: u32, count: u32) -> Self {
+        Self { results: self.results.share(place, count), tasks: self.tasks.share(place, count), ..self.clone() }
+    }
+
+    /// Takes back what another conversation used up and learned.
+    pub(crate) fn merge(&mut self, other: &Self) {
+        self.results.merge(other.results);
+        self.tasks.merge(other.tasks);
+        self.user_messages = self.user_messages.max(other.user_messages);
+        self.lessons.merge(&other.lessons);
+    }
+}
+
+/// Numbers that only one conversation gives out.
+///
+/// Three conversations that run side by side each take every third number. So no number is used twice in a
+/// run, and none depends on which conversation is faster.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Sequence {
+    next: u32,
+    stride: u32,
+}
+
+impl Default for Sequence {
+    fn default() -> Self {
+        Self { next: 1, stride: 1 }
+    }
+}
+
+impl Sequence {
+    /// The number that comes this many places after the next.
+    pub fn ahead(self, places: u32) -> u32 {
+        self.next.saturating_add(places.saturating_mul(self.stride))
+    }
+
+    /// Goes on after a number that has been used.
+    pub fn pass(&mut self, used: u32) {
+        if used >= self.next {
+            self.next = self.ahead((used - self.next) / self.stride.max(1) + 1);
+        }
+    }
+
+    fn share(self, place: u32, count: u32) -> Self {
+        Self { next: self.ahead(place), stride: self.stride.saturating_mul(count) }
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.pass(other.next.saturating_sub(other.stride));
+    }
+}
+
+/// What holds for later conversations too, for as long as the model is the same.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Lessons {
+    origin: String,
+    window: usize,
+    /// The most that its server takes, where that is less than the window.
+    pub ceiling: Option<usize>,
+    /// It has made a call by itself.
+    pub makes_calls: bool,
+    /// It has shown that its calls must be constrained.
+    pub needs_constraint: bool,
+}
+
+impl Lessons {
+    /// Forgets what does not hold for this model.
+    pub fn apply_to(&mut self, model: &ModelInfo) {
+        if self.origin != model.origin {
+            *self = Self { origin: model.origin.clone(), ..Self::default() };
+        }
+        if self.window != model.window {
+            self.window = model.window;
+            self.ceiling = None;
+        }
+    }
+
+    fn merge(&mut self, other: &Self) {
+        if self.origin != other.origin || self.window != other.window {
+            *self = other.clone();
+        }
+        self.ceiling = self.ceiling.into_iter().chain(other.ceiling).min();
+        self.makes_calls |= other.makes_calls;
+        self.needs_constraint |= other.needs_constraint;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Gives out numbers, some of them through conversations that run side by side.
+    fn work(sequence: &mut Sequence, depth: u32, random: &mut fastrand::Rng, given: &mut Vec<u32>) {
+        for _ in 0..random.u32(0..4) {
+            if depth == 0 || random.bool() {
+                given.push(sequence.ahead(0));
+                sequence.pass(sequence.ahead(0));
+                continue;
+            }
+            let count = random.u32(1..4);
+            let children: Vec<_> = (0..count).map(|place| sequence.share(place, count)).collect();
+            for mut child in children {
+                work(&mut child, depth - 1, random, given);
+                sequence.merge(child);
+            }
+        }
+    }
+
+    #[test]
+    fn no_number_is_given_out_twice() {
+        for seed in 0..500 {
+            let mut given = Vec::new();
+            work(&mut Sequence::default(), 3, &mut fastrand::Rng::with_seed(seed), &mut given);
+            let distinct: std::collections::HashSet<_> = given.iter().collect();
+            assert_eq!(distinct.len(), given.len(), "seed {seed}");
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! The pure core: the folds of the logs, and what each says comes next. Nothing here does any I/O.
+
+mod conversation;
+mod inheritance;
+mod next;
+mod repetition;
+mod run;
+mod tally;
+mod text_calls;
+
+pub use conversation::ConversationState;
+pub use inheritance::Inheritance;
+pub(crate) use next::Action;
+pub(crate) use repetition::{fingerprint, without_varying};
+pub(crate) use run::{RunAction, RunState};
+pub use tally::Tally;

@@ -1,0 +1,29 @@
+//! The built-in tools, in the order in which the model is told of them.
+
+use coppice_workspace::instructions::Skills;
+
+use crate::{Registry, control, files, memory, process};
+
+impl Registry {
+    /// The tools that every run has.
+    pub fn built_in(skills: &Skills) -> Self {
+        let mut registry = Self::default();
+        registry.add(files::ReadFile);
+        registry.add(files::Grep);
+        registry.add(files::Ls);
+        registry.add(process::Test);
+        registry.add(process::Shell);
+        registry.add(files::EditFile);
+        registry.add(files::WriteFile);
+        registry.add(memory::Recall);
+        registry.add(memory::Note);
+        registry.add(memory::Todo);
+        if !skills.0.is_empty() {
+            registry.add(memory::LoadSkill(skills.clone()));
+        }
+        registry.add(control::Task);
+        registry.add(control::Checkpoint);
+        registry.add(control::FinishTool);
+        registry
+    }
+}

@@ -1,0 +1,115 @@
+//! What a tool works with.
+
+use std::{
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use coppice_context::{Call, ResultId};
+use coppice_workspace::Workspace;
+
+use crate::{
+    Output, ToolError,
+    files::Seen,
+    process::{self, Jobs},
+};
+
+/// Finds the stored text behind a result's id or a handoff's name.
+pub type Archive = Arc<dyn Fn(&str) -> Option<PathBuf> + Send + Sync>;
+
+/// The id that a result will get, and how many tokens it may hold before it is cut.
+#[derive(Clone, Copy, Debug)]
+pub struct OutputBudget {
+    /// The result's id.
+    pub id: ResultId,
+    /// For a file's text.
+    pub for_reading: usize,
+    /// For anything else.
+    pub otherwise: usize,
+}
+
+/// What the calls of one conversation share. Dropping it ends the conversation's background jobs.
+pub struct ToolState {
+    archive: Archive,
+    seen: Arc<Seen>,
+    jobs: Arc<Jobs>,
+}
+
+impl ToolState {
+    /// The state of a conversation that has made no call.
+    pub fn new(archive: Archive) -> Self {
+        Self { archive, seen: Arc::default(), jobs: Arc::default() }
+    }
+
+    /// The context for one call.
+    pub fn context(&self, workspace: Arc<Workspace>, budget: OutputBudget) -> ToolContext {
+        ToolContext {
+            workspace,
+            budget,
+            archive: self.archive.clone(),
+            seen: self.seen.clone(),
+            jobs: self.jobs.clone(),
+            abandoned: Arc::default(),
+        }
+    }
+
+    /// Takes note that the model has replied, and so has received every result so far.
+    pub fn replied(&self) {
+        self.seen.replied();
+    }
+
+    /// Takes note that the model was not shown all that was read of these files.
+    pub fn forget(&self, workspace: &Workspace, names: &[String]) {
+        for path in names.iter().filter_map(|name| workspace.readable(name).ok()) {
+            self.seen.forget(&path);
+        }
+    }
+
+    /// What a call had printed when its future was dropped.
+    pub fn interrupted_output(&self, workspace: &Workspace, call: &Call) -> String {
+        process::masked(workspace, &call.arguments, self.jobs.foreground.take())
+    }
+}
+
+/// What one call works with.
+#[derive(Clone)]
+pub struct ToolContext {
+    /// Where it works. Reach files through [`Workspace::readable`] and [`Workspace::writable`], which hold
+    /// them to the user's limits.
+    pub workspace: Arc<Workspace>,
+    /// The room for its result.
+    pub budget: OutputBudget,
+    pub(crate) archive: Archive,
+    pub(crate) seen: Arc<Seen>,
+    pub(crate) jobs: Arc<Jobs>,
+    abandoned: Arc<AtomicBool>,
+}
+
+impl ToolContext {
+    /// Runs work that blocks, such as reading files, on a thread of its own.
+    pub async fn blocking(
+        &self,
+        work: impl FnOnce(&Self) -> Result<Output, ToolError> + Send + 'static,
+    ) -> Result<Output, ToolError> {
+        let context = Self { abandoned: Arc::default(), ..self.clone() };
+        let _abandon = AbandonOnDrop(context.abandoned.clone());
+        let outcome = tokio::task::spawn_blocking(move || work(&context)).await;
+        outcome.map_err(|error| format!("The tool crashed: {error}"))?
+    }
+
+    /// Whether the caller has stopped waiting, so that long [blocking](Self::blocking) work can stop too.
+    pub fn is_abandoned(&self) -> bool {
+        self.abandoned.load(Ordering::Relaxed)
+    }
+}
+
+struct AbandonOnDrop(Arc<AtomicBool>);
+
+impl Drop for AbandonOnDrop {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,133 @@
+//! The tools that steer the run itself. They only read their arguments, and leave the rest to the runtime.
+
+use coppice_context::Kind;
+use coppice_plan::{Part, Status};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Directive, Effects, Output, Tool, ToolContext, description,
+    output::{Attempt, refuse},
+};
+
+const MOST_PARTS: usize = 20;
+const LONGEST_TITLE: usize = 60;
+
+/// How a subagent says that its work has ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finish {
+    /// Whether it is done, and if not, why.
+    pub status: Status,
+    /// A few lines for whoever started it.
+    pub summary: String,
+    /// The details, for its handoff file.
+    pub findings: String,
+    /// The smaller phases that it proposes.
+    pub parts: Vec<Part>,
+}
+
+impl Finish {
+    /// An ending with no findings.
+    pub fn new(status: Status, summary: impl Into<String>) -> Self {
+        Self { status, summary: summary.into(), findings: String::new(), parts: Vec::new() }
+    }
+}
+
+/// A question for a subagent.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TaskRequest {
+    /// Its name, for people.
+    pub title: String,
+    /// All that the subagent is told.
+    pub prompt: String,
+}
+
+fn directing(text: &str, directive: Directive) -> Attempt {
+    Ok(Output { directive: Some(directive), ..Output::new(Kind::Other, text) })
+}
+
+pub struct Task;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct TaskArguments {
+    title: Option<String>,
+    /// All that it needs to know
+    prompt: String,
+}
+
+impl Tool for Task {
+    type Arguments = TaskArguments;
+
+    const NAME: &'static str = "task";
+    const DESCRIPTION: &'static str = description!("task");
+    const EFFECTS: Effects = Effects::Delegates;
+
+    async fn run(&self, arguments: TaskArguments, _: &ToolContext) -> Attempt {
+        let TaskArguments { title, prompt } = arguments;
+        let first_line = prompt.lines().next().unwrap_or_default();
+        let title = title.unwrap_or_else(|| first_line.chars().take(LONGEST_TITLE).collect());
+        directing("", Directive::Delegate(TaskRequest { title, prompt }))
+    }
+}
+
+pub struct Checkpoint;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct CheckpointArguments {
+    text: String,
+}
+
+impl Tool for Checkpoint {
+    type Arguments = CheckpointArguments;
+
+    const NAME: &'static str = "checkpoint";
+    const DESCRIPTION: &'static str = description!("checkpoint");
+    const EFFECTS: Effects = Effects::Reports;
+
+    async fn run(&self, arguments: CheckpointArguments, _: &ToolContext) -> Attempt {
+        if arguments.text.trim().is_empty() {
+            return refuse("`text` is empty.");
+        }
+        directing("Saved.", Directive::Checkpoint(arguments.text))
+    }
+}
+
+pub struct FinishTool;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct FinishArguments {
+    #[schemars(with = "String", extend("enum" = ["DONE", "SPLIT_NEEDED", "PARTIAL_RESUMABLE", "BLOCKED_PREREQ"]))]
+    status: Status,
+    /// At most 10 lines
+    summary: String,
+    /// Your full findings
+    handoff: Option<String>,
+    phases: Option<Vec<ProposedPhase>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ProposedPhase {
+    title: String,
+    body: String,
+}
+
+impl Tool for FinishTool {
+    type Arguments = FinishArguments;
+
+    const NAME: &'static str = "finish";
+    const DESCRIPTION: &'static str = description!("finish");
+    const EFFECTS: Effects = Effects::Reports;
+
+    async fn run(&self, arguments: FinishArguments, _: &ToolContext) -> Attempt {
+        let FinishArguments { status, summary, handoff, phases } = arguments;
+        let phases = phases.filter(|_| status == Status::SplitNeeded).unwrap_or_default();
+        if status == Status::SplitNeeded && !(1..=MOST_PARTS).contains(&phases.len()) {
+            return refuse(format!(
+                "SPLIT_NEEDED needs `phases`: up to {MOST_PARTS} smaller ones, each with a title and a body."
+            ));
+        }
+        let parts = phases.into_iter().map(|ProposedPhase { title, body }| Part { title, body }).collect();
+        let finish = Finish { status, summary: summary.trim().into(), findings: handoff.unwrap_or_default(), parts };
+        directing("Received.", Directive::Finish(finish))
+    }
+}

@@ -1,0 +1,40 @@
+//! `todo`.
+
+use coppice_context::{Kind, Pin};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{Effects, Output, RawArguments, Tool, ToolContext, arguments::habits, description, output::Attempt};
+
+pub struct Todo;
+
+impl Tool for Todo {
+    type Arguments = TodoArguments;
+
+    const NAME: &'static str = "todo";
+    const DESCRIPTION: &'static str = description!("todo");
+    const EFFECTS: Effects = Effects::Reads;
+
+    fn translate(arguments: &mut RawArguments) -> Result<(), String> {
+        habits::todo_items(arguments);
+        Ok(())
+    }
+
+    async fn run(&self, arguments: TodoArguments, _: &ToolContext) -> Attempt {
+        Ok(todo(arguments))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct TodoArguments {
+    /// Start finished items with [x]
+    items: Vec<String>,
+}
+
+fn todo(TodoArguments { items }: TodoArguments) -> Output {
+    let done =
+        items.iter().filter(|item| item.trim_start_matches(['-', ' ']).to_lowercase().starts_with("[x]")).count();
+    let mut output = Output::new(Kind::Other, format!("{done} of {} done.", items.len()));
+    output.info.pin = Some(Pin::Todo);
+    output
+}

@@ -1,0 +1,31 @@
+//! The commit that follows a phase's checks.
+
+use coppice_context::Kind;
+use coppice_workspace::git::Git;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{Effects, Output, Tool, ToolContext, output::Attempt};
+
+/// Commits exactly some paths. The runtime calls it, and no model is offered it.
+pub struct Commit;
+
+/// The arguments of [`Commit`].
+#[derive(Deserialize, JsonSchema)]
+pub struct CommitArguments {
+    message: String,
+    paths: Vec<String>,
+}
+
+impl Tool for Commit {
+    type Arguments = CommitArguments;
+
+    const NAME: &'static str = "commit";
+    const DESCRIPTION: &'static str = "Commit files.";
+    const EFFECTS: Effects = Effects::RunsCommands;
+
+    async fn run(&self, arguments: CommitArguments, context: &ToolContext) -> Attempt {
+        Git(&context.workspace).commit(&arguments.paths, &arguments.message).await?;
+        Ok(Output::new(Kind::Command, "Committed."))
+    }
+}

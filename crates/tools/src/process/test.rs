@@ -1,0 +1,120 @@
+//! `test`, and the checks that the runtime runs in the same way.
+
+use std::time::Duration;
+
+use coppice_context::{Kind, Pin, command, tokens};
+use coppice_sandbox::ExitReason;
+use coppice_workspace::Workspace;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{
+    Jobs,
+    run::{text_of, with_denial},
+    runner,
+    script::{self, Lenient},
+    verdict::{self, Verdict},
+};
+use crate::{
+    Effects, Output, OutputBudget, RawArguments, Tool, ToolContext, arguments::habits, description, output::Attempt,
+};
+
+const TEST_LIMIT: Duration = Duration::from_secs(30 * 60);
+
+pub struct Test;
+
+impl Tool for Test {
+    type Arguments = TestArguments;
+
+    const NAME: &'static str = "test";
+    const DESCRIPTION: &'static str = description!("test");
+    const EFFECTS: Effects = Effects::Writes;
+
+    fn translate(arguments: &mut RawArguments) -> Result<(), String> {
+        habits::command(arguments)
+    }
+
+    async fn run(&self, arguments: TestArguments, context: &ToolContext) -> Attempt {
+        test(&context.workspace, &context.jobs, arguments, context.budget).await
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct TestArguments {
+    /// Default: the project's own
+    command: Option<String>,
+}
+
+async fn test(
+    workspace: &Workspace,
+    jobs: &Jobs,
+    TestArguments { command }: TestArguments,
+    budget: OutputBudget,
+) -> Attempt {
+    let command = command.filter(|command| !command.trim().is_empty());
+    let command = match command.or_else(|| workspace.test_command.clone()) {
+        Some(command) => command,
+        None => runner::detect(workspace).await?,
+    };
+    let (log, ending) = text_of(workspace, jobs, &script::of_tests(&command), TEST_LIMIT).await?;
+    Ok(with_denial(workspace, &command, report("test", &command, verdict::judge(&log, ending), log, budget)))
+}
+
+/// Runs one of a phase's checks. The runtime calls it, and no model is offered it.
+pub struct Check;
+
+/// The arguments of [`Check`].
+#[derive(Deserialize, JsonSchema)]
+pub struct CheckArguments {
+    command: String,
+}
+
+impl Tool for Check {
+    type Arguments = CheckArguments;
+
+    const NAME: &'static str = "check";
+    const DESCRIPTION: &'static str = "Run a check.";
+    const EFFECTS: Effects = Effects::RunsCommands;
+
+    async fn run(&self, arguments: CheckArguments, context: &ToolContext) -> Attempt {
+        check(&context.workspace, &context.jobs, &arguments.command, context.budget).await
+    }
+}
+
+/// A check is whatever a person wrote, so exit codes decide: each command of a block must pass.
+async fn check(workspace: &Workspace, jobs: &Jobs, command: &str, budget: OutputBudget) -> Attempt {
+    let mut ran = text_of(workspace, jobs, &script::of_check(command, Lenient::None), TEST_LIMIT).await?;
+    let lenient = script::of_check(command, Lenient::EarlyReaders);
+    if ran.1 == ExitReason::Exit(script::BROKEN_PIPE) && lenient != script::of_check(command, Lenient::None) {
+        ran = text_of(workspace, jobs, &lenient, TEST_LIMIT).await?;
+    }
+    let (log, ending) = ran;
+    let verdict = if script::expects_tests(command) { verdict::judge(&log, ending) } else { Verdict::by_exit(ending) };
+    Ok(with_denial(workspace, command, report("check", command, verdict, log, budget)))
+}
+
+fn report(
+    tool: &str,
+    command: &str,
+    Verdict { passed, headline }: Verdict,
+    log: String,
+    budget: OutputBudget,
+) -> Output {
+    const CLOSING_LINES: usize = 5;
+    let mut info = command::info(tool, command, &log, !passed);
+    (info.kind, info.failed, info.pin) = (Kind::Command, !passed, (!passed).then_some(Pin::FailedTests));
+    let headline = format!("{headline} (`{command}`)");
+    let mut digest = verdict::without_noise(&log);
+    if passed {
+        let lines: Vec<&str> = digest.lines().filter(|line| !line.trim().is_empty()).collect();
+        digest = lines[lines.len().saturating_sub(CLOSING_LINES)..].join("\n");
+    }
+    let left_out = log.trim_matches('\n').lines().count().saturating_sub(digest.lines().count());
+    let full = format!("{headline}\n{log}");
+    let digest = format!("{headline}\n{digest}\n[{left_out} other lines: recall {}]", budget.id);
+    // What is still too long goes in whole, to be cut around its errors with line numbers that `recall` understands.
+    match left_out > 0 && tokens::fits(&digest, budget.otherwise) {
+        true => Output { info, text: digest, full: Some(full), is_test_run: true, ..Output::default() },
+        false => Output { info, text: full, is_test_run: true, ..Output::default() },
+    }
+}

@@ -1,0 +1,99 @@
+//! What a tool is.
+
+use std::sync::Arc;
+
+use coppice_context::{Call, ToolSpec};
+use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+use crate::{Normalized, Output, ToolContext, arguments, schema};
+
+/// A call's arguments, before they are fitted to the schema.
+pub type RawArguments = serde_json::Map<String, serde_json::Value>;
+
+/// An output that tells the model what went wrong. A `String` converts into it.
+pub type ToolError = Box<Output>;
+
+/// What a tool's calls may do. This decides which conversations get the tool, and how it is run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effects {
+    /// It changes nothing, so its calls run side by side.
+    Reads,
+    /// It may change files or the world. A snapshot is taken first, and a subagent that only reads lacks it.
+    Writes,
+    /// The same, but all that it does is confined, so a subagent that only reads gets it in a read-only sandbox.
+    RunsCommands,
+    /// It hands work to a subagent.
+    Delegates,
+    /// It reports a subagent's progress. Its whole effect is its line in the log.
+    Reports,
+}
+
+/// Something that a model can call.
+pub trait Tool: Send + Sync + 'static {
+    /// Its schema is derived from this type, and doc comments on the fields are shown to the model.
+    type Arguments: DeserializeOwned + JsonSchema + Send;
+
+    /// What the model calls it.
+    const NAME: &'static str;
+    /// When and how to use it.
+    const DESCRIPTION: &'static str;
+    /// What its calls may do.
+    const EFFECTS: Effects;
+
+    /// Rewrites arguments that other agents' tools have and this one can honour. The error says what is ambiguous.
+    fn translate(_arguments: &mut RawArguments) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Answers one call. The future is dropped if the user interrupts it.
+    fn run(
+        &self,
+        arguments: Self::Arguments,
+        context: &ToolContext,
+    ) -> impl Future<Output = Result<Output, ToolError>> + Send;
+}
+
+/// A tool without its types. Implement it directly only where the schema is not known until the program runs.
+pub trait DynTool: Send + Sync {
+    /// How it is described to the model.
+    fn spec(&self) -> &ToolSpec;
+
+    /// What its calls may do.
+    fn effects(&self) -> Effects;
+
+    /// The call with its arguments as the schema has them. The error tells the model what is ambiguous.
+    fn normalize(&self, call: &Call) -> Result<Normalized, String>;
+
+    /// Answers a call that has been normalized.
+    fn call<'a>(&'a self, call: &'a Call, context: &'a ToolContext) -> BoxFuture<'a, Result<Output, ToolError>>;
+}
+
+/// A tool in the form in which a [`Registry`](crate::Registry) holds it.
+pub fn erase<T: Tool>(tool: T) -> Arc<dyn DynTool> {
+    Arc::new(Erased { tool, spec: schema::spec::<T::Arguments>(T::NAME, T::DESCRIPTION) })
+}
+
+struct Erased<T> {
+    tool: T,
+    spec: ToolSpec,
+}
+
+impl<T: Tool> DynTool for Erased<T> {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    fn effects(&self) -> Effects {
+        T::EFFECTS
+    }
+
+    fn normalize(&self, call: &Call) -> Result<Normalized, String> {
+        arguments::normalize(call, &self.spec, T::translate)
+    }
+
+    fn call<'a>(&'a self, call: &'a Call, context: &'a ToolContext) -> BoxFuture<'a, Result<Output, ToolError>> {
+        Box::pin(async move { self.tool.run(schema::parse(call)?, context).await })
+    }
+}
