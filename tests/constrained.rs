@@ -35,6 +35,7 @@ fn a_call_written_as_text_switches_the_rest_of_the_run() {
     lacks(&requests[1].raw, "response_format");
     for (request, number) in requests.iter().zip(1..).skip(2) {
         assert!(request.body()["tools"].is_null() && allowed(request).contains_key("finish"));
+        assert_eq!(request.body()["temperature"], 0);
         assert!(!request.has("[write_file b]") && !request.has("A private thought."));
         assert_eq!(project.run(&["log", "show", "--request", &number.to_string()]).out, request.raw);
     }

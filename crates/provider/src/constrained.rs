@@ -63,6 +63,8 @@ pub(crate) fn body(wire: &Wire, prompt: &Prompt, schema: &Value) -> Value {
     }
     let mut body = crate::chat::options(wire, prompt);
     body["response_format"] = json!({"type": "json_schema", "json_schema": {"name": "call", "schema": schema}});
+    // Local servers sample at 0.8 or 1, Ollama whatever the model says, and a small model then wanders.
+    body["temperature"] = 0.into();
     body["messages"] = messages.into();
     body
 }
