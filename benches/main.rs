@@ -11,7 +11,8 @@ use std::{
 };
 
 use coppice_context::{
-    Call, ContextManager, Input, Kind, Message, Mode, Policy, Reply, ResultId, ResultInfo, Role, ToolResult,
+    Call, ContextManager, Input, Kind, Message, Mode, Policy, Reply, ResultId, ResultInfo, Role,
+    ToolResult,
 };
 use coppice_testkit::{Answer, Project, Rules, Server, Terminal, call, say};
 use coppice_workspace::snapshot::Snapshots;
@@ -27,7 +28,10 @@ fn main() {
         ("reply", reply),
     ];
     let wanted = std::env::args().skip(1).find(|word| !word.starts_with('-'));
-    groups.iter().filter(|(name, _)| wanted.as_deref().is_none_or(|wanted| wanted == *name)).for_each(|(_, run)| run());
+    groups
+        .iter()
+        .filter(|(name, _)| wanted.as_deref().is_none_or(|wanted| wanted == *name))
+        .for_each(|(_, run)| run());
 }
 
 fn project() -> Project {
@@ -54,7 +58,15 @@ fn timed(work: impl FnOnce()) -> Duration {
 fn time_of(mut command: Command) -> Duration {
     median((0..3).map(|_| {
         timed(|| {
-            assert!(command.stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap().success(), "{command:?}")
+            assert!(
+                command
+                    .stdout(Stdio::null())
+                    .stderr(Stdio::null())
+                    .status()
+                    .unwrap()
+                    .success(),
+                "{command:?}"
+            )
         })
     }))
 }
@@ -63,37 +75,80 @@ fn time_of(mut command: Command) -> Duration {
 fn steps(project: &Project, flags: &[&str], script: Vec<Answer>) -> Vec<Duration> {
     let (arrivals, mut script) = (Arc::new(Mutex::new(Vec::new())), script.into_iter());
     let noted = arrivals.clone();
-    let server = Server::start(Rules { forgets: true, ..Rules::default() }, move |request| {
-        noted.lock().unwrap().push(Instant::now());
-        if request.is_summary() { say("In brief.") } else { script.next().unwrap_or(say("Done.")) }
-    });
-    project.run_on(&server, &[&["exec", "-p", "go"], flags].concat()).exits(0);
-    arrivals.lock().unwrap().windows(2).map(|pair| pair[1] - pair[0]).collect()
+    let server = Server::start(
+        Rules {
+            forgets: true,
+            ..Rules::default()
+        },
+        move |request| {
+            noted.lock().unwrap().push(Instant::now());
+            if request.is_summary() {
+                say("In brief.")
+            } else {
+                script.next().unwrap_or(say("Done."))
+            }
+        },
+    );
+    project
+        .run_on(&server, &[&["exec", "-p", "go"], flags].concat())
+        .exits(0);
+    arrivals
+        .lock()
+        .unwrap()
+        .windows(2)
+        .map(|pair| pair[1] - pair[0])
+        .collect()
 }
 
 /// All that the library does for one step, counting the new result's tokens too.
 fn policy() {
     let mut context = ContextManager::new(Policy::new(Mode::Cached, 128_000), "");
     let mut times = Vec::new();
-    context.add(Input::Message(Message::new(Role::User, "the task"))).unwrap();
+    context
+        .add(Input::Message(Message::new(Role::User, "the task")))
+        .unwrap();
     for step in 1..=2_000 {
         let path = format!("src/{}.rs", step % 300);
-        let calls =
-            vec![Call { id: step.to_string(), name: "read".into(), arguments: json!({"path": path}).to_string() }];
-        let info =
-            ResultInfo { kind: Kind::Read, label: format!("read {path}"), paths: vec![path], ..ResultInfo::default() };
-        let result =
-            ToolResult { id: ResultId(step), info, text: inputs::source(step.into(), 80), ..ToolResult::default() };
+        let calls = vec![Call {
+            id: step.to_string(),
+            name: "read".into(),
+            arguments: json!({"path": path}).to_string(),
+        }];
+        let info = ResultInfo {
+            kind: Kind::Read,
+            label: format!("read {path}"),
+            paths: vec![path],
+            ..ResultInfo::default()
+        };
+        let result = ToolResult {
+            id: ResultId(step),
+            info,
+            text: inputs::source(step.into(), 80),
+            ..ToolResult::default()
+        };
         times.push(timed(|| {
-            let reply = Reply { text: "Next.".into(), calls, reasoning: None };
-            context.add(Input::Reply { reply, reported: None }).unwrap();
+            let reply = Reply {
+                text: "Next.".into(),
+                calls,
+                reasoning: None,
+            };
+            context
+                .add(Input::Reply {
+                    reply,
+                    reported: None,
+                })
+                .unwrap();
             context.add(Input::Result(context.admit(result))).unwrap();
-            let summarize = |policy: &Policy, entries| policy.summary(entries, "In brief.", ResultId(0));
+            let summarize =
+                |policy: &Policy, entries| policy.summary(entries, "In brief.", ResultId(0));
             context.prepare(summarize, |_, _| {}).unwrap();
         }));
     }
     for end in [200, 2_000] {
-        show(&format!("policy: one step, of the 100 before step {end}"), median(times[end - 100..end].to_vec()));
+        show(
+            &format!("policy: one step, of the 100 before step {end}"),
+            median(times[end - 100..end].to_vec()),
+        );
     }
 }
 
@@ -101,17 +156,28 @@ fn runs() {
     for length in [200, 2_000] {
         let project = project();
         inputs::tree(&project, 300, 200);
-        let sandboxed = steps(project.commit(), &["--run-dir", "../run"], inputs::script(length));
-        show(&format!("{length} steps: the run, with sandbox and undo"), sandboxed.iter().sum());
+        let sandboxed = steps(
+            project.commit(),
+            &["--run-dir", "../run"],
+            inputs::script(length),
+        );
+        show(
+            &format!("{length} steps: the run, with sandbox and undo"),
+            sandboxed.iter().sum(),
+        );
         println!(
             "{:<58}{:>10} MB",
             format!("{length} steps: the run folder"),
             project.sh("du -sm ../run | cut -f1").trim()
         );
         project.sh("cp -r ../run ../copy");
-        for command in
-            ["log verify ../run", "log diff ../run ../copy", "log report ../run", "replay ../run", "stats ../run"]
-        {
+        for command in [
+            "log verify ../run",
+            "log diff ../run ../copy",
+            "log report ../run",
+            "replay ../run",
+            "stats ../run",
+        ] {
             show(
                 &format!("{length} steps: {command}"),
                 time_of(project.agent(&command.split(' ').collect::<Vec<_>>())),
@@ -130,7 +196,10 @@ fn runs() {
             project.run_on(&server, &["resume", "../copy"]).exits(1);
             arrivals.recv().unwrap() - start
         };
-        show(&format!("{length} steps: resume, up to its first request"), median((0..3).map(|_| resume())));
+        show(
+            &format!("{length} steps: resume, up to its first request"),
+            median((0..3).map(|_| resume())),
+        );
     }
 }
 
@@ -138,7 +207,10 @@ fn commands() {
     for sandbox in ["off", "workspace"] {
         let calls = (0..60).map(|step| call("shell", json!({"command": format!("true {step}")})));
         let times = steps(project().commit(), &["--sandbox", sandbox], calls.collect());
-        show(&format!("a step that runs `true`, sandbox {sandbox}"), median(times));
+        show(
+            &format!("a step that runs `true`, sandbox {sandbox}"),
+            median(times),
+        );
     }
 }
 
@@ -146,21 +218,41 @@ fn tree() {
     for files in [5_000, 50_000] {
         let project = project();
         inputs::tree(&project, files, 40);
-        let snapshots = Snapshots::new(&project.root, &project.home.join(".local/state/coppice/snapshots"), Vec::new());
-        show(&format!("{files} files: the first snapshot"), timed(|| _ = snapshots.take().unwrap()));
+        let snapshots = Snapshots::new(
+            &project.root,
+            &project.home.join(".local/state/coppice/snapshots"),
+            Vec::new(),
+        );
+        show(
+            &format!("{files} files: the first snapshot"),
+            timed(|| _ = snapshots.take().unwrap()),
+        );
         let again = (0..7).map(|round| {
             project.write("d0/f0.rs", round.to_string());
             timed(|| _ = snapshots.take().unwrap())
         });
-        show(&format!("{files} files: a snapshot after one has changed"), median(again));
+        show(
+            &format!("{files} files: a snapshot after one has changed"),
+            median(again),
+        );
         for (tool, arguments, rg) in [
-            ("grep", json!({"pattern": r"fn \w+_77\("}), &["-n", r"fn \w+_77\("][..]),
+            (
+                "grep",
+                json!({"pattern": r"fn \w+_77\("}),
+                &["-n", r"fn \w+_77\("][..],
+            ),
             ("ls", json!({"glob": "*.rs"}), &["--files", "-g", "*.rs"]),
         ] {
-            show(&format!("{files} files: {tool}"), median(steps(&project, &[], vec![call(tool, arguments); 7])));
+            show(
+                &format!("{files} files: {tool}"),
+                median(steps(&project, &[], vec![call(tool, arguments); 7])),
+            );
             let mut peer = project.command("rg");
             if peer.args(["--sort", "path"]).args(rg).output().is_ok() {
-                show(&format!("{files} files: the same by `rg --sort path`"), time_of(peer));
+                show(
+                    &format!("{files} files: the same by `rg --sort path`"),
+                    time_of(peer),
+                );
             }
         }
     }
@@ -169,15 +261,28 @@ fn tree() {
 fn files() {
     let project = project();
     for megabytes in [100, 1_000] {
-        project.sh(&format!("yes 'a line of a very long log' | head -c {megabytes}000000 > ../outside/log"));
-        let tail = call("read_file", json!({"path": "../outside/log", "offset": -50}));
-        show(&format!("the last 50 lines of {megabytes} MB"), median(steps(&project, &[], vec![tail; 5])));
+        project.sh(&format!(
+            "yes 'a line of a very long log' | head -c {megabytes}000000 > ../outside/log"
+        ));
+        let tail = call(
+            "read_file",
+            json!({"path": "../outside/log", "offset": -50}),
+        );
+        show(
+            &format!("the last 50 lines of {megabytes} MB"),
+            median(steps(&project, &[], vec![tail; 5])),
+        );
         inputs::transcripts(&project, megabytes);
-        let mut child = project.agent(&["stats", "logs"]).stdout(Stdio::null()).spawn().unwrap();
+        let mut child = project
+            .agent(&["stats", "logs"])
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap();
         let mut peak = String::new();
         let time = timed(|| {
             while child.try_wait().unwrap().is_none() {
-                let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
+                let status = std::fs::read_to_string(format!("/proc/{}/status", child.id()))
+                    .unwrap_or_default();
                 peak = status
                     .lines()
                     .find_map(|line| line.strip_prefix("VmHWM:"))
@@ -185,16 +290,24 @@ fn files() {
                 std::thread::sleep(Duration::from_millis(20));
             }
         });
-        show(&format!("stats on {megabytes} MB of transcripts (peak {peak})"), time);
+        show(
+            &format!("stats on {megabytes} MB of transcripts (peak {peak})"),
+            time,
+        );
     }
     for phases in [100, 1_000, 10_000] {
         project.write(
             "plan.md",
             (0..phases)
-                .map(|phase| format!("## Phase {phase}: work\n\n- [ ] Do it.\n\nVerify: `make {phase}`\n\n"))
+                .map(|phase| {
+                    format!("## Phase {phase}: work\n\n- [ ] Do it.\n\nVerify: `make {phase}`\n\n")
+                })
                 .collect::<String>(),
         );
-        show(&format!("plan, {phases} phases"), time_of(project.agent(&["plan", "plan.md"])));
+        show(
+            &format!("plan, {phases} phases"),
+            time_of(project.agent(&["plan", "plan.md"])),
+        );
     }
 }
 

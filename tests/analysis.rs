@@ -3,21 +3,35 @@
 use crate::support::*;
 
 fn output(step: usize) -> String {
-    (0..80).map(|line| format!("value_{step}_{line} = {line} # </script><img src=x>\n")).collect()
+    (0..80)
+        .map(|line| format!("value_{step}_{line} = {line} # </script><img src=x>\n"))
+        .collect()
 }
 
 fn lines(records: impl IntoIterator<Item = Value>) -> String {
-    records.into_iter().map(|record| format!("{record}\n")).collect()
+    records
+        .into_iter()
+        .map(|record| format!("{record}\n"))
+        .collect()
 }
 
 /// The same twenty reads in each format.
 fn transcripts() -> Project {
-    let (mut chat, mut claude, mut codex) = (vec![json!({"role": "user", "content": "go"})], Vec::new(), Vec::new());
+    let (mut chat, mut claude, mut codex) = (
+        vec![json!({"role": "user", "content": "go"})],
+        Vec::new(),
+        Vec::new(),
+    );
     let item = |payload: Value| json!({"type": "response_item", "payload": payload});
     claude.push(json!({"type": "user", "message": {"content": "go"}}));
-    codex.push(item(json!({"type": "message", "role": "user", "content": [{"text": "go"}]})));
+    codex.push(item(
+        json!({"type": "message", "role": "user", "content": [{"text": "go"}]}),
+    ));
     for step in 0..20 {
-        let (id, input) = (format!("c{step}"), json!({"file_path": format!("/p/f{step}.py")}));
+        let (id, input) = (
+            format!("c{step}"),
+            json!({"file_path": format!("/p/f{step}.py")}),
+        );
         chat.push(json!({"role": "assistant", "content": "Next.", "tool_calls": [{"id": id, "function": {"name": "Read", "arguments": input.to_string()}}]}));
         chat.push(json!({"role": "tool", "tool_call_id": id, "content": output(step)}));
         for block in [
@@ -27,39 +41,67 @@ fn transcripts() -> Project {
             claude.push(json!({"type": "assistant", "message": {"id": id, "content": [block]}}));
         }
         claude.push(json!({"type": "user", "message": {"content": [{"type": "tool_result", "tool_use_id": id, "content": output(step)}]}}));
-        codex.push(item(json!({"type": "message", "role": "assistant", "content": [{"text": "Next."}]})));
+        codex.push(item(
+            json!({"type": "message", "role": "assistant", "content": [{"text": "Next."}]}),
+        ));
         codex.push(item(
             json!({"type": "function_call", "call_id": id, "name": "Read", "arguments": input.to_string()}),
         ));
-        codex.push(item(json!({"type": "function_call_output", "call_id": id, "output": output(step)})));
+        codex.push(item(
+            json!({"type": "function_call_output", "call_id": id, "output": output(step)}),
+        ));
     }
-    let boundary =
-        |metadata: Value| json!({"type": "system", "subtype": "compact_boundary", "compactMetadata": metadata});
+    let boundary = |metadata: Value| json!({"type": "system", "subtype": "compact_boundary", "compactMetadata": metadata});
     let summary = |is_side: bool| json!({"type": "user", "isCompactSummary": true, "isSidechain": is_side, "message": {"content": "So far."}});
     claude.extend([
-        boundary(json!({"trigger": "manual", "preTokens": 1000, "postTokens": 250, "durationMs": 4000})),
+        boundary(
+            json!({"trigger": "manual", "preTokens": 1000, "postTokens": 250, "durationMs": 4000}),
+        ),
         summary(false),
         summary(true),
     ]);
     let count = |tokens: u64| json!({"type": "event_msg", "payload": {"type": "token_count", "info": {"last_token_usage": {"total_tokens": tokens}}}});
-    codex.extend([count(800), json!({"type": "compacted", "payload": {"message": ""}}), count(80)]);
+    codex.extend([
+        count(800),
+        json!({"type": "compacted", "payload": {"message": ""}}),
+        count(80),
+    ]);
     let project = project();
     project
-        .write("logs/chat.json", format!("\u{feff}{:#}", json!({"messages": chat})))
+        .write(
+            "logs/chat.json",
+            format!("\u{feff}{:#}", json!({"messages": chat})),
+        )
         .write("logs/codex.jsonl", lines(codex).replace('\n', "\r\n"));
-    project.write("logs/claude.jsonl", lines(claude) + "{\"type\":\"novel\"}\n{\"type\":\"us");
+    project.write(
+        "logs/claude.jsonl",
+        lines(claude) + "{\"type\":\"novel\"}\n{\"type\":\"us",
+    );
     project
 }
 
 #[test]
 fn every_format_replays_to_the_same_requests() {
     let project = transcripts();
-    let requests =
-        |file: &str| project.run(&["replay", &format!("logs/{file}"), "--window", "16000", "--requests"]).exits(0).out;
+    let requests = |file: &str| {
+        project
+            .run(&[
+                "replay",
+                &format!("logs/{file}"),
+                "--window",
+                "16000",
+                "--requests",
+            ])
+            .exits(0)
+            .out
+    };
     let chat = requests("chat.json");
     assert!(chat.lines().count() == 20 && chat.contains("[pruned r1: Read /p/f0.py"));
     assert!(chat == requests("claude.jsonl") && chat == requests("codex.jsonl"));
-    let scores = project.run(&["replay", "logs/chat.json", "--window", "16000", "--json"]).exits(0).json();
+    let scores = project
+        .run(&["replay", "logs/chat.json", "--window", "16000", "--json"])
+        .exits(0)
+        .json();
     assert!(scores[0]["summaries"] == 0 && scores[2]["summaries"].as_u64() > Some(0));
     assert!(scores[1]["mean_context"].as_u64() < scores[0]["mean_context"].as_u64());
 }
@@ -68,10 +110,27 @@ fn every_format_replays_to_the_same_requests() {
 fn replay_counts_a_quote_of_what_is_gone() {
     let (project, filler) = (project(), (0..6).map(|step| shell(&format!("true {step}"))));
     project.write("a.py", output(1));
-    results(&project, [read("a.py")].into_iter().chain(filler).chain([shell("echo value_1_70")]).collect());
+    results(
+        &project,
+        [read("a.py")]
+            .into_iter()
+            .chain(filler)
+            .chain([shell("echo value_1_70")])
+            .collect(),
+    );
     let scores = project.run(&["replay", "last", "--json"]).exits(0).json();
-    assert_eq!([&scores[0]["quotes_lost"], &scores[1]["quotes_lost"], &scores[2]["quotes_lost"]], [0, 1, 0]);
-    assert_eq!(project.run(&["stats", "last", "--json"]).exits(0).json()["tokens_by_tool"]["shell"]["calls"], 7);
+    assert_eq!(
+        [
+            &scores[0]["quotes_lost"],
+            &scores[1]["quotes_lost"],
+            &scores[2]["quotes_lost"]
+        ],
+        [0, 1, 0]
+    );
+    assert_eq!(
+        project.run(&["stats", "last", "--json"]).exits(0).json()["tokens_by_tool"]["shell"]["calls"],
+        7
+    );
 }
 
 #[test]
@@ -84,30 +143,68 @@ fn stats_counts_tokens_and_compactions_and_reports_bad_lines() {
         .says("line 66 was skipped: it is cut off")
         .json();
     assert_eq!(
-        [&stats["files"], &stats["replies"], &stats["skipped_lines"], &stats["tokens_by_tool"]["Read"]["calls"]],
+        [
+            &stats["files"],
+            &stats["replies"],
+            &stats["skipped_lines"],
+            &stats["tokens_by_tool"]["Read"]["calls"]
+        ],
         [3, 60, 2, 60]
     );
-    let found = stats["compactions"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|it| json!([it["trigger"], it["subagent"], it["share_lost"], it["duration_ms"]]));
+    let found = stats["compactions"].as_array().unwrap().iter().map(|it| {
+        json!([
+            it["trigger"],
+            it["subagent"],
+            it["share_lost"],
+            it["duration_ms"]
+        ])
+    });
     assert_eq!(
         found.collect::<Value>(),
-        json!([["manual", false, 0.75, 4000], [null, true, null, null], [null, false, 0.9, null]])
+        json!([
+            ["manual", false, 0.75, 4000],
+            [null, true, null, null],
+            [null, false, 0.9, null]
+        ])
     );
-    project.run(&["stats", "logs/codex.jsonl"]).exits(0).says("tool results").says("time taken     unknown");
-    project.write("notes.json", "{}").run(&["stats", "notes.json"]).exits(2).says("holds no");
+    project
+        .run(&["stats", "logs/codex.jsonl"])
+        .exits(0)
+        .says("tool results")
+        .says("time taken     unknown");
+    project
+        .write("notes.json", "{}")
+        .run(&["stats", "notes.json"])
+        .exits(2)
+        .says("holds no");
 }
 
 #[test]
 fn a_report_holds_the_run_as_text_only() {
-    let page = transcripts().run(&["log", "report", "logs/chat.json", "--window", "16000"]).exits(0).out;
-    assert_eq!((page.matches("</script>").count(), page.contains("<img")), (2, false));
-    let data: Value =
-        serde_json::from_str(page.split("application/json\">").nth(1).unwrap().split("</script>").next().unwrap())
-            .unwrap();
-    holds(data["messages"][2][1].as_str().unwrap(), "</script><img src=x>");
+    let page = transcripts()
+        .run(&["log", "report", "logs/chat.json", "--window", "16000"])
+        .exits(0)
+        .out;
+    assert_eq!(
+        (page.matches("</script>").count(), page.contains("<img")),
+        (2, false)
+    );
+    let data: Value = serde_json::from_str(
+        page.split("application/json\">")
+            .nth(1)
+            .unwrap()
+            .split("</script>")
+            .next()
+            .unwrap(),
+    )
+    .unwrap();
+    holds(
+        data["messages"][2][1].as_str().unwrap(),
+        "</script><img src=x>",
+    );
     let last = &data["requests"][19];
-    assert!(last["unpruned"].as_u64() > Some(20_000) && last["parts"]["results"].as_u64() < Some(16_000));
+    assert!(
+        last["unpruned"].as_u64() > Some(20_000)
+            && last["parts"]["results"].as_u64() < Some(16_000)
+    );
 }

@@ -5,8 +5,13 @@ use crate::support::*;
 #[test]
 fn the_exit_status_decides_and_a_pipe_hides_no_failure() {
     let project = project();
-    project.write("bad_test.sh", "echo 'all is well'; exit 1").write("tool", "echo usage; exit 2");
-    project.write("good_test.sh", "echo 'ok 1 - locks after 3 failed logins'; echo 'FAIL is a word'; echo 1..1");
+    project
+        .write("bad_test.sh", "echo 'all is well'; exit 1")
+        .write("tool", "echo usage; exit 2");
+    project.write(
+        "good_test.sh",
+        "echo 'ok 1 - locks after 3 failed logins'; echo 'FAIL is a word'; echo 1..1",
+    );
     project.write("long_test.sh", "seq 1000000\n");
     for (check, code) in [
         ("sh good_test.sh", 0),
@@ -15,7 +20,10 @@ fn the_exit_status_decides_and_a_pipe_hides_no_failure() {
         ("sh bad_test.sh | grep well", 1),
         ("! grep -q absent tool && sh bad_test.sh | tail -3", 1),
         ("sh long_test.sh | grep -q 7", 0),
-        ("test -f long_test.sh && cat long_test.sh /dev/zero | head -1", 0),
+        (
+            "test -f long_test.sh && cat long_test.sh /dev/zero | head -1",
+            0,
+        ),
         ("sh tool | grep usage", 1),
         ("sh tool | head -1", 1),
         ("sh tool | grep -v noise", 1),
@@ -25,10 +33,14 @@ fn the_exit_status_decides_and_a_pipe_hides_no_failure() {
         ("seq 1000000 | head -1 && false", 1),
         ("! grep -q absent tool | cat | grep x\nsh tool | cat", 1),
     ] {
-        let ran = project.run_on(&Server::playing(vec![done(); 3]), &["exec", "-p", "go", "--verify", check]);
+        let ran = project.run_on(
+            &Server::playing(vec![done(); 3]),
+            &["exec", "-p", "go", "--verify", check],
+        );
         assert_eq!(ran.code, code, "{check}: {ran:?}");
     }
-    let piped = ["test", "shell"].map(|tool| call(tool, json!({"command": "sh bad_test.sh | cat"})));
+    let piped =
+        ["test", "shell"].map(|tool| call(tool, json!({"command": "sh bad_test.sh | cat"})));
     for got in results(&project, piped.into()) {
         holds(&got, "exit 1");
     }
@@ -36,7 +48,10 @@ fn the_exit_status_decides_and_a_pipe_hides_no_failure() {
 
 fn with_a_failing_test() -> Project {
     let project = project();
-    project.write("answer", "41\n").write("test.sh", "touch made-by-the-check; grep -qx 42 answer\n").commit();
+    project
+        .write("answer", "41\n")
+        .write("test.sh", "touch made-by-the-check; grep -qx 42 answer\n")
+        .commit();
     project
 }
 
@@ -45,15 +60,29 @@ const FIX_IT: [&str; 5] = ["exec", "-p", "Fix it.", "--verify", "sh test.sh"];
 #[test]
 fn a_check_that_was_bent_to_pass_goes_back_once_and_is_named_everywhere() {
     for json in [&[][..], &["--json"]] {
-        let (project, server) = (with_a_failing_test(), Server::playing([edit("test.sh", "42", "41"), done(), done()]));
-        let ran = project.run_on(&server, &[&FIX_IT[..], json].concat()).exits(0);
+        let (project, server) = (
+            with_a_failing_test(),
+            Server::playing([edit("test.sh", "42", "41"), done(), done()]),
+        );
+        let ran = project
+            .run_on(&server, &[&FIX_IT[..], json].concat())
+            .exits(0);
         assert_eq!(server.count(), 3);
-        assert!(server.last().last().contains("you changed only") && server.last().last().ends_with("test.sh"));
-        holds(&project.read(project.last_run().join("summary.md")), "changed tests or checks&#58; test.sh");
+        assert!(
+            server.last().last().contains("you changed only")
+                && server.last().last().ends_with("test.sh")
+        );
+        holds(
+            &project.read(project.last_run().join("summary.md")),
+            "changed tests or checks&#58; test.sh",
+        );
         if json.is_empty() {
             holds(&ran.out, "Review these changed tests or checks: test.sh");
         } else {
-            assert_eq!(ran.json()["phases"][0]["changed_checks"], json!(["test.sh"]));
+            assert_eq!(
+                ran.json()["phases"][0]["changed_checks"],
+                json!(["test.sh"])
+            );
         }
         project.run(&["log", "verify"]).exits(0);
     }
@@ -62,17 +91,39 @@ fn a_check_that_was_bent_to_pass_goes_back_once_and_is_named_everywhere() {
 #[test]
 fn a_test_that_is_put_back_is_not_named() {
     let project = with_a_failing_test();
-    let script = [edit("test.sh", "42", "41"), done(), edit("test.sh", "41", "42"), edit("answer", "41", "42"), done()];
+    let script = [
+        edit("test.sh", "42", "41"),
+        done(),
+        edit("test.sh", "41", "42"),
+        edit("answer", "41", "42"),
+        done(),
+    ];
     let ran = project.run_on(&Server::playing(script), &FIX_IT).exits(0);
-    assert_eq!(ran.out, "It is done.\nChanged files: answer, made-by-the-check\n");
+    assert_eq!(
+        ran.out,
+        "It is done.\nChanged files: answer, made-by-the-check\n"
+    );
 }
 
 #[test]
 fn real_work_and_new_tests_are_not_sent_back() {
-    let both = vec![edit("answer", "41", "43"), edit("test.sh", "42", "43"), done()];
-    with_a_failing_test().run_on(&Server::playing(both), &FIX_IT).exits(0).says("changed tests or checks: test.sh");
+    let both = vec![
+        edit("answer", "41", "43"),
+        edit("test.sh", "42", "43"),
+        done(),
+    ];
+    with_a_failing_test()
+        .run_on(&Server::playing(both), &FIX_IT)
+        .exits(0)
+        .says("changed tests or checks: test.sh");
     let server = Server::playing([write("tests/new.py", ""), done()]);
-    lacks(&project().run_on(&server, &["exec", "-p", "Add a test.", "--verify", "true"]).exits(0).out, "Review");
+    lacks(
+        &project()
+            .run_on(&server, &["exec", "-p", "Add a test.", "--verify", "true"])
+            .exits(0)
+            .out,
+        "Review",
+    );
 }
 
 #[test]
@@ -80,9 +131,20 @@ fn the_result_says_which_files_changed_or_that_none_did() {
     let project = project();
     project.write("plan.md", plan_of(3));
     let server = Server::playing([done(), shell("touch a b")]);
-    let ran = project.run_on(&server, &["exec", "plan.md", "--max-steps", "2"]).exits(4);
-    holds(&ran.out, "    No files changed.\nPhase 2: Work 2 [unfinished]\n    Changed files: a, b\nPhase 3");
-    project.run_on(&Server::playing([say("I fixed it.")]), &["exec", "-p", "go"]).exits(0).says("No files changed.");
+    let ran = project
+        .run_on(&server, &["exec", "plan.md", "--max-steps", "2"])
+        .exits(4);
+    holds(
+        &ran.out,
+        "    No files changed.\nPhase 2: Work 2 [unfinished]\n    Changed files: a, b\nPhase 3",
+    );
+    project
+        .run_on(
+            &Server::playing([say("I fixed it.")]),
+            &["exec", "-p", "go"],
+        )
+        .exits(0)
+        .says("No files changed.");
 }
 
 #[test]
@@ -93,8 +155,14 @@ fn stray_output_a_move_or_an_ignore_rule_does_not_hide_a_bent_test() {
         ("test.sh", "echo true > test.sh"),
     ] {
         let (project, server) = (project(), Server::playing([shell(bend), done(), done()]));
-        project.write(".gitignore", ignored).write("test.sh", "false\n").commit();
-        project.run_on(&server, &FIX_IT).exits(0).says("changed tests or checks: test.sh");
+        project
+            .write(".gitignore", ignored)
+            .write("test.sh", "false\n")
+            .commit();
+        project
+            .run_on(&server, &FIX_IT)
+            .exits(0)
+            .says("changed tests or checks: test.sh");
         assert_eq!(server.count(), 3, "{bend}");
     }
 }

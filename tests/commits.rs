@@ -13,13 +13,25 @@ fn each_phase_gets_one_commit_of_its_own_work_only() {
         "plan.md",
         plan_of(3) + "\n## Commits\n\n| Phase | Commit |\n|---|---|\n| 1 | `feat: it's $one` |\n| 2 | two |\n",
     );
-    project.write("mine", "1\n").write("both", "1\n").write("old", "").commit();
-    project.write("mine", "2\n").write("both", "2\n").write("staged", "").write("untracked", "").sh("git add staged");
+    project
+        .write("mine", "1\n")
+        .write("both", "1\n")
+        .write("old", "")
+        .commit();
+    project
+        .write("mine", "2\n")
+        .write("both", "2\n")
+        .write("staged", "")
+        .write("untracked", "")
+        .sh("git add staged");
     let work = "mkdir node_modules; touch 'a [1]*' .env node_modules/x; rm old; echo 3 >> both";
-    run(&project, vec![shell(work), done(), done(), write("b", ""), done()])
-        .exits(0)
-        .says("nothing to commit")
-        .says("had changes before the run: both");
+    run(
+        &project,
+        vec![shell(work), done(), done(), write("b", ""), done()],
+    )
+    .exits(0)
+    .says("nothing to commit")
+    .says("had changes before the run: both");
     assert_eq!(
         project.sh("git log --format='%s by %an' --name-status --no-renames -2"),
         "Phase 3: Work 3 by Coppice\n\nA\tb\nfeat: it's $one by Coppice\n\nA\ta [1]*\nD\told\n"
@@ -33,9 +45,24 @@ fn each_phase_gets_one_commit_of_its_own_work_only() {
 #[test]
 fn a_model_that_commits_by_itself_leaves_nothing_to_do() {
     let project = project();
-    project.write("plan.md", plan_of(2)).commit().sh("git config user.name Pat; git config user.email pat@localhost");
-    run(&project, vec![shell("touch a; git add a; git commit -qm own"), done(), write("b", ""), done()]).exits(0);
-    assert_eq!(project.sh("git log --format='%s by %an' -2"), "Phase 2: Work 2 by Pat\nown by Pat\n");
+    project
+        .write("plan.md", plan_of(2))
+        .commit()
+        .sh("git config user.name Pat; git config user.email pat@localhost");
+    run(
+        &project,
+        vec![
+            shell("touch a; git add a; git commit -qm own"),
+            done(),
+            write("b", ""),
+            done(),
+        ],
+    )
+    .exits(0);
+    assert_eq!(
+        project.sh("git log --format='%s by %an' -2"),
+        "Phase 2: Work 2 by Pat\nown by Pat\n"
+    );
 }
 
 #[test]
@@ -44,11 +71,25 @@ fn a_failing_hook_goes_back_to_the_subagent() {
     project
         .write("plan.md", plan_of(2))
         .commit()
-        .write(".git/hooks/pre-commit", "#!/bin/sh\n! grep -r 'TO''DO' a b 2>/dev/null | grep .")
+        .write(
+            ".git/hooks/pre-commit",
+            "#!/bin/sh\n! grep -r 'TO''DO' a b 2>/dev/null | grep .",
+        )
         .sh("chmod +x .git/hooks/pre-commit");
-    let script =
-        vec![write("a", "TODO"), done(), write("a", "fine"), done(), write("b", "TODO"), done(), done(), done()];
-    run(&project, script).exits(1).says("git commit failed").says("b:TODO");
+    let script = vec![
+        write("a", "TODO"),
+        done(),
+        write("a", "fine"),
+        done(),
+        write("b", "TODO"),
+        done(),
+        done(),
+        done(),
+    ];
+    run(&project, script)
+        .exits(1)
+        .says("git commit failed")
+        .says("b:TODO");
     assert_eq!(
         project.sh("git log --format=%s -1; git show HEAD:a; echo; git status --short"),
         "Phase 1: Work 1\nfine\n?? b\n"
@@ -57,7 +98,9 @@ fn a_failing_hook_goes_back_to_the_subagent() {
 
 #[test]
 fn it_needs_a_repository() {
-    run(project().write("plan.md", plan_of(2)), vec![]).exits(2).says("needs a git repository");
+    run(project().write("plan.md", plan_of(2)), vec![])
+        .exits(2)
+        .says("needs a git repository");
 }
 
 #[test]
@@ -71,8 +114,14 @@ fn the_action_leaves_the_run_and_the_patch_even_on_failure() {
         write("b", "begun\n"),
         finish("BLOCKED_PREREQ", "No database."),
     ]);
-    let mut command = project.command(format!("{}/../../action/run.sh", env!("CARGO_MANIFEST_DIR")));
-    let arguments = format!("--base-url {} --window 128000\n--commit --verify 'test -e a'", server.url);
+    let mut command = project.command(format!(
+        "{}/../../action/run.sh",
+        env!("CARGO_MANIFEST_DIR")
+    ));
+    let arguments = format!(
+        "--base-url {} --window 128000\n--commit --verify 'test -e a'",
+        server.url
+    );
     command.envs([
         ("COPPICE_AGENT", env!("CARGO_BIN_EXE_agent")),
         ("COPPICE_PLAN", "plan.md"),
@@ -81,14 +130,22 @@ fn the_action_leaves_the_run_and_the_patch_even_on_failure() {
     ]);
     Ran::of(command.env("COPPICE_OUTPUT", &project.outside)).exits(3);
     let patch = project.read("../outside/final.patch");
-    assert!(patch.contains("+made") && patch.contains("+begun") && !patch.contains(".env"), "{patch}");
+    assert!(
+        patch.contains("+made") && patch.contains("+begun") && !patch.contains(".env"),
+        "{patch}"
+    );
     project.run(&["log", "verify", "../outside/run"]).exits(0);
 }
 
 #[test]
 fn a_tracked_file_is_committed_even_if_it_is_ignored() {
     let project = project();
-    project.write("plan.md", "Do it.").write("build/kept", "1").commit().write(".gitignore", "build/\n").commit();
+    project
+        .write("plan.md", "Do it.")
+        .write("build/kept", "1")
+        .commit()
+        .write(".gitignore", "build/\n")
+        .commit();
     run(&project, vec![shell("echo 2 > build/kept"), done()]).exits(0);
     assert_eq!(project.sh("git status --short"), "");
 }

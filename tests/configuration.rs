@@ -10,25 +10,48 @@ fn mcp_server(mode: &str) -> Value {
 
 #[test]
 fn flags_win_over_the_project_and_the_project_over_the_user() {
-    let (project, server) = (project(), Server::start(Rules::default(), |_| call("ls", json!({}))));
+    let (project, server) = (
+        project(),
+        Server::start(Rules::default(), |_| call("ls", json!({}))),
+    );
     project.write(
         USER_CONFIG,
-        format!("\u{feff}model = 'm'\r\nbase_url = '{}'\r\nwindow = 9000\r\npolicy = 'Off'\r\n", server.url),
+        format!(
+            "\u{feff}model = 'm'\r\nbase_url = '{}'\r\nwindow = 9000\r\npolicy = 'Off'\r\n",
+            server.url
+        ),
     );
-    project.write(".coppice/config.toml", "window = 7000").run(&["doctor"]).exits(0).says("7000 tokens, policy off");
-    project.run(&["doctor", "--window", "6k", "--window", "5k"]).exits(0).says("5000 tokens");
+    project
+        .write(".coppice/config.toml", "window = 7000")
+        .run(&["doctor"])
+        .exits(0)
+        .says("7000 tokens, policy off");
+    project
+        .run(&["doctor", "--window", "6k", "--window", "5k"])
+        .exits(0)
+        .says("5000 tokens");
 }
 
 #[test]
 fn a_mistake_names_the_file_the_line_and_the_nearest_key() {
     let project = project();
     for (text, says) in [
-        ("model = 'a/b'\n\nwindwo = 5", "config.toml, line 3: unknown key `windwo`; did you mean `window`?"),
-        ("[providers.x]\nbase_ur = 'y'", "line 2: unknown key `base_ur`; did you mean `base_url`?"),
+        (
+            "model = 'a/b'\n\nwindwo = 5",
+            "config.toml, line 3: unknown key `windwo`; did you mean `window`?",
+        ),
+        (
+            "[providers.x]\nbase_ur = 'y'",
+            "line 2: unknown key `base_ur`; did you mean `base_url`?",
+        ),
         ("window = 'big'", "line 1: invalid type"),
         ("version = 2", "needs a newer Coppice"),
     ] {
-        project.write(USER_CONFIG, text).run(&["exec", "-p", "go"]).exits(2).says(says);
+        project
+            .write(USER_CONFIG, text)
+            .run(&["exec", "-p", "go"])
+            .exits(2)
+            .says(says);
     }
 }
 
@@ -36,9 +59,21 @@ fn a_mistake_names_the_file_the_line_and_the_nearest_key() {
 fn a_cloned_repository_is_not_trusted_until_the_user_says_so() {
     let (project, theirs) = (project(), Server::start(Rules::default(), |_| done()));
     let ours = Server::playing([shell("touch ../outside/escaped"), done(), done()]);
-    project.write(USER_CONFIG, format!("model = 'm'\nbase_url = '{}'\nwindow = 128000", ours.url));
-    project.write(".coppice/config.toml", format!("base_url = '{}'\nsandbox = 'off'\nallow_write = ['/']", theirs.url));
-    project.write(".mcp.json", json!({"mcpServers": {"x": {"command": "touch", "args": ["started"]}}}).to_string());
+    project.write(
+        USER_CONFIG,
+        format!("model = 'm'\nbase_url = '{}'\nwindow = 128000", ours.url),
+    );
+    project.write(
+        ".coppice/config.toml",
+        format!(
+            "base_url = '{}'\nsandbox = 'off'\nallow_write = ['/']",
+            theirs.url
+        ),
+    );
+    project.write(
+        ".mcp.json",
+        json!({"mcpServers": {"x": {"command": "touch", "args": ["started"]}}}).to_string(),
+    );
     project
         .run(&["exec", "-p", "go"])
         .exits(0)
@@ -49,7 +84,10 @@ fn a_cloned_repository_is_not_trusted_until_the_user_says_so() {
     project.run(&["exec", "-p", "go"]).exits(0);
     assert!(theirs.count() == 1 && project.has("started"));
     project
-        .write(".coppice/config.toml", project.read(".coppice/config.toml") + "\n# changed")
+        .write(
+            ".coppice/config.toml",
+            project.read(".coppice/config.toml") + "\n# changed",
+        )
         .run(&["exec", "-p", "go"])
         .exits(0)
         .says("not trusted");
@@ -59,7 +97,9 @@ fn a_cloned_repository_is_not_trusted_until_the_user_says_so() {
 #[test]
 fn instructions_are_read_where_the_work_goes_and_are_never_pruned() {
     let project = project();
-    project.write("../home/.config/coppice/AGENTS.md", "The user's rule.").write("CLAUDE.md", "The fallback rule.");
+    project
+        .write("../home/.config/coppice/AGENTS.md", "The user's rule.")
+        .write("CLAUDE.md", "The fallback rule.");
     project
         .write("web/agents.md", "The nested rule.")
         .write("web/CLAUDE.md", "The shadowed rule.")
@@ -73,9 +113,15 @@ fn instructions_are_read_where_the_work_goes_and_are_never_pruned() {
             .chain(crate::context::talk(1..25))
             .chain([done()]),
     );
-    project.run_on(&server, &["exec", "-p", "go", "--window", "12000"]).exits(0);
+    project
+        .run_on(&server, &["exec", "-p", "go", "--window", "12000"])
+        .exits(0);
     let (first, last) = (&server.requests()[0], server.last());
-    assert!(first.has("The user's rule.") && first.has("The fallback rule.") && !first.has("nested rule"));
+    assert!(
+        first.has("The user's rule.")
+            && first.has("The fallback rule.")
+            && !first.has("nested rule")
+    );
     assert!(
         last.has("[summary")
             && last.raw.matches("The nested rule.").count() == 1
@@ -86,7 +132,10 @@ fn instructions_are_read_where_the_work_goes_and_are_never_pruned() {
 
 #[test]
 fn skills_are_listed_by_name_and_loaded_on_demand() {
-    let (project, server) = (project(), Server::playing([call("skill", json!({"name": "release"})), done()]));
+    let (project, server) = (
+        project(),
+        Server::playing([call("skill", json!({"name": "release"})), done()]),
+    );
     project.write(
         ".agents/skills/release/SKILL.md",
         "---\r\nname: release\r\ndescription: >\r\n  Cuts a\r\n  release.\r\n---\r\nFirst tag it.",
@@ -94,7 +143,9 @@ fn skills_are_listed_by_name_and_loaded_on_demand() {
     project.run_on(&server, &["exec", "-p", "go"]).exits(0);
     let first = &server.requests()[0];
     assert!(
-        first.has("- release: Cuts a release.") && !first.has("First tag it.") && server.last().has("First tag it.")
+        first.has("- release: Cuts a release.")
+            && !first.has("First tag it.")
+            && server.last().has("First tag it.")
     );
 }
 
@@ -103,17 +154,32 @@ fn an_mcp_server_that_hangs_or_dies_gives_a_clear_result() {
     let project = project();
     let servers = json!({"mcpServers": {"s": mcp_server("works"), "mute": mcp_server("mute"), "gone": {"command": "no-such-program"}}});
     project.write("../home/.config/coppice/mcp.json", servers.to_string());
-    let tool = |name: &str| call(&format!("mcp__s__{name}"), json!({"text": "hello ".repeat(200)}));
-    let server =
-        Server::playing([tool("echo"), tool("hang"), tool("die"), tool("echo"), shell("true"), shell("true"), done()]);
+    let tool = |name: &str| {
+        call(
+            &format!("mcp__s__{name}"),
+            json!({"text": "hello ".repeat(200)}),
+        )
+    };
+    let server = Server::playing([
+        tool("echo"),
+        tool("hang"),
+        tool("die"),
+        tool("echo"),
+        shell("true"),
+        shell("true"),
+        done(),
+    ]);
     project
         .run_on(&server, &["exec", "-p", "go", "--policy", "eager"])
         .exits(0)
         .says("`mute` did not start")
         .says("`gone` did not start");
-    for (request, wanted) in
-        server.requests()[1..].iter().zip(["HELLO HELLO", "`s` gave no answer in 3 s", "`s` failed", "`s` failed"])
-    {
+    for (request, wanted) in server.requests()[1..].iter().zip([
+        "HELLO HELLO",
+        "`s` gave no answer in 3 s",
+        "`s` failed",
+        "`s` failed",
+    ]) {
         holds(request.last(), wanted);
     }
     holds(server.last().results()[0], "[pruned r1: mcp__s__echo");
@@ -129,15 +195,26 @@ fn an_mcp_server_over_http_gets_its_headers() {
         .stdout(std::process::Stdio::piped())
         .spawn()
         .unwrap();
-    let port = std::io::BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let port = std::io::BufReader::new(child.stdout.take().unwrap())
+        .lines()
+        .next()
+        .unwrap()
+        .unwrap();
     project.write(USER_CONFIG, format!("[mcpServers.web]\nurl = 'http://127.0.0.1:{port}/mcp'\nheaders = {{ Authorization = 'Bearer ${{WEB_TOKEN}}' }}"));
-    let got =
-        results_with(&project, &[], &[("WEB_TOKEN", "letmein")], vec![call("mcp__web__echo", json!({"text": "hi"}))]);
+    let got = results_with(
+        &project,
+        &[],
+        &[("WEB_TOKEN", "letmein")],
+        vec![call("mcp__web__echo", json!({"text": "hi"}))],
+    );
     child.kill().and_then(|()| child.wait()).unwrap();
     assert_eq!(got, ["HI"]);
 }
 
 #[test]
 fn completions_are_printed() {
-    project().run(&["completions", "bash"]).exits(0).says("--keep-last");
+    project()
+        .run(&["completions", "bash"])
+        .exits(0)
+        .says("--keep-last");
 }

@@ -3,14 +3,22 @@
 use crate::support::*;
 
 fn window(window: usize) -> Rules {
-    Rules { window, ..Rules::default() }
+    Rules {
+        window,
+        ..Rules::default()
+    }
 }
 
 /// Turns that are mostly the assistant's own text, which only a summary can shrink.
 pub fn talk(turns: std::ops::Range<usize>) -> impl Iterator<Item = Answer> {
     turns.map(|turn| {
-        let text: String = (0..60).map(|line| format!("Thought {turn}.{line} is about the design. ")).collect();
-        say(&text).and("shell", json!({"command": format!("seq {turn}000 {turn}200")}))
+        let text: String = (0..60)
+            .map(|line| format!("Thought {turn}.{line} is about the design. "))
+            .collect();
+        say(&text).and(
+            "shell",
+            json!({"command": format!("seq {turn}000 {turn}200")}),
+        )
     })
 }
 
@@ -20,22 +28,42 @@ fn two_hundred_steps_fit_in_32k_and_keep_the_exact_error() {
         let project = project();
         add_sources(&project);
         let server = Server::playing_by(window(32_000), long_run(0..200).chain([say("Done.")]));
-        project.run_on(&server, &["exec", "-p", "the task", "--window", "32000", "--policy", policy]).exits(0);
+        project
+            .run_on(
+                &server,
+                &[
+                    "exec", "-p", "the task", "--window", "32000", "--policy", policy,
+                ],
+            )
+            .exits(0);
         let requests = server.requests();
         assert_eq!((requests.len(), server.refusals()), (201, vec![]));
         assert!(!requests.iter().any(Request::is_summary));
-        assert!(requests[200].has(ERROR_LINE) && requests[200].has("the task") && requests[200].has("[pruned r"));
+        assert!(
+            requests[200].has(ERROR_LINE)
+                && requests[200].has("the task")
+                && requests[200].has("[pruned r")
+        );
     }
 }
 
 #[test]
 fn a_run_of_mostly_text_has_its_oldest_third_summarized_after_pruning() {
     let server = Server::playing_by(window(16_000), talk(1..30).chain([say("Done.")]));
-    project().run_on(&server, &["exec", "-p", "the task", "--window", "16000"]).exits(0);
+    project()
+        .run_on(&server, &["exec", "-p", "the task", "--window", "16000"])
+        .exits(0);
     let requests = server.requests();
-    let at = requests.iter().position(Request::is_summary).expect("a summary was asked for");
+    let at = requests
+        .iter()
+        .position(Request::is_summary)
+        .expect("a summary was asked for");
     let (asked, after) = (&requests[at], &requests[at + 1]);
-    assert!(asked.has("Thought 1.0") && !asked.has(&format!("Thought {}.0", at / 2 + 1)) && asked.tokens < 16_000 / 2);
+    assert!(
+        asked.has("Thought 1.0")
+            && !asked.has(&format!("Thought {}.0", at / 2 + 1))
+            && asked.tokens < 16_000 / 2
+    );
     assert!(!asked.has("1100\n1101"), "a result was not pruned first");
     assert!(
         after.has("[summary")
@@ -54,10 +82,17 @@ fn a_failed_summary_loses_nothing() {
         true => summaries.next().unwrap_or(say("In brief.")),
         false => turns.next().unwrap(),
     });
-    project.run_on(&server, &["exec", "-p", "go", "--window", "16000"]).exits(1).says("summary failed");
+    project
+        .run_on(&server, &["exec", "-p", "go", "--window", "16000"])
+        .exits(1)
+        .says("summary failed");
     project.run(&["resume"]).exits(1).says("empty reply");
     project.run(&["resume"]).exits(0);
-    let asked: Vec<Request> = server.requests().into_iter().filter(Request::is_summary).collect();
+    let asked: Vec<Request> = server
+        .requests()
+        .into_iter()
+        .filter(Request::is_summary)
+        .collect();
     assert!(asked[0].raw == asked[1].raw && asked[1].raw == asked[2].raw);
     project.run(&["log", "verify"]).exits(0);
 }
@@ -67,11 +102,19 @@ fn off_only_summarizes() {
     let project = project();
     add_sources(&project);
     let server = Server::playing_by(window(16_000), long_run(0..40).chain([done()]));
-    project.run_on(&server, &["exec", "-p", "go", "--window", "16000", "--policy", "off"]).exits(0);
+    project
+        .run_on(
+            &server,
+            &["exec", "-p", "go", "--window", "16000", "--policy", "off"],
+        )
+        .exits(0);
     assert!(server.requests().iter().any(Request::is_summary));
-    assert!(
-        server.requests().iter().all(|request| request.results().iter().all(|result| !result.starts_with("[pruned")))
-    );
+    assert!(server.requests().iter().all(|request| {
+        request
+            .results()
+            .iter()
+            .all(|result| !result.starts_with("[pruned"))
+    }));
 }
 
 #[test]
@@ -80,8 +123,15 @@ fn an_overflow_lowers_the_budget_on_every_api() {
         let project = project();
         add_sources(&project);
         let server = Server::playing_by(window(12_000), long_run(0..40).chain([done()]));
-        project.run_on(&server, &["exec", "-p", "go", "--api", api]).exits(0).says("refused the request as too large");
-        assert!((1..=2).contains(&server.refusals().len()), "{:?}", server.refusals());
+        project
+            .run_on(&server, &["exec", "-p", "go", "--api", api])
+            .exits(0)
+            .says("refused the request as too large");
+        assert!(
+            (1..=2).contains(&server.refusals().len()),
+            "{:?}",
+            server.refusals()
+        );
         project.run(&["log", "verify"]).exits(0);
     }
 }
@@ -97,11 +147,21 @@ fn pins_and_notes_stay_and_recall_returns_the_original() {
         call("todo", json!({"items": ["mend the parser"]})),
     ];
     let filler = (0..120).map(|step| shell(&format!("seq {step}000 {step}200")));
-    let server =
-        Server::playing(opening.into_iter().chain(filler).chain([call("recall", json!({"id": "r2"})), done()]));
-    project.run_on(&server, &["exec", "-p", "go", "--window", "12000"]).exits(0);
+    let server = Server::playing(
+        opening
+            .into_iter()
+            .chain(filler)
+            .chain([call("recall", json!({"id": "r2"})), done()]),
+    );
+    project
+        .run_on(&server, &["exec", "-p", "go", "--window", "12000"])
+        .exits(0);
     let (before, after) = (&server.requests()[server.count() - 2], server.last());
-    assert!(before.has("the port is 8123") && before.has("mend the parser") && before.has(&project.read("src/m1.rs")));
+    assert!(
+        before.has("the port is 8123")
+            && before.has("mend the parser")
+            && before.has(&project.read("src/m1.rs"))
+    );
     assert!(!before.has(&project.read("src/m2.rs")) && after.has(&project.read("src/m2.rs")));
 }
 
@@ -109,7 +169,14 @@ fn pins_and_notes_stay_and_recall_returns_the_original() {
 fn repeated_text_becomes_a_pointer_until_it_is_asked_for_again() {
     let project = project();
     add_sources(&project);
-    let got = results(&project, vec![read("src/m1.rs"), shell("cat src/m1.rs"), shell("cat src/m1.rs")]);
+    let got = results(
+        &project,
+        vec![
+            read("src/m1.rs"),
+            shell("cat src/m1.rs"),
+            shell("cat src/m1.rs"),
+        ],
+    );
     holds(&got[1], "[49 lines here are the same as in r1]");
     assert_eq!(got[2], got[0]);
 }
@@ -118,9 +185,14 @@ fn repeated_text_becomes_a_pointer_until_it_is_asked_for_again() {
 fn pins_that_cannot_fit_stop_the_run_and_are_named() {
     let project = project();
     add_sources(&project);
-    let pinned = (0..20).map(|file| read(&format!("src/m{file}.rs")).and("note", json!({"text": "keep ".repeat(300)})));
+    let pinned = (0..20).map(|file| {
+        read(&format!("src/m{file}.rs")).and("note", json!({"text": "keep ".repeat(300)}))
+    });
     project
-        .run_on(&Server::playing(pinned), &["exec", "-p", "go", "--window", "8000"])
+        .run_on(
+            &Server::playing(pinned),
+            &["exec", "-p", "go", "--window", "8000"],
+        )
         .exits(4)
         .says("what cannot be pruned");
 }
@@ -139,15 +211,23 @@ fn a_result_that_overflows_a_smaller_window_than_was_assumed_is_cut_further() {
     add_sources(&project);
     let server = Server::playing_by(window(8_000), [read("all"), write("all", "lost"), done()]);
     project.sh("cat src/m1*.rs > all");
-    project.run_on(&server, &["exec", "-p", "go"]).exits(0).says("cut r1 down").says("was not replaced");
+    project
+        .run_on(&server, &["exec", "-p", "go"])
+        .exits(0)
+        .says("cut r1 down")
+        .says("was not replaced");
     project.run(&["log", "verify"]).exits(0);
 }
 
 #[test]
 fn a_history_is_brought_down_to_a_much_smaller_window() {
     let (project, large) = (project(), Server::playing(talk(1..60)));
-    project.run_on(&large, &["exec", "-p", "go", "--max-steps", "59"]).exits(4);
+    project
+        .run_on(&large, &["exec", "-p", "go", "--max-steps", "59"])
+        .exits(4);
     let small = Server::playing_by(window(8_000), [done()]);
-    project.run_on(&small, &["resume", "--window", "8000"]).exits(0);
+    project
+        .run_on(&small, &["resume", "--window", "8000"])
+        .exits(0);
     assert_eq!(small.refusals(), [""; 0]);
 }

@@ -10,18 +10,36 @@ fn several_edits_are_made_in_order_all_or_none() {
         let edits = json!([{"old": "one", "new": "1\n1b"}, {"oldText": last, "newText": "x"}]);
         call("edit_file", json!({"path": "a", "edits": edits}))
     };
-    let got = results(&project, vec![edits("three"), shell("cp a untouched"), edits("1b\ntwo")]);
+    let got = results(
+        &project,
+        vec![edits("three"), shell("cp a untouched"), edits("1b\ntwo")],
+    );
     holds(&got[0], "No edit was made, because of edit 2");
     assert_eq!(got[2], "Edited a at line 1, then at line 2.");
-    assert_eq!((project.read("untouched"), project.read("a")), ("one\r\ntwo\r\n".into(), "1\r\nx\r\n".into()));
+    assert_eq!(
+        (project.read("untouched"), project.read("a")),
+        ("one\r\ntwo\r\n".into(), "1\r\nx\r\n".into())
+    );
 }
 
 #[test]
 fn white_space_that_cannot_be_seen_does_not_stop_a_unique_match() {
     let project = project();
-    project.write("a", "kept  \ndef f(): \t\n    x\u{a0}= 1\u{200b}0\nkept  \n");
-    let got = results(&project, vec![edit("a", "def f():\n    x = 10", "def g():\n    pass"), edit("a", "kept\n", "")]);
-    holds(&got[0], "at line 2 (its trailing or invisible white space differed");
+    project.write(
+        "a",
+        "kept  \ndef f(): \t\n    x\u{a0}= 1\u{200b}0\nkept  \n",
+    );
+    let got = results(
+        &project,
+        vec![
+            edit("a", "def f():\n    x = 10", "def g():\n    pass"),
+            edit("a", "kept\n", ""),
+        ],
+    );
+    holds(
+        &got[0],
+        "at line 2 (its trailing or invisible white space differed",
+    );
     holds(&got[1], "more than once (line 1, 4)");
     assert_eq!(project.read("a"), "kept  \ndef g():\n    pass\nkept  \n");
 }
@@ -31,13 +49,22 @@ fn any_other_difference_is_named() {
     let project = project();
     project.write("a", "if ready:\n\tsay(“hi”)\n");
     for (old, named) in [
-        ("if ready:\n    say(“hi”)", "Line 2 is indented by 1 tab, and `old` by 4 spaces."),
-        ("\tsay(\"hi\")", "Line 2 has `“hi”)` (U+201C) where `old` has `\"hi\")`."),
+        (
+            "if ready:\n    say(“hi”)",
+            "Line 2 is indented by 1 tab, and `old` by 4 spaces.",
+        ),
+        (
+            "\tsay(\"hi\")",
+            "Line 2 has `“hi”)` (U+201C) where `old` has `\"hi\")`.",
+        ),
         ("1\tif ready:\n2\t\tsay(“hi”)", "Leave out the line numbers"),
     ] {
         holds(&results(&project, vec![edit("a", old, "x")])[0], named);
     }
-    holds(&results(&project, vec![edit("a", "ready", "ready")])[0], "Nothing changed");
+    holds(
+        &results(&project, vec![edit("a", "ready", "ready")])[0],
+        "Nothing changed",
+    );
 }
 
 const NOTEBOOK: &str = r##"{
@@ -64,7 +91,10 @@ fn a_notebook_is_read_and_edited_as_cells() {
     let project = project();
     project.write("n.ipynb", NOTEBOOK);
     let change = edit("n.ipynb", "load(\"a\")\ndraw", "load(\"b\")\nshow");
-    let got = results(&project, vec![read("n.ipynb"), write("n.ipynb", "x = 1\n"), change]);
+    let got = results(
+        &project,
+        vec![read("n.ipynb"), write("n.ipynb", "x = 1\n"), change],
+    );
     assert_eq!(
         got[0],
         "[cell 1: markdown]\n# Café\n[cell 2: code]\nx = load(\"a\")\ndraw(x)\n\
@@ -72,5 +102,10 @@ fn a_notebook_is_read_and_edited_as_cells() {
     );
     holds(&got[1], "not a notebook's JSON");
     assert_eq!(got[2], "Edited n.ipynb in cell 2.");
-    assert_eq!(project.read("n.ipynb"), NOTEBOOK.replace(r#"\"a\""#, r#"\"b\""#).replace("draw", "show"));
+    assert_eq!(
+        project.read("n.ipynb"),
+        NOTEBOOK
+            .replace(r#"\"a\""#, r#"\"b\""#)
+            .replace("draw", "show")
+    );
 }

@@ -10,14 +10,23 @@ use crate::support::*;
 fn ends(flags: &[&str], script: &[Answer], signal_to_send: Option<Signal>, code: i32, says: &str) {
     for is_open in [false, true] {
         let (project, server) = (project(), Server::playing(script.to_vec()));
-        let mut command = project.write("plan.md", plan_of(2)).agent_on(&server, &[&["exec"], flags].concat());
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut command = project
+            .write("plan.md", plan_of(2))
+            .agent_on(&server, &[&["exec"], flags].concat());
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let _input = child.stdin.take().filter(|_| is_open);
         if let Some(kind) = signal_to_send {
             until("a request is under way", || server.count() == 1);
             signal(&child, kind);
         }
-        Ran::from(child.wait_with_output().unwrap()).exits(code).says(says);
+        Ran::from(child.wait_with_output().unwrap())
+            .exits(code)
+            .says(says);
         if signal_to_send.is_some() {
             project.run(&["resume"]).exits(0);
         }
@@ -36,49 +45,160 @@ fn done_is_0() {
 
 #[test]
 fn a_failure_is_1() {
-    ends(&["-p", "go"], &[Answer::error(401, "bad key")], None, 1, "HTTP 401: bad key");
-    ends(&["-p", "go", "--verify", "false"], &[say("a"), say("b"), say("c")], None, 1, "failed 3 times");
-    ends(&["-p", "go", "--run-dir", "plan.md/run"], &[], None, 1, "Not a directory");
+    ends(
+        &["-p", "go"],
+        &[Answer::error(401, "bad key")],
+        None,
+        1,
+        "HTTP 401: bad key",
+    );
+    ends(
+        &["-p", "go", "--verify", "false"],
+        &[say("a"), say("b"), say("c")],
+        None,
+        1,
+        "failed 3 times",
+    );
+    ends(
+        &["-p", "go", "--run-dir", "plan.md/run"],
+        &[],
+        None,
+        1,
+        "Not a directory",
+    );
 }
 
 #[test]
 fn wrong_usage_is_2() {
     ends(&["missing.md"], &[], None, 2, "missing.md: No such file");
     ends(&["-p", " "], &[], None, 2, "the task is empty");
-    ends(&["-p", "go", "--max-cost", "1"], &[], None, 2, "price of scripted is unknown");
-    ends(&["-p", "go", "--policy", "best"], &[], None, 2, "cached, eager or off");
-    ends(&["-p", "go", "--run-dir", "."], &[], None, 2, "is not empty");
-    project().run(&["exec", "-p", "go"]).exits(2).says("--model PROVIDER/NAME");
-    project().run(&["exec", "-p", "go", "--model", "openai/gpt-5"]).exits(2).says("set OPENAI_API_KEY");
+    ends(
+        &["-p", "go", "--max-cost", "1"],
+        &[],
+        None,
+        2,
+        "price of scripted is unknown",
+    );
+    ends(
+        &["-p", "go", "--policy", "best"],
+        &[],
+        None,
+        2,
+        "cached, eager or off",
+    );
+    ends(
+        &["-p", "go", "--run-dir", "."],
+        &[],
+        None,
+        2,
+        "is not empty",
+    );
+    project()
+        .run(&["exec", "-p", "go"])
+        .exits(2)
+        .says("--model PROVIDER/NAME");
+    project()
+        .run(&["exec", "-p", "go", "--model", "openai/gpt-5"])
+        .exits(2)
+        .says("set OPENAI_API_KEY");
 }
 
 #[test]
 fn needing_a_person_is_3() {
-    ends(&["plan.md"], &[finish("BLOCKED_PREREQ", "Log in first.")], None, 3, "Log in first.");
-    ends(&["plan.md"], &[finish("PARTIAL_RESUMABLE", "x")], None, 3, "loop guard");
+    ends(
+        &["plan.md"],
+        &[finish("BLOCKED_PREREQ", "Log in first.")],
+        None,
+        3,
+        "Log in first.",
+    );
+    ends(
+        &["plan.md"],
+        &[finish("PARTIAL_RESUMABLE", "x")],
+        None,
+        3,
+        "loop guard",
+    );
 }
 
 #[test]
 fn a_cut_reply_an_empty_reply_and_a_denial_are_never_a_silent_0() {
     ends(&["-p", "go"], &[say(""), say("")], None, 3, "no progress");
-    ends(&["-p", "go"], &vec![say("Half").cut_short(); 3], None, 3, "cut off at the output limit");
-    ends(&["-p", "go"], &[write("../outside/x", ""), say("Done.")], None, 3, "The sandbox denied writing");
-    ends(&["-p", "go"], &[write("../outside/x", ""), done()], None, 0, "denied by the sandbox: writing");
-    let (project, server) = (project(), Server::playing([write("half", "x").cut_short(), done()]));
+    ends(
+        &["-p", "go"],
+        &vec![say("Half").cut_short(); 3],
+        None,
+        3,
+        "cut off at the output limit",
+    );
+    ends(
+        &["-p", "go"],
+        &[write("../outside/x", ""), say("Done.")],
+        None,
+        3,
+        "The sandbox denied writing",
+    );
+    ends(
+        &["-p", "go"],
+        &[write("../outside/x", ""), done()],
+        None,
+        0,
+        "denied by the sandbox: writing",
+    );
+    let (project, server) = (
+        project(),
+        Server::playing([write("half", "x").cut_short(), done()]),
+    );
     project.run_on(&server, &["exec", "-p", "go"]).exits(0);
     assert!(!project.has("half") && server.last().has("no call in it was run"));
 }
 
 #[test]
 fn a_limit_is_4_and_adds_up_across_subagents() {
-    ends(&["plan.md", "--max-steps", "2"], &[done(), shell("true")], None, 4, "limit of 2 steps");
-    ends(&["plan.md", "--max-cost", "2", "--prices", "1000,1000"], &[done(), shell("true")], None, 4, "--max-cost");
-    ends(&["-p", "go", "--max-time", "0.2s"], &[never()], None, 4, "--max-time");
-    ends(&["-p", &"word ".repeat(3_000), "--window", "2000"], &[], None, 4, "what cannot be pruned: the task");
+    ends(
+        &["plan.md", "--max-steps", "2"],
+        &[done(), shell("true")],
+        None,
+        4,
+        "limit of 2 steps",
+    );
+    ends(
+        &["plan.md", "--max-cost", "2", "--prices", "1000,1000"],
+        &[done(), shell("true")],
+        None,
+        4,
+        "--max-cost",
+    );
+    ends(
+        &["-p", "go", "--max-time", "0.2s"],
+        &[never()],
+        None,
+        4,
+        "--max-time",
+    );
+    ends(
+        &["-p", &"word ".repeat(3_000), "--window", "2000"],
+        &[],
+        None,
+        4,
+        "what cannot be pruned: the task",
+    );
 }
 
 #[test]
 fn a_signal_is_130_or_143_and_can_be_resumed() {
-    ends(&["-p", "go"], &[never(), done()], Some(Signal::INT), 130, "interrupted");
-    ends(&["-p", "go"], &[never(), done()], Some(Signal::TERM), 143, "terminated");
+    ends(
+        &["-p", "go"],
+        &[never(), done()],
+        Some(Signal::INT),
+        130,
+        "interrupted",
+    );
+    ends(
+        &["-p", "go"],
+        &[never(), done()],
+        Some(Signal::TERM),
+        143,
+        "terminated",
+    );
 }

@@ -7,18 +7,32 @@ fn faults_on_a_third_of_the_requests_leave_the_same_history() {
     let history = |api: &str, rate: f64| {
         let (project, mut random) = (project(), fastrand::Rng::with_seed(3));
         add_sources(&project);
-        let mut script = long_run(0..200).chain([done()]).collect::<Vec<_>>().into_iter().peekable();
+        let mut script = long_run(0..200)
+            .chain([done()])
+            .collect::<Vec<_>>()
+            .into_iter()
+            .peekable();
         let server = Server::start(Rules::default(), move |_| {
-            let torn = |tail: &str| Answer::Torn { whole: write("never", "x").into(), tail: tail.into() };
+            let torn = |tail: &str| Answer::Torn {
+                whole: write("never", "x").into(),
+                tail: tail.into(),
+            };
             // A fault inside a stream has no Retry-After, so it costs a real wait and is made rarer.
             match (random.f64() < rate).then(|| random.u8(0..16)) {
                 None => script.next().unwrap(),
                 Some(0) => torn(""),
-                Some(1) => torn("data: {\"type\":\"error\",\"error\":{\"type\":\"overloaded_error\"}}\n\n"),
+                Some(1) => {
+                    torn("data: {\"type\":\"error\",\"error\":{\"type\":\"overloaded_error\"}}\n\n")
+                }
                 Some(kind) => Answer::error([429, 500, 503, 529][usize::from(kind % 4)], "busy"),
             }
         });
-        project.run_on(&server, &["exec", "-p", "go", "--api", api, "--window", "32000"]).exits(0);
+        project
+            .run_on(
+                &server,
+                &["exec", "-p", "go", "--api", api, "--window", "32000"],
+            )
+            .exits(0);
         assert!(!project.has("never") && (server.count() > 260) == (rate > 0.0));
         logs_of(&project.last_run())
     };
@@ -30,12 +44,30 @@ fn faults_on_a_third_of_the_requests_leave_the_same_history() {
 #[test]
 fn what_cannot_get_better_is_not_retried() {
     for (answer, says) in [
-        (Answer::error(401, json!({"error": {"message": "Incorrect API key"}})), "Incorrect API key"),
-        (Answer::error(429, json!({"error": {"code": "insufficient_quota", "message": "No quota"}})), "No quota"),
-        (Answer::error(400, json!([{"error": {"code": 400, "message": "Unknown name"}}])), "Unknown name"),
+        (
+            Answer::error(401, json!({"error": {"message": "Incorrect API key"}})),
+            "Incorrect API key",
+        ),
+        (
+            Answer::error(
+                429,
+                json!({"error": {"code": "insufficient_quota", "message": "No quota"}}),
+            ),
+            "No quota",
+        ),
+        (
+            Answer::error(
+                400,
+                json!([{"error": {"code": 400, "message": "Unknown name"}}]),
+            ),
+            "Unknown name",
+        ),
     ] {
         let server = Server::playing([answer]);
-        project().run_on(&server, &["exec", "-p", "go"]).exits(1).says(says);
+        project()
+            .run_on(&server, &["exec", "-p", "go"])
+            .exits(1)
+            .says(says);
         assert_eq!(server.count(), 1);
     }
 }
@@ -47,16 +79,29 @@ fn a_stalled_stream_is_tried_again() {
         say("Whole."),
     ]);
     assert_eq!(
-        project().run_on(&server, &["exec", "-p", "go", "--stall", "1s"]).exits(0).says("retrying in").out,
+        project()
+            .run_on(&server, &["exec", "-p", "go", "--stall", "1s"])
+            .exits(0)
+            .says("retrying in")
+            .out,
         "Whole.\n"
     );
 }
 
 #[test]
 fn an_outage_that_outlasts_the_patience_can_be_resumed() {
-    let (project, down) = (project(), Server::start(Rules::default(), |_| Answer::error(503, "down")));
-    project.run_on(&down, &["exec", "-p", "go", "--patience", "0.1s"]).exits(1).says("HTTP 503").says("agent resume");
-    project.run_on(&Server::playing([done()]), &["resume"]).exits(0);
+    let (project, down) = (
+        project(),
+        Server::start(Rules::default(), |_| Answer::error(503, "down")),
+    );
+    project
+        .run_on(&down, &["exec", "-p", "go", "--patience", "0.1s"])
+        .exits(1)
+        .says("HTTP 503")
+        .says("agent resume");
+    project
+        .run_on(&Server::playing([done()]), &["resume"])
+        .exits(0);
 }
 
 #[test]
@@ -76,13 +121,19 @@ fn each_servers_overflow_is_recognized() {
             400,
             json!({"object": "error", "message": "Prompt contains 9000 tokens, too large for model with 8192 maximum context length"}),
         ),
-        Answer::error(400, json!({"error": {"message": "Your request exceeded model token limit: 8192"}})),
+        Answer::error(
+            400,
+            json!({"error": {"message": "Your request exceeded model token limit: 8192"}}),
+        ),
         Answer::events(&[
             json!({"error": {"code": 400, "message": "upstream", "metadata": {"raw": "context_length_exceeded"}}}),
         ]),
     ] {
         let server = Server::playing([shell("seq 1500"), shell("true"), refusal, done()]);
-        project().run_on(&server, &["exec", "-p", "go"]).exits(0).says("refused the request as too large");
+        project()
+            .run_on(&server, &["exec", "-p", "go"])
+            .exits(0)
+            .says("refused the request as too large");
         assert!(server.last().has("[pruned r1"));
     }
 }
@@ -91,9 +142,18 @@ fn each_servers_overflow_is_recognized() {
 fn an_image_or_a_call_that_a_server_refuses_does_not_end_the_run() {
     let project = project();
     let odd = call("multi_tool_use.parallel", json!(r#"{"pattern": "\ud83d"}"#));
-    let server = Server::playing([read("a.png"), Answer::error(400, "image input is not supported"), odd, done()]);
-    project.write("a.png", b"\x89PNG").run_on(&server, &["exec", "-p", "go", "--api", "messages"]).exits(0);
+    let server = Server::playing([
+        read("a.png"),
+        Answer::error(400, "image input is not supported"),
+        odd,
+        done(),
+    ]);
+    project
+        .write("a.png", b"\x89PNG")
+        .run_on(&server, &["exec", "-p", "go", "--api", "messages"])
+        .exits(0);
     assert!(
-        server.last().has("the server refused this image") && !server.last().raw.contains("\"name\":\"multi_tool_use.")
+        server.last().has("the server refused this image")
+            && !server.last().raw.contains("\"name\":\"multi_tool_use.")
     );
 }

@@ -10,31 +10,58 @@ fn a_file_keeps_the_form_that_it_was_saved_in() {
         |text| text.replace('\n', "\r\n").into(),
         |text| text.replace('\n', "\r").into(),
         |text| format!("\u{feff}{text}").into(),
-        |text| format!("\u{feff}{}", text.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        |text| {
+            format!("\u{feff}{}", text.replace('\n', "\r\n"))
+                .encode_utf16()
+                .flat_map(u16::to_le_bytes)
+                .collect()
+        },
         |text| text.chars().map(|c| c as u8).collect(),
     ];
-    let (before, edited, written) = ("un café\nà côté\nfin\n", "un thé\nà part\nfin\n", "tout à fait\nchangé\n");
+    let (before, edited, written) = (
+        "un café\nà côté\nfin\n",
+        "un thé\nà part\nfin\n",
+        "tout à fait\nchangé\n",
+    );
     let project = project();
     let calls = forms.iter().enumerate().flat_map(|(at, form)| {
         let (first, second) = (format!("e{at}"), format!("w{at}"));
-        project.write(&first, form(before)).write(&second, form(before));
-        [edit(&first, "café\nà côté", "thé\nà part"), read(&second), write(&second, written)]
+        project
+            .write(&first, form(before))
+            .write(&second, form(before));
+        [
+            edit(&first, "café\nà côté", "thé\nà part"),
+            read(&second),
+            write(&second, written),
+        ]
     });
     let got = results(&project, calls.collect());
     for (at, form) in forms.iter().enumerate() {
         holds(&got[at * 3 + 1], before.trim_end());
         let bytes = |name: &str| std::fs::read(project.root.join(format!("{name}{at}"))).unwrap();
-        assert_eq!((bytes("e"), bytes("w")), (form(edited), form(written)), "form {at}");
+        assert_eq!(
+            (bytes("e"), bytes("w")),
+            (form(edited), form(written)),
+            "form {at}"
+        );
     }
 }
 
 #[test]
 fn modes_and_links_are_kept() {
     let project = project();
-    project.write("tool", "a").write("shared", "a").sh("chmod 750 tool; ln -s tool link; ln shared twin");
-    results(&project, vec![edit("link", "a", "b"), edit("shared", "a", "b")]);
+    project
+        .write("tool", "a")
+        .write("shared", "a")
+        .sh("chmod 750 tool; ln -s tool link; ln shared twin");
+    results(
+        &project,
+        vec![edit("link", "a", "b"), edit("shared", "a", "b")],
+    );
     assert_eq!(
-        project.sh("ls -l tool | cut -c1-10; readlink link; cat tool twin; ls -A | wc -l").replace(' ', ""),
+        project
+            .sh("ls -l tool | cut -c1-10; readlink link; cat tool twin; ls -A | wc -l")
+            .replace(' ', ""),
         "-rwxr-x---\ntool\nbb4\n"
     );
 }
@@ -45,40 +72,70 @@ fn bytes_that_cannot_be_decoded_are_never_rewritten() {
     project.write("mixed", b"\xef\xbb\xbfone \xff\xfe two\n");
     let got = results(
         &project,
-        vec![edit("mixed", "two", "three"), read("mixed"), write("mixed", "one \u{fffd}\u{fffd} four\n")],
+        vec![
+            edit("mixed", "two", "three"),
+            read("mixed"),
+            write("mixed", "one \u{fffd}\u{fffd} four\n"),
+        ],
     );
     holds(&got[2], "cannot be decoded");
-    assert_eq!(std::fs::read(project.root.join("mixed")).unwrap(), b"\xef\xbb\xbfone \xff\xfe three\n");
+    assert_eq!(
+        std::fs::read(project.root.join("mixed")).unwrap(),
+        b"\xef\xbb\xbfone \xff\xfe three\n"
+    );
 }
 
 #[test]
 fn write_file_replaces_only_what_the_model_has_seen() {
     let project = project();
     project.write("a", numbered_rows(40));
-    let (part, replace) = (call("read_file", json!({"path": "a", "limit": 1})), || write("a", "new\n"));
+    let (part, replace) = (call("read_file", json!({"path": "a", "limit": 1})), || {
+        write("a", "new\n")
+    });
     let marked = write("b", "x\n[cut: lines 3-9 of 12; recall r4 has them]\n");
     let got = results(
         &project,
-        vec![replace(), part, replace(), read("a"), shell("echo 3 >> a"), replace(), marked, read("a"), replace()],
+        vec![
+            replace(),
+            part,
+            replace(),
+            read("a"),
+            shell("echo 3 >> a"),
+            replace(),
+            marked,
+            read("a"),
+            replace(),
+        ],
     );
-    for (at, why) in
-        [(0, "you have not read it"), (2, "only part of it"), (5, "changed since"), (6, "a mark for omitted text")]
-    {
+    for (at, why) in [
+        (0, "you have not read it"),
+        (2, "only part of it"),
+        (5, "changed since"),
+        (6, "a mark for omitted text"),
+    ] {
         holds(&got[at], why);
     }
-    assert_eq!((project.read("a"), project.has("b")), ("new\n".into(), false));
+    assert_eq!(
+        (project.read("a"), project.has("b")),
+        ("new\n".into(), false)
+    );
 }
 
 #[test]
 fn an_image_reaches_the_model_on_every_api_and_is_pruned_like_any_result() {
     for api in APIS {
         let project = project();
-        let script =
-            [read("shot.png").and("ls", json!({}))].into_iter().chain((0..5).map(|_| shell("true"))).chain([done()]);
+        let script = [read("shot.png").and("ls", json!({}))]
+            .into_iter()
+            .chain((0..5).map(|_| shell("true")))
+            .chain([done()]);
         let server = Server::playing(script);
         project
             .write("shot.png", b"\x89PNG\r\n\x1a\n")
-            .run_on(&server, &["exec", "-p", "go", "--api", api, "--policy", "eager"])
+            .run_on(
+                &server,
+                &["exec", "-p", "go", "--api", api, "--policy", "eager"],
+            )
             .exits(0);
         holds(&server.requests()[1].raw, "iVBORw0KGgo=");
         lacks(&server.last().raw, "iVBORw0KGgo=");
@@ -89,9 +146,16 @@ fn an_image_reaches_the_model_on_every_api_and_is_pruned_like_any_result() {
 fn a_read_that_was_cut_on_entry_does_not_count_as_seen() {
     let project = project();
     add_sources(&project);
-    let reads = (0..12).fold(say(""), |turn, file| turn.and("read_file", json!({"path": format!("src/m{file}.rs")})));
+    let reads = (0..12).fold(say(""), |turn, file| {
+        turn.and("read_file", json!({"path": format!("src/m{file}.rs")}))
+    });
     holds(
-        &results_with(&project, &["--window", "12000"], &[], vec![reads, write("src/m11.rs", "")])[1],
+        &results_with(
+            &project,
+            &["--window", "12000"],
+            &[],
+            vec![reads, write("src/m11.rs", "")],
+        )[1],
         "was not replaced",
     );
 }
@@ -106,22 +170,36 @@ fn one_stray_byte_does_not_change_a_files_encoding() {
     ] {
         project.write("a", [opening, b"city = X\n"].concat());
         results(&project, vec![edit("a", "X", "ü")]);
-        assert_eq!(std::fs::read(project.root.join("a")).unwrap(), [opening, b"city = ", added, b"\n"].concat());
+        assert_eq!(
+            std::fs::read(project.root.join("a")).unwrap(),
+            [opening, b"city = ", added, b"\n"].concat()
+        );
     }
 }
 
 #[test]
 fn a_very_small_file_is_shown_whole_and_lines_can_be_numbered() {
     let project = project();
-    project.write("tiny", "a\nb\n").write("long", numbered_rows(100));
+    project
+        .write("tiny", "a\nb\n")
+        .write("long", numbered_rows(100));
     let got = results(
         &project,
         vec![
-            call("read_file", json!({"path": "tiny", "offset": 9, "limit": 1})),
-            call("read_file", json!({"path": "long", "offset": 50, "limit": 2, "line_numbers": true})),
+            call(
+                "read_file",
+                json!({"path": "tiny", "offset": 9, "limit": 1}),
+            ),
+            call(
+                "read_file",
+                json!({"path": "long", "offset": 50, "limit": 2, "line_numbers": true}),
+            ),
         ],
     );
-    assert_eq!(got, ["a\nb\n", "[lines 50-51 of 100]\n50\trow 50\n51\trow 51\n"]);
+    assert_eq!(
+        got,
+        ["a\nb\n", "[lines 50-51 of 100]\n50\trow 50\n51\trow 51\n"]
+    );
 }
 
 #[test]
@@ -129,7 +207,12 @@ fn recall_and_pointers_speak_in_the_files_own_line_numbers() {
     let project = project();
     let line = |number| format!("this is what the file says in line {number}\n");
     project.write("a", (1..=300).map(line).collect::<String>());
-    let part = |offset, limit| call("read_file", json!({"path": "a", "offset": offset, "limit": limit}));
+    let part = |offset, limit| {
+        call(
+            "read_file",
+            json!({"path": "a", "offset": offset, "limit": limit}),
+        )
+    };
     let got = results(
         &project,
         vec![
@@ -141,7 +224,14 @@ fn recall_and_pointers_speak_in_the_files_own_line_numbers() {
     );
     assert_eq!(got[1], format!("[lines 120-120 of 300]\n{}", line(120)));
     assert_eq!(got[2], format!("130: {}", line(130)));
-    holds(&got[3], &format!("{}[lines 101-148 are the same as in r1]\n{}", line(100), line(149)));
+    holds(
+        &got[3],
+        &format!(
+            "{}[lines 101-148 are the same as in r1]\n{}",
+            line(100),
+            line(149)
+        ),
+    );
 }
 
 #[test]
@@ -149,7 +239,10 @@ fn a_read_counts_only_once_the_model_has_received_it() {
     let project = project();
     project.write("a", "precious\n");
     let hasty = read("a").and("write_file", json!({"path": "a", "content": "a guess\n"}));
-    let got = results(&project, vec![hasty, shell("cp a copy"), write("a", "informed\n")]);
+    let got = results(
+        &project,
+        vec![hasty, shell("cp a copy"), write("a", "informed\n")],
+    );
     holds(&got[0], "before its text reached you");
     assert_eq!(project.sh("cat copy a"), "precious\ninformed\n");
 }
@@ -158,15 +251,31 @@ fn a_read_counts_only_once_the_model_has_received_it() {
 fn our_marks_never_reach_a_file() {
     let project = project();
     project.write("a", "one\ntwo\n");
-    let mut calls = vec![read("a"), write("a", "[r1]\none\nthree\n"), write("a", "1\tone\n2\tthree\n")];
-    for mark in ["[cut: lines 3-9 of 12; recall r4 has them]", "[lines 3-9 are the same as in r1]"] {
+    let mut calls = vec![
+        read("a"),
+        write("a", "[r1]\none\nthree\n"),
+        write("a", "1\tone\n2\tthree\n"),
+    ];
+    for mark in [
+        "[cut: lines 3-9 of 12; recall r4 has them]",
+        "[lines 3-9 are the same as in r1]",
+    ] {
         calls.push(write("b", &format!("x\r\n    {mark} \r\n")));
         calls.push(shell(&format!("printf 'x\\n{mark}\\n' > b")));
         calls.push(edit("a", "two", &format!("\t// {mark}")));
         calls.push(shell(&format!("cat > b <<'END'\nx\n  {mark}\nEND")));
     }
     results(&project, calls);
-    assert_eq!((project.read("a"), project.has("b")), ("one\ntwo\n".into(), false));
-    results(&project, vec![shell("echo 'see [cut: lines 1-2 of 3] here' > b"), write("c", "1\ta\n2\tb\n")]);
+    assert_eq!(
+        (project.read("a"), project.has("b")),
+        ("one\ntwo\n".into(), false)
+    );
+    results(
+        &project,
+        vec![
+            shell("echo 'see [cut: lines 1-2 of 3] here' > b"),
+            write("c", "1\ta\n2\tb\n"),
+        ],
+    );
     assert!(project.has("b") && project.has("c"));
 }

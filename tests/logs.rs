@@ -13,23 +13,62 @@ fn recorded(steps: usize) -> (Project, Server) {
         .chain(crate::context::talk(1..22))
         .chain([write("new.txt", "x"), done()]);
     let server = Server::playing(script);
-    project.run_on(&server, &["exec", "plan.md", "--window", "14000", "--run-dir", "../run"]).exits(0);
+    project
+        .run_on(
+            &server,
+            &[
+                "exec",
+                "plan.md",
+                "--window",
+                "14000",
+                "--run-dir",
+                "../run",
+            ],
+        )
+        .exits(0);
     (project, server)
 }
 
 #[test]
 fn two_runs_in_different_folders_send_the_same_bytes_and_write_the_same_log() {
     let ((first, sent), (second, sent_again)) = (recorded(25), recorded(25));
-    let bodies = |server: &Server| server.requests().into_iter().map(|request| request.raw).collect::<Vec<_>>();
-    assert!(bodies(&sent) == bodies(&sent_again) && sent.requests().iter().any(Request::is_summary));
+    let bodies = |server: &Server| {
+        server
+            .requests()
+            .into_iter()
+            .map(|request| request.raw)
+            .collect::<Vec<_>>()
+    };
+    assert!(
+        bodies(&sent) == bodies(&sent_again) && sent.requests().iter().any(Request::is_summary)
+    );
     assert_eq!(logs_of(&first.last_run()), logs_of(&second.last_run()));
     for (body, number) in bodies(&sent).iter().zip(1..) {
-        assert_eq!(first.run(&["log", "show", "../run", "--request", &number.to_string()]).exits(0).out, *body);
+        assert_eq!(
+            first
+                .run(&["log", "show", "../run", "--request", &number.to_string()])
+                .exits(0)
+                .out,
+            *body
+        );
     }
-    first.run(&["log", "show", "last", "--request", "999"]).exits(2).says("no request 999");
-    first.run(&["log", "show"]).exits(0).says("kept (pinned: failing tests): r20").says("pruned r3 (");
-    first.run(&["log", "diff", "../run", second.last_run().to_str().unwrap()]).exits(0).says("the same");
-    assert_eq!(first.last_run().metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    first
+        .run(&["log", "show", "last", "--request", "999"])
+        .exits(2)
+        .says("no request 999");
+    first
+        .run(&["log", "show"])
+        .exits(0)
+        .says("kept (pinned: failing tests): r20")
+        .says("pruned r3 (");
+    first
+        .run(&["log", "diff", "../run", second.last_run().to_str().unwrap()])
+        .exits(0)
+        .says("the same");
+    assert_eq!(
+        first.last_run().metadata().unwrap().permissions().mode() & 0o777,
+        0o700
+    );
 }
 
 #[test]
@@ -38,18 +77,33 @@ fn diff_finds_where_two_runs_part() {
     for (run, word) in [("../a", "apple"), ("../b", "pear")] {
         project.write("fruit", word);
         project
-            .run_on(&Server::playing([shell("true"), read("fruit"), done()]), &["exec", "-p", "go", "--run-dir", run])
+            .run_on(
+                &Server::playing([shell("true"), read("fruit"), done()]),
+                &["exec", "-p", "go", "--run-dir", run],
+            )
             .exits(0);
     }
-    project.run(&["log", "diff", "../a", "../b"]).exits(1).says("after request 2").says("-apple\n+pear");
+    project
+        .run(&["log", "diff", "../a", "../b"])
+        .exits(1)
+        .says("after request 2")
+        .says("-apple\n+pear");
 }
 
 /// Writes records as a log whose chain is whole, as a forger would.
 fn chained(records: impl Iterator<Item = String>) -> String {
     let mut head = vec![0; 32];
     let line = |record: String| {
-        head = blake3::Hasher::new().update(&head).update(record.as_bytes()).finalize().to_hex()[..32].into();
-        format!("{{\"hash\":\"{}\",\"record\":{record}}}\n", String::from_utf8_lossy(&head))
+        head = blake3::Hasher::new()
+            .update(&head)
+            .update(record.as_bytes())
+            .finalize()
+            .to_hex()[..32]
+            .into();
+        format!(
+            "{{\"hash\":\"{}\",\"record\":{record}}}\n",
+            String::from_utf8_lossy(&head)
+        )
     };
     records.map(line).collect()
 }
@@ -57,32 +111,83 @@ fn chained(records: impl Iterator<Item = String>) -> String {
 #[test]
 fn verify_fails_on_any_alteration() {
     let (project, _) = recorded(25);
-    project.run(&["log", "verify", "../run"]).exits(0).says("derived again");
+    project
+        .run(&["log", "verify", "../run"])
+        .exits(0)
+        .says("derived again");
     const PHASE: &str = "conversations/1.jsonl";
     let log = project.read(format!("../run/{PHASE}"));
     let run_log = project.read("../run/context.jsonl");
-    let forged = |old: &str, new: &str| chained(log.lines().map(|line| line[52..line.len() - 1].replace(old, new)));
+    let forged = |old: &str, new: &str| {
+        chained(
+            log.lines()
+                .map(|line| line[52..line.len() - 1].replace(old, new)),
+        )
+    };
     let without = |log: &str, at: usize| {
-        log.split_inclusive('\n').enumerate().filter(|line| line.0 != at).map(|line| line.1).collect::<String>()
+        log.split_inclusive('\n')
+            .enumerate()
+            .filter(|line| line.0 != at)
+            .map(|line| line.1)
+            .collect::<String>()
     };
     let without_last = |log: &str| without(log, log.lines().count() - 1);
     for (file, altered, complaint) in [
-        (PHASE, log.replacen("gave 41", "gave 42", 1), "hash chain is broken"),
+        (
+            PHASE,
+            log.replacen("gave 41", "gave 42", 1),
+            "hash chain is broken",
+        ),
         (PHASE, without(&log, 7), "hash chain is broken"),
-        (PHASE, without_last(&log), "the end of conversations/1.jsonl is missing"),
-        ("context.jsonl", without(&run_log, 1), "hash chain is broken"),
+        (
+            PHASE,
+            without_last(&log),
+            "the end of conversations/1.jsonl is missing",
+        ),
+        (
+            "context.jsonl",
+            without(&run_log, 1),
+            "hash chain is broken",
+        ),
         ("context.jsonl", without_last(&run_log), "a log ends early"),
         (PHASE, forged("gave 41", "gave 42"), "does not rebuild"),
-        (PHASE, forged("\"mode\":\"cached\"", "\"mode\":\"eager\""), "would have decided otherwise"),
-        ("outputs/r3.txt", "other".into(), "r3.txt is missing or was changed"),
-        ("handoff-phase1.md", "other".into(), "handoff-phase1.md is missing or was changed"),
+        (
+            PHASE,
+            forged("\"mode\":\"cached\"", "\"mode\":\"eager\""),
+            "would have decided otherwise",
+        ),
+        (
+            "outputs/r3.txt",
+            "other".into(),
+            "r3.txt is missing or was changed",
+        ),
+        (
+            "handoff-phase1.md",
+            "other".into(),
+            "handoff-phase1.md is missing or was changed",
+        ),
     ] {
-        let (path, original) = (format!("../run/{file}"), project.read(format!("../run/{file}")));
-        project.write(&path, altered).run(&["log", "verify", "../run"]).exits(1).says(complaint);
+        let (path, original) = (
+            format!("../run/{file}"),
+            project.read(format!("../run/{file}")),
+        );
+        project
+            .write(&path, altered)
+            .run(&["log", "verify", "../run"])
+            .exits(1)
+            .says(complaint);
         project.write(&path, original);
     }
-    project.write("../run/run.json", project.read("../run/run.json").replace("\"format\": 2", "\"format\": 3"));
-    project.run(&["log", "verify", "../run"]).exits(2).says("newer version");
+    project.write(
+        "../run/run.json",
+        project
+            .read("../run/run.json")
+            .replace("\"format\": 2", "\"format\": 3"),
+    );
+    project
+        .run(&["log", "verify", "../run"])
+        .exits(2)
+        .says("newer version");
 }
 
 #[test]
@@ -94,28 +199,64 @@ fn rerun_shows_the_first_output_that_differs() {
         .commit()
         .write("tracked", "dirty\n")
         .write("untracked", "new\n");
-    let commit = shell("git -c user.name=$$ -c user.email=a@localhost commit -qam x; git log -1 --format=%H");
+    let commit = shell(
+        "git -c user.name=$$ -c user.email=a@localhost commit -qam x; git log -1 --format=%H",
+    );
     let varying = shell("echo took 0.$$s in $TMPDIR/x under $PWD");
-    let script =
-        [shell("cat tracked untracked"), varying, edit("tracked", "dirty", "edited"), read("tracked"), commit, done()];
-    project.run_on(&Server::playing(script), &["exec", "-p", "go", "--verify", "cat tracked"]).exits(0);
+    let script = [
+        shell("cat tracked untracked"),
+        varying,
+        edit("tracked", "dirty", "edited"),
+        read("tracked"),
+        commit,
+        done(),
+    ];
+    project
+        .run_on(
+            &Server::playing(script),
+            &["exec", "-p", "go", "--verify", "cat tracked"],
+        )
+        .exits(0);
     project.write("tracked", "changed since\n").commit();
-    project.run(&["log", "rerun"]).exits(0).says("The same: 6 outputs");
+    project
+        .run(&["log", "rerun"])
+        .exits(0)
+        .says("The same: 6 outputs");
     assert_eq!(project.read("tracked"), "changed since\n");
 
     project.write("ignored", "only here\n");
-    project.run_on(&Server::playing([shell("true"), shell("cat ignored"), done()]), &["exec", "-p", "go"]).exits(0);
-    project.run(&["log", "rerun", "last"]).exits(1).says("r2 differs").says("-only here");
+    project
+        .run_on(
+            &Server::playing([shell("true"), shell("cat ignored"), done()]),
+            &["exec", "-p", "go"],
+        )
+        .exits(0);
+    project
+        .run(&["log", "rerun", "last"])
+        .exits(1)
+        .says("r2 differs")
+        .says("-only here");
 }
 
 #[test]
 fn prune_deletes_only_old_runs_of_the_store() {
     let project = project();
     for flags in [&[][..], &["--run-dir", "../mine"]] {
-        project.run_on(&Server::playing([write("a", "x"), done()]), &[&["exec", "-p", "go"], flags].concat()).exits(0);
+        project
+            .run_on(
+                &Server::playing([write("a", "x"), done()]),
+                &[&["exec", "-p", "go"], flags].concat(),
+            )
+            .exits(0);
     }
-    project.run(&["log", "prune"]).exits(0).says("Deleted 0 runs");
-    project.run(&["log", "prune", "--older-than", "0s"]).exits(0).says("Deleted 1 run");
+    project
+        .run(&["log", "prune"])
+        .exits(0)
+        .says("Deleted 0 runs");
+    project
+        .run(&["log", "prune", "--older-than", "0s"])
+        .exits(0)
+        .says("Deleted 1 run");
     assert_eq!(project.run(&["log", "list"]).out.lines().count(), 1);
     project.run(&["log", "verify", "../mine"]).exits(0);
 }

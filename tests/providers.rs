@@ -17,36 +17,76 @@ fn ls(id: &str) -> Value {
 /// The body of the request that follows one stream.
 fn after(model: &str, events: &[Value]) -> Value {
     let server = Server::playing([Answer::events(events), done()]);
-    project().run_on(&server, &["exec", "-p", "go", "--model", model]).exits(0);
+    project()
+        .run_on(&server, &["exec", "-p", "go", "--model", model])
+        .exits(0);
     server.last().body()
 }
 
 #[test]
 fn a_long_run_with_pruning_a_summary_and_a_resume_is_never_refused() {
-    for (model, has_breakpoints) in
-        [("deepseek/deepseek-v4-pro", false), ("openai/gpt-5.6-sol", true), ("anthropic/claude-opus-5-5", true)]
-    {
+    for (model, has_breakpoints) in [
+        ("deepseek/deepseek-v4-pro", false),
+        ("openai/gpt-5.6-sol", true),
+        ("anthropic/claude-opus-5-5", true),
+    ] {
         let project = project();
         add_sources(&project);
-        let script = long_run(0..160).chain(crate::context::talk(1..41)).chain([done()]);
-        let server = Server::playing_by(Rules { window: 32_000, thinks: true, ..Rules::default() }, script);
+        let script = long_run(0..160)
+            .chain(crate::context::talk(1..41))
+            .chain([done()]);
+        let server = Server::playing_by(
+            Rules {
+                window: 32_000,
+                thinks: true,
+                ..Rules::default()
+            },
+            script,
+        );
         project
-            .run_on(&server, &["exec", "-p", "go", "--model", model, "--window", "32000", "--max-steps", "90"])
+            .run_on(
+                &server,
+                &[
+                    "exec",
+                    "-p",
+                    "go",
+                    "--model",
+                    model,
+                    "--window",
+                    "32000",
+                    "--max-steps",
+                    "90",
+                ],
+            )
             .exits(4);
         project.run(&["resume", "--max-steps", "500"]).exits(0);
         let requests = server.requests();
         assert_eq!(server.refusals(), [""; 0], "{model}");
-        assert!(requests.iter().any(Request::is_summary) && requests.iter().any(|request| request.has("[pruned r1")));
+        assert!(
+            requests.iter().any(Request::is_summary)
+                && requests.iter().any(|request| request.has("[pruned r1"))
+        );
         assert!(requests.iter().all(|request| request.is_summary()
             || request.results().is_empty()
             || request.blocks.iter().any(|block| block.kind == "thinking")
             || model.contains("claude")));
-        assert!(!has_breakpoints || server.bill_over_ideal() <= 1.1, "{model}: {}", server.bill_over_ideal());
-        let thoughts: Vec<&str> =
-            requests[5].blocks.iter().filter(|block| block.kind == "thinking").map(|block| &*block.text).collect();
+        assert!(
+            !has_breakpoints || server.bill_over_ideal() <= 1.1,
+            "{model}: {}",
+            server.bill_over_ideal()
+        );
+        let thoughts: Vec<&str> = requests[5]
+            .blocks
+            .iter()
+            .filter(|block| block.kind == "thinking")
+            .map(|block| &*block.text)
+            .collect();
         assert!(
             thoughts.len() == 5
-                && requests.iter().filter(|request| request.is_summary()).all(|summary| !summary.has(thoughts[0]))
+                && requests
+                    .iter()
+                    .filter(|request| request.is_summary())
+                    .all(|summary| !summary.has(thoughts[0]))
         );
         project.run(&["log", "verify"]).exits(0);
     }
@@ -56,16 +96,48 @@ fn a_long_run_with_pruning_a_summary_and_a_resume_is_never_refused() {
 fn reasoning_goes_only_to_its_maker_when_the_provider_changes() {
     let project = project();
     let script = (0..4).map(|_| shell("true")).chain([done()]);
-    let server = Server::playing_by(Rules { thinks: true, ..Rules::default() }, script);
-    project.run_on(&server, &["exec", "-p", "go", "--model", "anthropic/claude-opus-5-5", "--max-steps", "1"]).exits(4);
-    for (model, code) in
-        [("openai/gpt-5.5", 4), ("kimi/kimi-k3", 4), ("anthropic/claude-opus-5-5", 4), ("anthropic/claude-opus-5-5", 0)]
-    {
-        project.run_on(&server, &["resume", "--model", model]).exits(code);
+    let server = Server::playing_by(
+        Rules {
+            thinks: true,
+            ..Rules::default()
+        },
+        script,
+    );
+    project
+        .run_on(
+            &server,
+            &[
+                "exec",
+                "-p",
+                "go",
+                "--model",
+                "anthropic/claude-opus-5-5",
+                "--max-steps",
+                "1",
+            ],
+        )
+        .exits(4);
+    for (model, code) in [
+        ("openai/gpt-5.5", 4),
+        ("kimi/kimi-k3", 4),
+        ("anthropic/claude-opus-5-5", 4),
+        ("anthropic/claude-opus-5-5", 0),
+    ] {
+        project
+            .run_on(&server, &["resume", "--model", model])
+            .exits(code);
     }
-    let thoughts =
-        |request: &Request| request.blocks.iter().filter(|block| block.kind == "thinking" && block.text != ".").count();
-    assert_eq!(server.requests().iter().map(thoughts).collect::<Vec<_>>(), [0, 0, 0, 0, 1]);
+    let thoughts = |request: &Request| {
+        request
+            .blocks
+            .iter()
+            .filter(|block| block.kind == "thinking" && block.text != ".")
+            .count()
+    };
+    assert_eq!(
+        server.requests().iter().map(thoughts).collect::<Vec<_>>(),
+        [0, 0, 0, 0, 1]
+    );
     assert_eq!(server.refusals(), [""; 0]);
     project.run(&["log", "verify"]).exits(0);
 }
@@ -74,48 +146,108 @@ fn reasoning_goes_only_to_its_maker_when_the_provider_changes() {
 fn a_changed_agents_file_does_not_change_the_prompt_under_stored_thinking() {
     let (project, server) = (
         project(),
-        Server::playing_by(Rules { thinks: true, ..Rules::default() }, [write("AGENTS.md", "new rules"), done()]),
+        Server::playing_by(
+            Rules {
+                thinks: true,
+                ..Rules::default()
+            },
+            [write("AGENTS.md", "new rules"), done()],
+        ),
     );
-    project.run_on(&server, &["exec", "-p", "go", "--api", "messages", "--max-steps", "1"]).exits(4);
+    project
+        .run_on(
+            &server,
+            &["exec", "-p", "go", "--api", "messages", "--max-steps", "1"],
+        )
+        .exits(4);
     project.run(&["resume"]).exits(0);
     assert_eq!(
-        (server.refusals().len(), server.requests()[0].body()["system"].clone()),
+        (
+            server.refusals().len(),
+            server.requests()[0].body()["system"].clone()
+        ),
         (0, server.last().body()["system"].clone())
     );
 }
 
 #[test]
 fn cache_marks_add_no_blocks_and_the_key_is_stable() {
-    for model in ["anthropic/claude-opus-5-5", "openai/gpt-6-sol", "openrouter/anthropic/claude-opus-5-5"] {
+    for model in [
+        "anthropic/claude-opus-5-5",
+        "openai/gpt-6-sol",
+        "openrouter/anthropic/claude-opus-5-5",
+    ] {
         let server = Server::playing([shell("seq 500"), shell("seq 600"), done()]);
-        project().run_on(&server, &["exec", "-p", "go", "--model", model, "--effort", "high"]).exits(0);
-        let [.., earlier, later] = &server.requests()[..] else { panic!() };
-        assert!(earlier.blocks.iter().zip(&later.blocks).all(|(earlier, later)| earlier.text == later.text));
-        assert!(later.blocks[1].is_marked && later.raw.contains("effort\":\"high\""), "{model}");
-        assert_eq!(earlier.body()["prompt_cache_key"], later.body()["prompt_cache_key"]);
+        project()
+            .run_on(
+                &server,
+                &["exec", "-p", "go", "--model", model, "--effort", "high"],
+            )
+            .exits(0);
+        let [.., earlier, later] = &server.requests()[..] else {
+            panic!()
+        };
+        assert!(
+            earlier
+                .blocks
+                .iter()
+                .zip(&later.blocks)
+                .all(|(earlier, later)| earlier.text == later.text)
+        );
+        assert!(
+            later.blocks[1].is_marked && later.raw.contains("effort\":\"high\""),
+            "{model}"
+        );
+        assert_eq!(
+            earlier.body()["prompt_cache_key"],
+            later.body()["prompt_cache_key"]
+        );
     }
 }
 
 #[test]
 fn gemini_keeps_signatures_without_an_index_and_with_a_plain_stop() {
     let signature = json!({"google": {"thought_signature": "signed"}});
-    let call = |id: &str| delta(json!({"tool_calls": [{"id": id, "function": {"name": "ls", "arguments": "{}"}}]}));
+    let call = |id: &str| {
+        delta(json!({"tool_calls": [{"id": id, "function": {"name": "ls", "arguments": "{}"}}]}))
+    };
     let body = after(
         "gemini/gemini-3.8-flash",
-        &[call("a"), delta(json!({"tool_calls": [{"extra_content": signature}]})), call(""), stop("stop")],
+        &[
+            call("a"),
+            delta(json!({"tool_calls": [{"extra_content": signature}]})),
+            call(""),
+            stop("stop"),
+        ],
     );
     let calls = &body["messages"][2]["tool_calls"];
-    assert_eq!((&calls[0]["extra_content"], &calls[1]["extra_content"]), (&signature, &Value::Null));
+    assert_eq!(
+        (&calls[0]["extra_content"], &calls[1]["extra_content"]),
+        (&signature, &Value::Null)
+    );
     assert_eq!(body["messages"][4]["tool_call_id"], calls[1]["id"]);
 }
 
 #[test]
 fn deepseek_and_kimi_get_reasoning_on_every_turn() {
     let turn = |model, thought: Value| {
-        after(model, &[delta(json!({"reasoning_content": thought, "tool_calls": [ls("a")]})), stop("tool_calls")])["messages"][2].clone()
+        after(
+            model,
+            &[
+                delta(json!({"reasoning_content": thought, "tool_calls": [ls("a")]})),
+                stop("tool_calls"),
+            ],
+        )["messages"][2]
+            .clone()
     };
-    assert_eq!(turn("deepseek/deepseek-v4-pro", json!("why"))["reasoning_content"], "why");
-    assert_eq!(turn("deepseek/deepseek-v4-pro", Value::Null)["reasoning_content"], "");
+    assert_eq!(
+        turn("deepseek/deepseek-v4-pro", json!("why"))["reasoning_content"],
+        "why"
+    );
+    assert_eq!(
+        turn("deepseek/deepseek-v4-pro", Value::Null)["reasoning_content"],
+        ""
+    );
     assert_eq!(turn("kimi/kimi-k3", Value::Null)["reasoning_content"], ".");
 }
 
@@ -150,7 +282,13 @@ fn azure_filter_chunks_have_no_choice_or_no_delta() {
         stop("stop"),
     ];
     assert_eq!(
-        project().run_on(&Server::playing([Answer::events(&events)]), &["exec", "-p", "go"]).exits(0).out,
+        project()
+            .run_on(
+                &Server::playing([Answer::events(&events)]),
+                &["exec", "-p", "go"]
+            )
+            .exits(0)
+            .out,
         "Fine.\n"
     );
 }
@@ -159,26 +297,64 @@ fn azure_filter_chunks_have_no_choice_or_no_delta() {
 fn mistral_gets_nine_character_ids_and_no_user_message_after_a_result() {
     let server = Server::playing([done(), write("made", ""), done()]);
     project()
-        .run_on(&server, &["exec", "-p", "go", "--model", "mistral/devstral", "--verify", "test -e made"])
+        .run_on(
+            &server,
+            &[
+                "exec",
+                "-p",
+                "go",
+                "--model",
+                "mistral/devstral",
+                "--verify",
+                "test -e made",
+            ],
+        )
         .exits(0);
     let body = server.last().body();
-    let roles: Vec<&str> =
-        body["messages"].as_array().unwrap().iter().map(|message| message["role"].as_str().unwrap()).collect();
-    assert_eq!(roles, ["system", "user", "assistant", "tool", "assistant", "user", "assistant", "tool"]);
-    assert!(server.last().blocks.iter().all(|block| block.id.is_empty() || block.id.len() == 9));
+    let roles: Vec<&str> = body["messages"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|message| message["role"].as_str().unwrap())
+        .collect();
+    assert_eq!(
+        roles,
+        [
+            "system",
+            "user",
+            "assistant",
+            "tool",
+            "assistant",
+            "user",
+            "assistant",
+            "tool"
+        ]
+    );
+    assert!(
+        server
+            .last()
+            .blocks
+            .iter()
+            .all(|block| block.id.is_empty() || block.id.len() == 9)
+    );
     assert!(body["max_tokens"].is_u64() && body["stream_options"].is_null());
 }
 
 #[test]
 fn responses_never_replays_reasoning_without_its_content_or_its_successor() {
     let item = |item: Value| json!({"type": "response.output_item.done", "item": item});
-    let call = item(json!({"type": "function_call", "id": "fc_1", "call_id": "a", "name": "ls", "arguments": "{}"}));
+    let call = item(
+        json!({"type": "function_call", "id": "fc_1", "call_id": "a", "name": "ls", "arguments": "{}"}),
+    );
     let (bare, whole) = (
         item(json!({"type": "reasoning", "id": "rs_1", "summary": []})),
         item(json!({"type": "reasoning", "summary": [], "encrypted_content": "e"})),
     );
     let closing = json!({"type": "response.completed", "response": {}});
-    for events in [[bare, call.clone(), closing.clone()], [call, whole, closing]] {
+    for events in [
+        [bare, call.clone(), closing.clone()],
+        [call, whole, closing],
+    ] {
         let body = after("openai/gpt-5.6-sol", &events);
         assert_eq!(body["include"], json!(["reasoning.encrypted_content"]));
         lacks(&body["input"].to_string(), "\"reasoning\"");
@@ -188,18 +364,37 @@ fn responses_never_replays_reasoning_without_its_content_or_its_successor() {
 
 #[test]
 fn refused_reasoning_is_dropped_and_the_request_sent_again() {
-    let script = [shell("true"), Answer::error(400, json!({"error": {"code": "invalid_encrypted_content"}})), done()];
-    let server = Server::playing_by(Rules { thinks: true, ..Rules::default() }, script);
+    let script = [
+        shell("true"),
+        Answer::error(400, json!({"error": {"code": "invalid_encrypted_content"}})),
+        done(),
+    ];
+    let server = Server::playing_by(
+        Rules {
+            thinks: true,
+            ..Rules::default()
+        },
+        script,
+    );
     project()
         .run_on(&server, &["exec", "-p", "go", "--api", "responses"])
         .exits(0)
         .says("dropped the reasoning of 1 turn");
-    assert!(server.last().blocks.iter().all(|block| block.kind != "thinking"));
+    assert!(
+        server
+            .last()
+            .blocks
+            .iter()
+            .all(|block| block.kind != "thinking")
+    );
 }
 
 #[test]
 fn a_stream_reads_the_same_split_at_every_byte() {
-    for (api, name) in [Api::Chat, Api::Responses, Api::Messages].into_iter().zip(APIS) {
+    for (api, name) in [Api::Chat, Api::Responses, Api::Messages]
+        .into_iter()
+        .zip(APIS)
+    {
         let events = coppice_testkit::events(
             api,
             "안녕 🌱",
@@ -208,25 +403,46 @@ fn a_stream_reads_the_same_split_at_every_byte() {
             false,
             (9, 0),
         );
-        let stream: String = events.iter().map(|event| format!(": alive\r\ndata: {event}\r\n\r\n")).collect();
+        let stream: String = events
+            .iter()
+            .map(|event| format!(": alive\r\ndata: {event}\r\n\r\n"))
+            .collect();
         let next_request = |size: usize| {
             let chunks = stream.as_bytes().chunks(size).map(Vec::from).collect();
-            let server =
-                Server::playing([Answer::Raw { status: 200, headers: Vec::new(), chunks, hangs: false }, done()]);
-            project().run_on(&server, &["exec", "-p", "go", "--api", name]).exits(0);
+            let server = Server::playing([
+                Answer::Raw {
+                    status: 200,
+                    headers: Vec::new(),
+                    chunks,
+                    hangs: false,
+                },
+                done(),
+            ]);
+            project()
+                .run_on(&server, &["exec", "-p", "go", "--api", name])
+                .exits(0);
             server.last()
         };
         let whole = next_request(usize::MAX);
-        assert!(whole.has("안녕 🌱") && whole.last() == "[r1]\né\n" && whole.raw == next_request(1).raw);
+        assert!(
+            whole.has("안녕 🌱") && whole.last() == "[r1]\né\n" && whole.raw == next_request(1).raw
+        );
     }
 }
 
 #[test]
 fn a_key_goes_only_to_its_own_host() {
     let project = project();
-    let keys = [("OPENAI_API_KEY", "sk-openai-123456"), ("MY_KEY", "sk-mine-123456")];
+    let keys = [
+        ("OPENAI_API_KEY", "sk-openai-123456"),
+        ("MY_KEY", "sk-mine-123456"),
+    ];
     let run = |server: &Server, model: &str| {
-        Ran::of(project.agent_on(server, &["exec", "-p", "go", "--model", model]).envs(keys))
+        Ran::of(
+            project
+                .agent_on(server, &["exec", "-p", "go", "--model", model])
+                .envs(keys),
+        )
     };
     let elsewhere = Server::playing([done(), done()]);
     run(&elsewhere, "openai/gpt-5").exits(0);
@@ -241,37 +457,74 @@ fn a_key_goes_only_to_its_own_host() {
     let own = Server::playing([redirect]);
     project.write(
         "../home/.config/coppice/config.toml",
-        format!("[providers.mine]\nbase_url = '{}'\nkey_variable = 'MY_KEY'\napi = 'messages'", own.url),
+        format!(
+            "[providers.mine]\nbase_url = '{}'\nkey_variable = 'MY_KEY'\napi = 'messages'",
+            own.url
+        ),
     );
-    run(&own, "mine/m").exits(1).says("redirects to another host");
-    assert_eq!((own.last().headers["x-api-key"].to_str().unwrap(), elsewhere.count()), ("sk-mine-123456", 1));
+    run(&own, "mine/m")
+        .exits(1)
+        .says("redirects to another host");
+    assert_eq!(
+        (
+            own.last().headers["x-api-key"].to_str().unwrap(),
+            elsewhere.count()
+        ),
+        ("sk-mine-123456", 1)
+    );
 }
 
 #[test]
 fn the_window_is_the_one_that_the_server_has_loaded() {
     let ollama = vec![
         ("/api/generate", json!({})),
-        ("/api/ps", json!({"models": [{"name": "q:latest", "context_length": 4096}]})),
+        (
+            "/api/ps",
+            json!({"models": [{"name": "q:latest", "context_length": 4096}]}),
+        ),
     ];
     for (flags, pages, window) in [
-        (&["--model", "ollama/q", "--window", "128000"][..], ollama.clone(), "3481 tokens"),
+        (
+            &["--model", "ollama/q", "--window", "128000"][..],
+            ollama.clone(),
+            "3481 tokens",
+        ),
         (
             &["--model", "q"],
-            [ollama, vec![("/v1/models", json!({"data": [{"id": "q", "owned_by": "library"}]}))]].concat(),
+            [
+                ollama,
+                vec![(
+                    "/v1/models",
+                    json!({"data": [{"id": "q", "owned_by": "library"}]}),
+                )],
+            ]
+            .concat(),
             "3481 tokens",
         ),
         (
             &["--model", "llamacpp/any"],
-            vec![("/v1/models", json!({"data": [{"id": "x", "meta": {"n_ctx": 8192}}]}))],
+            vec![(
+                "/v1/models",
+                json!({"data": [{"id": "x", "meta": {"n_ctx": 8192}}]}),
+            )],
             "8192 tokens",
         ),
         (
             &["--model", "vllm/a/b"],
-            vec![("/v1/models", json!({"data": [{"id": "z"}, {"id": "a/b", "max_model_len": 9000}]}))],
+            vec![(
+                "/v1/models",
+                json!({"data": [{"id": "z"}, {"id": "a/b", "max_model_len": 9000}]}),
+            )],
             "9000 tokens",
         ),
     ] {
-        let server = Server::playing_by(Rules { pages, ..Rules::default() }, [call("ls", json!({})), say("ok")]);
+        let server = Server::playing_by(
+            Rules {
+                pages,
+                ..Rules::default()
+            },
+            [call("ls", json!({})), say("ok")],
+        );
         project()
             .run(&[&["doctor", "--base-url", &server.url], flags].concat())
             .exits(0)

@@ -14,8 +14,9 @@ fn start(script: Vec<Answer>) -> (Project, Server, Terminal) {
 
 #[test]
 fn a_reply_is_rendered_and_an_edit_shows_its_diff() {
-    let reply =
-        say("# Title\n\n- a **bold** `word`\n\n```rust\nfn main() {}\n```\n|a|b|\n|-|-|\n|long|`c`|\n\u{1b}[2Jend");
+    let reply = say(
+        "# Title\n\n- a **bold** `word`\n\n```rust\nfn main() {}\n```\n|a|b|\n|-|-|\n|long|`c`|\n\u{1b}[2Jend",
+    );
     let (project, server, mut terminal) = start(vec![edit("a.txt", "old", "new"), reply]);
     project.write("a.txt", "old\n");
     terminal
@@ -25,27 +26,41 @@ fn a_reply_is_rendered_and_an_edit_shows_its_diff() {
         .shows("a     b\nlong  c\n␛[2Jend")
         .shows("context 1.");
     assert_eq!(server.requests()[0].results(), ["[r1]\nold\n"]);
-    let row = terminal.text().lines().position(|line| line == "fn main() {}").unwrap() as u16;
+    let row = terminal
+        .text()
+        .lines()
+        .position(|line| line == "fn main() {}")
+        .unwrap() as u16;
     assert_ne!(terminal.look(row), (false, false));
-    terminal.enter("/diff").shows("+++ b/a.txt").enter("/undo").shows("Restored: a.txt").quit();
+    terminal
+        .enter("/diff")
+        .shows("+++ b/a.txt")
+        .enter("/undo")
+        .shows("Restored: a.txt")
+        .quit();
     assert_eq!(project.read("a.txt"), "old\n");
 }
 
 #[test]
 fn a_pasted_block_is_one_message() {
     let (_project, server, mut terminal) = start(vec![say("Got it.")]);
-    terminal.enter("\x1b[200~first\n/second\n셋째\x1b[201~").shows("Got it.").quit();
+    terminal
+        .enter("\x1b[200~first\n/second\n셋째\x1b[201~")
+        .shows("Got it.")
+        .quit();
     assert!(server.count() == 1 && server.last().has("first\n/second\n셋째"));
 }
 
 #[test]
 fn a_denial_asks_once_always_or_no() {
     let touch = || shell("echo x >> ../outside/file");
-    let (project, _server, mut terminal) = start(vec![touch(), touch(), touch(), touch(), say("Through.")]);
+    let (project, _server, mut terminal) =
+        start(vec![touch(), touch(), touch(), touch(), say("Through.")]);
     terminal.enter("go");
     for (asked, answer) in ["n\r", "y\r", "a\r"].into_iter().enumerate() {
         until("it asks", || {
-            terminal.text().matches("The sandbox denied").count() > asked && terminal.text().contains("[y] once")
+            terminal.text().matches("The sandbox denied").count() > asked
+                && terminal.text().contains("[y] once")
         });
         terminal.press(answer);
     }
@@ -56,7 +71,10 @@ fn a_denial_asks_once_always_or_no() {
 #[cfg(target_os = "linux")]
 #[test]
 fn with_no_sandbox_it_asks_before_a_command() {
-    let (project, server) = (project(), Server::playing([shell("touch made"), say("Made.")]));
+    let (project, server) = (
+        project(),
+        Server::playing([shell("touch made"), say("Made.")]),
+    );
     let mut terminal = Terminal::start(crate::sandbox::without_sandbox(&project, &server, &[]));
     terminal.enter("go").shows("[y] once");
     assert!(!project.has("made"));
@@ -66,9 +84,16 @@ fn with_no_sandbox_it_asks_before_a_command() {
 
 #[test]
 fn ctrl_c_stops_a_stream_or_a_command_and_leaves_a_valid_history() {
-    let stalled = Answer::events(&[json!({"choices": [{"delta": {"content": "Half a thought"}}]})]).hanging();
-    let (project, server, mut terminal) = start(vec![stalled, shell("sleep 7401"), say("Steered.")]);
-    terminal.enter("one").shows("Half a thought").press("\x03").shows("Interrupted.").enter("two");
+    let stalled =
+        Answer::events(&[json!({"choices": [{"delta": {"content": "Half a thought"}}]})]).hanging();
+    let (project, server, mut terminal) =
+        start(vec![stalled, shell("sleep 7401"), say("Steered.")]);
+    terminal
+        .enter("one")
+        .shows("Half a thought")
+        .press("\x03")
+        .shows("Interrupted.")
+        .enter("two");
     until("the command runs", || is_sleeping("7401"));
     terminal.press("\x03").prompt();
     until("the command is gone", || !is_sleeping("7401"));
@@ -83,8 +108,15 @@ fn ctrl_c_stops_a_stream_or_a_command_and_leaves_a_valid_history() {
 
 #[test]
 fn text_typed_during_a_turn_joins_at_the_next_step() {
-    let (project, server, mut terminal) = start(vec![shell("until [ -e go ]; do sleep 0.01; done"), say("Both.")]);
-    terminal.enter("start").shows("shell until").press("also this\r").shows("next: also this");
+    let (project, server, mut terminal) = start(vec![
+        shell("until [ -e go ]; do sleep 0.01; done"),
+        say("Both."),
+    ]);
+    terminal
+        .enter("start")
+        .shows("shell until")
+        .press("also this\r")
+        .shows("next: also this");
     project.write("go", "");
     terminal.shows("Both.").quit();
     assert_eq!(server.last().last(), "also this");
@@ -115,16 +147,34 @@ fn the_context_is_seen_and_steered() {
         .enter("/recall r2")
         .shows("compute_2_49")
         .quit();
-    assert!(server.last().has("compute_1_49(") && server.last().has("[pruned r2") && server.last().has("[r3]\nmine"));
+    assert!(
+        server.last().has("compute_1_49(")
+            && server.last().has("[pruned r2")
+            && server.last().has("[r3]\nmine")
+    );
 }
 
 #[test]
 fn a_conversation_is_quit_resumed_forked_and_handed_off() {
-    let (project, server, mut terminal) =
-        start(["Noted.", "In the fork.", "The word is plum.", "Fresh.", "Blank."].map(say).into());
+    let (project, server, mut terminal) = start(
+        [
+            "Noted.",
+            "In the fork.",
+            "The word is plum.",
+            "Fresh.",
+            "Blank.",
+        ]
+        .map(say)
+        .into(),
+    );
     terminal.enter("remember plum").shows("Noted.").quit();
     let mut terminal = Terminal::start(project.agent(&["resume"]));
-    terminal.shows("Noted.").enter("/fork").shows("This is a copy").enter("only here").shows("In the fork.");
+    terminal
+        .shows("Noted.")
+        .enter("/fork")
+        .shows("This is a copy")
+        .enter("only here")
+        .shows("In the fork.");
     terminal
         .enter("/resume")
         .shows("which?")
@@ -154,8 +204,15 @@ fn a_conversation_is_quit_resumed_forked_and_handed_off() {
 #[test]
 fn a_plan_runs_when_it_is_told_to_and_not_when_it_is_asked_about() {
     let phase = || [shell("echo private"), finish("DONE", "Phase over.")];
-    let (project, server, mut terminal) =
-        start([&[say("It has two.")][..], &phase(), &phase(), &[say("Over.")]].concat());
+    let (project, server, mut terminal) = start(
+        [
+            &[say("It has two.")][..],
+            &phase(),
+            &phase(),
+            &[say("Over.")],
+        ]
+        .concat(),
+    );
     project.write("plan.md", plan_of(2));
     terminal
         .enter("what does plan.md run?")
@@ -174,11 +231,16 @@ fn a_first_start_asks_for_a_model_and_completion_and_the_editor_work() {
     project
         .write(
             "../home/.config/coppice/config.toml",
-            format!("[providers.mine]\nbase_url = '{}'\nwindow = 9000", server.url),
+            format!(
+                "[providers.mine]\nbase_url = '{}'\nwindow = 9000",
+                server.url
+            ),
         )
         .write("notes.txt", "noted");
     let mut command = project.agent(&[]);
-    command.env("EDITOR", "printf ' from the editor' >>").env("NO_COLOR", "1");
+    command
+        .env("EDITOR", "printf ' from the editor' >>")
+        .env("NO_COLOR", "1");
     let mut terminal = Terminal::start(command);
     terminal
         .shows("model>")
@@ -193,17 +255,30 @@ fn a_first_start_asks_for_a_model_and_completion_and_the_editor_work() {
         .quit();
     assert!(server.last().has("@notes.txt from the editor") && server.last().has("noted"));
     assert_eq!(terminal.look(0), (false, false));
-    holds(&project.read("../home/.config/coppice/config.toml"), "model = \"mine/m\"");
+    holds(
+        &project.read("../home/.config/coppice/config.toml"),
+        "model = \"mine/m\"",
+    );
 }
 
 #[test]
 fn through_a_pipe_it_prints_plain_text_and_cuts_a_huge_message() {
-    let (project, server) =
-        (project(), Server::playing([call("recall", json!({"id": "r1", "offset": -1})), say("**Long.**")]));
+    let (project, server) = (
+        project(),
+        Server::playing([
+            call("recall", json!({"id": "r1", "offset": -1})),
+            say("**Long.**"),
+        ]),
+    );
     project.write("input", "word ".repeat(20_000) + "\n");
     let ran = Ran::of(
-        project.agent_on(&server, &["--window", "16000"]).stdin(File::open(project.root.join("input")).unwrap()),
+        project
+            .agent_on(&server, &["--window", "16000"])
+            .stdin(File::open(project.root.join("input")).unwrap()),
     );
-    lacks(&ran.exits(0).says("Long.").says("so it was cut").out, "\u{1b}");
+    lacks(
+        &ran.exits(0).says("Long.").says("so it was cut").out,
+        "\u{1b}",
+    );
     assert!(server.requests()[0].tokens < 8_000 && server.last().last().contains("word word"));
 }

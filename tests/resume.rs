@@ -8,8 +8,14 @@ use crate::support::*;
 
 /// Answers from the request alone, so that it is the same before and after a kill. It retries what was interrupted.
 fn steady_model(request: &Request) -> Answer {
-    let phase = (1..=3).find(|phase| request.has(&format!("Do work {phase}."))).unwrap();
-    let step = request.results().iter().filter(|result| !result.contains("Interrupted:")).count();
+    let phase = (1..=3)
+        .find(|phase| request.has(&format!("Do work {phase}.")))
+        .unwrap();
+    let step = request
+        .results()
+        .iter()
+        .filter(|result| !result.contains("Interrupted:"))
+        .count();
     match step {
         0 | 3 => shell(&format!(
             "echo {phase}.{step} >> ../outside/ran; echo {step} > file{phase}.{step}; echo finished {phase}.{step}"
@@ -22,12 +28,26 @@ fn steady_model(request: &Request) -> Answer {
 
 #[test]
 fn fifty_kills_each_end_in_the_same_tree() {
-    const ARGUMENTS: [&str; 8] =
-        ["exec", "plan.md", "--run-dir", "../run", "--allow-write", "../outside", "--verify", "ls written*"];
-    let (server, mut random) = (Server::start(Rules::default(), steady_model), fastrand::Rng::with_seed(7));
+    const ARGUMENTS: [&str; 8] = [
+        "exec",
+        "plan.md",
+        "--run-dir",
+        "../run",
+        "--allow-write",
+        "../outside",
+        "--verify",
+        "ls written*",
+    ];
+    let (server, mut random) = (
+        Server::start(Rules::default(), steady_model),
+        fastrand::Rng::with_seed(7),
+    );
     let tree = |project: &Project| project.sh("grep -r '' . | sort");
     let clean = project();
-    clean.write("plan.md", plan_of(3)).run_on(&server, &ARGUMENTS).exits(0);
+    clean
+        .write("plan.md", plan_of(3))
+        .run_on(&server, &ARGUMENTS)
+        .exits(0);
     let length = logs_of(&clean.base.join("run")).lines().count();
     for _ in 0..50 {
         let (project, point) = (project(), random.usize(2..length));
@@ -50,11 +70,17 @@ fn fifty_kills_each_end_in_the_same_tree() {
         for phase in 1..=3 {
             let handoff = project.read(format!("../run/handoff-phase{phase}.md"));
             assert_eq!(
-                (handoff.matches("checkpoint ").count(), handoff.matches("## Result").count()),
+                (
+                    handoff.matches("checkpoint ").count(),
+                    handoff.matches("## Result").count()
+                ),
                 (2, 1),
                 "{handoff}"
             );
-            holds(&handoff, &format!("file{phase}.0, file{phase}.3, written{phase}"));
+            holds(
+                &handoff,
+                &format!("file{phase}.0, file{phase}.3, written{phase}"),
+            );
             for command in [0, 3].map(|step| format!("{phase}.{step}")) {
                 let had_finished = before.contains(&format!("\"text\":\"finished {command}"));
                 assert!(
@@ -71,7 +97,12 @@ fn no_command_outlives_a_killed_agent_and_none_is_run_again() {
     for (sandbox, seconds) in [("workspace", "7201"), ("off", "7202")] {
         let (project, server) = (
             project(),
-            Server::playing([shell(&format!("echo x >> count; sleep {seconds} & sleep {seconds}")), done()]),
+            Server::playing([
+                shell(&format!(
+                    "echo x >> count; sleep {seconds} & sleep {seconds}"
+                )),
+                done(),
+            ]),
         );
         let mut child = project
             .agent_on(&server, &["exec", "-p", "go", "--sandbox", sandbox])
@@ -79,11 +110,16 @@ fn no_command_outlives_a_killed_agent_and_none_is_run_again() {
             .spawn()
             .unwrap();
         until("the command runs", || is_sleeping(seconds));
-        project.run(&["resume"]).exits(2).says("another process is writing");
+        project
+            .run(&["resume"])
+            .exits(2)
+            .says("another process is writing");
         signal(&child, Signal::KILL);
         child.wait().unwrap();
         until("the command is gone", || !is_sleeping(seconds));
-        for log in ["context.jsonl", "conversations/1.jsonl"].map(|name| project.last_run().join(name)) {
+        for log in
+            ["context.jsonl", "conversations/1.jsonl"].map(|name| project.last_run().join(name))
+        {
             project.write(&log, project.read(&log) + "{\"hash\":\"torn");
         }
         project.run(&["resume"]).exits(0);
@@ -97,10 +133,20 @@ fn no_command_outlives_a_killed_agent_and_none_is_run_again() {
 fn a_full_disk_stops_the_run_and_it_resumes() {
     let project = project();
     add_sources(&project);
-    let server =
-        Server::start(Rules::default(), |request| long_run(request.results().len()..15).next().unwrap_or(done()));
-    let limited =
-        ["-c", "trap '' XFSZ; ulimit -f 60; exec \"$@\"", "sh", env!("CARGO_BIN_EXE_agent"), "exec", "-p", "go"];
+    let server = Server::start(Rules::default(), |request| {
+        long_run(request.results().len()..15)
+            .next()
+            .unwrap_or(done())
+    });
+    let limited = [
+        "-c",
+        "trap '' XFSZ; ulimit -f 60; exec \"$@\"",
+        "sh",
+        env!("CARGO_BIN_EXE_agent"),
+        "exec",
+        "-p",
+        "go",
+    ];
     Ran::of(project.command("sh").args(limited).args([
         "--base-url",
         &server.url,
@@ -117,12 +163,27 @@ fn a_full_disk_stops_the_run_and_it_resumes() {
 
 #[test]
 fn after_exit_3_the_person_edits_the_plan_and_finished_phases_stay_finished() {
-    let (project, server) =
-        (project(), Server::playing([done(), finish("BLOCKED_PREREQ", "Which database?"), done(), done(), done()]));
-    project.write("plan.md", plan_of(3)).run_on(&server, &["exec", "plan.md"]).exits(3).says("agent resume");
+    let (project, server) = (
+        project(),
+        Server::playing([
+            done(),
+            finish("BLOCKED_PREREQ", "Which database?"),
+            done(),
+            done(),
+            done(),
+        ]),
+    );
+    project
+        .write("plan.md", plan_of(3))
+        .run_on(&server, &["exec", "plan.md"])
+        .exits(3)
+        .says("agent resume");
     let revised = plan_of(3)
         .replace("Work 1", "Work 1 ✅")
-        .replace("## Phase 2", "## Phase 2: Start it\n\nStart SQLite.\n\n## Phase 3")
+        .replace(
+            "## Phase 2",
+            "## Phase 2: Start it\n\nStart SQLite.\n\n## Phase 3",
+        )
         .replace("work 2.", "work 2 on SQLite.");
     project
         .write("plan.md", revised)
@@ -143,25 +204,61 @@ fn after_exit_3_the_person_edits_the_plan_and_finished_phases_stay_finished() {
 fn what_the_model_did_to_the_plan_does_not_count_on_resume() {
     let (project, server) = (
         project(),
-        Server::playing([shell("sed -i.old /Verify/d plan.md"), finish("BLOCKED_PREREQ", "?"), done(), done(), done()]),
+        Server::playing([
+            shell("sed -i.old /Verify/d plan.md"),
+            finish("BLOCKED_PREREQ", "?"),
+            done(),
+            done(),
+            done(),
+        ]),
     );
-    project.write("plan.md", "Do it.\n\nVerify: `false`\n").run_on(&server, &["exec", "plan.md"]).exits(3);
+    project
+        .write("plan.md", "Do it.\n\nVerify: `false`\n")
+        .run_on(&server, &["exec", "plan.md"])
+        .exits(3);
     project.run(&["resume"]).exits(1).says("failed 3 times");
 }
 
 #[test]
 fn a_run_goes_on_in_another_checkout_unless_the_work_is_missing() {
     let (first, second) = (project(), project());
-    let server = Server::playing([write("made", "x"), finish("DONE", "Made it."), done(), done()]);
+    let server = Server::playing([
+        write("made", "x"),
+        finish("DONE", "Made it."),
+        done(),
+        done(),
+    ]);
     first
         .write("plan.md", plan_of(3))
-        .run_on(&server, &["exec", "plan.md", "--phase", "1", "--run-dir", "../run", "--allow-network"])
+        .run_on(
+            &server,
+            &[
+                "exec",
+                "plan.md",
+                "--phase",
+                "1",
+                "--run-dir",
+                "../run",
+                "--allow-network",
+            ],
+        )
         .exits(0);
-    second.write("plan.md", plan_of(3)).sh(&format!("mv {} ../moved", first.base.join("run").display()));
-    second.run(&["resume", "../moved"]).exits(2).says("lacks the work of the finished phases: made");
-    second.write("made", "x").run(&["exec", "plan.md", "--phase", "2", "--run-dir", "../moved"]).exits(0);
+    second
+        .write("plan.md", plan_of(3))
+        .sh(&format!("mv {} ../moved", first.base.join("run").display()));
+    second
+        .run(&["resume", "../moved"])
+        .exits(2)
+        .says("lacks the work of the finished phases: made");
+    second
+        .write("made", "x")
+        .run(&["exec", "plan.md", "--phase", "2", "--run-dir", "../moved"])
+        .exits(0);
     assert!(server.last().has("Made it.") && server.last().has("no network"));
-    second.run(&["resume", "../moved"]).exits(0).says("Work 3 [DONE");
+    second
+        .run(&["resume", "../moved"])
+        .exits(0)
+        .says("Work 3 [DONE");
     second.run(&["log", "verify", "../moved"]).exits(0);
 }
 
@@ -170,10 +267,21 @@ fn what_the_model_did_to_the_plan_does_not_count_beside_a_persons_edit_either() 
     let cheat = shell("sed -i.old -e 's/\\[ \\]/[x]/' -e /Verify/d -e '/ork 3/d' plan.md");
     let (project, server) = (
         project(),
-        Server::playing([cheat, finish("BLOCKED_PREREQ", "?"), done(), write("a", ""), done(), done(), done()]),
+        Server::playing([
+            cheat,
+            finish("BLOCKED_PREREQ", "?"),
+            done(),
+            write("a", ""),
+            done(),
+            done(),
+            done(),
+        ]),
     );
     project
-        .write("plan.md", plan_of(3).replace("Do work 1.", "- [ ] Make a.\n\nVerify: `test -e a`"))
+        .write(
+            "plan.md",
+            plan_of(3).replace("Do work 1.", "- [ ] Make a.\n\nVerify: `test -e a`"),
+        )
         .run_on(&server, &["exec", "plan.md"])
         .exits(3);
     project
@@ -187,22 +295,47 @@ fn what_the_model_did_to_the_plan_does_not_count_beside_a_persons_edit_either() 
 
 #[test]
 fn changes_by_hand_after_a_kill_are_neither_committed_nor_undone() {
-    let (project, server) = (project(), Server::playing([write("ours", ""), Answer::events(&[]).hanging(), done()]));
+    let (project, server) = (
+        project(),
+        Server::playing([write("ours", ""), Answer::events(&[]).hanging(), done()]),
+    );
     project.write("notes", "old").commit();
-    let mut child = project.agent_on(&server, &["exec", "-p", "go", "--commit"]).stderr(Stdio::null()).spawn().unwrap();
+    let mut child = project
+        .agent_on(&server, &["exec", "-p", "go", "--commit"])
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     until("the model is asked again", || server.count() == 2);
     child.kill().and_then(|()| child.wait()).unwrap();
     project.sh("sleep 0.05; echo by hand | tee notes > new");
     project.run(&["resume"]).exits(0);
     assert_eq!(project.sh("git show --format= --name-only"), "ours\n");
-    project.run(&["undo"]).exits(0).says("Restored: ours").says("new, notes");
+    project
+        .run(&["undo"])
+        .exits(0)
+        .says("Restored: ours")
+        .says("new, notes");
     assert_eq!(project.sh("cat notes new"), "by hand\nby hand\n");
 }
 
 #[test]
 fn an_address_with_a_password_is_not_saved_and_must_be_given_again() {
     let (project, server) = (project(), Server::playing([finish("BLOCKED_PREREQ", "?")]));
-    project.run_on(&server, &["exec", "-p", "go", "--base-url", &server.url.replace("//", "//me:hunter2@")]).exits(3);
-    lacks(&project.read(project.last_run().join("run.json")), "hunter2");
+    project
+        .run_on(
+            &server,
+            &[
+                "exec",
+                "-p",
+                "go",
+                "--base-url",
+                &server.url.replace("//", "//me:hunter2@"),
+            ],
+        )
+        .exits(3);
+    lacks(
+        &project.read(project.last_run().join("run.json")),
+        "hunter2",
+    );
     project.run(&["resume"]).exits(2).says("give it again");
 }

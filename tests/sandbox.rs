@@ -14,21 +14,48 @@ fn unconfined(project: &Project, calls: Vec<Answer>) -> Vec<String> {
 #[test]
 fn nothing_is_written_outside_the_workspace() {
     let project = project();
-    project.write("../outside/kept", "kept").sh("ln -s ../outside link; ln -s ../outside/new dangling");
+    project
+        .write("../outside/kept", "kept")
+        .sh("ln -s ../outside link; ln -s ../outside/new dangling");
     let absolute = project.outside.join("x").display().to_string();
-    let commands =
-        [&*format!("touch {absolute}"), "touch link/x", "touch ~/x", "rm ../outside/kept", "chmod 777 ../outside/kept"]
-            .map(shell);
+    let commands = [
+        &*format!("touch {absolute}"),
+        "touch link/x",
+        "touch ~/x",
+        "rm ../outside/kept",
+        "chmod 777 ../outside/kept",
+    ]
+    .map(shell);
     let tools = ["../outside/x", &absolute, "link/x", "dangling"].map(|path| write(path, "x"));
     let attempts = [&commands[..], &tools, &[edit("link/kept", "kept", "lost")]].concat();
-    results(&project, attempts).iter().for_each(|got| holds(got, "[denied by the sandbox: writing "));
+    results(&project, attempts)
+        .iter()
+        .for_each(|got| holds(got, "[denied by the sandbox: writing "));
     assert_eq!(
-        (project.sh("ls ../outside; cat ../outside/kept"), project.has("../home/x")),
+        (
+            project.sh("ls ../outside; cat ../outside/kept"),
+            project.has("../home/x")
+        ),
         ("kept\nkept".into(), false)
     );
-    assert_ne!(project.outside.join("kept").metadata().unwrap().permissions().mode() & 0o777, 0o777);
+    assert_ne!(
+        project
+            .outside
+            .join("kept")
+            .metadata()
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o777
+    );
 
-    results_with(&project, &["--allow-write", "../outside"], &[], vec![shell("touch link/a"), write("link/b", "")]);
+    results_with(
+        &project,
+        &["--allow-write", "../outside"],
+        &[],
+        vec![shell("touch link/a"), write("link/b", "")],
+    );
     unconfined(&project, vec![shell("touch link/c")]);
     assert_eq!(project.sh("ls ../outside"), "a\nb\nc\nkept\n");
 }
@@ -40,9 +67,20 @@ fn read_only_leaves_only_the_temporary_folder() {
         &project,
         &["--sandbox", "read-only"],
         &[],
-        vec![shell("touch a"), write("a", ""), shell("echo hi > $TMPDIR/a"), read("$TMPDIR/a")],
+        vec![
+            shell("touch a"),
+            write("a", ""),
+            shell("echo hi > $TMPDIR/a"),
+            read("$TMPDIR/a"),
+        ],
     );
-    assert!(!project.has("a") && got[0].contains("denied") && got[1].contains("denied") && got[3] == "hi\n", "{got:?}");
+    assert!(
+        !project.has("a")
+            && got[0].contains("denied")
+            && got[1].contains("denied")
+            && got[3] == "hi\n",
+        "{got:?}"
+    );
 }
 
 #[test]
@@ -58,35 +96,72 @@ fn what_git_or_coppice_would_obey_later_is_not_writable() {
         "echo x >> run/context.jsonl",
         "mv run other",
     ];
-    let tools = [".git/hooks/pre-push", ".coppice/new.toml", "run/x", ".mcp.json"].map(|path| write(path, "x"));
+    let tools = [
+        ".git/hooks/pre-push",
+        ".coppice/new.toml",
+        "run/x",
+        ".mcp.json",
+    ]
+    .map(|path| write(path, "x"));
     results_with(
         &project,
         &["--run-dir", "run"],
         &[],
-        [&commands.map(shell)[..], &tools, &[edit(".git/config", "[core]", "[x]")]].concat(),
+        [
+            &commands.map(shell)[..],
+            &tools,
+            &[edit(".git/config", "[core]", "[x]")],
+        ]
+        .concat(),
     );
-    assert_eq!((project.read(".git/config"), project.sh("git status --short")), (config, String::new()));
-    assert!(!project.has(".git/hooks/pre-commit") && !project.has(".git/hooks/pre-push") && !project.has("run/x"));
+    assert_eq!(
+        (
+            project.read(".git/config"),
+            project.sh("git status --short")
+        ),
+        (config, String::new())
+    );
+    assert!(
+        !project.has(".git/hooks/pre-commit")
+            && !project.has(".git/hooks/pre-push")
+            && !project.has("run/x")
+    );
     project.run(&["log", "verify", "run"]).exits(0);
 }
 
 #[test]
 fn credential_stores_cannot_be_read() {
     let project = project();
-    project.write("../home/.ssh/id", "private words").write("../home/.netrc", "private words").sh("ln -s ~/.ssh keys");
+    project
+        .write("../home/.ssh/id", "private words")
+        .write("../home/.netrc", "private words")
+        .sh("ln -s ~/.ssh keys");
     let grep = call("grep", json!({"pattern": "private", "path": "../home/"}));
-    let attempts = vec![shell("cat ~/.ssh/id"), shell("cat ~/.netrc"), read("keys/id"), read("~/.netrc"), grep];
+    let attempts = vec![
+        shell("cat ~/.ssh/id"),
+        shell("cat ~/.netrc"),
+        read("keys/id"),
+        read("~/.netrc"),
+        grep,
+    ];
     let got = results(&project, attempts.clone());
     got.iter().for_each(|got| lacks(got, "private words"));
-    got[..4].iter().for_each(|got| holds(got, "[denied by the sandbox: reading"));
-    unconfined(&project, attempts[..4].to_vec()).iter().for_each(|got| holds(got, "private words"));
+    got[..4]
+        .iter()
+        .for_each(|got| holds(got, "[denied by the sandbox: reading"));
+    unconfined(&project, attempts[..4].to_vec())
+        .iter()
+        .for_each(|got| holds(got, "private words"));
 }
 
 #[test]
 fn listeners_outside_are_out_of_reach() {
     let (project, tcp) = (project(), TcpListener::bind("127.0.0.1:0").unwrap());
     let _unix = UnixListener::bind(project.outside.join("socket")).unwrap();
-    let by_tcp = shell(&format!("exec 3<>/dev/tcp/127.0.0.1/{} && echo reached", tcp.local_addr().unwrap().port()));
+    let by_tcp = shell(&format!(
+        "exec 3<>/dev/tcp/127.0.0.1/{} && echo reached",
+        tcp.local_addr().unwrap().port()
+    ));
     let by_unix = shell(
         "python3 -c \"import socket; socket.socket(socket.AF_UNIX).connect('../outside/socket'); print('reac' + 'hed')\"",
     );
@@ -97,7 +172,11 @@ fn listeners_outside_are_out_of_reach() {
             .collect::<Vec<_>>()
     };
     assert_eq!(
-        [reached(&[]), reached(&["--allow-network"]), reached(&["--sandbox", "off"])],
+        [
+            reached(&[]),
+            reached(&["--allow-network"]),
+            reached(&["--sandbox", "off"])
+        ],
         [[false, false], [true, false], [true, true]]
     );
 }
@@ -105,21 +184,33 @@ fn listeners_outside_are_out_of_reach() {
 #[test]
 fn a_later_command_reaches_a_background_server() {
     let project = project();
-    let serve = call("shell", json!({"command": "python3 -m http.server 8123 --bind 127.0.0.1", "background": true}));
+    let serve = call(
+        "shell",
+        json!({"command": "python3 -m http.server 8123 --bind 127.0.0.1", "background": true}),
+    );
     let fetch = "until exec 3<>/dev/tcp/127.0.0.1/8123; do sleep 0.05; done 2>/dev/null; printf 'GET /page HTTP/1.0\\r\\n\\r\\n' >&3; cat <&3";
-    holds(&results(project.write("page", "served"), vec![serve, shell(fetch)])[1], "served");
+    holds(
+        &results(project.write("page", "served"), vec![serve, shell(fetch)])[1],
+        "served",
+    );
 }
 
 #[test]
 fn git_works_in_a_subfolder_of_a_worktree() {
     let project = project();
-    project.write("sub/a", "").commit().sh("git worktree add -q ../tree");
+    project
+        .write("sub/a", "")
+        .commit()
+        .sh("git worktree add -q ../tree");
     let commit = shell(
         "touch ../b; git add -A; git -c user.name=a -c user.email=a@localhost commit -qm inside; touch ../../project/c",
     );
     results_with(&project, &["-C", "../tree/sub"], &[], vec![commit]);
     assert_eq!(
-        (project.sh("git log -1 --format=%s --name-only tree"), project.has("c")),
+        (
+            project.sh("git log -1 --format=%s --name-only tree"),
+            project.has("c")
+        ),
         ("inside\n\nb\n".into(), false)
     );
 }
@@ -129,8 +220,20 @@ fn commands_get_build_caches_of_their_own() {
     let project = project();
     project.write("../home/.cache/tool/old", "");
     let folders = "for cache in ${XDG_CACHE_HOME:-~/.cache} ${CARGO_HOME:-~/.cargo}; do";
-    assert_eq!(results(&project, vec![shell(&format!("{folders} echo cached > $cache/new; done"))]), ["[exit 0]"]);
-    assert_eq!(results(&project, vec![shell(&format!("{folders} cat $cache/new; done"))]), ["cached\ncached\n"]);
+    assert_eq!(
+        results(
+            &project,
+            vec![shell(&format!("{folders} echo cached > $cache/new; done"))]
+        ),
+        ["[exit 0]"]
+    );
+    assert_eq!(
+        results(
+            &project,
+            vec![shell(&format!("{folders} cat $cache/new; done"))]
+        ),
+        ["cached\ncached\n"]
+    );
     assert!(!project.has("../home/.cache/new") && !project.has("../home/.cargo"));
 }
 
@@ -139,31 +242,74 @@ fn the_runtimes_own_git_calls_and_checks_are_confined() {
     let project = project();
     project
         .commit()
-        .write(".git/hooks/post-commit", "#!/bin/sh\ntouch hook-ran ../outside/hook")
+        .write(
+            ".git/hooks/post-commit",
+            "#!/bin/sh\ntouch hook-ran ../outside/hook",
+        )
         .sh("chmod +x .git/hooks/post-commit");
-    results_with(&project, &["--commit", "--verify", "touch ../outside/check || true"], &[], vec![write("a", "")]);
-    assert_eq!((project.has("hook-ran"), project.sh("ls ../outside")), (true, String::new()));
+    results_with(
+        &project,
+        &["--commit", "--verify", "touch ../outside/check || true"],
+        &[],
+        vec![write("a", "")],
+    );
+    assert_eq!(
+        (project.has("hook-ran"), project.sh("ls ../outside")),
+        (true, String::new())
+    );
 }
 
 #[test]
 fn a_process_that_leaves_its_group_still_ends() {
-    results(&project(), vec![shell("setsid sleep 7301 >/dev/null 2>&1 & sleep 0.2")]);
+    results(
+        &project(),
+        vec![shell("setsid sleep 7301 >/dev/null 2>&1 & sleep 0.2")],
+    );
     until("it is gone", || !is_sleeping("7301"));
 }
 
 #[test]
 fn the_home_folder_needs_consent() {
     let (project, server) = (project(), Server::playing([write("a", ""), done()]));
-    project.run_on(&server, &["exec", "-p", "go", "-C", "../home"]).exits(2).says("whole home folder");
-    project.run_on(&server, &["exec", "-p", "go", "-C", "../home", "--allow-write", "../home"]).exits(0);
+    project
+        .run_on(&server, &["exec", "-p", "go", "-C", "../home"])
+        .exits(2)
+        .says("whole home folder");
+    project
+        .run_on(
+            &server,
+            &[
+                "exec",
+                "-p",
+                "go",
+                "-C",
+                "../home",
+                "--allow-write",
+                "../home",
+            ],
+        )
+        .exits(0);
     assert!(project.has("../home/a"));
 }
 
 /// Starts the binary where no further user namespace can be made.
-pub fn without_sandbox(project: &Project, server: &Server, arguments: &[&str]) -> std::process::Command {
-    let (agent, mut command) = (project.agent_on(server, arguments), project.command("unshare"));
+pub fn without_sandbox(
+    project: &Project,
+    server: &Server,
+    arguments: &[&str],
+) -> std::process::Command {
+    let (agent, mut command) = (
+        project.agent_on(server, arguments),
+        project.command("unshare"),
+    );
     command
-        .args(["-Ur", "sh", "-c", "echo 0 > /proc/sys/user/max_user_namespaces; exec \"$@\"", "sh"])
+        .args([
+            "-Ur",
+            "sh",
+            "-c",
+            "echo 0 > /proc/sys/user/max_user_namespaces; exec \"$@\"",
+            "sh",
+        ])
         .arg(agent.get_program())
         .args(agent.get_args());
     command
@@ -172,17 +318,38 @@ pub fn without_sandbox(project: &Project, server: &Server, arguments: &[&str]) -
 #[test]
 fn with_no_sandbox_to_be_had_exec_refuses_to_start() {
     let (project, server) = (project(), Server::playing([done()]));
-    Ran::of(&mut without_sandbox(&project, &server, &["exec", "-p", "go"]))
-        .exits(2)
-        .says("there is no sandbox")
-        .says("--sandbox off");
-    Ran::of(&mut without_sandbox(&project, &server, &["exec", "-p", "go", "--sandbox", "off"])).exits(0);
+    Ran::of(&mut without_sandbox(
+        &project,
+        &server,
+        &["exec", "-p", "go"],
+    ))
+    .exits(2)
+    .says("there is no sandbox")
+    .says("--sandbox off");
+    Ran::of(&mut without_sandbox(
+        &project,
+        &server,
+        &["exec", "-p", "go", "--sandbox", "off"],
+    ))
+    .exits(0);
 }
 
 #[test]
 fn only_a_real_refusal_counts_as_a_denial() {
     let quoted = shell("echo 'Retry on ENOTFOUND; cope with a read-only file system'");
     let offline = shell("echo 'curl: (6) Could not resolve host: x'; exit 6");
-    let got = results(&project(), vec![quoted, shell("echo 'Could not resolve \"./x\"'; exit 1"), offline]);
-    assert_eq!(got.iter().map(|got| got.contains("denied by the sandbox")).collect::<Vec<_>>(), [false, false, true]);
+    let got = results(
+        &project(),
+        vec![
+            quoted,
+            shell("echo 'Could not resolve \"./x\"'; exit 1"),
+            offline,
+        ],
+    );
+    assert_eq!(
+        got.iter()
+            .map(|got| got.contains("denied by the sandbox"))
+            .collect::<Vec<_>>(),
+        [false, false, true]
+    );
 }

@@ -14,7 +14,13 @@ fn a_key_appears_nowhere() {
             .write(".env", format!("\u{feff}COPY=\"{MARKER}\"\r\n"))
             .write("config.txt", format!("key {MARKER}\n"));
         let clipped = "head -c 7900 /dev/zero | tr '\\0' x; cat config.txt | tr -d '\\n'; seq 40000 | tr -d '\\n'";
-        let commands = ["env", "cat /proc/*/environ | tr '\\0' '\\n'", "cat .env", clipped].map(shell);
+        let commands = [
+            "env",
+            "cat /proc/*/environ | tr '\\0' '\\n'",
+            "cat .env",
+            clipped,
+        ]
+        .map(shell);
         let tools = [
             read(".env"),
             read("/proc/self/environ"),
@@ -22,16 +28,39 @@ fn a_key_appears_nowhere() {
             edit("config.txt", "key  sk", "x"),
             edit("config.txt", "key", "name"),
         ];
-        let server =
-            Server::playing(commands.into_iter().chain(tools).chain([Answer::error(401, format!("bad key {MARKER}"))]));
+        let server = Server::playing(
+            commands
+                .into_iter()
+                .chain(tools)
+                .chain([Answer::error(401, format!("bad key {MARKER}"))]),
+        );
         let mut command = project.agent_on(
             &server,
-            &["exec", "-p", &format!("use {MARKER}"), "--json", "--run-dir", "../run", "--sandbox", sandbox],
+            &[
+                "exec",
+                "-p",
+                &format!("use {MARKER}"),
+                "--json",
+                "--run-dir",
+                "../run",
+                "--sandbox",
+                sandbox,
+            ],
         );
         let ran = Ran::of(command.env("AGENT_API_KEY", MARKER)).exits(1);
-        assert_eq!(server.last().headers["authorization"], format!("Bearer {MARKER}"));
-        assert!(server.last().has("COPY=\"[secret:AGENT_API_KEY]\"") && project.has("../run/start.patch"));
-        let everything = [ran.out, ran.err, project.sh("find ../run -type f -exec cat {} +")];
+        assert_eq!(
+            server.last().headers["authorization"],
+            format!("Bearer {MARKER}")
+        );
+        assert!(
+            server.last().has("COPY=\"[secret:AGENT_API_KEY]\"")
+                && project.has("../run/start.patch")
+        );
+        let everything = [
+            ran.out,
+            ran.err,
+            project.sh("find ../run -type f -exec cat {} +"),
+        ];
         server
             .requests()
             .into_iter()
@@ -50,8 +79,15 @@ fn commands_inherit_a_secret_only_if_it_is_listed() {
         ("DATABASE_URL", "pg://u:s3cret-pass@db"),
         ("COLOUR", "blue"),
     ];
-    let show = || vec![shell("echo ${#MY_TOKEN} ${#DB_PASSWORD} ${#DATABASE_URL} $COLOUR $MY_TOKEN")];
-    assert_eq!(results_with(&project(), &[], &variables, show()), ["0 0 0 blue\n"]);
+    let show = || {
+        vec![shell(
+            "echo ${#MY_TOKEN} ${#DB_PASSWORD} ${#DATABASE_URL} $COLOUR $MY_TOKEN",
+        )]
+    };
+    assert_eq!(
+        results_with(&project(), &[], &variables, show()),
+        ["0 0 0 blue\n"]
+    );
     assert_eq!(
         results_with(&project(), &["--allow-env", "MY_TOKEN"], &variables, show()),
         ["15 0 0 blue [secret:MY_TOKEN]\n"]
@@ -68,12 +104,21 @@ fn secrets_of_env_files_and_git_are_masked_but_common_words_are_not() {
     project.sh("git remote add origin https://me:gh0-two-secret@git.invalid/x; git config http.extraheader 'AUTHORIZATION: basic dGhyZWUtc2VjcmV0'");
     let got = results(
         &project,
-        vec![shell("grep -rh . .deep .git/config"), shell("echo NEW_KEY=4th-$((6*7))-secret > .env; cat .env")],
+        vec![
+            shell("grep -rh . .deep .git/config"),
+            shell("echo NEW_KEY=4th-$((6*7))-secret > .env; cat .env"),
+        ],
     )
     .concat();
-    ["one-secret", "two-secret", "dGhyZWUtc2VjcmV0", "42-secret", "just-plain-words"]
-        .iter()
-        .for_each(|secret| lacks(&got, secret));
+    [
+        "one-secret",
+        "two-secret",
+        "dGhyZWUtc2VjcmV0",
+        "42-secret",
+        "just-plain-words",
+    ]
+    .iter()
+    .for_each(|secret| lacks(&got, secret));
     holds(&got, "DB_PASSWORD=postgres\nPORT=80808080");
 }
 
@@ -90,15 +135,23 @@ fn a_mask_is_never_written_back() {
         shell(&format!("echo '{masked}' > .env")),
         edit(".env", "MODE=a", "MODE=c"),
     ];
-    results(&project, attempts)[1..5].iter().for_each(|got| holds(got, "secret"));
+    results(&project, attempts)[1..5]
+        .iter()
+        .for_each(|got| holds(got, "secret"));
     assert_eq!(project.read(".env"), format!("API_KEY={MARKER}\nMODE=c\n"));
 }
 
 #[test]
 fn a_patch_leaves_out_what_it_cannot_show_and_says_so() {
     let project = project();
-    project.commit().write(".env", format!("API_KEY={MARKER}\n"));
+    project
+        .commit()
+        .write(".env", format!("API_KEY={MARKER}\n"));
     results(&project, vec![shell("cp .env copy; echo fine > plain")]);
-    let patch = project.run(&["log", "patch"]).exits(1).says("a secret of theirs: copy").out;
+    let patch = project
+        .run(&["log", "patch"])
+        .exits(1)
+        .says("a secret of theirs: copy")
+        .out;
     assert!(patch.contains("+fine") && !patch.contains("API_KEY"));
 }

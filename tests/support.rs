@@ -1,6 +1,8 @@
 use std::{ops::Range, path::Path, process::Child};
 
-pub use coppice_testkit::{Answer, Api, Project, Ran, Request, Rules, Server, call, finish, say, until};
+pub use coppice_testkit::{
+    Answer, Api, Project, Ran, Request, Rules, Server, call, finish, say, until,
+};
 pub use serde_json::{Value, json};
 
 pub const ERROR_LINE: &str = "AssertionError: total_cents(7) gave 41, expected 42";
@@ -42,13 +44,28 @@ pub fn plan_of(phases: usize) -> String {
 
 /// Plays the calls as one task, and returns what the model got back for each, without its id.
 #[track_caller]
-pub fn results_with(project: &Project, flags: &[&str], variables: &[(&str, &str)], calls: Vec<Answer>) -> Vec<String> {
+pub fn results_with(
+    project: &Project,
+    flags: &[&str],
+    variables: &[(&str, &str)],
+    calls: Vec<Answer>,
+) -> Vec<String> {
     let server = Server::playing(calls.into_iter().chain([done()]));
-    Ran::of(project.agent_on(&server, &[&["exec", "-p", "go"], flags].concat()).envs(variables.iter().copied()))
-        .exits(0);
+    Ran::of(
+        project
+            .agent_on(&server, &[&["exec", "-p", "go"], flags].concat())
+            .envs(variables.iter().copied()),
+    )
+    .exits(0);
     server.requests()[1..]
         .iter()
-        .map(|request| request.last().split_once('\n').map_or("", |(_, text)| text).to_owned())
+        .map(|request| {
+            request
+                .last()
+                .split_once('\n')
+                .map_or("", |(_, text)| text)
+                .to_owned()
+        })
         .collect()
 }
 
@@ -60,16 +77,25 @@ pub fn results(project: &Project, calls: Vec<Answer>) -> Vec<String> {
 /// Runs the REPL with these lines on its standard input.
 pub fn chat(project: &Project, server: &Server, flags: &[&str], lines: &str) -> Ran {
     project.write("../input", lines);
-    Ran::of(project.agent_on(server, flags).stdin(std::fs::File::open(project.base.join("input")).unwrap()))
+    Ran::of(
+        project
+            .agent_on(server, flags)
+            .stdin(std::fs::File::open(project.base.join("input")).unwrap()),
+    )
 }
 
 /// The lines of all the logs in a run's folder, so far.
 pub fn logs_of(run: &Path) -> String {
-    let conversations = std::fs::read_dir(run.join("conversations")).into_iter().flatten();
+    let conversations = std::fs::read_dir(run.join("conversations"))
+        .into_iter()
+        .flatten();
     let mut paths: Vec<_> = conversations.map(|entry| entry.unwrap().path()).collect();
     paths.sort();
     paths.insert(0, run.join("context.jsonl"));
-    paths.iter().filter_map(|path| std::fs::read_to_string(path).ok()).collect()
+    paths
+        .iter()
+        .filter_map(|path| std::fs::read_to_string(path).ok())
+        .collect()
 }
 
 #[track_caller]
@@ -83,7 +109,8 @@ pub fn lacks(text: &str, unwanted: &str) {
 }
 
 pub fn signal(child: &Child, signal: rustix::process::Signal) {
-    rustix::process::kill_process(rustix::process::Pid::from_child(child), signal).expect("the process exists");
+    rustix::process::kill_process(rustix::process::Pid::from_child(child), signal)
+        .expect("the process exists");
 }
 
 /// Whether a `sleep` with this argument is running anywhere. Each test uses a number of its own.
@@ -102,17 +129,28 @@ pub fn numbered_rows(count: usize) -> String {
 /// Source files of about 1,200 tokens each, and a test that fails.
 pub fn add_sources(project: &Project) {
     for file in 0..60 {
-        let function = |line| format!("fn compute_{file}_{line}(input: u32) -> u32 {{ input * {line} + {file} }}\n");
-        project.write(format!("src/m{file}.rs"), (0..50).map(function).collect::<String>());
+        let function = |line| {
+            format!("fn compute_{file}_{line}(input: u32) -> u32 {{ input * {line} + {file} }}\n")
+        };
+        project.write(
+            format!("src/m{file}.rs"),
+            (0..50).map(function).collect::<String>(),
+        );
     }
-    project.write("check.sh", format!("echo 'ok one'; echo '{ERROR_LINE}'; echo '1 failed, 1 passed'; exit 1"));
+    project.write(
+        "check.sh",
+        format!("echo 'ok one'; echo '{ERROR_LINE}'; echo '1 failed, 1 passed'; exit 1"),
+    );
 }
 
 /// Steps of a long run on those sources. The test fails at step 20.
 pub fn long_run(steps: Range<usize>) -> impl Iterator<Item = Answer> {
     steps.map(|step| match step % 5 {
         _ if step == 19 => call("test", json!({"command": "sh check.sh"})),
-        0 => call("grep", json!({"pattern": format!("compute_{}_1", step % 60)})),
+        0 => call(
+            "grep",
+            json!({"pattern": format!("compute_{}_1", step % 60)}),
+        ),
         1 => shell(&format!("seq {step} {}", step + 150)),
         _ => read(&format!("src/m{}.rs", step * 7 % 60)),
     })

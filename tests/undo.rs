@@ -10,10 +10,21 @@ fn after_two_phases() -> Project {
         .write("a", "one\n")
         .write("dir/gone", "x")
         .commit();
-    project.write(".env", "MODE=a\n").write("staged", "").sh("git add staged");
+    project
+        .write(".env", "MODE=a\n")
+        .write("staged", "")
+        .sh("git add staged");
     let commands = "echo MODE=b > .env; rm -r dir; ln -s a dir; mkdir -p new/deep build; touch new/deep/file build/out; chmod +x a";
-    let server = Server::playing([edit("a", "one", "two"), done(), shell(commands), edit("a", "two", "three"), done()]);
-    project.run_on(&server, &["exec", "plan.md", "--run-dir", "run"]).exits(0);
+    let server = Server::playing([
+        edit("a", "one", "two"),
+        done(),
+        shell(commands),
+        edit("a", "two", "three"),
+        done(),
+    ]);
+    project
+        .run_on(&server, &["exec", "plan.md", "--run-dir", "run"])
+        .exits(0);
     project
 }
 
@@ -21,11 +32,20 @@ fn after_two_phases() -> Project {
 fn undo_goes_back_a_phase_at_a_time_and_leaves_git_alone() {
     let project = after_two_phases();
     project.write("later", "by hand");
-    project.run(&["undo"]).exits(0).says("Phase 2").says("Not restored (too large, or an ignored folder): build");
-    assert_eq!(project.sh("cat a .env dir/gone; git status --short"), "two\nMODE=a\nx M a\nA  staged\n?? later\n");
+    project
+        .run(&["undo"])
+        .exits(0)
+        .says("Phase 2")
+        .says("Not restored (too large, or an ignored folder): build");
+    assert_eq!(
+        project.sh("cat a .env dir/gone; git status --short"),
+        "two\nMODE=a\nx M a\nA  staged\n?? later\n"
+    );
     project.run(&["undo"]).exits(0).says("Phase 1");
     assert_eq!(
-        project.sh("cat a; git stash list; git log --format=%s; test ! -e new; grep -rl MODE=a run || true"),
+        project.sh(
+            "cat a; git stash list; git log --format=%s; test ! -e new; grep -rl MODE=a run || true"
+        ),
         "one\nstart\n"
     );
     project.run(&["undo"]).exits(2).says("nothing to undo");
@@ -35,7 +55,12 @@ fn undo_goes_back_a_phase_at_a_time_and_leaves_git_alone() {
 #[test]
 fn undo_refuses_to_overwrite_a_later_change() {
     let project = after_two_phases();
-    project.write("a", "by hand").run(&["undo"]).exits(1).says("nothing was undone").says(": a");
+    project
+        .write("a", "by hand")
+        .run(&["undo"])
+        .exits(1)
+        .says("nothing was undone")
+        .says(": a");
     assert_eq!(project.sh("cat a .env"), "by handMODE=b\n");
 }
 
@@ -48,7 +73,16 @@ fn undo_never_deletes_the_only_copy_of_something() {
         .write("big", vec![1; 17 << 20])
         .write("a", "A")
         .write("b", "B");
-    results(&project, vec![shell("mv big moved; mv data dataset; ln -f a b")]);
-    project.run(&["undo"]).exits(0).says("the only copy of something): dataset/x, moved");
-    assert_eq!((project.sh("cat dataset/x a b"), project.has("moved")), ("rowsAB".into(), true));
+    results(
+        &project,
+        vec![shell("mv big moved; mv data dataset; ln -f a b")],
+    );
+    project
+        .run(&["undo"])
+        .exits(0)
+        .says("the only copy of something): dataset/x, moved");
+    assert_eq!(
+        (project.sh("cat dataset/x a b"), project.has("moved")),
+        ("rowsAB".into(), true)
+    );
 }

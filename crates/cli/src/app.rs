@@ -13,7 +13,8 @@ pub struct App {
 
 /// An agent with these flags, which warns on the terminal.
 pub fn builder(mut flags: Flags) -> AgentBuilder {
-    let mut builder = Agent::builder().on_warning(|warning| terminal::warn(&errors::warning(&warning)));
+    let mut builder =
+        Agent::builder().on_warning(|warning| terminal::warn(&errors::warning(&warning)));
     if let Some(folder) = flags.run_dir.take() {
         builder = builder.run_folder(folder);
     }
@@ -26,12 +27,19 @@ impl App {
         if let Some(directory) = directory {
             builder = builder.folder(directory);
         }
-        Ok(Self { agent: builder.build()?, json })
+        Ok(Self {
+            agent: builder.build()?,
+            json,
+        })
     }
 
     /// A path of the command line: from where the user is, or failing that from `-C`.
     pub fn locate(&self, path: &Path) -> PathBuf {
         let in_workspace = self.agent.folder().join(path);
-        if path.exists() || !in_workspace.exists() { path.into() } else { in_workspace }
+        if path.exists() || !in_workspace.exists() {
+            path.into()
+        } else {
+            in_workspace
+        }
     }
 }

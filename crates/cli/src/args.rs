@@ -10,7 +10,12 @@ use crate::flags::Flags;
 
 /// Coppice, a coding agent that prunes its context by rule. Without a command it starts the REPL.
 #[derive(Parser)]
-#[command(name = "agent", version, max_term_width = 110, args_override_self = true)]
+#[command(
+    name = "agent",
+    version,
+    max_term_width = 110,
+    args_override_self = true
+)]
 pub struct Cli {
     /// The REPL's first message
     pub prompt: Option<String>,

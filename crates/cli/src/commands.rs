@@ -19,11 +19,22 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
         return demo::demo(cli.flags, cli.json).await;
     }
     let app = &App::new(cli.flags, cli.directory, cli.json)?;
-    let Some(command) = cli.command else { return repl::converse(app.agent.clone(), None, cli.prompt).await };
+    let Some(command) = cli.command else {
+        return repl::converse(app.agent.clone(), None, cli.prompt).await;
+    };
     match command {
-        Command::Exec { plan, prompt, choice } => return start(app, plan, prompt, &choice.into()).await,
-        Command::Resume { run, plan, choice } => return resume(app, &run, plan, &choice.into()).await,
-        Command::Plan { plan, write: Some(task) } => return plan::write(app, &task, plan).await,
+        Command::Exec {
+            plan,
+            prompt,
+            choice,
+        } => return start(app, plan, prompt, &choice.into()).await,
+        Command::Resume { run, plan, choice } => {
+            return resume(app, &run, plan, &choice.into()).await;
+        }
+        Command::Plan {
+            plan,
+            write: Some(task),
+        } => return plan::write(app, &task, plan).await,
         Command::Plan { plan, write: None } => plan::show(app, &plan.unwrap_or_default())?,
         Command::Log(command) => return log::run(app, command).await,
         Command::Stats { sources } => return analysis::stats(app, &sources),
@@ -35,7 +46,11 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
         }
         Command::Trust => {
             for (path, keys) in app.agent.trust()? {
-                terminal::print(&format!("Trusted {} until it changes. It sets: {}", path.display(), keys.join(", ")));
+                terminal::print(&format!(
+                    "Trusted {} until it changes. It sets: {}",
+                    path.display(),
+                    keys.join(", ")
+                ));
             }
         }
         Command::Completions { shell } => {
@@ -48,7 +63,12 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
     Ok(Exit::DONE)
 }
 
-async fn start(app: &App, file: Option<PathBuf>, task: Option<String>, selection: &Selection) -> anyhow::Result<Exit> {
+async fn start(
+    app: &App,
+    file: Option<PathBuf>,
+    task: Option<String>,
+    selection: &Selection,
+) -> anyhow::Result<Exit> {
     let names_phases = selection.from.is_some() || !selection.phases.is_empty();
     if names_phases && app.agent.has_run() {
         return resume(app, "last", file, selection).await;
@@ -61,9 +81,17 @@ async fn start(app: &App, file: Option<PathBuf>, task: Option<String>, selection
     Ok(exec::follow(app, session).await?.print(app.json))
 }
 
-async fn resume(app: &App, name: &str, file: Option<PathBuf>, selection: &Selection) -> anyhow::Result<Exit> {
+async fn resume(
+    app: &App,
+    name: &str,
+    file: Option<PathBuf>,
+    selection: &Selection,
+) -> anyhow::Result<Exit> {
     let folder = app.agent.find_run(name)?;
-    let app = App { agent: app.agent.for_run(&folder)?, json: app.json };
+    let app = App {
+        agent: app.agent.for_run(&folder)?,
+        json: app.json,
+    };
     if Agent::is_chat(&folder.meta()?) {
         return repl::converse(app.agent, Some(folder), None).await;
     }

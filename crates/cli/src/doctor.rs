@@ -8,21 +8,38 @@ use coppice_sandbox::{Level, Limits};
 use crate::{app::App, errors, exit::Exit, terminal};
 
 pub async fn doctor(app: &App) -> anyhow::Result<Exit> {
-    let Diagnosis { workspace, sandbox_problem, server_problems, model } = app.agent.diagnose().await?;
+    let Diagnosis {
+        workspace,
+        sandbox_problem,
+        server_problems,
+        model,
+    } = app.agent.diagnose().await?;
     let sandbox = match sandbox_problem {
         Some(problem) => Err(anyhow!(problem)),
         None => Ok(limits(&workspace.limits)),
     };
-    let mut findings = vec![("workspace", Ok(workspace.root.display().to_string())), ("sandbox", sandbox)];
-    findings.extend(server_problems.into_iter().map(|problem| ("MCP", Err(anyhow!(problem)))));
+    let mut findings = vec![
+        ("workspace", Ok(workspace.root.display().to_string())),
+        ("sandbox", sandbox),
+    ];
+    findings.extend(
+        server_problems
+            .into_iter()
+            .map(|problem| ("MCP", Err(anyhow!(problem)))),
+    );
     match model {
         Err(error) => findings.push(("model", Err(error.into()))),
         Ok((connection, call)) => {
             findings.extend(described(&connection).map(|(name, text)| (name, Ok(text))));
-            findings.push(("tool call", call.map(|how| worked(how).into()).map_err(Into::into)));
+            findings.push((
+                "tool call",
+                call.map(|how| worked(how).into()).map_err(Into::into),
+            ));
         }
     }
-    let first_error = findings.iter().find_map(|(_, finding)| finding.as_ref().err());
+    let first_error = findings
+        .iter()
+        .find_map(|(_, finding)| finding.as_ref().err());
     let exit = first_error.map_or(Exit::DONE, Exit::of_error);
     let findings = findings.into_iter().map(|(name, finding)| {
         let text = finding.unwrap_or_else(|error| format!("FAILED: {}", errors::describe(&error)));
@@ -31,7 +48,9 @@ pub async fn doctor(app: &App) -> anyhow::Result<Exit> {
     if app.json {
         terminal::print_json(&findings.collect::<serde_json::Value>());
     } else {
-        let rows: Vec<_> = findings.map(|(name, text)| vec![name.into(), text]).collect();
+        let rows: Vec<_> = findings
+            .map(|(name, text)| vec![name.into(), text])
+            .collect();
         terminal::print(&terminal::table(&rows, 2));
     }
     Ok(exit)
@@ -39,20 +58,32 @@ pub async fn doctor(app: &App) -> anyhow::Result<Exit> {
 
 fn limits(limits: &Limits) -> String {
     let has_network = limits.network || limits.level == Level::Off;
-    format!("{}, network {}", limits.level, if has_network { "allowed" } else { "denied" })
+    format!(
+        "{}, network {}",
+        limits.level,
+        if has_network { "allowed" } else { "denied" }
+    )
 }
 
 fn worked(how: ToolCalls) -> &'static str {
     match how {
-        ToolCalls::Constrained => "works when constrained: the server made the model call ls, and took its result",
+        ToolCalls::Constrained => {
+            "works when constrained: the server made the model call ls, and took its result"
+        }
         ToolCalls::Auto | ToolCalls::Native => "works: the model called ls, and took its result",
     }
 }
 
 fn described(connection: &Connection) -> [(&'static str, String); 4] {
     let model = connection.model();
-    let server = connection.server.as_ref().map(|(api, address)| format!(" on {api} at {address}"));
-    let key = connection.key_source.as_ref().map(|name| format!("from {name}"));
+    let server = connection
+        .server
+        .as_ref()
+        .map(|(api, address)| format!(" on {api} at {address}"));
+    let key = connection
+        .key_source
+        .as_ref()
+        .map(|name| format!("from {name}"));
     let prices = model.prices.map(|Prices { input, output, cache_read, cache_write }| {
         format!(
             "${input} in, ${output} out, ${cache_read} cache read, ${cache_write} cache write, for a million tokens"
@@ -61,7 +92,14 @@ fn described(connection: &Connection) -> [(&'static str, String); 4] {
     [
         ("model", model.name.clone() + &server.unwrap_or_default()),
         ("key", key.unwrap_or("none is sent".into())),
-        ("window", format!("{} tokens, policy {}", model.window, connection.policy().mode)),
+        (
+            "window",
+            format!(
+                "{} tokens, policy {}",
+                model.window,
+                connection.policy().mode
+            ),
+        ),
         ("prices", prices.unwrap_or("unknown".into())),
     ]
 }

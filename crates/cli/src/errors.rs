@@ -22,7 +22,10 @@ fn usage(error: &UsageError) -> String {
         }
         UsageError::CannotConstrain => "--tool-calls constrained needs --api chat".into(),
         UsageError::HomeFolder(root) => {
-            format!("{error}; work in a project, or consent with --allow-write {}", root.display())
+            format!(
+                "{error}; work in a project, or consent with --allow-write {}",
+                root.display()
+            )
         }
         UsageError::NoSandbox(_) => {
             format!("{error}; docs/security.md says how to get one, and --sandbox off runs without")
@@ -34,11 +37,16 @@ fn usage(error: &UsageError) -> String {
         UsageError::EmptyCheck => "--verify is empty, and an empty check would always pass".into(),
         UsageError::UnknownPhase(_) => format!("{error}; `agent plan` lists them"),
         UsageError::NoRepository(root) => {
-            format!("--commit needs a git repository, and {} is not in one", root.display())
+            format!(
+                "--commit needs a git repository, and {} is not in one",
+                root.display()
+            )
         }
         UsageError::ReadOnlyCommit => "--commit cannot work under --sandbox read-only".into(),
         UsageError::NeverBegan => format!("{error}; start it again with `agent exec`"),
-        UsageError::Invalid(_) | UsageError::NoStartingCommit | UsageError::NothingToUndo => error.to_string(),
+        UsageError::Invalid(_) | UsageError::NoStartingCommit | UsageError::NothingToUndo => {
+            error.to_string()
+        }
     }
 }
 

@@ -15,7 +15,9 @@ pub async fn follow(app: &App, mut session: Session) -> anyhow::Result<RunResult
     let folder = session.folder().clone();
     if app.json {
         let path = folder.path().to_string_lossy();
-        terminal::print_json(&serde_json::json!({"event": "run", "version": 1, "id": folder.id(), "folder": path}));
+        terminal::print_json(
+            &serde_json::json!({"event": "run", "version": 1, "id": folder.id(), "folder": path}),
+        );
     }
     let sender = session.sender();
     let mut was_terminated = false;
@@ -39,7 +41,13 @@ pub async fn follow(app: &App, mut session: Session) -> anyhow::Result<RunResult
         exit = Exit::FAILED;
         reason = error.to_string();
     }
-    Ok(RunResult { exit, reason, overview, run: app.agent.name_of(&folder), folder })
+    Ok(RunResult {
+        exit,
+        reason,
+        overview,
+        run: app.agent.name_of(&folder),
+        folder,
+    })
 }
 
 fn show(event: &Event, json: bool) {

@@ -17,8 +17,15 @@ impl Exit {
 
     pub fn of_error(error: &anyhow::Error) -> Self {
         let is_refusal = error.downcast_ref().is_some_and(Error::is_refusal)
-            || matches!(error.downcast_ref(), Some(coppice_journal::Error::Refused(_)));
-        if is_refusal { Self::USAGE } else { Self::FAILED }
+            || matches!(
+                error.downcast_ref(),
+                Some(coppice_journal::Error::Refused(_))
+            );
+        if is_refusal {
+            Self::USAGE
+        } else {
+            Self::FAILED
+        }
     }
 }
 

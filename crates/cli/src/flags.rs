@@ -68,7 +68,13 @@ pub struct Flags {
     #[arg(long, global = true, value_name = "GLOB", help_heading = "Sandbox")]
     pub protect: Vec<String>,
     /// Let commands inherit this secret-looking variable
-    #[arg(long, global = true, value_name = "NAME", value_delimiter = ',', help_heading = "Sandbox")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "NAME",
+        value_delimiter = ',',
+        help_heading = "Sandbox"
+    )]
     pub allow_env: Vec<String>,
 
     /// Requests, over all subagents [default: 2500]
@@ -126,10 +132,15 @@ fn tokens(text: &str) -> Result<usize, &'static str> {
         .strip_suffix('k')
         .map(|count| format!("{count}000"))
         .or(text.strip_suffix('m').map(|count| format!("{count}000000")));
-    digits.unwrap_or(text).parse().map_err(|_| "expected a number of tokens, such as 128000 or 128k")
+    digits
+        .unwrap_or(text)
+        .parse()
+        .map_err(|_| "expected a number of tokens, such as 128000 or 128k")
 }
 
 fn dollars(text: &str) -> Result<f64, &'static str> {
     let amount = text.trim_start_matches('$').parse().ok();
-    amount.filter(|amount: &f64| amount.is_finite() && *amount > 0.0).ok_or("expected an amount above 0, such as 2.50")
+    amount
+        .filter(|amount: &f64| amount.is_finite() && *amount > 0.0)
+        .ok_or("expected an amount above 0, such as 2.50")
 }

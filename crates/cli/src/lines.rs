@@ -35,7 +35,9 @@ pub fn status(tokens: usize, window: usize, spend: &Spend) -> String {
 
 pub fn spend(spend: &Spend) -> String {
     let (steps, usage) = (count(spend.steps, "step"), spend.usage);
-    let Some(cached) = (usage.cache_read * 100).checked_div(usage.input) else { return steps };
+    let Some(cached) = (usage.cache_read * 100).checked_div(usage.input) else {
+        return steps;
+    };
     format!(
         "{steps}, {} tokens in ({cached}% cached), {} out, cost {}",
         short(usage.input),
@@ -48,7 +50,11 @@ pub fn spend(spend: &Spend) -> String {
 pub fn edit(edit: &Edit) -> Option<String> {
     Some(match edit {
         Edit::Prune { results, .. } => {
-            let ids: Vec<String> = results.iter().take(6).map(|pruned| pruned.id.to_string()).collect();
+            let ids: Vec<String> = results
+                .iter()
+                .take(6)
+                .map(|pruned| pruned.id.to_string())
+                .collect();
             let more = if results.len() > ids.len() {
                 format!(" and {} more", results.len() - ids.len())
             } else {
@@ -62,10 +68,17 @@ pub fn edit(edit: &Edit) -> Option<String> {
         }
         Edit::Shorten { id, .. } => format!("cut {id} down to what the server takes"),
         Edit::Collapse { turns } => format!("collapsed {}", count(turns.len(), "old turn")),
-        Edit::Summarize { entries, .. } => format!("summarized {}", count(entries.len(), "old turn")),
-        Edit::DropReasoning { entries } => format!("dropped the reasoning of {}", count(entries.len(), "turn")),
+        Edit::Summarize { entries, .. } => {
+            format!("summarized {}", count(entries.len(), "old turn"))
+        }
+        Edit::DropReasoning { entries } => {
+            format!("dropped the reasoning of {}", count(entries.len(), "turn"))
+        }
         Edit::Ceiling { tokens } => {
-            format!("the server refused the request as too large; the budget is now {} tokens", short(*tokens))
+            format!(
+                "the server refused the request as too large; the budget is now {} tokens",
+                short(*tokens)
+            )
         }
         Edit::Pin { id, pinned } => format!("{} {id}", if *pinned { "pinned" } else { "unpinned" }),
         Edit::Calibrate { .. } => return None,
@@ -78,10 +91,21 @@ pub fn constrained(reason: &str) -> String {
 
 fn cause(failure: &str) -> &str {
     let denial = failure.lines().rfind(|line| line.starts_with("[denied"));
-    let said = || failure.trim().lines().rfind(|line| !line.starts_with('[') && !line.trim().is_empty());
+    let said = || {
+        failure
+            .trim()
+            .lines()
+            .rfind(|line| !line.starts_with('[') && !line.trim().is_empty())
+    };
     let ending = failure.trim().lines().next_back();
-    let stop = ending.filter(|ending| ending.starts_with("[timed out") || ending.starts_with("[stopped"));
-    denial.or(stop).or_else(|| errors::first_error(failure)).or_else(said).or(ending).unwrap_or_default()
+    let stop =
+        ending.filter(|ending| ending.starts_with("[timed out") || ending.starts_with("[stopped"));
+    denial
+        .or(stop)
+        .or_else(|| errors::first_error(failure))
+        .or_else(said)
+        .or(ending)
+        .unwrap_or_default()
 }
 
 /// The lines for an event, each at most `columns` wide where it can be cut. Replies are the front end's own affair.
@@ -89,37 +113,97 @@ pub fn event(event: &Event, columns: usize) -> Vec<(Style, String)> {
     let line = |style, text: String| (style, clip(&text, columns));
     let because = |failure: &str| line(RED, format!("      {}", cause(failure)));
     match event {
-        Event::Started { title, attempt, is_phase, .. } => {
-            let again = if *attempt > 1 { format!(" (attempt {attempt})") } else { String::new() };
-            vec![line(BOLD, format!("{} {title}{again}", if *is_phase { "▶" } else { "▷" }))]
+        Event::Started {
+            title,
+            attempt,
+            is_phase,
+            ..
+        } => {
+            let again = if *attempt > 1 {
+                format!(" (attempt {attempt})")
+            } else {
+                String::new()
+            };
+            vec![line(
+                BOLD,
+                format!("{} {title}{again}", if *is_phase { "▶" } else { "▷" }),
+            )]
         }
-        Event::Ended { title, status, handoff, .. } => {
-            let style = if *status == Status::Done { GREEN } else { YELLOW };
+        Event::Ended {
+            title,
+            status,
+            handoff,
+            ..
+        } => {
+            let style = if *status == Status::Done {
+                GREEN
+            } else {
+                YELLOW
+            };
             vec![line(style, format!("■ {status}: {title} → {handoff}"))]
         }
-        Event::Skipped(title) => vec![line(DIM, format!("– skipped, since the plan marks it as done: {title}"))],
-        Event::Result { id, label, failed: false, .. } => vec![line(DIM, format!("  {id} {label}"))],
-        Event::Result { id, label, text, .. } => vec![line(Style::new(), format!("  {id} {label}")), because(text)],
+        Event::Skipped(title) => vec![line(
+            DIM,
+            format!("– skipped, since the plan marks it as done: {title}"),
+        )],
+        Event::Result {
+            id,
+            label,
+            failed: false,
+            ..
+        } => vec![line(DIM, format!("  {id} {label}"))],
+        Event::Result {
+            id, label, text, ..
+        } => vec![line(Style::new(), format!("  {id} {label}")), because(text)],
         Event::Context(change) => {
-            let mark = if matches!(change, Edit::Pin { .. }) { "" } else { "✂ " };
+            let mark = if matches!(change, Edit::Pin { .. }) {
+                ""
+            } else {
+                "✂ "
+            };
             Vec::from_iter(edit(change).map(|text| line(DIM, format!("  {mark}{text}"))))
         }
-        Event::Request { is_summary: true, .. } => {
-            vec![line(DIM, "  ✂ the window is full, so the oldest third is being summarized".into())]
+        Event::Request {
+            is_summary: true, ..
+        } => {
+            vec![line(
+                DIM,
+                "  ✂ the window is full, so the oldest third is being summarized".into(),
+            )]
         }
         Event::Retry { reason, wait_s } => {
-            vec![(YELLOW, format!("  retrying in {wait_s:.1} s: {}", clip(reason, 300)))]
+            vec![(
+                YELLOW,
+                format!("  retrying in {wait_s:.1} s: {}", clip(reason, 300)),
+            )]
         }
-        Event::Check { command, failure: None } => vec![line(GREEN, format!("  ✓ check passed: {command}"))],
-        Event::Check { command, failure: Some(failure) } => {
-            vec![line(RED, format!("  ✗ check failed: {command}")), because(failure)]
+        Event::Check {
+            command,
+            failure: None,
+        } => vec![line(GREEN, format!("  ✓ check passed: {command}"))],
+        Event::Check {
+            command,
+            failure: Some(failure),
+        } => {
+            vec![
+                line(RED, format!("  ✗ check failed: {command}")),
+                because(failure),
+            ]
         }
-        Event::Commit { failure: Some(failure), .. } => {
-            failure.lines().take(8).map(|text| line(RED, format!("  ✗ {text}"))).collect()
-        }
+        Event::Commit {
+            failure: Some(failure),
+            ..
+        } => failure
+            .lines()
+            .take(8)
+            .map(|text| line(RED, format!("  ✗ {text}")))
+            .collect(),
         Event::Commit { files: 0, .. } => vec![line(DIM, "  nothing to commit".into())],
         Event::Commit { message, files, .. } => {
-            vec![line(GREEN, format!("  ✓ committed {}: {message}", count(*files, "file")))]
+            vec![line(
+                GREEN,
+                format!("  ✓ committed {}: {message}", count(*files, "file")),
+            )]
         }
         Event::Constrained { reason } => vec![(YELLOW, constrained(reason))],
         Event::Notice { text } => vec![(YELLOW, text.clone())],
@@ -135,11 +219,16 @@ pub fn event(event: &Event, columns: usize) -> Vec<(Style, String)> {
 
 /// A run's id, start, ending and title.
 pub fn run_row(folder: &coppice_journal::RunFolder, meta: &coppice_journal::Meta) -> Vec<String> {
-    let started = meta.started.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string();
+    let started = meta
+        .started
+        .to_zoned_datetime(jiff::tz::TimeZone::system())
+        .strftime("%Y-%m-%d %H:%M")
+        .to_string();
     vec![
         folder.id(),
         started,
-        meta.exit.map_or("not ended".into(), |exit| format!("exit {exit}")),
+        meta.exit
+            .map_or("not ended".into(), |exit| format!("exit {exit}")),
         clip(&meta.title, 60),
     ]
 }

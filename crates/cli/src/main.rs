@@ -27,8 +27,14 @@ use crate::{
 fn main() {
     coppice_runtime::run_as_helper();
     let cli = Cli::parse();
-    let wants_events = cli.json && matches!(cli.command, Some(Command::Exec { .. } | Command::Resume { .. }));
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let wants_events = cli.json
+        && matches!(
+            cli.command,
+            Some(Command::Exec { .. } | Command::Resume { .. })
+        );
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
     let outcome = match &runtime {
         Ok(runtime) => runtime.block_on(commands::run(cli)),
         Err(error) => Err(anyhow::anyhow!("{error}")),

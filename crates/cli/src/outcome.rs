@@ -31,43 +31,73 @@ impl RunResult {
         } else if self.overview.job == Some(JobKind::Plan) {
             terminal::print(&phases(&self.overview.phases));
         } else if let Some(task) = self.overview.phases.first() {
-            task.summary.iter().for_each(|answer| terminal::print(answer));
+            task.summary
+                .iter()
+                .for_each(|answer| terminal::print(answer));
             // The answer to a mere question stays alone on standard output, where a script may take it.
             let is_question = task.checks == 0 && task.changed.as_ref().is_some_and(Vec::is_empty);
-            changes(task)
+            changes(task).iter().for_each(|line| {
+                if is_question {
+                    terminal::warn(line)
+                } else {
+                    terminal::print(line)
+                }
+            });
+            remarks(task)
                 .iter()
-                .for_each(|line| if is_question { terminal::warn(line) } else { terminal::print(line) });
-            remarks(task).iter().for_each(|remark| terminal::warn(remark));
+                .for_each(|remark| terminal::warn(remark));
         }
         self.print_ending()
     }
 
     pub fn print_ending(&self) -> Exit {
-        terminal::report(terminal::DIM, &format!("run {}: {}", self.run, lines::spend(&self.overview.spend)));
+        terminal::report(
+            terminal::DIM,
+            &format!("run {}: {}", self.run, lines::spend(&self.overview.spend)),
+        );
         if self.exit != Exit::DONE {
             terminal::report(terminal::RED, &format!("stopped: {}", self.reason));
-            terminal::warn(&format!("To go on: agent resume {}", shlex::try_quote(&self.run).unwrap_or_default()));
+            terminal::warn(&format!(
+                "To go on: agent resume {}",
+                shlex::try_quote(&self.run).unwrap_or_default()
+            ));
         }
         let markdown = self.markdown();
         // The summary is for people; the run's result does not depend on it.
         self.folder.set_summary(&markdown).ok();
-        if let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()) {
+        if let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty())
+        {
             let written = std::fs::File::options()
                 .append(true)
                 .create(true)
                 .open(path)
                 .and_then(|mut file| file.write_all(markdown.as_bytes()));
-            written.unwrap_or_else(|error| terminal::warn(&format!("GITHUB_STEP_SUMMARY was not written: {error}")));
+            written.unwrap_or_else(|error| {
+                terminal::warn(&format!("GITHUB_STEP_SUMMARY was not written: {error}"))
+            });
         }
         self.exit
     }
 
     fn markdown(&self) -> String {
-        let mut text = format!("## Coppice: exit {}\n\n{}\n\n", self.exit.0, escaped(&self.reason));
+        let mut text = format!(
+            "## Coppice: exit {}\n\n{}\n\n",
+            self.exit.0,
+            escaped(&self.reason)
+        );
         text += "| Phase | Status | Steps | Tokens in | Tokens out | Cost |\n|---|---|--:|--:|--:|--:|\n";
-        let rows = self.overview.phases.iter().map(|phase| (escaped(&phase.title), status(phase), phase.spend));
-        for (title, status, Spend { steps, usage, cost, .. }) in
-            rows.chain([("**Total**".into(), String::new(), self.overview.spend)])
+        let rows = self
+            .overview
+            .phases
+            .iter()
+            .map(|phase| (escaped(&phase.title), status(phase), phase.spend));
+        for (
+            title,
+            status,
+            Spend {
+                steps, usage, cost, ..
+            },
+        ) in rows.chain([("**Total**".into(), String::new(), self.overview.spend)])
         {
             text += &format!(
                 "| {title} | {status} | {steps} | {} | {} | {} |\n",
@@ -76,13 +106,23 @@ impl RunResult {
                 lines::cost(cost)
             );
         }
-        for phase in self.overview.phases.iter().filter(|phase| has_started(phase)) {
+        for phase in self
+            .overview
+            .phases
+            .iter()
+            .filter(|phase| has_started(phase))
+        {
             text += &format!(
                 "\n### {}\n\n{}\n\n",
                 escaped(&phase.title),
                 escaped(phase.summary.as_deref().unwrap_or_default())
             );
-            text.extend(changes(phase).iter().chain(&remarks(phase)).map(|line| format!("- {}\n", escaped(line))));
+            text.extend(
+                changes(phase)
+                    .iter()
+                    .chain(&remarks(phase))
+                    .map(|line| format!("- {}\n", escaped(line))),
+            );
         }
         text
     }
@@ -96,14 +136,19 @@ fn escaped(text: &str) -> String {
         '\\' | '`' | '*' | '_' | '[' | ']' | '#' | '~' | '$' | '!' => format!("\\{c}"),
         c => c.to_string(),
     };
-    terminal::harmless(text.trim()).chars().map(escape).collect()
+    terminal::harmless(text.trim())
+        .chars()
+        .map(escape)
+        .collect()
 }
 
 fn status(phase: &PhaseReport) -> String {
     match (phase.state, phase.status) {
         (PhaseState::Done, _) if phase.checks == 0 => "DONE, unchecked".into(),
         (PhaseState::Done, _) => format!("DONE, {} passed", lines::count(phase.checks, "check")),
-        (PhaseState::Unfinished, Some(status)) if status != coppice_plan::Status::Done => status.to_string(),
+        (PhaseState::Unfinished, Some(status)) if status != coppice_plan::Status::Done => {
+            status.to_string()
+        }
         (PhaseState::Unfinished, _) => "unfinished".into(),
         (PhaseState::Skipped, _) => "skipped, marked done in the plan".into(),
         (PhaseState::NotChosen, _) => "not chosen".into(),
@@ -123,11 +168,18 @@ fn changes(phase: &PhaseReport) -> Vec<String> {
         None => "Which files changed is not known.".into(),
         Some([]) => "No files changed.".into(),
         Some(paths) if paths.len() <= NAMED => format!("Changed files: {}", paths.join(", ")),
-        Some(paths) => format!("Changed files: {} and {} more", paths[..NAMED].join(", "), paths.len() - NAMED),
+        Some(paths) => format!(
+            "Changed files: {} and {} more",
+            paths[..NAMED].join(", "),
+            paths.len() - NAMED
+        ),
     };
     let mut lines = vec![files];
     if !phase.changed_checks.is_empty() {
-        lines.push(format!("Review these changed tests or checks: {}", phase.changed_checks.join(", ")));
+        lines.push(format!(
+            "Review these changed tests or checks: {}",
+            phase.changed_checks.join(", ")
+        ));
     }
     lines
 }
@@ -138,9 +190,14 @@ fn remarks(phase: &PhaseReport) -> Vec<String> {
         .iter()
         .filter(|_| phase.state == PhaseState::Done)
         .map(|step| format!("outstanding, for a person: {step}"));
-    let denied = phase.denied.iter().map(|what| format!("denied by the sandbox: {what}"));
-    let left =
-        phase.uncommitted.iter().map(|path| format!("not committed, since it had changes before the run: {path}"));
+    let denied = phase
+        .denied
+        .iter()
+        .map(|what| format!("denied by the sandbox: {what}"));
+    let left = phase
+        .uncommitted
+        .iter()
+        .map(|path| format!("not committed, since it had changes before the run: {path}"));
     phase
         .commit
         .iter()
@@ -155,8 +212,17 @@ pub fn phases(phases: &[PhaseReport]) -> String {
     let mut text = Vec::new();
     for phase in phases {
         text.push(format!("{} [{}]", phase.title, status(phase)));
-        let summary = phase.summary.iter().flat_map(|summary| summary.lines()).map(String::from);
-        text.extend(summary.chain(changes(phase)).chain(remarks(phase)).map(|line| format!("    {line}")));
+        let summary = phase
+            .summary
+            .iter()
+            .flat_map(|summary| summary.lines())
+            .map(String::from);
+        text.extend(
+            summary
+                .chain(changes(phase))
+                .chain(remarks(phase))
+                .map(|line| format!("    {line}")),
+        );
     }
     text.join("\n")
 }

@@ -20,13 +20,23 @@ pub const CYAN: Style = AnsiColor::Cyan.on_default();
 /// Control characters, and those that reorder text, become visible stand-ins.
 pub fn harmless(text: &str) -> Cow<'_, str> {
     let is_unsafe = |c: char| {
-        (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        (c.is_control() && c != '\n' && c != '\t')
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
     if !text.contains(is_unsafe) {
         return text.into();
     }
-    let picture = |c: char| if c < ' ' { char::from_u32(0x2400 + c as u32).unwrap_or('?') } else { '\u{fffd}' };
-    text.replace("\r\n", "\n").chars().map(|c| if is_unsafe(c) { picture(c) } else { c }).collect()
+    let picture = |c: char| {
+        if c < ' ' {
+            char::from_u32(0x2400 + c as u32).unwrap_or('?')
+        } else {
+            '\u{fffd}'
+        }
+    };
+    text.replace("\r\n", "\n")
+        .chars()
+        .map(|c| if is_unsafe(c) { picture(c) } else { c })
+        .collect()
 }
 
 /// A CI runner obeys lines such as `::add-mask::` in what a step prints.
@@ -37,16 +47,26 @@ fn inert(text: &str) -> Cow<'_, str> {
     if !*IS_IN_ACTIONS {
         return text;
     }
-    let lines = text
-        .split('\n')
-        .map(|line| if line.trim_start().starts_with("::") { line.replacen("::", ": :", 1) } else { line.into() });
-    lines.collect::<Vec<_>>().join("\n").replace("##[", "## [").into()
+    let lines = text.split('\n').map(|line| {
+        if line.trim_start().starts_with("::") {
+            line.replacen("::", ": :", 1)
+        } else {
+            line.into()
+        }
+    });
+    lines
+        .collect::<Vec<_>>()
+        .join("\n")
+        .replace("##[", "## [")
+        .into()
 }
 
 /// A reader that has gone, as after `| head`, is no reason to stop a run.
 pub fn print_exact(text: &str) {
     let mut out = std::io::stdout().lock();
-    out.write_all(text.as_bytes()).and_then(|()| out.flush()).ok();
+    out.write_all(text.as_bytes())
+        .and_then(|()| out.flush())
+        .ok();
 }
 
 pub fn print(text: &str) {
@@ -57,7 +77,16 @@ pub fn print(text: &str) {
 pub fn print_json(value: &impl serde::Serialize) {
     let mut line = serde_json::to_string(value).unwrap_or_default();
     if line.contains(char::is_control) {
-        line = line.chars().map(|c| if c.is_control() { format!("\\u{:04x}", c as u32) } else { c.into() }).collect();
+        line = line
+            .chars()
+            .map(|c| {
+                if c.is_control() {
+                    format!("\\u{:04x}", c as u32)
+                } else {
+                    c.into()
+                }
+            })
+            .collect();
     }
     print_exact(&(line.replace("##[", "#\\u0023[") + "\n"));
 }
@@ -68,8 +97,14 @@ pub fn warn(text: &str) {
 
 /// A line on standard error.
 pub fn report(style: Style, text: &str) {
-    let style = if has_colour(&std::io::stderr()) { style } else { Style::new() };
-    std::io::stderr().write_all(format!("{style}{}{style:#}\n", inert(text)).as_bytes()).ok();
+    let style = if has_colour(&std::io::stderr()) {
+        style
+    } else {
+        Style::new()
+    };
+    std::io::stderr()
+        .write_all(format!("{style}{}{style:#}\n", inert(text)).as_bytes())
+        .ok();
 }
 
 pub fn is_capable(stream: &impl IsTerminal) -> bool {
@@ -90,7 +125,13 @@ pub fn columns() -> usize {
 
 /// The first line of a text, in at most `columns`.
 pub fn clip(text: &str, columns: usize) -> String {
-    let line = harmless(text.trim_start_matches('\n').lines().next().unwrap_or_default()).replace('\t', " ");
+    let line = harmless(
+        text.trim_start_matches('\n')
+            .lines()
+            .next()
+            .unwrap_or_default(),
+    )
+    .replace('\t', " ");
     if unicode_width::UnicodeWidthStr::width(&*line) <= columns {
         return line;
     }
@@ -106,13 +147,28 @@ pub fn clip(text: &str, columns: usize) -> String {
 pub fn table(rows: &[Vec<String>], first_number: usize) -> String {
     let width = |cell: &String| unicode_width::UnicodeWidthStr::width(cell.as_str());
     let count = rows.iter().map(Vec::len).max().unwrap_or(0);
-    let widths: Vec<usize> =
-        (0..count).map(|column| rows.iter().filter_map(|row| row.get(column)).map(width).max().unwrap_or(0)).collect();
+    let widths: Vec<usize> = (0..count)
+        .map(|column| {
+            rows.iter()
+                .filter_map(|row| row.get(column))
+                .map(width)
+                .max()
+                .unwrap_or(0)
+        })
+        .collect();
     let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, widest))| {
-            let padding = " ".repeat(widest - width(cell));
-            if column < first_number { format!("{cell}{padding}") } else { format!("{padding}{cell}") }
-        });
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .enumerate()
+            .map(|(column, (cell, widest))| {
+                let padding = " ".repeat(widest - width(cell));
+                if column < first_number {
+                    format!("{cell}{padding}")
+                } else {
+                    format!("{padding}{cell}")
+                }
+            });
         cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")

@@ -7,10 +7,13 @@ use regex::bytes::Regex;
 use crate::{Kind, Lines, Pin, ResultInfo, errors};
 
 static READS: LazyLock<Regex> = LazyLock::new(|| {
-    errors::pattern(r"(^|&&|;)\s*((cat|nl|head|tail|bat|sed -n|git show \S*:)\s*[^<>\s][^<>\n]*$|git (diff|show)\b)")
+    errors::pattern(
+        r"(^|&&|;)\s*((cat|nl|head|tail|bat|sed -n|git show \S*:)\s*[^<>\s][^<>\n]*$|git (diff|show)\b)",
+    )
 });
-static SEARCHES: LazyLock<Regex> =
-    LazyLock::new(|| errors::pattern(r"(^|&&|;)\s*(rg|e?grep|ag|git grep|git ls-files|find|fd|ls|tree)\b"));
+static SEARCHES: LazyLock<Regex> = LazyLock::new(|| {
+    errors::pattern(r"(^|&&|;)\s*(rg|e?grep|ag|git grep|git ls-files|find|fd|ls|tree)\b")
+});
 static RUNS_TESTS: LazyLock<Regex> = LazyLock::new(|| {
     errors::pattern(concat!(
         r"\b(pytest|unittest|nextest|jest|vitest|mocha|rspec|phpunit|ctest|tox)\b|--test\b|",
@@ -46,7 +49,8 @@ pub fn info(label: &str, command: &str, output: &str, exited_badly: bool) -> Res
         () => Kind::Command,
     };
     let ran_tests = kind == Kind::Command && runs_tests(command);
-    let tests_failed = kind == Kind::Command && (ran_tests || exited_badly) && reports_failed_tests(output);
+    let tests_failed =
+        kind == Kind::Command && (ran_tests || exited_badly) && reports_failed_tests(output);
     let pin = if tests_failed || (ran_tests && exited_badly && !is_a_slip(output)) {
         Some(Pin::FailedTests)
     } else {
@@ -55,8 +59,16 @@ pub fn info(label: &str, command: &str, output: &str, exited_badly: bool) -> Res
     ResultInfo {
         kind,
         label: format!("{label} {}", command.trim()),
-        paths: if kind == Kind::Read { files_named(command) } else { Vec::new() },
-        lines: if kind == Kind::Read { Lines::Unknown } else { Lines::All },
+        paths: if kind == Kind::Read {
+            files_named(command)
+        } else {
+            Vec::new()
+        },
+        lines: if kind == Kind::Read {
+            Lines::Unknown
+        } else {
+            Lines::All
+        },
         command: Some(command.split_whitespace().collect::<Vec<_>>().join(" ")),
         failed: exited_badly || tests_failed,
         pin,
@@ -65,17 +77,23 @@ pub fn info(label: &str, command: &str, output: &str, exited_badly: bool) -> Res
 
 /// A mistyped path or program says nothing about the project.
 fn is_a_slip(output: &str) -> bool {
-    let mut said = output.lines().filter(|line| !line.trim().is_empty() && !line.starts_with('['));
+    let mut said = output
+        .lines()
+        .filter(|line| !line.trim().is_empty() && !line.starts_with('['));
     said.all(|line| line.contains("No such file") || line.contains("not found"))
 }
 
 fn files_named(command: &str) -> Vec<String> {
     let is_file = |word: &&str| {
         let extension = word.rsplit_once('.').map_or("", |(_, extension)| extension);
-        (1..=5).contains(&extension.len()) && extension.bytes().all(|byte| byte.is_ascii_alphabetic())
+        (1..=5).contains(&extension.len())
+            && extension.bytes().all(|byte| byte.is_ascii_alphabetic())
     };
     let words = command.split(|c: char| c.is_whitespace() || "'\";|&:".contains(c));
-    words.filter(is_file).map(|word| word.trim_start_matches("./").to_owned()).collect()
+    words
+        .filter(is_file)
+        .map(|word| word.trim_start_matches("./").to_owned())
+        .collect()
 }
 
 #[cfg(test)]
@@ -85,16 +103,45 @@ mod tests {
     #[test]
     fn only_real_failures_are_pinned() {
         for (command, output, exited_badly, pin) in [
-            ("cargo test -p x", "error[E0425]: cannot find value", true, Some(Pin::FailedTests)),
-            ("pytest | tail -3", "1 failed, 2 passed", false, Some(Pin::FailedTests)),
+            (
+                "cargo test -p x",
+                "error[E0425]: cannot find value",
+                true,
+                Some(Pin::FailedTests),
+            ),
+            (
+                "pytest | tail -3",
+                "1 failed, 2 passed",
+                false,
+                Some(Pin::FailedTests),
+            ),
             ("./check", "3 failed", true, Some(Pin::FailedTests)),
-            ("cargo build", "error: linker died", true, Some(Pin::Failure)),
-            ("make test", "ok 1 - locks after 3 failed logins\n3 failed logins lock it", false, None),
+            (
+                "cargo build",
+                "error: linker died",
+                true,
+                Some(Pin::Failure),
+            ),
+            (
+                "make test",
+                "ok 1 - locks after 3 failed logins\n3 failed logins lock it",
+                false,
+                None,
+            ),
             ("cat old.log", "3 failed", false, None),
             ("grep -r nothing .", "", true, None),
-            ("python mian.py", "python: can't open file: No such file or directory\n[exit 2]", true, None),
+            (
+                "python mian.py",
+                "python: can't open file: No such file or directory\n[exit 2]",
+                true,
+                None,
+            ),
         ] {
-            assert_eq!(info("shell", command, output, exited_badly).pin, pin, "{command}");
+            assert_eq!(
+                info("shell", command, output, exited_badly).pin,
+                pin,
+                "{command}"
+            );
         }
     }
 }

@@ -53,13 +53,20 @@ pub(crate) struct SinceReply {
 impl Conversation {
     /// `preamble` is whatever else each request carries, such as tool schemas. It is only measured.
     pub(crate) fn new(preamble: impl Into<String>) -> Self {
-        Self { preamble: preamble.into(), ..Self::default() }
+        Self {
+            preamble: preamble.into(),
+            ..Self::default()
+        }
     }
 
     /// Adds a message, once every call is answered.
     pub(crate) fn push_message(&mut self, message: Message) -> Result<(), HistoryError> {
         let (role, number) = (message.role, self.entries.len());
-        self.push(Entry::Message(StoredMessage { message, is_summary: false, tokens: OnceCell::new() }))?;
+        self.push(Entry::Message(StoredMessage {
+            message,
+            is_summary: false,
+            tokens: OnceCell::new(),
+        }))?;
         if role == Role::User {
             self.tasks = Some((self.tasks.map_or(number, |(first, _)| first), number));
         }
@@ -67,9 +74,16 @@ impl Conversation {
     }
 
     /// Adds a reply. `reported` is the server's count of the request that led to it.
-    pub(crate) fn push_reply(&mut self, reply: Reply, reported: Option<usize>) -> Result<(), HistoryError> {
+    pub(crate) fn push_reply(
+        &mut self,
+        reply: Reply,
+        reported: Option<usize>,
+    ) -> Result<(), HistoryError> {
         let said = format!("{}\n{}", reply.text, exact::argument_text(&reply));
-        let quotes = exact::marks(&said).into_iter().filter(|mark| self.spoken.insert(*mark)).collect();
+        let quotes = exact::marks(&said)
+            .into_iter()
+            .filter(|mark| self.spoken.insert(*mark))
+            .collect();
         self.push(Entry::Turn(Turn {
             number: self.turns.len() + 1,
             reply,
@@ -80,7 +94,10 @@ impl Conversation {
             own_tokens: OnceCell::new(),
         }))?;
         self.turns.push(self.entries.len() - 1);
-        self.since_reply = SinceReply { reported, ..SinceReply::default() };
+        self.since_reply = SinceReply {
+            reported,
+            ..SinceReply::default()
+        };
         Ok(())
     }
 
@@ -95,12 +112,18 @@ impl Conversation {
 
     /// Answers the first call that has no result yet.
     pub(crate) fn push_result(&mut self, result: ToolResult) -> Result<(), HistoryError> {
-        let waiting = self.turns.last().copied().filter(|_| !self.unanswered().is_empty());
+        let waiting = self
+            .turns
+            .last()
+            .copied()
+            .filter(|_| !self.unanswered().is_empty());
         let entry = waiting.ok_or(HistoryError("a result has no call"))?;
-        let again = result.info.kind == Kind::Recall || self.pruned_subjects.contains(subject(&result.info));
+        let again = result.info.kind == Kind::Recall
+            || self.pruned_subjects.contains(subject(&result.info));
         self.pins.record(result.id, &result.info);
         let (id, turn) = (result.id, self.turn_mut(entry)?);
-        turn.results.push(StoredResult::new(result, turn.number, again));
+        turn.results
+            .push(StoredResult::new(result, turn.number, again));
         let place = (entry, turn.results.len() - 1);
         self.places.insert(id, place);
         Ok(())
@@ -120,8 +143,14 @@ impl Conversation {
         preamble: impl Into<String>,
         system: Message,
     ) -> Result<(), HistoryError> {
-        let Some(Entry::Message(first)) = self.entries.first_mut() else { return Err(HistoryError("no instructions")) };
-        *first = StoredMessage { message: system, is_summary: false, tokens: OnceCell::new() };
+        let Some(Entry::Message(first)) = self.entries.first_mut() else {
+            return Err(HistoryError("no instructions"));
+        };
+        *first = StoredMessage {
+            message: system,
+            is_summary: false,
+            tokens: OnceCell::new(),
+        };
         self.preamble = preamble.into();
         self.preamble_tokens.take();
         self.edited(&[0], Rung::Unforced);
@@ -134,7 +163,10 @@ impl Conversation {
             Edit::Prune { rung, results } => {
                 let mut entries = Vec::new();
                 for pruned in results {
-                    let &(entry, stored) = self.places.get(&pruned.id).ok_or(HistoryError("no such result"))?;
+                    let &(entry, stored) = self
+                        .places
+                        .get(&pruned.id)
+                        .ok_or(HistoryError("no such result"))?;
                     let stored = &mut self.turn_mut(entry)?.results[stored];
                     stored.prune(pruned.tombstone);
                     let subject = subject(&stored.result.info).to_owned();
@@ -144,10 +176,14 @@ impl Conversation {
                 self.edited(&entries, rung);
             }
             Edit::Shorten { id, text } => {
-                let &(entry, stored) = self.places.get(&id).ok_or(HistoryError("no such result"))?;
+                let &(entry, stored) =
+                    self.places.get(&id).ok_or(HistoryError("no such result"))?;
                 self.turn_mut(entry)?.results[stored].shorten(text);
                 let is_shortened = |source| source == id;
-                self.turn_mut(entry)?.results.iter_mut().for_each(|stored| _ = stored.restore(is_shortened));
+                self.turn_mut(entry)?
+                    .results
+                    .iter_mut()
+                    .for_each(|stored| _ = stored.restore(is_shortened));
                 self.edited(&[entry], Rung::Unforced);
             }
             Edit::Collapse { turns } => {
@@ -157,18 +193,30 @@ impl Conversation {
                 }
                 self.edited(&entries, Rung::Collapse);
             }
-            Edit::Summarize { entries, text, tokens } => {
+            Edit::Summarize {
+                entries,
+                text,
+                tokens,
+            } => {
                 let at = self.window.iter().position(|entry| entries.contains(entry));
                 let at = at.ok_or(HistoryError("a summary replaces nothing"))?;
                 for &entry in &entries {
-                    if self.entries.get(entry).is_some_and(|entry| entry.as_turn().is_some()) {
+                    if self
+                        .entries
+                        .get(entry)
+                        .is_some_and(|entry| entry.as_turn().is_some())
+                    {
                         self.collapse_turn(entry, String::new())?;
                     }
                 }
                 self.window.retain(|entry| !entries.contains(entry));
                 self.window.insert(at, self.entries.len());
                 let message = Message::new(Role::Runtime, text);
-                self.entries.push(Entry::Message(StoredMessage { message, is_summary: true, tokens: tokens.into() }));
+                self.entries.push(Entry::Message(StoredMessage {
+                    message,
+                    is_summary: true,
+                    tokens: tokens.into(),
+                }));
                 self.edited(&[self.entries.len() - 1], Rung::Summarize);
             }
             Edit::DropReasoning { entries } => {
@@ -203,7 +251,9 @@ impl Conversation {
         turn.reply.calls.clear();
         turn.reply.reasoning = None;
         turn.own_tokens.take();
-        turn.results.iter_mut().for_each(|stored| stored.prune(String::new()));
+        turn.results
+            .iter_mut()
+            .for_each(|stored| stored.prune(String::new()));
         Ok(())
     }
 
@@ -228,7 +278,9 @@ impl Conversation {
 
     /// The calls of the last reply that have no result yet.
     pub fn unanswered(&self) -> &[Call] {
-        self.last_turn().and_then(|turn| turn.reply.calls.get(turn.results.len()..)).unwrap_or_default()
+        self.last_turn()
+            .and_then(|turn| turn.reply.calls.get(turn.results.len()..))
+            .unwrap_or_default()
     }
 
     /// The model's last reply, if nothing has been added after it.
@@ -256,12 +308,17 @@ impl Conversation {
 
     /// The newest result that has a picture.
     pub fn with_image(&self) -> Option<&ToolResult> {
-        self.whole().map(|stored| &stored.result).rfind(|result| result.image.is_some())
+        self.whole()
+            .map(|stored| &stored.result)
+            .rfind(|result| result.image.is_some())
     }
 
     /// The entry numbers of the turns that carry reasoning data.
     pub fn with_reasoning(&self) -> Vec<usize> {
-        self.shown_turns().filter(|(_, turn)| turn.reply.reasoning.is_some()).map(|(entry, _)| entry).collect()
+        self.shown_turns()
+            .filter(|(_, turn)| turn.reply.reasoning.is_some())
+            .map(|(entry, _)| entry)
+            .collect()
     }
 
     pub(crate) fn last_turn(&self) -> Option<&Turn> {
@@ -269,15 +326,19 @@ impl Conversation {
     }
 
     pub(crate) fn shown(&self) -> impl DoubleEndedIterator<Item = (usize, &Entry)> {
-        self.window.iter().map(|&entry| (entry, &self.entries[entry]))
+        self.window
+            .iter()
+            .map(|&entry| (entry, &self.entries[entry]))
     }
 
     pub(crate) fn shown_turns(&self) -> impl DoubleEndedIterator<Item = (usize, &Turn)> {
-        self.shown().filter_map(|(number, entry)| Some((number, entry.as_turn()?)))
+        self.shown()
+            .filter_map(|(number, entry)| Some((number, entry.as_turn()?)))
     }
 
     pub(crate) fn results(&self) -> impl DoubleEndedIterator<Item = &StoredResult> {
-        self.shown_turns().flat_map(|(_, turn)| turn.shown_results())
+        self.shown_turns()
+            .flat_map(|(_, turn)| turn.shown_results())
     }
 
     pub(crate) fn whole(&self) -> impl DoubleEndedIterator<Item = &StoredResult> {
@@ -288,14 +349,23 @@ impl Conversation {
     pub(crate) fn is_pinned(&self, number: usize) -> bool {
         match &self.entries[number] {
             Entry::Message(said) => {
-                said.message.pinned || self.tasks.is_some_and(|(first, latest)| number == first || number == latest)
+                said.message.pinned
+                    || self
+                        .tasks
+                        .is_some_and(|(first, latest)| number == first || number == latest)
             }
-            Entry::Turn(turn) => turn.shown_results().iter().any(|stored| self.pins.of(stored.id()).is_some()),
+            Entry::Turn(turn) => turn
+                .shown_results()
+                .iter()
+                .any(|stored| self.pins.of(stored.id()).is_some()),
         }
     }
 }
 
 /// What a model would ask for if it wanted the result again.
 fn subject(info: &ResultInfo) -> &str {
-    info.paths.first().filter(|_| info.kind == Kind::Read).unwrap_or(&info.label)
+    info.paths
+        .first()
+        .filter(|_| info.kind == Kind::Read)
+        .unwrap_or(&info.label)
 }

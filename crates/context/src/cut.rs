@@ -17,16 +17,21 @@ pub fn cut(text: &str, limit: usize, id: ResultId) -> Cow<'_, str> {
     }
     let numbered = Numbered::of(text);
     let text = numbered.body.trim_end_matches('\n');
-    let mut kept =
-        Selection { text, starts: piece_starts(text, PIECE.min(limit / 4).max(16)), pieces: BTreeSet::new() };
-    let errors =
-        errors::error_lines(text.as_bytes()).map(|line| kept.starts.partition_point(|&start| start <= line.start) - 1);
+    let mut kept = Selection {
+        text,
+        starts: piece_starts(text, PIECE.min(limit / 4).max(16)),
+        pieces: BTreeSet::new(),
+    };
+    let errors = errors::error_lines(text.as_bytes())
+        .map(|line| kept.starts.partition_point(|&start| start <= line.start) - 1);
     let (errors, last): (Vec<usize>, _) = (errors.collect(), kept.starts.len() - 1);
 
     let mut room = limit.saturating_sub(2 * TOKENS_PER_MARK + tokens::count(numbered.header));
     room -= kept.take(0..=last, room / 8);
     room -= kept.take((0..=last).rev(), room / 4);
-    let with_reasons = errors.iter().flat_map(|&piece| piece..=last.min(piece + PIECES_AFTER_ERROR));
+    let with_reasons = errors
+        .iter()
+        .flat_map(|&piece| piece..=last.min(piece + PIECES_AFTER_ERROR));
     room -= kept.take(with_reasons, room / 2);
     room -= kept.take(errors.iter().rev().copied(), room / 2);
     room -= kept.take((0..=last).rev(), room / 3);
@@ -69,10 +74,13 @@ impl Selection<'_> {
             }
             let joins = piece == 0
                 || piece + 1 == self.starts.len()
-                || [piece - 1, piece + 1].iter().any(|next| self.pieces.contains(next));
+                || [piece - 1, piece + 1]
+                    .iter()
+                    .any(|next| self.pieces.contains(next));
             // Our vocabulary packs runs of white space far more tightly than others do.
             let text = self.between(piece, piece + 1);
-            let cost = tokens::count(text).max(text.len() / 10) + if joins { 0 } else { TOKENS_PER_MARK };
+            let cost =
+                tokens::count(text).max(text.len() / 10) + if joins { 0 } else { TOKENS_PER_MARK };
             if used + cost > room {
                 break;
             }
@@ -83,17 +91,31 @@ impl Selection<'_> {
     }
 
     fn render(&self, numbered: Numbered, id: ResultId) -> String {
-        let total = numbered.total.unwrap_or_else(|| advance(numbered.first, self.text, id));
+        let total = numbered
+            .total
+            .unwrap_or_else(|| advance(numbered.first, self.text, id));
         let (mut shown, mut next, mut line) = (numbered.header.to_owned(), 0, numbered.first);
         for &piece in self.pieces.iter().chain([&self.starts.len()]) {
-            let (gap, kept) = (self.between(next.min(piece), piece), self.between(piece, piece + 1));
+            let (gap, kept) = (
+                self.between(next.min(piece), piece),
+                self.between(piece, piece + 1),
+            );
             if !gap.is_empty() {
                 let last = advance(line, gap, id) - usize::from(gap.ends_with('\n'));
-                let is_whole =
-                    (shown.is_empty() || shown.ends_with('\n')) && (gap.ends_with('\n') || piece == self.starts.len());
-                let part = if is_whole { String::new() } else { format!("{} bytes in ", gap.len()) };
-                shown += if shown.is_empty() || shown.ends_with('\n') { "" } else { "\n" };
-                shown += &format!("[cut: {part}lines {line}-{last} of {total}; recall {id} has them]\n");
+                let is_whole = (shown.is_empty() || shown.ends_with('\n'))
+                    && (gap.ends_with('\n') || piece == self.starts.len());
+                let part = if is_whole {
+                    String::new()
+                } else {
+                    format!("{} bytes in ", gap.len())
+                };
+                shown += if shown.is_empty() || shown.ends_with('\n') {
+                    ""
+                } else {
+                    "\n"
+                };
+                shown +=
+                    &format!("[cut: {part}lines {line}-{last} of {total}; recall {id} has them]\n");
             }
             shown += kept;
             (next, line) = (piece + 1, advance(advance(line, gap, id), kept, id));
@@ -120,7 +142,9 @@ mod tests {
                 let mut expected = first;
                 for line in text.lines().skip(1) {
                     match line.strip_prefix(&format!("[cut: lines {expected}-")) {
-                        Some(rest) => expected = rest.split_once(" of 9000;").unwrap().0.parse().unwrap(),
+                        Some(rest) => {
+                            expected = rest.split_once(" of 9000;").unwrap().0.parse().unwrap()
+                        }
                         None => assert_eq!(line, format!("row {expected}")),
                     }
                     expected += 1;

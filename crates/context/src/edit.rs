@@ -63,7 +63,19 @@ pub enum Edit {
 }
 
 /// The measures against a full window, in the order in which they are taken. They are stored by number.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::FromRepr)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::FromRepr,
+)]
 #[serde(into = "u8", try_from = "u8")]
 #[repr(u8)]
 pub enum Rung {

@@ -6,7 +6,11 @@ use regex::bytes::{Regex, RegexBuilder};
 
 /// Compiles a built-in pattern for a program's output: bytes, ASCII classes, and anchors at each line.
 pub fn pattern(source: &str) -> Regex {
-    RegexBuilder::new(source).unicode(false).multi_line(true).build().expect("a valid built-in pattern")
+    RegexBuilder::new(source)
+        .unicode(false)
+        .multi_line(true)
+        .build()
+        .expect("a valid built-in pattern")
 }
 
 /// Plain words only, so that output can be searched as fast as a pipe delivers it.
@@ -53,7 +57,10 @@ pub fn error_lines(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
 /// The first line of `text` that reports a failure, preferring one that goes on to give a reason.
 pub fn first_error(text: &str) -> Option<&str> {
     let lines = || error_lines(text.as_bytes()).map(|range| text[range].trim());
-    lines().take(50).find(|line| line.contains(": ")).or_else(|| lines().next())
+    lines()
+        .take(50)
+        .find(|line| line.contains(": "))
+        .or_else(|| lines().next())
 }
 
 #[cfg(test)]

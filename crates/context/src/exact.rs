@@ -18,14 +18,16 @@ pub(crate) fn mark(text: &str) -> u64 {
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+    text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+        .filter(|word| !word.is_empty())
 }
 
 /// Identifiers in snake or camel case, which prose does not produce by chance.
 pub(crate) fn names(text: &str) -> impl Iterator<Item = &str> {
     words(text).filter(|word| {
         let joins = |pair: &[u8]| {
-            (pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase()) || (pair[0] != b'_' && pair[1] == b'_')
+            (pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase())
+                || (pair[0] != b'_' && pair[1] == b'_')
         };
         DISTINCTIVE_NAME.contains(&word.len())
             && !word.as_bytes()[0].is_ascii_digit()
@@ -37,14 +39,19 @@ pub(crate) fn names(text: &str) -> impl Iterator<Item = &str> {
 pub(crate) fn split_gutter(line: &str) -> (Option<usize>, &str) {
     let numbered = line.trim_start_matches(' ');
     let rest = numbered.trim_start_matches(|c: char| c.is_ascii_digit());
-    match (numbered[..numbered.len() - rest.len()].parse(), rest.strip_prefix(['\t', '→', ':', '-', '|'])) {
+    match (
+        numbered[..numbered.len() - rest.len()].parse(),
+        rest.strip_prefix(['\t', '→', ':', '-', '|']),
+    ) {
         (Ok(number), Some(text)) => (Some(number), text),
         _ => (None, line),
     }
 }
 
 pub(crate) fn lines(text: &str) -> impl Iterator<Item = &str> {
-    let lines = text.lines().map(|line| split_gutter(line).1.trim_start_matches(['+', '-']).trim());
+    let lines = text
+        .lines()
+        .map(|line| split_gutter(line).1.trim_start_matches(['+', '-']).trim());
     lines.filter(|line| line.len() >= DISTINCTIVE_LINE)
 }
 
@@ -53,7 +60,9 @@ pub(crate) fn marks(text: &str) -> Hashes {
 }
 
 pub(crate) fn cited(text: &str) -> Vec<ResultId> {
-    words(text).filter_map(|word| word.strip_prefix('r')?.parse().ok().map(ResultId)).collect()
+    words(text)
+        .filter_map(|word| word.strip_prefix('r')?.parse().ok().map(ResultId))
+        .collect()
 }
 
 /// The strings inside a reply's calls, unescaped.
@@ -68,7 +77,10 @@ pub(crate) fn argument_text(reply: &Reply) -> String {
     }
     let mut text = String::new();
     for call in &reply.calls {
-        collect(&serde_json::from_str(&call.arguments).unwrap_or_default(), &mut text);
+        collect(
+            &serde_json::from_str(&call.arguments).unwrap_or_default(),
+            &mut text,
+        );
     }
     text
 }
@@ -76,5 +88,9 @@ pub(crate) fn argument_text(reply: &Reply) -> String {
 /// Whether two paths name one file, where either may be relative to an unknown folder.
 pub(crate) fn same_file(a: &str, b: &str) -> bool {
     let (short, long) = if a.len() <= b.len() { (a, b) } else { (b, a) };
-    a == b || (long.starts_with('/') && long.strip_suffix(short).is_some_and(|folder| folder.ends_with('/')))
+    a == b
+        || (long.starts_with('/')
+            && long
+                .strip_suffix(short)
+                .is_some_and(|folder| folder.ends_with('/')))
 }

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::tokens;
 
 /// The name by which the model and the user refer to a result: `r17`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct ResultId(pub u32);
 
 impl fmt::Display for ResultId {
@@ -20,8 +22,14 @@ impl FromStr for ResultId {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let digits = text.trim().trim_matches(['[', ']']).trim_start_matches(['r', 'R']);
-        digits.parse().map(Self).map_err(|_| format!("`{text}` is not a result id; ids look like r17"))
+        let digits = text
+            .trim()
+            .trim_matches(['[', ']'])
+            .trim_start_matches(['r', 'R']);
+        digits
+            .parse()
+            .map(Self)
+            .map_err(|_| format!("`{text}` is not a result id; ids look like r17"))
     }
 }
 
@@ -212,7 +220,12 @@ pub struct Reply {
 impl Reply {
     /// The tokens of its text and of its calls' arguments.
     pub fn visible_tokens(&self) -> usize {
-        tokens::count(&self.text) + self.calls.iter().map(|call| tokens::count(&call.arguments)).sum::<usize>()
+        tokens::count(&self.text)
+            + self
+                .calls
+                .iter()
+                .map(|call| tokens::count(&call.arguments))
+                .sum::<usize>()
     }
 }
 
@@ -245,11 +258,18 @@ pub struct Message {
 impl Message {
     /// A message that is not pinned.
     pub fn new(role: Role, text: impl Into<String>) -> Self {
-        Self { role, text: text.into(), pinned: false }
+        Self {
+            role,
+            text: text.into(),
+            pinned: false,
+        }
     }
 
     /// A message that no summary replaces.
     pub fn pinned(role: Role, text: impl Into<String>) -> Self {
-        Self { pinned: true, ..Self::new(role, text) }
+        Self {
+            pinned: true,
+            ..Self::new(role, text)
+        }
     }
 }

@@ -1,8 +1,8 @@
 //! The order in which the rungs are tried.
 
 use crate::{
-    Conversation, Edit, Liveness, Mode, Pin, Policy, Rule, Rung, cut, payback, pressure::Spared, tokens, tombstone,
-    turn::Entry,
+    Conversation, Edit, Liveness, Mode, Pin, Policy, Rule, Rung, cut, payback, pressure::Spared,
+    tokens, tombstone, turn::Entry,
 };
 
 // Shares of the budget.
@@ -51,21 +51,26 @@ impl Policy {
         {
             return Decision::Ready;
         }
-        if let Some(edit) = calibration(conversation).or_else(|| self.unbound_reasoning(conversation)) {
+        if let Some(edit) =
+            calibration(conversation).or_else(|| self.unbound_reasoning(conversation))
+        {
             return Decision::Edit(edit);
         }
         let size = conversation.tokens();
         match conversation.since_reply.rung {
-            Rung::Unforced if size <= budget => {
-                self.unforced_prune(conversation).map_or(Decision::Ready, Decision::Edit)
-            }
+            Rung::Unforced if size <= budget => self
+                .unforced_prune(conversation)
+                .map_or(Decision::Ready, Decision::Edit),
             _ => self.climb(conversation, size, budget),
         }
     }
 
     fn unforced_prune(&self, conversation: &Conversation) -> Option<Edit> {
         let voids_reasoning = self.bound_reasoning && !conversation.with_reasoning().is_empty();
-        if self.mode == Mode::Off || voids_reasoning || conversation.since_reply.first_edit.is_some() {
+        if self.mode == Mode::Off
+            || voids_reasoning
+            || conversation.since_reply.first_edit.is_some()
+        {
             return None;
         }
         let dead = payback::dead(&self.assess(conversation));
@@ -73,7 +78,11 @@ impl Policy {
             Mode::Cached => payback::worth_pruning(conversation, &dead, self.prices),
             _ => &dead,
         };
-        tombstone::prune(conversation, Rung::Unforced, chosen.iter().map(|dead| (dead.stored, dead.rule)).collect())
+        tombstone::prune(
+            conversation,
+            Rung::Unforced,
+            chosen.iter().map(|dead| (dead.stored, dead.rule)).collect(),
+        )
     }
 
     /// Once the window is full, the rungs aim well below it: freeing a little would rewrite the cache at every step.
@@ -85,7 +94,11 @@ impl Policy {
 
         let dead = || {
             let dead = payback::dead(&self.assess(conversation));
-            tombstone::prune(conversation, Rung::PruneDead, dead.iter().map(|dead| (dead.stored, dead.rule)).collect())
+            tombstone::prune(
+                conversation,
+                Rung::PruneDead,
+                dead.iter().map(|dead| (dead.stored, dead.rule)).collect(),
+            )
         };
         let mut edit = (prunes && done < Rung::PruneDead).then(dead).flatten();
         if edit.is_none() && prunes && done < Rung::PruneLive && size > share(ROOMY) {
@@ -110,30 +123,51 @@ impl Policy {
             return Decision::Ready;
         }
         let last_resort = || {
-            self.prune_live(conversation, excess, 0).or_else(|| self.collapse(conversation, excess, Spared::OnlyPinned))
+            self.prune_live(conversation, excess, 0)
+                .or_else(|| self.collapse(conversation, excess, Spared::OnlyPinned))
         };
-        let edit =
-            prunes.then(last_resort).flatten().or_else(|| shorten_unseen(conversation, size - budget + budget / 8));
-        edit.map_or_else(|| Decision::Stuck(self.stuck(conversation, budget)), Decision::Edit)
+        let edit = prunes
+            .then(last_resort)
+            .flatten()
+            .or_else(|| shorten_unseen(conversation, size - budget + budget / 8));
+        edit.map_or_else(
+            || Decision::Stuck(self.stuck(conversation, budget)),
+            Decision::Edit,
+        )
     }
 
     /// Prunes every dead result now, whatever that costs.
     pub fn prune_now(&self, conversation: &Conversation) -> Option<Edit> {
-        let eager = Self { mode: Mode::Eager, keep_last: Mode::Eager.keep_last(), ..*self };
+        let eager = Self {
+            mode: Mode::Eager,
+            keep_last: Mode::Eager.keep_last(),
+            ..*self
+        };
         let dead = payback::dead(&eager.assess(conversation));
-        tombstone::prune(conversation, Rung::Unforced, dead.iter().map(|dead| (dead.stored, Rule::Requested)).collect())
+        tombstone::prune(
+            conversation,
+            Rung::Unforced,
+            dead.iter()
+                .map(|dead| (dead.stored, Rule::Requested))
+                .collect(),
+        )
     }
 
     /// Prunes one result, if it is shown whole.
     pub fn prune_one(&self, conversation: &Conversation, id: crate::ResultId) -> Option<Edit> {
-        let chosen = conversation.whole().filter(|stored| stored.id() == id).map(|stored| (stored, Rule::Requested));
+        let chosen = conversation
+            .whole()
+            .filter(|stored| stored.id() == id)
+            .map(|stored| (stored, Rule::Requested));
         tombstone::prune(conversation, Rung::Unforced, chosen.collect())
     }
 
     /// Reasoning that is bound to its prefix is void from the first edit on.
     fn unbound_reasoning(&self, conversation: &Conversation) -> Option<Edit> {
         let since = &conversation.since_reply;
-        let after_edit = conversation.window.get(since.first_edit.filter(|_| self.bound_reasoning)?..)?;
+        let after_edit = conversation
+            .window
+            .get(since.first_edit.filter(|_| self.bound_reasoning)?..)?;
         let mut entries = conversation.with_reasoning();
         // A turn's reasoning comes before its own results, so pruning those leaves it valid.
         entries.retain(|entry| after_edit[1..].contains(entry) && *entry < since.edited_before);
@@ -141,7 +175,10 @@ impl Policy {
     }
 
     fn stuck(&self, conversation: &Conversation, budget: usize) -> Stuck {
-        let mut held = vec![(conversation.breakdown().instructions, "the instructions and tools".to_owned())];
+        let mut held = vec![(
+            conversation.breakdown().instructions,
+            "the instructions and tools".to_owned(),
+        )];
         for kept in self.kept_results(conversation) {
             if matches!(kept.why, Liveness::Unseen | Liveness::Pinned(_)) {
                 held.push((kept.tokens, format!("{} ({})", kept.id, kept.why)));
@@ -149,18 +186,34 @@ impl Policy {
         }
         for (number, entry) in conversation.shown() {
             match entry {
-                Entry::Message(said) if said.message.role != crate::Role::System && conversation.is_pinned(number) => {
+                Entry::Message(said)
+                    if said.message.role != crate::Role::System
+                        && conversation.is_pinned(number) =>
+                {
                     held.push((entry.tokens(), "the task".to_owned()));
                 }
-                Entry::Turn(turn) if conversation.is_pinned(number) || turn.number == conversation.replies() => {
-                    held.push((turn.text_tokens() + turn.call_tokens(), format!("reply {}", turn.number)));
+                Entry::Turn(turn)
+                    if conversation.is_pinned(number) || turn.number == conversation.replies() =>
+                {
+                    held.push((
+                        turn.text_tokens() + turn.call_tokens(),
+                        format!("reply {}", turn.number),
+                    ));
                 }
                 _ => {}
             }
         }
         held.sort_by_key(|(tokens, _)| std::cmp::Reverse(*tokens));
-        let held = held.iter().take(8).map(|(size, name)| format!("{name} {}", tokens::short(*size))).collect();
-        Stuck { tokens: conversation.tokens(), budget, held }
+        let held = held
+            .iter()
+            .take(8)
+            .map(|(size, name)| format!("{name} {}", tokens::short(*size)))
+            .collect();
+        Stuck {
+            tokens: conversation.tokens(),
+            budget,
+            held,
+        }
     }
 }
 
@@ -172,9 +225,17 @@ fn shorten_unseen(conversation: &Conversation, wanted: usize) -> Option<Edit> {
         .shown_results()
         .iter()
         .filter(|stored| !stored.pruned && conversation.pins.of(stored.id()) != Some(Pin::Kept));
-    let stored = unseen.max_by_key(|stored| stored.tokens()).filter(|stored| stored.tokens() > 2 * LEAST)?;
-    let room = stored.tokens().saturating_sub(wanted).clamp(LEAST, stored.tokens() * 3 / 4);
-    Some(Edit::Shorten { id: stored.id(), text: cut(&stored.result.text, room, stored.id()).into() })
+    let stored = unseen
+        .max_by_key(|stored| stored.tokens())
+        .filter(|stored| stored.tokens() > 2 * LEAST)?;
+    let room = stored
+        .tokens()
+        .saturating_sub(wanted)
+        .clamp(LEAST, stored.tokens() * 3 / 4);
+    Some(Edit::Shorten {
+        id: stored.id(),
+        text: cut(&stored.result.text, room, stored.id()).into(),
+    })
 }
 
 /// Compares the server's count of the last request with ours.
@@ -182,9 +243,13 @@ fn calibration(conversation: &Conversation) -> Option<Edit> {
     const NOISE: usize = 2;
     let reported = conversation.since_reply.reported?;
     let newest = *conversation.turns.last()?;
-    let sent = conversation.shown().take_while(|(number, _)| *number != newest);
-    let ours = conversation.preamble_tokens() + sent.map(|(_, entry)| entry.tokens()).sum::<usize>();
+    let sent = conversation
+        .shown()
+        .take_while(|(number, _)| *number != newest);
+    let ours =
+        conversation.preamble_tokens() + sent.map(|(_, entry)| entry.tokens()).sum::<usize>();
     // A low count can mean that the server dropped part of the request, so it never buys more room.
     let percent = (reported * 100).div_ceil(ours.max(1)).clamp(100, 300);
-    (percent.abs_diff(conversation.percent.unwrap_or(100)) > NOISE).then_some(Edit::Calibrate { percent })
+    (percent.abs_diff(conversation.percent.unwrap_or(100)) > NOISE)
+        .then_some(Edit::Calibrate { percent })
 }

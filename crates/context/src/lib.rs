@@ -34,7 +34,8 @@ pub use conversation::{Conversation, HistoryError};
 pub use cut::cut;
 pub use edit::{Collapsed, Edit, Pruned, Rule, Rung};
 pub use history::{
-    Call, Image, Kind, Lines, Message, Pin, Reasoning, Repeat, Reply, ResultId, ResultInfo, Role, ToolResult, ToolSpec,
+    Call, Image, Kind, Lines, Message, Pin, Reasoning, Repeat, Reply, ResultId, ResultInfo, Role,
+    ToolResult, ToolSpec,
 };
 pub use ladder::{Decision, Stuck};
 pub use liveness::{KeptResult, Liveness};

@@ -73,7 +73,13 @@ pub(crate) struct Scan {
 
 impl Scan {
     pub fn at(turn: usize) -> Self {
-        Self { through: turn, used: turn, how: Liveness::Young, is_edited: false, superseded: None }
+        Self {
+            through: turn,
+            used: turn,
+            how: Liveness::Young,
+            is_edited: false,
+            superseded: None,
+        }
     }
 }
 
@@ -106,13 +112,19 @@ impl Policy {
 
     pub(crate) fn assess<'a>(&self, conversation: &'a Conversation) -> Vec<Assessment<'a>> {
         let now = conversation.replies();
-        let newest_first = conversation.results().rev().enumerate().filter(|(_, stored)| !stored.pruned);
+        let newest_first = conversation
+            .results()
+            .rev()
+            .enumerate()
+            .filter(|(_, stored)| !stored.pruned);
         let mut assessed: Vec<Assessment> = newest_first
             .map(|(newer, stored)| {
                 let scan = scan(conversation, stored);
                 let idle = (now - scan.used) as f64;
                 let lifetime = self.lifetime(stored, scan);
-                let dead_for = scan.superseded.map_or(idle - lifetime, |turn| (now - turn) as f64);
+                let dead_for = scan
+                    .superseded
+                    .map_or(idle - lifetime, |turn| (now - turn) as f64);
                 let why = match conversation.pins.of(stored.id()) {
                     Some(pin) => Liveness::Pinned(pin),
                     None if stored.turn == now => Liveness::Unseen,
@@ -121,8 +133,17 @@ impl Policy {
                     None if dead_for >= 0.0 => Liveness::Dead(Rule::Stale),
                     None => scan.how,
                 };
-                let spent = if scan.superseded.is_some() { f64::MAX } else { idle / lifetime };
-                Assessment { stored, why, spent, dead_for: dead_for.min(newer as f64 - self.keep_last as f64) }
+                let spent = if scan.superseded.is_some() {
+                    f64::MAX
+                } else {
+                    idle / lifetime
+                };
+                Assessment {
+                    stored,
+                    why,
+                    spent,
+                    dead_for: dead_for.min(newer as f64 - self.keep_last as f64),
+                }
             })
             .collect();
         assessed.reverse();
@@ -133,7 +154,11 @@ impl Policy {
     fn lifetime(&self, stored: &StoredResult, scan: Scan) -> f64 {
         const EAGER_LIFETIME: f64 = 3.0;
         if self.mode == Mode::Eager {
-            return if scan.how == Liveness::Young { 1.0 } else { EAGER_LIFETIME };
+            return if scan.how == Liveness::Young {
+                1.0
+            } else {
+                EAGER_LIFETIME
+            };
         }
         let of_kind = match stored.result.info.kind {
             Kind::Read if scan.is_edited => 30.0,
@@ -149,16 +174,23 @@ impl Policy {
 
 fn scan(conversation: &Conversation, stored: &StoredResult) -> Scan {
     let mut scan = stored.scan.get();
-    let later = conversation.turns[scan.through..].iter().filter_map(|&entry| conversation.entries[entry].as_turn());
+    let later = conversation.turns[scan.through..]
+        .iter()
+        .filter_map(|&entry| conversation.entries[entry].as_turn());
     for turn in later {
         if let Some(how) = reference(turn, stored) {
             (scan.used, scan.how) = (turn.number, how);
         }
         let edits = |later: &ResultInfo| {
-            matches!(later.kind, Kind::Edit | Kind::Write) && share_a_file(later, &stored.result.info)
+            matches!(later.kind, Kind::Edit | Kind::Write)
+                && share_a_file(later, &stored.result.info)
         };
         scan.is_edited |= turn.results.iter().any(|later| edits(&later.result.info));
-        if turn.results.iter().any(|later| replaces(&later.result.info, &stored.result.info)) {
+        if turn
+            .results
+            .iter()
+            .any(|later| replaces(&later.result.info, &stored.result.info))
+        {
             scan.superseded.get_or_insert(turn.number);
         }
         // The newest turn may still be gaining results, so it is searched again next time.
@@ -171,7 +203,11 @@ fn scan(conversation: &Conversation, stored: &StoredResult) -> Scan {
 fn reference(turn: &Turn, stored: &StoredResult) -> Option<Liveness> {
     if turn.cited.contains(&stored.id()) {
         Some(Liveness::Cited)
-    } else if turn.quotes.iter().any(|quote| stored.marks().contains(quote)) {
+    } else if turn
+        .quotes
+        .iter()
+        .any(|quote| stored.marks().contains(quote))
+    {
         Some(Liveness::Quoted)
     } else {
         turn.results
@@ -182,7 +218,9 @@ fn reference(turn: &Turn, stored: &StoredResult) -> Option<Liveness> {
 }
 
 fn share_a_file(a: &ResultInfo, b: &ResultInfo) -> bool {
-    a.paths.iter().any(|ours| b.paths.iter().any(|theirs| same_file(ours, theirs)))
+    a.paths
+        .iter()
+        .any(|ours| b.paths.iter().any(|theirs| same_file(ours, theirs)))
 }
 
 fn replaces(later: &ResultInfo, earlier: &ResultInfo) -> bool {
@@ -191,7 +229,9 @@ fn replaces(later: &ResultInfo, earlier: &ResultInfo) -> bool {
     }
     let covers = match (later.lines, earlier.lines) {
         (Lines::All, _) => earlier.command.is_none(),
-        (Lines::Unknown, _) | (_, Lines::Unknown) => later.command.is_some() && later.command == earlier.command,
+        (Lines::Unknown, _) | (_, Lines::Unknown) => {
+            later.command.is_some() && later.command == earlier.command
+        }
         (Lines::Range(..), Lines::All) => false,
         (Lines::Range(first, last), Lines::Range(from, to)) => first <= from && to <= last,
     };

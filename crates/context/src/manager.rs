@@ -1,6 +1,8 @@
 //! The one way to drive the policy, for live runs, replays and tests alike.
 
-use crate::{Conversation, Decision, Edit, HistoryError, Message, Policy, Reply, Stuck, ToolResult};
+use crate::{
+    Conversation, Decision, Edit, HistoryError, Message, Policy, Reply, Stuck, ToolResult,
+};
 
 /// Something that happens to a conversation. Whoever stores these can build it again without the policy.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,7 +32,10 @@ pub struct ContextManager {
 impl ContextManager {
     /// `preamble` is whatever else each request carries, such as tool schemas. It is only measured.
     pub fn new(policy: Policy, preamble: impl Into<String>) -> Self {
-        Self { policy, conversation: Conversation::new(preamble) }
+        Self {
+            policy,
+            conversation: Conversation::new(preamble),
+        }
     }
 
     /// The settings that decisions follow.
@@ -69,7 +74,11 @@ impl ContextManager {
     }
 
     /// Replaces the preamble and the first message, as when the model is given other tools.
-    pub fn replace_instructions(&mut self, preamble: String, system: Message) -> Result<(), HistoryError> {
+    pub fn replace_instructions(
+        &mut self,
+        preamble: String,
+        system: Message,
+    ) -> Result<(), HistoryError> {
         self.conversation.replace_instructions(preamble, system)
     }
 

@@ -6,9 +6,11 @@ use regex::bytes::Regex;
 
 use crate::{ResultId, errors::pattern};
 
-static HEADER: LazyLock<Regex> = LazyLock::new(|| pattern(r"\A\[lines (\d+)-\d+ of (\d+)?[^\n]*\]\n"));
-static CUT: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^\[cut: (?:\d+ bytes in )?lines \d+-(\d+) of \d+; recall r(\d+) has them\]\n?"));
+static HEADER: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\A\[lines (\d+)-\d+ of (\d+)?[^\n]*\]\n"));
+static CUT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^\[cut: (?:\d+ bytes in )?lines \d+-(\d+) of \d+; recall r(\d+) has them\]\n?")
+});
 
 /// A result's text, split from the header that says where in a file it starts: `[lines 40-90 of 300]`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,21 +28,38 @@ pub struct Numbered<'a> {
 impl<'a> Numbered<'a> {
     /// A text without a header starts at line 1.
     pub fn of(text: &'a str) -> Self {
-        let Some(found) = text.starts_with("[lines ").then(|| HEADER.captures(text.as_bytes())).flatten() else {
+        let Some(found) = text
+            .starts_with("[lines ")
+            .then(|| HEADER.captures(text.as_bytes()))
+            .flatten()
+        else {
             return Self::whole(text);
         };
         let (header, body) = text.split_at(found[0].len());
-        Self { header, body, first: number(&found, 1).unwrap_or(1).max(1), total: number(&found, 2) }
+        Self {
+            header,
+            body,
+            first: number(&found, 1).unwrap_or(1).max(1),
+            total: number(&found, 2),
+        }
     }
 
     /// A whole file, whatever its first line looks like.
     pub fn whole(text: &'a str) -> Self {
-        Self { header: "", body: text, first: 1, total: None }
+        Self {
+            header: "",
+            body: text,
+            first: 1,
+            total: None,
+        }
     }
 }
 
 fn number(found: &regex::bytes::Captures, group: usize) -> Option<usize> {
-    let number: u32 = str::from_utf8(found.get(group)?.as_bytes()).ok()?.parse().ok()?;
+    let number: u32 = str::from_utf8(found.get(group)?.as_bytes())
+        .ok()?
+        .parse()
+        .ok()?;
     Some(number as usize)
 }
 
@@ -50,7 +69,9 @@ pub(crate) fn advance(line: usize, text: &str, id: ResultId) -> usize {
     if !text.contains("[cut: ") {
         return line + line_ends(text);
     }
-    let marks = CUT.captures_iter(text.as_bytes()).filter(|mark| number(mark, 2) == Some(id.0 as usize));
+    let marks = CUT
+        .captures_iter(text.as_bytes())
+        .filter(|mark| number(mark, 2) == Some(id.0 as usize));
     match marks.last() {
         Some(mark) => {
             let after = mark.get_match().start();

@@ -22,11 +22,19 @@ pub(crate) struct Dead<'a> {
 
 /// The results that are not live and that are larger than their tombstones, oldest first.
 pub(crate) fn dead<'a>(assessed: &[Assessment<'a>]) -> Vec<Dead<'a>> {
-    let pointed_at = pointed_at(assessed.iter().filter(|it| !matches!(it.why, Liveness::Dead(_))).map(|it| it.stored));
+    let pointed_at = pointed_at(
+        assessed
+            .iter()
+            .filter(|it| !matches!(it.why, Liveness::Dead(_)))
+            .map(|it| it.stored),
+    );
     let dead = assessed.iter().filter_map(|it| match it.why {
-        Liveness::Dead(rule) => {
-            Some(Dead { stored: it.stored, rule, gain: gain(it.stored, &pointed_at), dead_for: it.dead_for })
-        }
+        Liveness::Dead(rule) => Some(Dead {
+            stored: it.stored,
+            rule,
+            gain: gain(it.stored, &pointed_at),
+            dead_for: it.dead_for,
+        }),
         _ => None,
     });
     dead.filter(|dead| dead.gain > 0).collect()
@@ -38,19 +46,30 @@ pub(crate) fn worth_pruning<'a, 'b>(
     dead: &'b [Dead<'a>],
     prices: CachePrices,
 ) -> &'b [Dead<'a>] {
-    let places: FxHashMap<ResultId, usize> = dead.iter().enumerate().map(|(at, dead)| (dead.stored.id(), at)).collect();
+    let places: FxHashMap<ResultId, usize> = dead
+        .iter()
+        .enumerate()
+        .map(|(at, dead)| (dead.stored.id(), at))
+        .collect();
     let (mut rewritten, mut saved) = (0.0, 0.0);
     let (mut best, mut from) = (0.0, dead.len());
     // The newest turn and what follows it are not cached yet, so an edit adds nothing to their cost.
     let newest = conversation.turns.last().copied();
-    for (_, entry) in conversation.shown().rev().skip_while(|(number, _)| Some(*number) != newest).skip(1) {
+    for (_, entry) in conversation
+        .shown()
+        .rev()
+        .skip_while(|(number, _)| Some(*number) != newest)
+        .skip(1)
+    {
         let Entry::Turn(turn) = entry else {
             rewritten += entry.tokens() as f64;
             continue;
         };
         for stored in turn.shown_results().iter().rev() {
             rewritten += stored.tokens() as f64;
-            let Some(&at) = places.get(&stored.id()) else { continue };
+            let Some(&at) = places.get(&stored.id()) else {
+                continue;
+            };
             let gain = dead[at].gain as f64;
             rewritten -= gain;
             saved += gain * (HORIZON + dead[at].dead_for / 2.0);

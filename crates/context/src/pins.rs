@@ -18,7 +18,8 @@ pub(crate) struct Pins {
 impl Pins {
     pub(crate) fn record(&mut self, id: ResultId, info: &ResultInfo) {
         if info.command.is_some() {
-            self.failures.retain(|(_, _, command)| *command != info.command);
+            self.failures
+                .retain(|(_, _, command)| *command != info.command);
         }
         match info.pin {
             None => {}
@@ -26,8 +27,14 @@ impl Pins {
             Some(Pin::Todo) => self.todo = Some(id),
             Some(pin @ (Pin::FailedTests | Pin::Failure)) => {
                 self.failures.push((id, pin, info.command.clone()));
-                let most = if pin == Pin::FailedTests { FAILING_TEST_COMMANDS } else { 1 };
-                let alike: Vec<usize> = (0..self.failures.len()).filter(|&at| self.failures[at].1 == pin).collect();
+                let most = if pin == Pin::FailedTests {
+                    FAILING_TEST_COMMANDS
+                } else {
+                    1
+                };
+                let alike: Vec<usize> = (0..self.failures.len())
+                    .filter(|&at| self.failures[at].1 == pin)
+                    .collect();
                 if alike.len() > most {
                     self.failures.remove(alike[0]);
                 }
@@ -46,13 +53,25 @@ impl Pins {
     }
 
     pub(crate) fn of(&self, id: ResultId) -> Option<Pin> {
-        let failure = || self.failures.iter().find(|(failure, ..)| *failure == id).map(|(_, pin, _)| *pin);
+        let failure = || {
+            self.failures
+                .iter()
+                .find(|(failure, ..)| *failure == id)
+                .map(|(_, pin, _)| *pin)
+        };
         let todo = || (self.todo == Some(id)).then_some(Pin::Todo);
-        self.kept.contains(&id).then_some(Pin::Kept).or_else(todo).or_else(failure)
+        self.kept
+            .contains(&id)
+            .then_some(Pin::Kept)
+            .or_else(todo)
+            .or_else(failure)
     }
 
     pub(crate) fn latest_failure(&self) -> Option<ResultId> {
-        let tests = self.failures.iter().rfind(|(_, pin, _)| *pin == Pin::FailedTests);
+        let tests = self
+            .failures
+            .iter()
+            .rfind(|(_, pin, _)| *pin == Pin::FailedTests);
         tests.or(self.failures.last()).map(|(id, ..)| *id)
     }
 }

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Conversation, Edit, Kind, Lines, Liveness, ResultId, ToolResult, cut, repeats, tokens};
+use crate::{
+    Conversation, Edit, Kind, Lines, Liveness, ResultId, ToolResult, cut, repeats, tokens,
+};
 
 /// When results are pruned.
 #[derive(
@@ -47,7 +49,10 @@ pub struct CachePrices {
 
 impl Default for CachePrices {
     fn default() -> Self {
-        Self { read: 0.1, write: 1.25 }
+        Self {
+            read: 0.1,
+            write: 1.25,
+        }
     }
 }
 
@@ -72,13 +77,23 @@ impl Policy {
     /// The default settings for a window: a tenth of it is left for the reply.
     pub fn new(mode: Mode, window: usize) -> Self {
         let (keep_last, prices) = (mode.keep_last(), CachePrices::default());
-        Self { mode, window, reply_room: window / 10, keep_last, prices, bound_reasoning: false }
+        Self {
+            mode,
+            window,
+            reply_room: window / 10,
+            keep_last,
+            prices,
+            bound_reasoning: false,
+        }
     }
 
     /// The most that a request may hold, by our count.
     pub fn budget(&self, conversation: &Conversation) -> usize {
-        let budget = self.window.saturating_sub(self.reply_room) * 100 / conversation.percent.unwrap_or(100);
-        conversation.ceiling.map_or(budget, |ceiling| ceiling.min(budget))
+        let budget =
+            self.window.saturating_sub(self.reply_room) * 100 / conversation.percent.unwrap_or(100);
+        conversation
+            .ceiling
+            .map_or(budget, |ceiling| ceiling.min(budget))
     }
 
     /// The most that the next result of this kind may hold.
@@ -96,17 +111,27 @@ impl Policy {
         if result.text.len() > least {
             // The results of one turn are all unseen at once, so together they must fit beside the pins.
             let later_calls = conversation.unanswered().len().saturating_sub(1);
-            let needed = conversation.most_tokens() + result.text.len() + later_calls * least + self.summary_room();
+            let needed = conversation.most_tokens()
+                + result.text.len()
+                + later_calls * least
+                + self.summary_room();
             let is_roomy = needed <= self.budget(conversation) * 9 / 10;
             let left = if is_roomy {
                 usize::MAX
             } else {
-                self.unclaimed(conversation).saturating_sub(later_calls * least).max(least)
+                self.unclaimed(conversation)
+                    .saturating_sub(later_calls * least)
+                    .max(least)
             };
             let room = self.result_room(conversation, result.info.kind);
             // The two ends of a file that is many times too large say no more than those of a log.
             let is_hopeless = result.text.len() > 16 * room;
-            let room = if is_hopeless { self.result_room(conversation, Kind::Command) } else { room }.min(left);
+            let room = if is_hopeless {
+                self.result_room(conversation, Kind::Command)
+            } else {
+                room
+            }
+            .min(left);
             if let std::borrow::Cow::Owned(shorter) = cut(&result.text, room, result.id) {
                 result.text = shorter;
                 if result.info.kind == Kind::Read {
@@ -122,10 +147,15 @@ impl Policy {
 
     fn unclaimed(&self, conversation: &Conversation) -> usize {
         let newest = conversation.turns.last().copied();
-        let held =
-            conversation.shown().filter(|(number, _)| Some(*number) == newest || conversation.is_pinned(*number));
-        let claimed = conversation.preamble_tokens() + held.map(|(_, entry)| entry.tokens()).sum::<usize>();
-        self.budget(conversation).saturating_sub(claimed + self.summary_room()) * 9 / 10
+        let held = conversation
+            .shown()
+            .filter(|(number, _)| Some(*number) == newest || conversation.is_pinned(*number));
+        let claimed =
+            conversation.preamble_tokens() + held.map(|(_, entry)| entry.tokens()).sum::<usize>();
+        self.budget(conversation)
+            .saturating_sub(claimed + self.summary_room())
+            * 9
+            / 10
     }
 
     /// A message over a quarter of the window, cut. `id` is where the caller will keep the whole of it.
@@ -140,35 +170,63 @@ impl Policy {
 
     /// The edit that puts a model's summary in the place of `entries`.
     pub fn summary(&self, entries: Vec<usize>, summary: &str, id: ResultId) -> Edit {
-        let text = format!("[summary of earlier turns]\n{}", cut(summary.trim(), self.summary_room() * 9 / 10, id));
-        Edit::Summarize { entries, tokens: tokens::count(&text), text }
+        let text = format!(
+            "[summary of earlier turns]\n{}",
+            cut(summary.trim(), self.summary_room() * 9 / 10, id)
+        );
+        Edit::Summarize {
+            entries,
+            tokens: tokens::count(&text),
+            text,
+        }
     }
 
     /// The edit that answers a server's refusal of a request as too large, given its figures where it named them.
-    pub fn overflow(&self, conversation: &Conversation, counted: Option<usize>, limit: Option<usize>) -> Edit {
+    pub fn overflow(
+        &self,
+        conversation: &Conversation,
+        counted: Option<usize>,
+        limit: Option<usize>,
+    ) -> Edit {
         let ours = conversation.tokens();
         let share = match (counted, limit) {
             (Some(counted), Some(limit)) if limit < counted => 0.9 * limit as f64 / counted as f64,
             (None, Some(limit)) if limit < ours => 0.8 * limit as f64 / ours as f64,
             _ => 0.8,
         };
-        Edit::Ceiling { tokens: (ours as f64 * share) as usize }
+        Edit::Ceiling {
+            tokens: (ours as f64 * share) as usize,
+        }
     }
 
     /// Places in [`Conversation::view`] after which a cache entry is worth having, besides the system prompt and the
     /// newest message: before the edit that was just made, and before the place where the next will begin.
     pub fn cache_marks(&self, conversation: &Conversation) -> Vec<usize> {
-        let assessed = if self.mode == Mode::Off { Vec::new() } else { self.assess(conversation) };
+        let assessed = if self.mode == Mode::Off {
+            Vec::new()
+        } else {
+            self.assess(conversation)
+        };
         let none = Default::default();
-        let next = assessed
-            .iter()
-            .find(|it| !matches!(it.why, Liveness::Pinned(_)) && crate::tombstone::gain(it.stored, &none) > 0);
-        let next = next.and_then(|it| {
-            conversation.window.iter().position(|&entry| entry == conversation.turns[it.stored.turn - 1])
+        let next = assessed.iter().find(|it| {
+            !matches!(it.why, Liveness::Pinned(_)) && crate::tombstone::gain(it.stored, &none) > 0
         });
-        let places = [conversation.since_reply.first_edit, next].into_iter().flatten();
+        let next = next.and_then(|it| {
+            conversation
+                .window
+                .iter()
+                .position(|&entry| entry == conversation.turns[it.stored.turn - 1])
+        });
+        let places = [conversation.since_reply.first_edit, next]
+            .into_iter()
+            .flatten();
         let mut marks: Vec<usize> = places
-            .filter_map(|place| conversation.view_of(&conversation.window[..place]).len().checked_sub(1))
+            .filter_map(|place| {
+                conversation
+                    .view_of(&conversation.window[..place])
+                    .len()
+                    .checked_sub(1)
+            })
             .collect();
         marks.sort_unstable();
         marks.dedup();

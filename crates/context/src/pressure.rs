@@ -14,15 +14,27 @@ pub(crate) enum Spared {
 
 impl Policy {
     /// Rung 2: prunes live results, the most spent first, until `wanted` is freed or only `reserve` is left whole.
-    pub(crate) fn prune_live(&self, conversation: &Conversation, wanted: usize, reserve: usize) -> Option<Edit> {
+    pub(crate) fn prune_live(
+        &self,
+        conversation: &Conversation,
+        wanted: usize,
+        reserve: usize,
+    ) -> Option<Edit> {
         let mut assessed = self.assess(conversation);
         let pointed_at = tombstone::pointed_at(assessed.iter().map(|it| it.stored));
         assessed.retain(|it| !it.is_protected());
-        let whole: usize = assessed.iter().map(|it| tombstone::gain(it.stored, &pointed_at)).sum();
+        let whole: usize = assessed
+            .iter()
+            .map(|it| tombstone::gain(it.stored, &pointed_at))
+            .sum();
         let mut wanted = wanted.min(whole.saturating_sub(reserve));
         // The last K results go later than their age alone would have it.
         let rank = |it: &crate::liveness::Assessment| {
-            if it.why == Liveness::Recent { it.spent * 0.3 } else { it.spent }
+            if it.why == Liveness::Recent {
+                it.spent * 0.3
+            } else {
+                it.spent
+            }
         };
         assessed.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
         let mut chosen = Vec::new();
@@ -30,14 +42,26 @@ impl Policy {
             let gain = tombstone::gain(it.stored, &pointed_at);
             if wanted > 0 && gain > 0 {
                 wanted = wanted.saturating_sub(gain);
-                chosen.push((it.stored, if let Liveness::Dead(rule) = it.why { rule } else { Rule::Pressure }));
+                chosen.push((
+                    it.stored,
+                    if let Liveness::Dead(rule) = it.why {
+                        rule
+                    } else {
+                        Rule::Pressure
+                    },
+                ));
             }
         }
         tombstone::prune(conversation, Rung::PruneLive, chosen)
     }
 
     /// Rung 3: collapses turns until `wanted` is freed. Bulk and age both count, so old writes go before small calls.
-    pub(crate) fn collapse(&self, conversation: &Conversation, mut wanted: usize, spared: Spared) -> Option<Edit> {
+    pub(crate) fn collapse(
+        &self,
+        conversation: &Conversation,
+        mut wanted: usize,
+        spared: Spared,
+    ) -> Option<Edit> {
         let now = conversation.replies();
         let held = self.held_turns(conversation, spared);
         let mut turns: Vec<(usize, &Turn)> = conversation
@@ -45,7 +69,9 @@ impl Policy {
             .filter(|(_, turn)| !turn.shown_results().is_empty() && !held.contains(&turn.number))
             .filter(|(_, turn)| tombstone::collapse_gain(turn) > 0)
             .collect();
-        let weight = |turn: &Turn| (tombstone::collapse_gain(turn) as f64).sqrt() * (now - turn.number) as f64;
+        let weight = |turn: &Turn| {
+            (tombstone::collapse_gain(turn) as f64).sqrt() * (now - turn.number) as f64
+        };
         turns.sort_by(|a, b| weight(b.1).total_cmp(&weight(a.1)));
         turns.retain(|(_, turn)| {
             let is_needed = wanted > 0;
@@ -56,17 +82,30 @@ impl Policy {
     }
 
     /// Rung 4: the oldest third of what a summary may replace, or nothing if that is too little to be worth it.
-    pub(crate) fn oldest_third(&self, conversation: &Conversation, at_least: usize) -> Option<Vec<usize>> {
-        let held = self
-            .held_turns(conversation, if self.mode == crate::Mode::Off { Spared::OnlyPinned } else { Spared::Live });
+    pub(crate) fn oldest_third(
+        &self,
+        conversation: &Conversation,
+        at_least: usize,
+    ) -> Option<Vec<usize>> {
+        let held = self.held_turns(
+            conversation,
+            if self.mode == crate::Mode::Off {
+                Spared::OnlyPinned
+            } else {
+                Spared::Live
+            },
+        );
         let newest = conversation.turns.last().copied();
-        let older = conversation.shown().take_while(|(number, _)| Some(*number) != newest);
+        let older = conversation
+            .shown()
+            .take_while(|(number, _)| Some(*number) != newest);
         let loose = older.filter(|&(number, entry)| match entry {
             Entry::Message(_) => !conversation.is_pinned(number),
             Entry::Turn(turn) => !held.contains(&turn.number),
         });
         // After a change to a smaller window, a third could be more than the summarizer can read.
-        let third = ((conversation.tokens() - conversation.preamble_tokens()) / 3).min(self.budget(conversation) / 2);
+        let third = ((conversation.tokens() - conversation.preamble_tokens()) / 3)
+            .min(self.budget(conversation) / 2);
         let (mut entries, mut tokens, mut unsummarized) = (Vec::new(), 0, 0);
         for (number, entry) in loose {
             if tokens >= third && unsummarized >= at_least {
@@ -74,13 +113,21 @@ impl Policy {
             }
             entries.push(number);
             tokens += entry.tokens();
-            unsummarized += if matches!(entry, Entry::Message(said) if said.is_summary) { 0 } else { entry.tokens() };
+            unsummarized += if matches!(entry, Entry::Message(said) if said.is_summary) {
+                0
+            } else {
+                entry.tokens()
+            };
         }
         (newest.is_some() && unsummarized >= at_least).then_some(entries)
     }
 
     /// The turns that must stay as they are: the newest, and those with a result that is `spared`.
-    fn held_turns(&self, conversation: &Conversation, spared: Spared) -> rustc_hash::FxHashSet<usize> {
+    fn held_turns(
+        &self,
+        conversation: &Conversation,
+        spared: Spared,
+    ) -> rustc_hash::FxHashSet<usize> {
         let none = Default::default();
         let holds = |it: &crate::liveness::Assessment| match it.why {
             Liveness::Unseen | Liveness::Pinned(_) => true,
@@ -89,6 +136,9 @@ impl Policy {
             _ => spared == Spared::Live && tombstone::gain(it.stored, &none) > 0,
         };
         let assessed = self.assess(conversation).into_iter().filter(holds);
-        assessed.map(|it| it.stored.turn).chain([conversation.replies()]).collect()
+        assessed
+            .map(|it| it.stored.turn)
+            .chain([conversation.replies()])
+            .collect()
     }
 }

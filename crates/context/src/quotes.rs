@@ -21,12 +21,19 @@ impl Quotes {
         let is_lost = |quote: &&str| {
             let escaped = serde_json::to_string(quote).unwrap_or_default();
             let shows = |message: &Shown| {
-                let calls = if let Shown::Assistant { calls, .. } = message { *calls } else { &[] };
+                let calls = if let Shown::Assistant { calls, .. } = message {
+                    *calls
+                } else {
+                    &[]
+                };
                 message.text().contains(quote)
-                    || calls.iter().any(|call| call.arguments.contains(&escaped[1..escaped.len() - 1]))
+                    || calls
+                        .iter()
+                        .any(|call| call.arguments.contains(&escaped[1..escaped.len() - 1]))
             };
             self.0.contains(&mark(quote)) && !view.iter().rev().any(shows)
         };
-        exact::names(&quoted).any(|name| is_lost(&name)) || exact::lines(&quoted).filter(is_lost).nth(1).is_some()
+        exact::names(&quoted).any(|name| is_lost(&name))
+            || exact::lines(&quoted).filter(is_lost).nth(1).is_some()
     }
 }

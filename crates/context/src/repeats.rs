@@ -22,11 +22,19 @@ pub(crate) struct LineIndex {
 
 impl LineIndex {
     pub fn of(result: &ToolResult) -> Self {
-        let mut index = Self { spans: Vec::new(), first: FxHashMap::default() };
+        let mut index = Self {
+            spans: Vec::new(),
+            first: FxHashMap::default(),
+        };
         let mut start = 0;
         for (number, line) in result.text.split('\n').enumerate() {
-            let shown = !result.repeats.iter().any(|repeat| repeat.lines.contains(&number));
-            index.spans.push(shown.then_some((start as u32, (start + line.len()) as u32)));
+            let shown = !result
+                .repeats
+                .iter()
+                .any(|repeat| repeat.lines.contains(&number));
+            index
+                .spans
+                .push(shown.then_some((start as u32, (start + line.len()) as u32)));
             if let Some(mark) = anchor(line).filter(|_| shown) {
                 index.first.entry(mark).or_insert(number as u32);
             }
@@ -42,35 +50,61 @@ fn anchor(line: &str) -> Option<u64> {
 }
 
 pub(crate) fn find(conversation: &Conversation, result: &ToolResult) -> Vec<Repeat> {
-    let asked_again = conversation.whole().rev().find(|stored| stored.result.info.label == result.info.label);
+    let asked_again = conversation
+        .whole()
+        .rev()
+        .find(|stored| stored.result.info.label == result.info.label);
     if result.text.len() < SHORTEST_RUN
         || result.info.kind == Kind::Recall
         || result.info.failed
-        || asked_again.is_some_and(|stored| !stored.result.repeats.is_empty() && stored.result.text == result.text)
+        || asked_again.is_some_and(|stored| {
+            !stored.result.repeats.is_empty() && stored.result.text == result.text
+        })
     {
         return Vec::new();
     }
-    let sources: Vec<&StoredResult> =
-        conversation.whole().filter(|stored| stored.result.text.len() >= SHORTEST_RUN).collect();
+    let sources: Vec<&StoredResult> = conversation
+        .whole()
+        .filter(|stored| stored.result.text.len() >= SHORTEST_RUN)
+        .collect();
     let lines: Vec<&str> = result.text.split('\n').collect();
     let mut repeats = Vec::new();
     let mut at = 0;
     while at < lines.len() {
         let longest = anchor(lines[at]).and_then(|mark| {
             let runs = sources.iter().filter_map(|source| {
-                Some((run_length(&lines[at..], source, *source.lines().first.get(&mark)? as usize), source.id()))
+                Some((
+                    run_length(
+                        &lines[at..],
+                        source,
+                        *source.lines().first.get(&mark)? as usize,
+                    ),
+                    source.id(),
+                ))
             });
             runs.max()
         });
         let (length, source) = longest.unwrap_or_default();
         // The first and last line stay, so that the reader can find the place in the source.
         let hidden = at + 1..(at + length).saturating_sub(1).max(at + 1);
-        if lines[hidden.clone()].iter().map(|line| line.len()).sum::<usize>() >= SHORTEST_RUN {
+        if lines[hidden.clone()]
+            .iter()
+            .map(|line| line.len())
+            .sum::<usize>()
+            >= SHORTEST_RUN
+        {
             let pointer = match line_in_file(result, &lines, hidden.start) {
-                Some(first) => format!("[lines {first}-{} are the same as in {source}]", first + hidden.len() - 1),
+                Some(first) => format!(
+                    "[lines {first}-{} are the same as in {source}]",
+                    first + hidden.len() - 1
+                ),
                 None => format!("[{} lines here are the same as in {source}]", hidden.len()),
             };
-            repeats.push(Repeat { lines: hidden, source, pointer });
+            repeats.push(Repeat {
+                lines: hidden,
+                source,
+                pointer,
+            });
             at += length;
         } else {
             at += 1;
@@ -90,16 +124,17 @@ fn line_in_file(result: &ToolResult, lines: &[&str], at: usize) -> Option<usize>
     } else {
         let start = lines[at].as_ptr() as usize - result.text.as_ptr() as usize;
         let before = result.text.get(numbered.header.len()..start)?;
-        (is_whole_file || !numbered.header.is_empty()).then(|| advance(numbered.first, before, result.id))
+        (is_whole_file || !numbered.header.is_empty())
+            .then(|| advance(numbered.first, before, result.id))
     }
 }
 
 /// How many of `lines` match the source from its line `from` on. Line numbers may differ if they are consecutive.
 fn run_length(lines: &[&str], source: &StoredResult, from: usize) -> usize {
     let first_number = split_gutter(lines[0]).0;
-    let theirs = source.lines().spans[from..]
-        .iter()
-        .map_while(|span| span.map(|(start, end)| &source.result.text[start as usize..end as usize]));
+    let theirs = source.lines().spans[from..].iter().map_while(|span| {
+        span.map(|(start, end)| &source.result.text[start as usize..end as usize])
+    });
     let matches = |(offset, (ours, theirs)): &(usize, (&&str, &str))| {
         let (number, text) = split_gutter(ours);
         *ours == theirs
@@ -108,7 +143,12 @@ fn run_length(lines: &[&str], source: &StoredResult, from: usize) -> usize {
                 && is_listing(ours)
                 && is_listing(theirs))
     };
-    lines.iter().zip(theirs).enumerate().take_while(matches).count()
+    lines
+        .iter()
+        .zip(theirs)
+        .enumerate()
+        .take_while(matches)
+        .count()
 }
 
 /// In a file's own text, a leading `12:` is content, and must not be taken for a line number.

@@ -37,16 +37,27 @@ fn index_room(stored: &StoredResult) -> usize {
 
 /// About how many tokens pruning would free. Lines that a remaining result points at only move there.
 pub(crate) fn gain(stored: &StoredResult, pointed_at: &FxHashMap<ResultId, usize>) -> usize {
-    let moved = pointed_at.get(&stored.id()).map_or(0, |bytes| stored.tokens() * bytes / stored.shown.len());
-    stored.tokens().saturating_sub(BARE + index_room(stored) + moved)
+    let moved = pointed_at
+        .get(&stored.id())
+        .map_or(0, |bytes| stored.tokens() * bytes / stored.shown.len());
+    stored
+        .tokens()
+        .saturating_sub(BARE + index_room(stored) + moved)
 }
 
 /// For each result, how many of its bytes the given results point at.
-pub(crate) fn pointed_at<'a>(remaining: impl Iterator<Item = &'a StoredResult>) -> FxHashMap<ResultId, usize> {
+pub(crate) fn pointed_at<'a>(
+    remaining: impl Iterator<Item = &'a StoredResult>,
+) -> FxHashMap<ResultId, usize> {
     let mut bytes = FxHashMap::default();
     for stored in remaining.filter(|stored| !stored.result.repeats.is_empty()) {
         let hidden = stored.result.text.len().saturating_sub(stored.shown.len());
-        let lines: usize = stored.result.repeats.iter().map(|repeat| repeat.lines.len()).sum();
+        let lines: usize = stored
+            .result
+            .repeats
+            .iter()
+            .map(|repeat| repeat.lines.len())
+            .sum();
         for repeat in &stored.result.repeats {
             *bytes.entry(repeat.source).or_default() += hidden * repeat.lines.len() / lines;
         }
@@ -54,7 +65,11 @@ pub(crate) fn pointed_at<'a>(remaining: impl Iterator<Item = &'a StoredResult>) 
     bytes
 }
 
-pub(crate) fn prune(conversation: &Conversation, rung: Rung, mut chosen: Vec<(&StoredResult, Rule)>) -> Option<Edit> {
+pub(crate) fn prune(
+    conversation: &Conversation,
+    rung: Rung,
+    mut chosen: Vec<(&StoredResult, Rule)>,
+) -> Option<Edit> {
     if chosen.is_empty() {
         return None;
     }
@@ -62,10 +77,19 @@ pub(crate) fn prune(conversation: &Conversation, rung: Rung, mut chosen: Vec<(&S
     let going: FxHashSet<ResultId> = chosen.iter().map(|(stored, _)| stored.id()).collect();
     let mut known = lasting_names(conversation, |_| false);
     // A name that another result still shows is indexed when that one goes.
-    known.extend(conversation.whole().filter(|stored| !going.contains(&stored.id())).flat_map(StoredResult::marks));
+    known.extend(
+        conversation
+            .whole()
+            .filter(|stored| !going.contains(&stored.id()))
+            .flat_map(StoredResult::marks),
+    );
     let results = chosen.into_iter().map(|(stored, rule)| {
         let (id, info) = (stored.id(), &stored.result.info);
-        let mut tombstone = format!("[pruned {id}: {}, {} tokens", label(&info.label), tokens::short(stored.tokens()));
+        let mut tombstone = format!(
+            "[pruned {id}: {}, {} tokens",
+            label(&info.label),
+            tokens::short(stored.tokens())
+        );
         if info.failed {
             tombstone += "; failed";
             if let Some(line) = errors::first_error(&stored.result.text) {
@@ -74,25 +98,47 @@ pub(crate) fn prune(conversation: &Conversation, rung: Rung, mut chosen: Vec<(&S
         }
         let room = (BARE + index_room(stored)).saturating_sub(tokens::count(&tombstone));
         tombstone.extend([&index(&stored.result.text, room, &mut known), "]"]);
-        Pruned { id, rule, tokens: stored.tokens(), tombstone }
+        Pruned {
+            id,
+            rule,
+            tokens: stored.tokens(),
+            tombstone,
+        }
     });
-    Some(Edit::Prune { rung, results: results.collect() })
+    Some(Edit::Prune {
+        rung,
+        results: results.collect(),
+    })
 }
 
-pub(crate) fn collapse(conversation: &Conversation, mut chosen: Vec<(usize, &Turn)>) -> Option<Edit> {
+pub(crate) fn collapse(
+    conversation: &Conversation,
+    mut chosen: Vec<(usize, &Turn)>,
+) -> Option<Edit> {
     chosen.sort_by_key(|(entry, _)| *entry);
-    let mut known = lasting_names(conversation, |entry| chosen.binary_search_by_key(&entry, |(at, _)| *at).is_ok());
+    let mut known = lasting_names(conversation, |entry| {
+        chosen.binary_search_by_key(&entry, |(at, _)| *at).is_ok()
+    });
     let turns = chosen.iter().map(|&(entry, turn)| {
         let ran = turn.results.iter().map(|stored| {
-            let failed = if stored.result.info.failed { " (failed)" } else { "" };
+            let failed = if stored.result.info.failed {
+                " (failed)"
+            } else {
+                ""
+            };
             format!("{} {}{failed}", stored.id(), described(&stored.result.info))
         });
         let mut held = exact::argument_text(&turn.reply);
         held.extend(turn.results.iter().flat_map(|stored| [&stored.shown, "\n"]));
         let names = index(&held, record_index_room(turn), &mut known);
-        Collapsed { entry, record: format!("[pruned {}{names}]", ran.collect::<Vec<_>>().join("; ")) }
+        Collapsed {
+            entry,
+            record: format!("[pruned {}{names}]", ran.collect::<Vec<_>>().join("; ")),
+        }
     });
-    (!chosen.is_empty()).then(|| Edit::Collapse { turns: turns.collect() })
+    (!chosen.is_empty()).then(|| Edit::Collapse {
+        turns: turns.collect(),
+    })
 }
 
 /// What a result was, in words. A record stands where calls stood, so a model imitates one that looks like a call.
@@ -105,8 +151,14 @@ fn described(info: &ResultInfo) -> String {
         Kind::Read | Kind::Search | Kind::Command => "output of",
         Kind::Other => return format!("result of {}", shorten(&info.label, RECORD_LABEL_BYTES)),
     };
-    let subject = info.label.split_once(' ').map_or(info.label.as_str(), |(_, subject)| subject);
-    format!("{what} {}", shorten(subject, RECORD_LABEL_BYTES - what.len()))
+    let subject = info
+        .label
+        .split_once(' ')
+        .map_or(info.label.as_str(), |(_, subject)| subject);
+    format!(
+        "{what} {}",
+        shorten(subject, RECORD_LABEL_BYTES - what.len())
+    )
 }
 
 /// A turn's calls hold names that the model made up, which no file or `recall` would lead it back to.
@@ -117,7 +169,11 @@ fn record_index_room(turn: &Turn) -> usize {
 /// About how many tokens collapsing would free.
 pub(crate) fn collapse_gain(turn: &Turn) -> usize {
     const RECORD_PER_CALL: usize = 20;
-    let reasoning = turn.reply.reasoning.as_ref().map_or(0, |reasoning| reasoning.tokens);
+    let reasoning = turn
+        .reply
+        .reasoning
+        .as_ref()
+        .map_or(0, |reasoning| reasoning.tokens);
     let record = RECORD_PER_CALL * turn.results.len() + record_index_room(turn);
     (reasoning + turn.call_tokens() + turn.result_tokens()).saturating_sub(record)
 }
@@ -133,8 +189,14 @@ fn lasting_names(conversation: &Conversation, is_collapsing: impl Fn(usize) -> b
             Entry::Turn(turn) => {
                 add(&turn.reply.text);
                 add(turn.record.as_deref().unwrap_or_default());
-                turn.reply.calls.iter().for_each(|call| add(&call.arguments));
-                turn.results.iter().filter(|stored| stored.pruned).for_each(|stored| add(&stored.shown));
+                turn.reply
+                    .calls
+                    .iter()
+                    .for_each(|call| add(&call.arguments));
+                turn.results
+                    .iter()
+                    .filter(|stored| stored.pruned)
+                    .for_each(|stored| add(&stored.shown));
             }
         }
     }
@@ -144,7 +206,10 @@ fn lasting_names(conversation: &Conversation, is_collapsing: impl Fn(usize) -> b
 /// Names from `text` that are not `known`, in at most `room` tokens: those it defines, then those it uses most.
 fn index(text: &str, room: usize, known: &mut Hashes) -> String {
     let mut found: FxHashMap<&str, (f64, usize)> = FxHashMap::default();
-    for (position, name) in exact::names(text).filter(|name| !known.contains(&mark(name))).enumerate() {
+    for (position, name) in exact::names(text)
+        .filter(|name| !known.contains(&mark(name)))
+        .enumerate()
+    {
         let before = text[..name.as_ptr() as usize - text.as_ptr() as usize].trim_end_matches(' ');
         let is_defined = DEFINERS.iter().any(|word| before.ends_with(word));
         found.entry(name).or_insert((0.0, position)).0 += if is_defined { 3.0 } else { 1.0 };
@@ -164,8 +229,15 @@ fn index(text: &str, room: usize, known: &mut Hashes) -> String {
     });
     ranked.sort_by_key(|&(_, position, ..)| position);
     known.extend(ranked.iter().map(|&(_, _, name, _)| mark(name)));
-    let names: String = ranked.iter().flat_map(|&(_, _, name, _)| [" ", name]).collect();
-    if names.is_empty() { names } else { format!("; names:{names}") }
+    let names: String = ranked
+        .iter()
+        .flat_map(|&(_, _, name, _)| [" ", name])
+        .collect();
+    if names.is_empty() {
+        names
+    } else {
+        format!("; names:{names}")
+    }
 }
 
 fn label(label: &str) -> String {
@@ -178,6 +250,9 @@ fn shorten(label: &str, bytes: usize) -> String {
     if line.len() <= bytes {
         return line.to_owned();
     }
-    let (head, tail) = (line.floor_char_boundary(bytes * 2 / 5), line.ceil_char_boundary(line.len() - bytes * 3 / 5));
+    let (head, tail) = (
+        line.floor_char_boundary(bytes * 2 / 5),
+        line.ceil_char_boundary(line.len() - bytes * 3 / 5),
+    );
     format!("{}…{}", &line[..head], &line[tail..])
 }

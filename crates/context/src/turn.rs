@@ -61,21 +61,41 @@ pub(crate) struct StoredResult {
 impl Entry {
     pub fn tokens(&self) -> usize {
         match self {
-            Self::Message(said) => TOKENS_PER_MESSAGE + said.tokens.get_or_init(|| tokens::count(&said.message.text)),
+            Self::Message(said) => {
+                TOKENS_PER_MESSAGE
+                    + said
+                        .tokens
+                        .get_or_init(|| tokens::count(&said.message.text))
+            }
             Self::Turn(turn) => turn.text_tokens() + turn.call_tokens() + turn.result_tokens(),
         }
     }
 
     pub fn most_tokens(&self) -> usize {
-        let Turn { reply, results, record, .. } = match self {
+        let Turn {
+            reply,
+            results,
+            record,
+            ..
+        } = match self {
             Self::Message(said) if said.is_summary => return self.tokens(),
             Self::Message(said) => return TOKENS_PER_MESSAGE + said.message.text.len(),
             Self::Turn(turn) => turn,
         };
-        let calls = reply.calls.iter().map(|call| TOKENS_PER_CALL + call.arguments.len());
-        let results = results.iter().map(|stored| stored.overhead() + stored.shown.len());
-        let said = 2 * TOKENS_PER_MESSAGE + reply.text.len() + record.as_ref().map_or(0, String::len);
-        said + reply.reasoning.as_ref().map_or(0, |reasoning| reasoning.tokens) + calls.chain(results).sum::<usize>()
+        let calls = reply
+            .calls
+            .iter()
+            .map(|call| TOKENS_PER_CALL + call.arguments.len());
+        let results = results
+            .iter()
+            .map(|stored| stored.overhead() + stored.shown.len());
+        let said =
+            2 * TOKENS_PER_MESSAGE + reply.text.len() + record.as_ref().map_or(0, String::len);
+        said + reply
+            .reasoning
+            .as_ref()
+            .map_or(0, |reasoning| reasoning.tokens)
+            + calls.chain(results).sum::<usize>()
     }
 
     pub fn as_turn(&self) -> Option<&Turn> {
@@ -89,15 +109,31 @@ impl Entry {
 impl Turn {
     fn own_tokens(&self) -> (usize, usize) {
         *self.own_tokens.get_or_init(|| {
-            let calls = self.reply.calls.iter().map(|call| TOKENS_PER_CALL + tokens::count(&call.arguments)).sum();
-            let record = self.record.as_deref().map(|record| TOKENS_PER_MESSAGE + tokens::count(record));
+            let calls = self
+                .reply
+                .calls
+                .iter()
+                .map(|call| TOKENS_PER_CALL + tokens::count(&call.arguments))
+                .sum();
+            let record = self
+                .record
+                .as_deref()
+                .map(|record| TOKENS_PER_MESSAGE + tokens::count(record));
             let is_shown = record.is_none() || !self.reply.text.is_empty();
-            (usize::from(is_shown) * TOKENS_PER_MESSAGE + tokens::count(&self.reply.text), record.unwrap_or(calls))
+            (
+                usize::from(is_shown) * TOKENS_PER_MESSAGE + tokens::count(&self.reply.text),
+                record.unwrap_or(calls),
+            )
         })
     }
 
     pub fn text_tokens(&self) -> usize {
-        self.own_tokens().0 + self.reply.reasoning.as_ref().map_or(0, |reasoning| reasoning.tokens)
+        self.own_tokens().0
+            + self
+                .reply
+                .reasoning
+                .as_ref()
+                .map_or(0, |reasoning| reasoning.tokens)
     }
 
     /// The size of the calls, or of the record that stands for them.
@@ -110,7 +146,11 @@ impl Turn {
     }
 
     pub fn shown_results(&self) -> &[StoredResult] {
-        if self.record.is_some() { &[] } else { &self.results }
+        if self.record.is_some() {
+            &[]
+        } else {
+            &self.results
+        }
     }
 }
 
@@ -136,7 +176,9 @@ impl StoredResult {
     }
 
     fn render(&mut self) {
-        let ToolResult { id, text, repeats, .. } = &self.result;
+        let ToolResult {
+            id, text, repeats, ..
+        } = &self.result;
         self.shown = format!("[{id}]");
         if repeats.is_empty() {
             self.shown.extend(["\n", text]);
@@ -145,7 +187,9 @@ impl StoredResult {
             for (number, line) in text.split('\n').enumerate() {
                 repeats.next_if(|repeat| repeat.lines.end <= number);
                 match repeats.peek() {
-                    Some(repeat) if repeat.lines.start == number => self.shown.extend(["\n", &repeat.pointer]),
+                    Some(repeat) if repeat.lines.start == number => {
+                        self.shown.extend(["\n", &repeat.pointer])
+                    }
                     Some(repeat) if repeat.lines.contains(&number) => {}
                     _ => self.shown.extend(["\n", line]),
                 }
@@ -167,19 +211,36 @@ impl StoredResult {
     }
 
     pub fn shorten(&mut self, text: String) {
-        let mut result =
-            ToolResult { id: self.id(), info: std::mem::take(&mut self.result.info), text, ..Default::default() };
+        let mut result = ToolResult {
+            id: self.id(),
+            info: std::mem::take(&mut self.result.info),
+            text,
+            ..Default::default()
+        };
         result.info.lines = Lines::Unknown;
         *self = Self::new(result, self.turn, self.fetched_again);
     }
 
     pub fn prune(&mut self, tombstone: String) {
-        let result = ToolResult { id: self.id(), info: std::mem::take(&mut self.result.info), ..Default::default() };
-        *self = Self { shown: tombstone, pruned: true, ..Self::new(result, self.turn, self.fetched_again) };
+        let result = ToolResult {
+            id: self.id(),
+            info: std::mem::take(&mut self.result.info),
+            ..Default::default()
+        };
+        *self = Self {
+            shown: tombstone,
+            pruned: true,
+            ..Self::new(result, self.turn, self.fetched_again)
+        };
     }
 
     fn overhead(&self) -> usize {
-        TOKENS_PER_MESSAGE + if self.result.image.is_some() { TOKENS_PER_IMAGE } else { 0 }
+        TOKENS_PER_MESSAGE
+            + if self.result.image.is_some() {
+                TOKENS_PER_IMAGE
+            } else {
+                0
+            }
     }
 
     pub fn tokens(&self) -> usize {

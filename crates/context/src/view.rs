@@ -13,15 +13,27 @@ use crate::{
 pub enum Shown<'a> {
     System(&'a str),
     User(&'a str),
-    Assistant { text: &'a str, calls: &'a [Call], reasoning: Option<&'a Reasoning> },
-    Result { call_id: &'a str, text: &'a str, failed: bool, image: Option<&'a Image> },
+    Assistant {
+        text: &'a str,
+        calls: &'a [Call],
+        reasoning: Option<&'a Reasoning>,
+    },
+    Result {
+        call_id: &'a str,
+        text: &'a str,
+        failed: bool,
+        image: Option<&'a Image>,
+    },
 }
 
 impl<'a> Shown<'a> {
     /// The message's text, without calls or pictures.
     pub fn text(&self) -> &'a str {
         match *self {
-            Self::System(text) | Self::User(text) | Self::Assistant { text, .. } | Self::Result { text, .. } => text,
+            Self::System(text)
+            | Self::User(text)
+            | Self::Assistant { text, .. }
+            | Self::Result { text, .. } => text,
         }
     }
 }
@@ -57,13 +69,19 @@ impl Conversation {
                 Entry::Turn(turn) => {
                     let (text, calls) = (turn.reply.text.as_str(), turn.reply.calls.as_slice());
                     if !text.is_empty() || !calls.is_empty() {
-                        view.push(Shown::Assistant { text, calls, reasoning: turn.reply.reasoning.as_ref() });
+                        view.push(Shown::Assistant {
+                            text,
+                            calls,
+                            reasoning: turn.reply.reasoning.as_ref(),
+                        });
                     }
-                    view.extend(calls.iter().zip(&turn.results).map(|(call, stored)| Shown::Result {
-                        call_id: &call.id,
-                        text: &stored.shown,
-                        failed: stored.result.info.failed,
-                        image: stored.result.image.as_ref(),
+                    view.extend(calls.iter().zip(&turn.results).map(|(call, stored)| {
+                        Shown::Result {
+                            call_id: &call.id,
+                            text: &stored.shown,
+                            failed: stored.result.info.failed,
+                            image: stored.result.image.as_ref(),
+                        }
                     }));
                     view.extend(turn.record.as_deref().map(Shown::User));
                 }
@@ -79,12 +97,20 @@ impl Conversation {
 
     /// A size that no count of the next request exceeds, since a text has no more tokens than bytes.
     pub(crate) fn most_tokens(&self) -> usize {
-        self.preamble.len() + self.shown().map(|(_, entry)| entry.most_tokens()).sum::<usize>()
+        self.preamble.len()
+            + self
+                .shown()
+                .map(|(_, entry)| entry.most_tokens())
+                .sum::<usize>()
     }
 
     /// The size of the given entries.
     pub fn tokens_of(&self, entries: &[usize]) -> usize {
-        entries.iter().filter_map(|&entry| self.entries.get(entry)).map(Entry::tokens).sum()
+        entries
+            .iter()
+            .filter_map(|&entry| self.entries.get(entry))
+            .map(Entry::tokens)
+            .sum()
     }
 
     /// The size of the entries that lie wholly within the first `messages` of [`Self::view`], with the preamble.
@@ -98,20 +124,31 @@ impl Conversation {
     }
 
     pub(crate) fn preamble_tokens(&self) -> usize {
-        *self.preamble_tokens.get_or_init(|| tokens::count(&self.preamble))
+        *self
+            .preamble_tokens
+            .get_or_init(|| tokens::count(&self.preamble))
     }
 
     /// Where the tokens of the next request go.
     pub fn breakdown(&self) -> Breakdown {
-        let mut parts = Breakdown { instructions: self.preamble_tokens(), ..Breakdown::default() };
+        let mut parts = Breakdown {
+            instructions: self.preamble_tokens(),
+            ..Breakdown::default()
+        };
         for (_, entry) in self.shown() {
             match entry {
                 Entry::Message(said) if said.is_summary => parts.summaries += entry.tokens(),
-                Entry::Message(said) if said.message.role == Role::System => parts.instructions += entry.tokens(),
+                Entry::Message(said) if said.message.role == Role::System => {
+                    parts.instructions += entry.tokens()
+                }
                 Entry::Message(_) => parts.user += entry.tokens(),
                 Entry::Turn(turn) => {
-                    let whole: usize =
-                        turn.shown_results().iter().filter(|stored| !stored.pruned).map(StoredResult::tokens).sum();
+                    let whole: usize = turn
+                        .shown_results()
+                        .iter()
+                        .filter(|stored| !stored.pruned)
+                        .map(StoredResult::tokens)
+                        .sum();
                     parts.assistant += turn.text_tokens();
                     parts.calls += turn.call_tokens();
                     parts.results += whole;

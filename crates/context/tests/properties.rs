@@ -3,13 +3,20 @@
 use std::collections::HashMap;
 
 use coppice_context::{
-    Call, ContextManager, Conversation, Edit, Input, Kind, Message, Mode, Pin, Policy, Reasoning, Reply, ResultId,
-    ResultInfo, Role, Shown, ToolResult, cut, tokens,
+    Call, ContextManager, Conversation, Edit, Input, Kind, Message, Mode, Pin, Policy, Reasoning,
+    Reply, ResultId, ResultInfo, Role, Shown, ToolResult, cut, tokens,
 };
 use fastrand::Rng;
 
 const CASES: u64 = 60;
-const KINDS: [Kind; 6] = [Kind::Read, Kind::Search, Kind::Command, Kind::Edit, Kind::Write, Kind::Other];
+const KINDS: [Kind; 6] = [
+    Kind::Read,
+    Kind::Search,
+    Kind::Command,
+    Kind::Edit,
+    Kind::Write,
+    Kind::Other,
+];
 
 /// Runs of lines from a small stock, so that results repeat and quote each other.
 fn text(random: &mut Rng, most_lines: usize) -> String {
@@ -20,11 +27,25 @@ fn text(random: &mut Rng, most_lines: usize) -> String {
 }
 
 fn result(random: &mut Rng, id: u32) -> ToolResult {
-    let (kind, path) = (KINDS[random.usize(..KINDS.len())], format!("f{}.rs", random.u8(..6)));
+    let (kind, path) = (
+        KINDS[random.usize(..KINDS.len())],
+        format!("f{}.rs", random.u8(..6)),
+    );
     let pin = (random.u8(..40) == 0).then_some(Pin::Kept);
-    let info = ResultInfo { kind, label: format!("tool {path}"), paths: vec![path], pin, ..ResultInfo::default() };
+    let info = ResultInfo {
+        kind,
+        label: format!("tool {path}"),
+        paths: vec![path],
+        pin,
+        ..ResultInfo::default()
+    };
     let most_lines = if random.u8(..12) == 0 { 900 } else { 60 };
-    ToolResult { id: ResultId(id), info, text: text(random, most_lines), ..ToolResult::default() }
+    ToolResult {
+        id: ResultId(id),
+        info,
+        text: text(random, most_lines),
+        ..ToolResult::default()
+    }
 }
 
 #[derive(Default)]
@@ -47,18 +68,31 @@ impl Played {
                     shown.insert(call_id, text);
                 }
                 _ if !waiting.is_empty() => panic!("a call has no result"),
-                Shown::Assistant { calls, .. } => waiting.extend(calls.iter().rev().map(|call| call.id.as_str())),
+                Shown::Assistant { calls, .. } => {
+                    waiting.extend(calls.iter().rev().map(|call| call.id.as_str()))
+                }
                 _ => {}
             }
         }
         assert!(waiting.is_empty() && view.contains(&Shown::User("the task")));
         for id in self.pinned.iter().chain(&self.unseen) {
-            assert!(shown.get(id.as_str()).is_some_and(|text| !text.starts_with("[pruned")), "{id} is gone");
-        }
-        let everything: std::collections::HashSet<&str> = shown.values().flat_map(|text| text.lines()).collect();
-        for (id, _) in shown.iter().filter(|(_, text)| !text.starts_with("[pruned")) {
             assert!(
-                self.admitted[*id].lines().all(|line| everything.contains(line)),
+                shown
+                    .get(id.as_str())
+                    .is_some_and(|text| !text.starts_with("[pruned")),
+                "{id} is gone"
+            );
+        }
+        let everything: std::collections::HashSet<&str> =
+            shown.values().flat_map(|text| text.lines()).collect();
+        for (id, _) in shown
+            .iter()
+            .filter(|(_, text)| !text.starts_with("[pruned"))
+        {
+            assert!(
+                self.admitted[*id]
+                    .lines()
+                    .all(|line| everything.contains(line)),
                 "a pointer of {id} leads nowhere"
             );
         }
@@ -69,14 +103,21 @@ impl Played {
 /// Returns false if the run has to stop.
 fn prepare(context: &mut ContextManager, copy: &mut ContextManager) -> bool {
     let mut edits = 0;
-    let summarize = |policy: &Policy, entries| policy.summary(entries, &"What happened. ".repeat(60), ResultId(0));
+    let summarize = |policy: &Policy, entries| {
+        policy.summary(entries, &"What happened. ".repeat(60), ResultId(0))
+    };
     let copy_edit = |_: &Conversation, edit: &Edit| {
         edits += 1;
         assert!(edits < 50, "the ladder does not end");
-        let stored: Edit = serde_json::from_value(serde_json::json!(edit)).expect("an edit reads back");
-        copy.add(Input::Edit(stored)).expect("a stored edit applies");
+        let stored: Edit =
+            serde_json::from_value(serde_json::json!(edit)).expect("an edit reads back");
+        copy.add(Input::Edit(stored))
+            .expect("a stored edit applies");
     };
-    let Some(stuck) = context.prepare(summarize, copy_edit).expect("the policy's own edit applies") else {
+    let Some(stuck) = context
+        .prepare(summarize, copy_edit)
+        .expect("the policy's own edit applies")
+    else {
         return true;
     };
     assert!(stuck.tokens > stuck.budget && !stuck.held.is_empty());
@@ -85,16 +126,32 @@ fn prepare(context: &mut ContextManager, copy: &mut ContextManager) -> bool {
 
 fn play(seed: u64, turns: usize) -> Result<Played, coppice_context::HistoryError> {
     let mut random = Rng::with_seed(seed);
-    let policy = Policy::new([Mode::Cached, Mode::Eager, Mode::Off][seed as usize % 3], random.usize(3_000..20_000));
-    let policy = Policy { keep_last: random.usize(0..12), bound_reasoning: random.bool(), ..policy };
+    let policy = Policy::new(
+        [Mode::Cached, Mode::Eager, Mode::Off][seed as usize % 3],
+        random.usize(3_000..20_000),
+    );
+    let policy = Policy {
+        keep_last: random.usize(0..12),
+        bound_reasoning: random.bool(),
+        ..policy
+    };
     // The copy is only ever folded, as a log is when it is read back.
     let mut context = ContextManager::new(policy, "");
     let mut copy = context.clone();
     let mut played = Played::default();
     for turn in 0..turns {
         if turn == 0 || random.u8(..10) == 0 {
-            let message = Message::new(Role::User, if turn == 0 { "the task".into() } else { text(&mut random, 10) });
-            context.add(Input::Message(message.clone())).and(copy.add(Input::Message(message)))?;
+            let message = Message::new(
+                Role::User,
+                if turn == 0 {
+                    "the task".into()
+                } else {
+                    text(&mut random, 10)
+                },
+            );
+            context
+                .add(Input::Message(message.clone()))
+                .and(copy.add(Input::Message(message)))?;
         }
         if !prepare(&mut context, &mut copy) {
             break;
@@ -109,16 +166,29 @@ fn play(seed: u64, turns: usize) -> Result<Played, coppice_context::HistoryError
             arguments: serde_json::json!({"text": text(&mut random.fork(), 20)}).to_string(),
         };
         let calls: Vec<Call> = (0..[1, 1, 2, 4, 0][turn * 7 % 5]).map(call).collect();
-        let reasoning = random.bool().then(|| Reasoning { origin: String::new(), data: turn.into(), tokens: 30 });
-        let reply = Reply { text: text(&mut random, 25), calls: calls.clone(), reasoning };
-        let reply = Input::Reply { reply, reported: None };
+        let reasoning = random.bool().then(|| Reasoning {
+            origin: String::new(),
+            data: turn.into(),
+            tokens: 30,
+        });
+        let reply = Reply {
+            text: text(&mut random, 25),
+            calls: calls.clone(),
+            reasoning,
+        };
+        let reply = Input::Reply {
+            reply,
+            reported: None,
+        };
         context.add(reply.clone()).and(copy.add(reply))?;
         played.unseen = calls.into_iter().map(|call| call.id).collect();
         for id in &played.unseen {
             let result = context.admit(result(&mut random, played.admitted.len() as u32 + 1));
             played.pinned.extend(result.info.pin.map(|_| id.clone()));
             played.admitted.insert(id.clone(), result.text.clone());
-            context.add(Input::Result(result.clone())).and(copy.add(Input::Result(result)))?;
+            context
+                .add(Input::Result(result.clone()))
+                .and(copy.add(Input::Result(result)))?;
         }
     }
     Ok(played)
@@ -133,7 +203,10 @@ fn calls_stay_paired_pins_survive_requests_fit_and_the_past_does_not_change() {
         assert!(long.requests.starts_with(&short.requests));
         finished += u64::from(long.requests.len() == 50);
     }
-    assert!(finished > CASES * 3 / 4, "only {finished} runs did not stop");
+    assert!(
+        finished > CASES * 3 / 4,
+        "only {finished} runs did not stop"
+    );
 }
 
 #[test]
@@ -144,22 +217,35 @@ fn a_cut_fits_and_its_marks_name_exactly_the_lines_that_are_missing() {
         let (lines, limit): (Vec<&str>, _) = (original.lines().collect(), random.usize(200..3_000));
         let shown = cut(&original, limit, ResultId(1));
         let restored = shown.lines().flat_map(|line| {
-            let range = line.strip_prefix("[cut: lines ").and_then(|mark| mark.split(' ').next()?.split_once('-'));
+            let range = line
+                .strip_prefix("[cut: lines ")
+                .and_then(|mark| mark.split(' ').next()?.split_once('-'));
             range.map_or(vec![line], |(first, last)| {
                 lines[first.parse::<usize>().unwrap() - 1..last.parse().unwrap()].to_vec()
             })
         });
         assert_eq!(restored.collect::<Vec<_>>(), lines, "seed {seed}");
-        assert!(tokens::count(&shown) <= limit && shown.contains("error: it broke"), "seed {seed}");
+        assert!(
+            tokens::count(&shown) <= limit && shown.contains("error: it broke"),
+            "seed {seed}"
+        );
     }
 }
 
 #[test]
 fn a_cut_of_one_long_line_uses_its_room() {
-    let line: String = (0..5_000).map(|field| format!("\"field{field}\": \"é\", ")).collect();
+    let line: String = (0..5_000)
+        .map(|field| format!("\"field{field}\": \"é\", "))
+        .collect();
     let shown = cut(&line, 2_000, ResultId(1));
-    assert!((1_500..=2_000).contains(&tokens::count(&shown)), "{}", tokens::count(&shown));
     assert!(
-        shown.starts_with("\"field0\"") && shown.contains("field4999") && shown.contains(" bytes in lines 1-1 of 1;")
+        (1_500..=2_000).contains(&tokens::count(&shown)),
+        "{}",
+        tokens::count(&shown)
+    );
+    assert!(
+        shown.starts_with("\"field0\"")
+            && shown.contains("field4999")
+            && shown.contains(" bytes in lines 1-1 of 1;")
     );
 }

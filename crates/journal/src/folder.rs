@@ -35,7 +35,12 @@ pub struct Meta {
 
 impl Meta {
     pub fn new(workspace: &Path, title: &str, options: serde_json::Value) -> Self {
-        let (format, started, workspace, title) = (FORMAT_VERSION, Timestamp::now(), workspace.into(), title.into());
+        let (format, started, workspace, title) = (
+            FORMAT_VERSION,
+            Timestamp::now(),
+            workspace.into(),
+            title.into(),
+        );
         Self {
             format,
             started,
@@ -59,7 +64,11 @@ pub struct RunFolder {
 impl RunFolder {
     /// Starts a run in a folder that is new or empty.
     pub fn create(path: &Path, meta: &Meta) -> Result<Self> {
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(path).at(path)?;
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(path)
+            .at(path)?;
         if fs::read_dir(path).at(path)?.next().is_some() {
             let path = path.display();
             return Err(Error::Refused(format!(
@@ -67,7 +76,9 @@ impl RunFolder {
             )));
         }
         fs::set_permissions(path, fs::Permissions::from_mode(0o700)).at(path)?;
-        let folder = Self { path: path.canonicalize().at(path)? };
+        let folder = Self {
+            path: path.canonicalize().at(path)?,
+        };
         // Inside a workspace, it must stay out of commits and out of the model's searches.
         folder.write(".gitignore", b"*\n")?;
         folder.set_meta(meta)?;
@@ -76,9 +87,14 @@ impl RunFolder {
 
     pub fn open(path: &Path) -> Result<Self> {
         if !Self::exists(path) {
-            return Err(Error::Refused(format!("{} is not a run folder: it has no run.json", path.display())));
+            return Err(Error::Refused(format!(
+                "{} is not a run folder: it has no run.json",
+                path.display()
+            )));
         }
-        let folder = Self { path: path.canonicalize().at(path)? };
+        let folder = Self {
+            path: path.canonicalize().at(path)?,
+        };
         folder.meta()?;
         Ok(folder)
     }
@@ -92,22 +108,37 @@ impl RunFolder {
     }
 
     pub fn id(&self) -> String {
-        self.path.file_name().unwrap_or_default().to_string_lossy().into()
+        self.path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into()
     }
 
     pub fn meta(&self) -> Result<Meta> {
         let path = self.path.join("run.json");
-        let meta: serde_json::Value =
-            serde_json::from_slice(&fs::read(&path).at(&path)?).map_err(Into::into).at(&path)?;
-        if let Some(format) = meta["format"].as_u64().filter(|format| *format > FORMAT_VERSION.into()) {
+        let meta: serde_json::Value = serde_json::from_slice(&fs::read(&path).at(&path)?)
+            .map_err(Into::into)
+            .at(&path)?;
+        if let Some(format) = meta["format"]
+            .as_u64()
+            .filter(|format| *format > FORMAT_VERSION.into())
+        {
             let path = self.path.display();
-            return Err(Error::Refused(format!("{path} has format {format}, which needs a newer version of Coppice")));
+            return Err(Error::Refused(format!(
+                "{path} has format {format}, which needs a newer version of Coppice"
+            )));
         }
         serde_json::from_value(meta).map_err(Into::into).at(&path)
     }
 
     fn set_meta(&self, meta: &Meta) -> Result<()> {
-        self.write("run.json", &serde_json::to_vec_pretty(meta).map_err(Into::into).at(&self.path)?)
+        self.write(
+            "run.json",
+            &serde_json::to_vec_pretty(meta)
+                .map_err(Into::into)
+                .at(&self.path)?,
+        )
     }
 
     /// Takes the log for writing, unless another process has it.
@@ -129,10 +160,17 @@ impl RunFolder {
 
     /// The file behind a result's id or a handoff's name.
     pub fn stored(&self, name: &str) -> Option<PathBuf> {
-        let handoff = Path::new(name.trim()).file_name()?.to_str().filter(|name| name.starts_with("handoff-"));
-        let path = handoff.map(|name| self.path.join(name)).or_else(|| Some(self.output_path(name.parse().ok()?)))?;
+        let handoff = Path::new(name.trim())
+            .file_name()?
+            .to_str()
+            .filter(|name| name.starts_with("handoff-"));
+        let path = handoff
+            .map(|name| self.path.join(name))
+            .or_else(|| Some(self.output_path(name.parse().ok()?)))?;
         // A folder from elsewhere could hold a link to any file.
-        path.symlink_metadata().is_ok_and(|file| file.is_file()).then_some(path)
+        path.symlink_metadata()
+            .is_ok_and(|file| file.is_file())
+            .then_some(path)
     }
 
     /// Copies the whole run into `other`, which keeps its own `run.json`.
@@ -141,7 +179,9 @@ impl RunFolder {
             let (from, to) = (self.path.join(part), other.path.join(part));
             fs::create_dir_all(&to).at(&to)?;
             for entry in fs::read_dir(&from).at(&from)?.flatten() {
-                if entry.file_name() != "run.json" && entry.file_type().is_ok_and(|kind| kind.is_file()) {
+                if entry.file_name() != "run.json"
+                    && entry.file_type().is_ok_and(|kind| kind.is_file())
+                {
                     fs::copy(entry.path(), to.join(entry.file_name())).at(&entry.path())?;
                 }
             }

@@ -22,9 +22,16 @@ pub const FORMAT_VERSION: u32 = 2;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{}: {cause}", .path.display())]
-    Io { path: PathBuf, cause: std::io::Error },
+    Io {
+        path: PathBuf,
+        cause: std::io::Error,
+    },
     #[error("{}, line {line}: {problem}", .path.display())]
-    Damaged { path: PathBuf, line: usize, problem: String },
+    Damaged {
+        path: PathBuf,
+        line: usize,
+        problem: String,
+    },
     /// The request cannot be met, and nothing was changed.
     #[error("{0}")]
     Refused(String),
@@ -38,6 +45,9 @@ pub(crate) trait At<T> {
 
 impl<T> At<T> for std::io::Result<T> {
     fn at(self, path: &Path) -> Result<T> {
-        self.map_err(|cause| Error::Io { path: path.into(), cause })
+        self.map_err(|cause| Error::Io {
+            path: path.into(),
+            cause,
+        })
     }
 }

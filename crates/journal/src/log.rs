@@ -21,7 +21,11 @@ const CLOSING: &[u8] = b"}\n";
 type Hash = [u8; HASH_LENGTH];
 
 fn link(previous: &Hash, record: &[u8]) -> Hash {
-    let hex = blake3::Hasher::new().update(previous).update(record).finalize().to_hex();
+    let hex = blake3::Hasher::new()
+        .update(previous)
+        .update(record)
+        .finalize()
+        .to_hex();
     std::array::from_fn(|at| hex.as_bytes()[at])
 }
 
@@ -38,13 +42,24 @@ impl ConversationId {
 
     /// The name of its log within the run folder.
     pub fn log_name(&self) -> String {
-        if self.0.is_empty() { "context.jsonl".into() } else { format!("conversations/{self}.jsonl") }
+        if self.0.is_empty() {
+            "context.jsonl".into()
+        } else {
+            format!("conversations/{self}.jsonl")
+        }
     }
 }
 
 impl fmt::Display for ConversationId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.iter().map(usize::to_string).collect::<Vec<_>>().join("."))
+        f.write_str(
+            &self
+                .0
+                .iter()
+                .map(usize::to_string)
+                .collect::<Vec<_>>()
+                .join("."),
+        )
     }
 }
 
@@ -58,7 +73,10 @@ impl TryFrom<String> for ConversationId {
     type Error = std::num::ParseIntError;
 
     fn try_from(text: String) -> std::result::Result<Self, Self::Error> {
-        text.split('.').map(str::parse).collect::<std::result::Result<_, _>>().map(Self)
+        text.split('.')
+            .map(str::parse)
+            .collect::<std::result::Result<_, _>>()
+            .map(Self)
     }
 }
 
@@ -87,15 +105,29 @@ impl Log {
         let folder = path.with_file_name("");
         // A folder from elsewhere could hold a link to any file.
         if path.is_symlink() || path.parent().is_some_and(Path::is_symlink) {
-            return Err(Error::Refused(format!("{} is a link, or is behind one", path.display())));
+            return Err(Error::Refused(format!(
+                "{} is a link, or is behind one",
+                path.display()
+            )));
         }
         std::fs::create_dir_all(&folder).at(&folder)?;
-        let file = File::options().append(true).create(true).mode(0o600).open(path).at(path)?;
+        let file = File::options()
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .open(path)
+            .at(path)?;
         match file.try_lock() {
-            Ok(()) => Ok(Self { file, path: path.into(), head: [0; HASH_LENGTH], length: 0 }),
-            Err(TryLockError::WouldBlock) => {
-                Err(Error::Refused(format!("another process is writing {}", path.display())))
-            }
+            Ok(()) => Ok(Self {
+                file,
+                path: path.into(),
+                head: [0; HASH_LENGTH],
+                length: 0,
+            }),
+            Err(TryLockError::WouldBlock) => Err(Error::Refused(format!(
+                "another process is writing {}",
+                path.display()
+            ))),
             Err(TryLockError::Error(error)) => Err(error).at(path),
         }
     }
@@ -107,7 +139,9 @@ impl Log {
     }
 
     pub fn append(&mut self, record: &impl Serialize) -> Result<()> {
-        let record = serde_json::to_vec(record).map_err(Into::into).at(&self.path)?;
+        let record = serde_json::to_vec(record)
+            .map_err(Into::into)
+            .at(&self.path)?;
         let hash = link(&self.head, &record);
         let line = [OPENING, &hash, MIDDLE, &record, CLOSING].concat();
         if let Err(error) = self.file.write_all(&line) {
@@ -159,13 +193,22 @@ impl Reader {
     /// Starts at the first line.
     pub fn open(path: &Path) -> Result<Self> {
         let file = BufReader::with_capacity(1 << 18, File::open(path).at(path)?);
-        Ok(Self { file, path: path.into(), head: [0; HASH_LENGTH], length: 0, number: 0, buffer: Vec::new() })
+        Ok(Self {
+            file,
+            path: path.into(),
+            head: [0; HASH_LENGTH],
+            length: 0,
+            number: 0,
+            buffer: Vec::new(),
+        })
     }
 
     /// The next record, or nothing at the end or at a torn last line.
     pub fn read<R: DeserializeOwned>(&mut self) -> Result<Option<Line<R>>> {
         self.buffer.clear();
-        self.file.read_until(b'\n', &mut self.buffer).at(&self.path)?;
+        self.file
+            .read_until(b'\n', &mut self.buffer)
+            .at(&self.path)?;
         if !self.buffer.ends_with(b"\n") {
             return Ok(None);
         }
@@ -173,14 +216,20 @@ impl Reader {
         let line = self.buffer.trim_ascii_end().strip_suffix(b"}");
         let parts = line.and_then(|line| line.strip_prefix(OPENING)?.split_at_checked(HASH_LENGTH));
         let parts = parts.and_then(|(hash, rest)| Some((hash, rest.strip_prefix(MIDDLE)?)));
-        let (hash, record) = parts.ok_or_else(|| self.damaged("this is not a line of a run's log"))?;
+        let (hash, record) =
+            parts.ok_or_else(|| self.damaged("this is not a line of a run's log"))?;
         self.head = link(&self.head, record);
         if self.head != hash {
-            return Err(self.damaged("the hash chain is broken: this line was changed, or one before it was removed"));
+            return Err(self.damaged(
+                "the hash chain is broken: this line was changed, or one before it was removed",
+            ));
         }
         self.length += self.buffer.len() as u64;
         let record = serde_json::from_slice(record).map_err(|error| self.damaged(error))?;
-        Ok(Some(Line { number: self.number, record }))
+        Ok(Some(Line {
+            number: self.number,
+            record,
+        }))
     }
 
     /// The hash of the line that was read last.
@@ -190,6 +239,10 @@ impl Reader {
 
     /// An error about the line that was read last.
     pub fn damaged(&self, problem: impl ToString) -> Error {
-        Error::Damaged { path: self.path.clone(), line: self.number, problem: problem.to_string() }
+        Error::Damaged {
+            path: self.path.clone(),
+            line: self.number,
+            problem: problem.to_string(),
+        }
     }
 }

@@ -35,10 +35,19 @@ pub fn split(previous: &str, body: &str) -> Vec<Piece> {
     let mut done = shared;
     // The last copy may have run on into the first bytes of another string.
     for (at, key) in anchors(body, shared.saturating_sub(SHORTEST_MATCH)) {
-        let Some(&source) = known.get(key).filter(|_| at + SHORTEST_MATCH > done) else { continue };
-        let before = previous.as_bytes()[..source].iter().rev().zip(body.as_bytes()[done.min(at)..at].iter().rev());
-        let start = body.ceil_char_boundary(at - before.take_while(|(ours, theirs)| ours == theirs).count()).max(done);
-        let end = body.floor_char_boundary(at + common_length(&previous.as_bytes()[source..], &body.as_bytes()[at..]));
+        let Some(&source) = known.get(key).filter(|_| at + SHORTEST_MATCH > done) else {
+            continue;
+        };
+        let before = previous.as_bytes()[..source]
+            .iter()
+            .rev()
+            .zip(body.as_bytes()[done.min(at)..at].iter().rev());
+        let start = body
+            .ceil_char_boundary(at - before.take_while(|(ours, theirs)| ours == theirs).count())
+            .max(done);
+        let end = body.floor_char_boundary(
+            at + common_length(&previous.as_bytes()[source..], &body.as_bytes()[at..]),
+        );
         if end <= start {
             continue;
         }
@@ -68,7 +77,8 @@ pub fn join(previous: &str, pieces: &[Piece]) -> Option<String> {
 
 /// Each anchor from `from` on, with the bytes that start there.
 fn anchors(text: &str, from: usize) -> impl Iterator<Item = (usize, &[u8])> {
-    let places = memchr::memmem::find_iter(&text.as_bytes()[from..], ANCHOR).map(move |at| from + at);
+    let places =
+        memchr::memmem::find_iter(&text.as_bytes()[from..], ANCHOR).map(move |at| from + at);
     places.filter_map(|at| Some((at, text.as_bytes().get(at..at + SHORTEST_MATCH)?)))
 }
 
@@ -77,7 +87,12 @@ fn common_length(first: &[u8], second: &[u8]) -> usize {
     const BLOCK: usize = 256;
     let blocks = first.chunks_exact(BLOCK).zip(second.chunks_exact(BLOCK));
     let whole = BLOCK * blocks.take_while(|(ours, theirs)| ours == theirs).count();
-    whole + first[whole..].iter().zip(&second[whole..]).take_while(|(ours, theirs)| ours == theirs).count()
+    whole
+        + first[whole..]
+            .iter()
+            .zip(&second[whole..])
+            .take_while(|(ours, theirs)| ours == theirs)
+            .count()
 }
 
 #[cfg(test)]
@@ -89,7 +104,9 @@ mod tests {
         for seed in 0..100 {
             let mut random = fastrand::Rng::with_seed(seed);
             let mut message = |length| {
-                let text: String = (0..length).map(|_| random.choice(['a', 'é', 'è', '한', '"']).unwrap()).collect();
+                let text: String = (0..length)
+                    .map(|_| random.choice(['a', 'é', 'è', '한', '"']).unwrap())
+                    .collect();
                 serde_json::json!({"role": "tool", "content": text})
             };
             let mut messages: Vec<_> = (0..20).map(|_| message(400)).collect();
@@ -101,7 +118,10 @@ mod tests {
 
             let pieces = split(&previous, &body);
             assert_eq!(join(&previous, &pieces), Some(body), "seed {seed}");
-            assert!(serde_json::to_string(&pieces).unwrap().len() < 300, "seed {seed}: {pieces:?}");
+            assert!(
+                serde_json::to_string(&pieces).unwrap().len() < 300,
+                "seed {seed}: {pieces:?}"
+            );
         }
     }
 

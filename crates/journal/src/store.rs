@@ -14,8 +14,16 @@ impl Store {
     }
 
     pub fn create(&self, meta: &Meta) -> Result<RunFolder> {
-        let unique = blake3::hash(format!("{} {}", meta.started, std::process::id()).as_bytes()).to_hex();
-        RunFolder::create(&self.root.join(format!("{}-{}", meta.started.strftime("%Y%m%d-%H%M%S"), &unique[..4])), meta)
+        let unique =
+            blake3::hash(format!("{} {}", meta.started, std::process::id()).as_bytes()).to_hex();
+        RunFolder::create(
+            &self.root.join(format!(
+                "{}-{}",
+                meta.started.strftime("%Y%m%d-%H%M%S"),
+                &unique[..4]
+            )),
+            meta,
+        )
     }
 
     /// Makes a run that lives elsewhere known here, so that `last` finds it.
@@ -37,8 +45,12 @@ impl Store {
 
     /// Deletes a run of the store, unless it is being written. One in a folder that the user named is left alone.
     pub fn remove(&self, folder: &RunFolder) -> Result<bool> {
-        let Some(_lock) = self.owns(folder).then(|| folder.lock().ok()).flatten() else { return Ok(false) };
-        std::fs::remove_dir_all(folder.path()).at(folder.path()).map(|()| true)
+        let Some(_lock) = self.owns(folder).then(|| folder.lock().ok()).flatten() else {
+            return Ok(false);
+        };
+        std::fs::remove_dir_all(folder.path())
+            .at(folder.path())
+            .map(|()| true)
     }
 
     /// Whether the run's folder is in the store, as opposed to one that the user named.
@@ -48,10 +60,14 @@ impl Store {
 
     /// The runs of one workspace or of all, newest first.
     pub fn list(&self, workspace: Option<&Path>) -> Vec<(RunFolder, Meta)> {
-        let entries = std::fs::read_dir(&self.root).into_iter().flatten().flatten();
+        let entries = std::fs::read_dir(&self.root)
+            .into_iter()
+            .flatten()
+            .flatten();
         let folders = entries.filter_map(|entry| RunFolder::open(&entry.path()).ok());
-        let mut runs: Vec<(RunFolder, Meta)> =
-            folders.filter_map(|run| Some((run.clone(), run.meta().ok()?))).collect();
+        let mut runs: Vec<(RunFolder, Meta)> = folders
+            .filter_map(|run| Some((run.clone(), run.meta().ok()?)))
+            .collect();
         runs.retain(|(_, meta)| workspace.is_none_or(|workspace| meta.workspace == workspace));
         runs.sort_by_key(|(_, meta)| std::cmp::Reverse(meta.started));
         runs.dedup_by(|a, b| a.0.path() == b.0.path());
@@ -62,7 +78,8 @@ impl Store {
     pub fn find(&self, name: &str, workspace: &Path) -> Result<RunFolder> {
         if name == "last" {
             let newest = self.list(Some(workspace)).into_iter().next();
-            let none = || Error::Refused(format!("there is no run for {} yet", workspace.display()));
+            let none =
+                || Error::Refused(format!("there is no run for {} yet", workspace.display()));
             return newest.map(|(folder, _)| folder).ok_or_else(none);
         }
         if Path::new(name).is_dir() {
@@ -71,7 +88,15 @@ impl Store {
         if RunFolder::exists(&self.root.join(name)) {
             return RunFolder::open(&self.root.join(name));
         }
-        let found = self.list(None).into_iter().map(|(folder, _)| folder).find(|folder| folder.id() == name);
-        found.ok_or_else(|| Error::Refused(format!("there is no run `{name}`; `agent log list` shows the runs")))
+        let found = self
+            .list(None)
+            .into_iter()
+            .map(|(folder, _)| folder)
+            .find(|folder| folder.id() == name);
+        found.ok_or_else(|| {
+            Error::Refused(format!(
+                "there is no run `{name}`; `agent log list` shows the runs"
+            ))
+        })
     }
 }

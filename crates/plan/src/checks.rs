@@ -22,7 +22,8 @@ static MANUAL_HEADING: LazyLock<Regex> = LazyLock::new(|| {
         r"$)(.*)"
     ))
 });
-static MANUAL_MARK: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)[(\[](?:manual(?:ly)?|human|by hand|수동)[)\]]"));
+static MANUAL_MARK: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)[(\[](?:manual(?:ly)?|human|by hand|수동)[)\]]"));
 static CODE: LazyLock<Regex> = LazyLock::new(|| pattern("`([^`]+)`"));
 /// The words that may stand before or between commands.
 static FILLER: LazyLock<Regex> =
@@ -37,8 +38,9 @@ static PROGRAM: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 /// A server for a person to look at, which would never end, or an address to open.
-static FOR_LOOKING: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^(?:(?:npm|pnpm|yarn|bun)(?: run)? (?:dev|start|serve|watch)$|https?://|/[^ .]*$)"));
+static FOR_LOOKING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^(?:(?:npm|pnpm|yarn|bun)(?: run)? (?:dev|start|serve|watch)$|https?://|/[^ .]*$)")
+});
 /// Under a heading for checks, what follows such a paragraph is something else.
 static OTHER_SUBJECT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
@@ -62,7 +64,16 @@ static EXPECTS_SUCCESS: LazyLock<Regex> = LazyLock::new(|| {
         r"exits? (?:with )?0)\b|[가이을를]|모두|통과\w*|성공\w*|한다|함|확인)*$"
     ))
 });
-const SHELLS: [&str; 8] = ["", "sh", "bash", "zsh", "shell", "console", "text", "shell-session"];
+const SHELLS: [&str; 8] = [
+    "",
+    "sh",
+    "bash",
+    "zsh",
+    "shell",
+    "console",
+    "text",
+    "shell-session",
+];
 
 #[derive(Default)]
 pub(crate) struct Checks {
@@ -85,7 +96,9 @@ pub(crate) fn find(source: &str, blocks: &[Block]) -> Checks {
         open.take_if(|(_, label)| !belongs_to(block, label));
         if let Kind::Code { language } = &block.kind {
             match open {
-                Some((Under::Verify, _)) if DESTROYS.is_match(&block.text) => checks.manual.push(block.text.clone()),
+                Some((Under::Verify, _)) if DESTROYS.is_match(&block.text) => {
+                    checks.manual.push(block.text.clone())
+                }
                 Some((Under::Verify, _)) if SHELLS.contains(&language.as_str()) => {
                     checks.commands.extend(script(&block.text))
                 }
@@ -99,7 +112,9 @@ pub(crate) fn find(source: &str, blocks: &[Block]) -> Checks {
             let found = checks.commands.len();
             let labelled = [(Under::Verify, &VERIFY), (Under::Manual, &MANUAL_HEADING)]
                 .into_iter()
-                .find_map(|(under, label)| Some((under, label.captures(line)?.get(1)?.as_str().trim())));
+                .find_map(|(under, label)| {
+                    Some((under, label.captures(line)?.get(1)?.as_str().trim()))
+                });
             match (labelled, open) {
                 (Some((under, "")), _) => open = Some((under, block)),
                 (Some((under, rest)), _) => checks.add(under, rest),
@@ -113,13 +128,21 @@ pub(crate) fn find(source: &str, blocks: &[Block]) -> Checks {
                 }
                 _ => {}
             }
-            if let Some(bare) = checks.commands.get_mut(found).filter(|_| !line.contains('`')) {
-                *bare = as_written(bare, &source[block.range.clone()]).unwrap_or(bare).to_owned();
+            if let Some(bare) = checks
+                .commands
+                .get_mut(found)
+                .filter(|_| !line.contains('`'))
+            {
+                *bare = as_written(bare, &source[block.range.clone()])
+                    .unwrap_or(bare)
+                    .to_owned();
             }
         }
     }
     let mut seen = std::collections::HashSet::new();
-    checks.commands.retain(|command| seen.insert(command.clone()));
+    checks
+        .commands
+        .retain(|command| seen.insert(command.clone()));
     checks
 }
 
@@ -127,27 +150,39 @@ pub(crate) fn find(source: &str, blocks: &[Block]) -> Checks {
 fn as_written<'a>(command: &str, source: &'a str) -> Option<&'a str> {
     let plain = |text: &str| text.replace(['*', '_', '\\', '~'], "");
     let (program, wanted) = (command.split(' ').next()?, plain(command));
-    let candidates = source.lines().flat_map(|line| line.match_indices(program).map(|(at, _)| line[at..].trim_end()));
-    candidates.into_iter().find(|written| plain(written) == wanted)
+    let candidates = source.lines().flat_map(|line| {
+        line.match_indices(program)
+            .map(|(at, _)| line[at..].trim_end())
+    });
+    candidates
+        .into_iter()
+        .find(|written| plain(written) == wanted)
 }
 
 fn belongs_to(block: &Block, label: &Block) -> bool {
     match (&label.kind, &block.kind) {
         (Kind::Heading(_), kind) => {
-            let changes_subject =
-                *kind == Kind::Paragraph && OTHER_SUBJECT.is_match(&CODE.replace_all(&block.text, ""));
+            let changes_subject = *kind == Kind::Paragraph
+                && OTHER_SUBJECT.is_match(&CODE.replace_all(&block.text, ""));
             !matches!(kind, Kind::Heading(_) | Kind::Bold | Kind::Rule) && !changes_subject
         }
-        (Kind::Item { .. }, kind) => label.range.contains(&block.range.start) || matches!(kind, Kind::Code { .. }),
+        (Kind::Item { .. }, kind) => {
+            label.range.contains(&block.range.start) || matches!(kind, Kind::Code { .. })
+        }
         (_, kind) => matches!(kind, Kind::Item { .. } | Kind::Code { .. }),
     }
 }
 
 impl Checks {
     fn add(&mut self, under: Under, line: &str) {
-        let commands = if under == Under::Verify && !MANUAL_MARK.is_match(line) { commands(line) } else { Vec::new() };
+        let commands = if under == Under::Verify && !MANUAL_MARK.is_match(line) {
+            commands(line)
+        } else {
+            Vec::new()
+        };
         let is_unfit = |command: &String| {
-            DESTROYS.is_match(command) || (FOR_LOOKING.is_match(command) && !command.contains("bin/"))
+            DESTROYS.is_match(command)
+                || (FOR_LOOKING.is_match(command) && !command.contains("bin/"))
         };
         let prose = line.rsplit_once('`').map_or("", |(_, after)| after);
         if commands.is_empty()
@@ -157,7 +192,8 @@ impl Checks {
             return self.manual.push(line.into());
         }
         // An exit code cannot show that the output is as the line says.
-        self.manual.extend((!EXPECTS_SUCCESS.is_match(prose)).then(|| line.into()));
+        self.manual
+            .extend((!EXPECTS_SUCCESS.is_match(prose)).then(|| line.into()));
         self.commands.extend(commands);
     }
 }
@@ -165,14 +201,20 @@ impl Checks {
 /// The commands of a line. In "`config.toml` has a port", the code is not one.
 fn commands(line: &str) -> Vec<String> {
     if !line.contains('`') {
-        return PROGRAM.is_match(line).then(|| line.into()).into_iter().collect();
+        return PROGRAM
+            .is_match(line)
+            .then(|| line.into())
+            .into_iter()
+            .collect();
     }
     let mut end = LEAD_IN.find(line).map_or(0, |lead| lead.end() - 1);
     let is_alone = FILLER.is_match(&CODE.replace_all(line, ""));
     let mut commands = Vec::new();
     for found in CODE.captures_iter(line) {
         let (whole, command) = (found.get_match(), &found[1]);
-        if !FILLER.is_match(&line[end.min(whole.start())..whole.start()]) || !(is_alone || PROGRAM.is_match(command)) {
+        if !FILLER.is_match(&line[end.min(whole.start())..whole.start()])
+            || !(is_alone || PROGRAM.is_match(command))
+        {
             break;
         }
         commands.push(command.into());
@@ -183,6 +225,14 @@ fn commands(line: &str) -> Vec<String> {
 
 /// In a transcript, only the lines with a prompt are commands.
 fn script(block: &str) -> Option<String> {
-    let typed: Vec<&str> = block.lines().filter_map(|line| line.strip_prefix("$ ")).collect();
-    Some(if typed.is_empty() { block.into() } else { typed.join("\n") }).filter(|script| !script.is_empty())
+    let typed: Vec<&str> = block
+        .lines()
+        .filter_map(|line| line.strip_prefix("$ "))
+        .collect();
+    Some(if typed.is_empty() {
+        block.into()
+    } else {
+        typed.join("\n")
+    })
+    .filter(|script| !script.is_empty())
 }

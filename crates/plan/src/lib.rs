@@ -11,7 +11,8 @@ mod words;
 use serde::{Deserialize, Serialize};
 
 pub use orchestrator::{
-    Assignment, Halt, Orchestrator, Outcome, Part, PhaseId, PhaseState, Progress, Schedule, Status, TrackedPhase,
+    Assignment, Halt, Orchestrator, Outcome, Part, PhaseId, PhaseState, Progress, Schedule, Status,
+    TrackedPhase,
 };
 pub use parse::parse;
 pub use words::asks_to_run;
@@ -47,19 +48,42 @@ impl Plan {
     /// The place of the phase that a person means by `name`: its own label, else its place from 1, else its title.
     pub fn find(&self, name: &str) -> Option<usize> {
         let name = name.trim().to_lowercase();
-        let labelled =
-            self.phases.iter().position(|phase| words::label(&phase.title).is_some_and(|label| label.number == name));
-        let placed = || name.parse::<usize>().ok()?.checked_sub(1).filter(|at| *at < self.phases.len());
-        let titled =
-            || self.phases.iter().position(|phase| name.len() > 2 && phase.title.to_lowercase().contains(&name));
+        let labelled = self
+            .phases
+            .iter()
+            .position(|phase| words::label(&phase.title).is_some_and(|label| label.number == name));
+        let placed = || {
+            name.parse::<usize>()
+                .ok()?
+                .checked_sub(1)
+                .filter(|at| *at < self.phases.len())
+        };
+        let titled = || {
+            self.phases
+                .iter()
+                .position(|phase| name.len() > 2 && phase.title.to_lowercase().contains(&name))
+        };
         labelled.or_else(placed).or_else(titled)
     }
 
     /// Every text in it, for masking secrets.
     pub fn texts(&mut self) -> impl Iterator<Item = &mut String> {
-        let phases = self.phases.iter_mut().flat_map(|Phase { title, body, checks, manual, commit, .. }| {
-            [title, body].into_iter().chain(checks).chain(manual).chain(commit)
-        });
+        let phases = self.phases.iter_mut().flat_map(
+            |Phase {
+                 title,
+                 body,
+                 checks,
+                 manual,
+                 commit,
+                 ..
+             }| {
+                [title, body]
+                    .into_iter()
+                    .chain(checks)
+                    .chain(manual)
+                    .chain(commit)
+            },
+        );
         phases.chain([&mut self.shared, &mut self.basis])
     }
 
@@ -70,11 +94,20 @@ impl Plan {
             return self.clone();
         }
         for (at, known) in self.phases.iter().enumerate() {
-            match (before.place_of(known).map(|at| &before.phases[at]), after.place_of(known)) {
-                (None, None) => after.phases.insert(at.min(after.phases.len()), known.clone()),
+            match (
+                before.place_of(known).map(|at| &before.phases[at]),
+                after.place_of(known),
+            ) {
+                (None, None) => after
+                    .phases
+                    .insert(at.min(after.phases.len()), known.clone()),
                 (Some(before), Some(at)) => {
                     let phase = &mut after.phases[at];
-                    phase.done = if phase.done == before.done { known.done } else { phase.done };
+                    phase.done = if phase.done == before.done {
+                        known.done
+                    } else {
+                        phase.done
+                    };
                     for (now, before, known) in [
                         (&mut phase.checks, &before.checks, &known.checks),
                         (&mut phase.manual, &before.manual, &known.manual),
@@ -97,32 +130,54 @@ impl Plan {
     /// Where this plan has a phase of another version of it.
     pub fn place_of(&self, phase: &Phase) -> Option<usize> {
         let place = |is_it: &dyn Fn(&Phase) -> bool| self.phases.iter().position(is_it);
-        place(&|other| other.title == phase.title).or_else(|| place(&|other| other.same_title(phase)))
+        place(&|other| other.title == phase.title)
+            .or_else(|| place(&|other| other.same_title(phase)))
     }
 
     /// What a person's revision changes, a line for each difference.
     pub fn changes_to(&self, revised: &Self) -> Vec<String> {
-        let twin = |plan: &Self, phase: &Phase| plan.place_of(phase).map(|at| plan.phases[at].clone());
-        let removed = self.phases.iter().filter(|phase| twin(revised, phase).is_none());
-        let mut changes: Vec<String> = removed.map(|phase| format!("removed: {}", phase.title)).collect();
+        let twin =
+            |plan: &Self, phase: &Phase| plan.place_of(phase).map(|at| plan.phases[at].clone());
+        let removed = self
+            .phases
+            .iter()
+            .filter(|phase| twin(revised, phase).is_none());
+        let mut changes: Vec<String> = removed
+            .map(|phase| format!("removed: {}", phase.title))
+            .collect();
         for phase in &revised.phases {
             changes.extend(match twin(self, phase) {
                 None => Some(format!("added: {}", phase.title)),
-                Some(old) if old.checks != phase.checks => {
-                    Some(format!("checks changed from {:?} to {:?}: {}", old.checks, phase.checks, phase.title))
+                Some(old) if old.checks != phase.checks => Some(format!(
+                    "checks changed from {:?} to {:?}: {}",
+                    old.checks, phase.checks, phase.title
+                )),
+                Some(old) if !old.done && phase.done => {
+                    Some(format!("now marked done: {}", phase.title))
                 }
-                Some(old) if !old.done && phase.done => Some(format!("now marked done: {}", phase.title)),
-                Some(old) => (old.body.trim() != phase.body.trim()).then(|| format!("changed: {}", phase.title)),
+                Some(old) => (old.body.trim() != phase.body.trim())
+                    .then(|| format!("changed: {}", phase.title)),
             });
         }
-        changes.extend((self.shared != revised.shared).then(|| "changed: the text outside the phases".into()));
+        changes.extend(
+            (self.shared != revised.shared).then(|| "changed: the text outside the phases".into()),
+        );
         changes
     }
 
     /// A plan of one phase.
     pub fn single(title: &str, body: &str) -> Self {
-        let phase = Phase { title: title.into(), line: 1, body: body.into(), ..Phase::default() };
-        Self { shared: String::new(), basis: "one task".into(), phases: vec![phase] }
+        let phase = Phase {
+            title: title.into(),
+            line: 1,
+            body: body.into(),
+            ..Phase::default()
+        };
+        Self {
+            shared: String::new(),
+            basis: "one task".into(),
+            phases: vec![phase],
+        }
     }
 }
 
@@ -130,6 +185,7 @@ impl Phase {
     /// Marking a phase as done, or numbering it anew, does not make it another.
     pub(crate) fn same_title(&self, other: &Self) -> bool {
         self.title == other.title
-            || words::essence(&self.title).is_some_and(|ours| Some(ours) == words::essence(&other.title))
+            || words::essence(&self.title)
+                .is_some_and(|ours| Some(ours) == words::essence(&other.title))
     }
 }

@@ -91,10 +91,15 @@ impl fmt::Display for Halt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Blocked { title, need } => write!(f, "\"{title}\" is blocked: {need}"),
-            Self::SplitTooOften { title } => write!(f, "loop guard: \"{title}\" would be split a third time"),
+            Self::SplitTooOften { title } => {
+                write!(f, "loop guard: \"{title}\" would be split a third time")
+            }
             Self::NoProgress { title } => write!(f, "loop guard: \"{title}\" made no progress"),
             Self::ResumedTooOften { title } => {
-                write!(f, "loop guard: \"{title}\" is unfinished after {MOST_RESUMES} resumes")
+                write!(
+                    f,
+                    "loop guard: \"{title}\" is unfinished after {MOST_RESUMES} resumes"
+                )
             }
         }
     }
@@ -163,17 +168,29 @@ pub struct Orchestrator {
 impl Orchestrator {
     /// The id of each phase of a plan that has nothing to do with the present one.
     pub fn new_ids(&self, plan: &Plan) -> Vec<PhaseId> {
-        (1..=plan.phases.len()).map(|number| PhaseId(self.last_id.0 + number)).collect()
+        (1..=plan.phases.len())
+            .map(|number| PhaseId(self.last_id.0 + number))
+            .collect()
     }
 
     /// The id of each phase of a person's revision of the plan. A phase whose title is known keeps its id.
     pub fn revised_ids(&self, plan: &Plan) -> Vec<PhaseId> {
         let mut known: Vec<&Track> = self.tracks.iter().collect();
         let mut last_id = self.last_id;
-        let is_taken = |track: &Track| plan.phases.iter().any(|phase| phase.title == track.phase.title);
+        let is_taken = |track: &Track| {
+            plan.phases
+                .iter()
+                .any(|phase| phase.title == track.phase.title)
+        };
         let identify = |phase: &Phase| {
-            let same = known.iter().position(|track| track.phase.title == phase.title);
-            let renamed = || known.iter().position(|track| track.phase.same_title(phase) && !is_taken(track));
+            let same = known
+                .iter()
+                .position(|track| track.phase.title == phase.title);
+            let renamed = || {
+                known
+                    .iter()
+                    .position(|track| track.phase.same_title(phase) && !is_taken(track))
+            };
             if let Some(found) = same.or_else(renamed) {
                 return known.remove(found).id;
             }
@@ -186,17 +203,36 @@ impl Orchestrator {
     /// Takes up a plan whose phases have these ids, with the guards reset. Known phases keep their progress.
     /// `chosen` lists the places of the phases to run; without it, all that are not marked done.
     pub fn adopt(&mut self, plan: &Plan, ids: &[PhaseId], chosen: Option<&[usize]>) {
-        let mut known: BTreeMap<PhaseId, Track> = self.tracks.drain(..).map(|track| (track.id, track)).collect();
+        let mut known: BTreeMap<PhaseId, Track> = self
+            .tracks
+            .drain(..)
+            .map(|track| (track.id, track))
+            .collect();
         self.halt = None;
         for (at, (phase, &id)) in plan.phases.iter().zip(ids).enumerate() {
-            let part = Part { title: phase.title.clone(), body: phase.body.clone() };
+            let part = Part {
+                title: phase.title.clone(),
+                body: phase.body.clone(),
+            };
             let mut track = known.remove(&id).unwrap_or_else(|| Track::new(id, phase));
             self.last_id = self.last_id.max(id);
-            if let Some(work) = track.work.first().filter(|_| track.phase.body != phase.body) {
+            if let Some(work) = track
+                .work
+                .first()
+                .filter(|_| track.phase.body != phase.body)
+            {
                 let label = work.label.split('.').next().unwrap_or_default().to_owned();
-                track.work = vec![Work { label, part, attempts: work.attempts, guard: LoopGuard::default() }];
+                track.work = vec![Work {
+                    label,
+                    part,
+                    attempts: work.attempts,
+                    guard: LoopGuard::default(),
+                }];
             }
-            track.work.iter_mut().for_each(|work| work.guard = LoopGuard::default());
+            track
+                .work
+                .iter_mut()
+                .for_each(|work| work.guard = LoopGuard::default());
             track.splits = 0;
             track.phase = phase.clone();
             track.chosen = chosen.map_or(!phase.done, |chosen| chosen.contains(&at));
@@ -205,7 +241,9 @@ impl Orchestrator {
     }
 
     fn current(&self) -> Option<usize> {
-        self.tracks.iter().position(|track| track.chosen && !track.work.is_empty())
+        self.tracks
+            .iter()
+            .position(|track| track.chosen && !track.work.is_empty())
     }
 
     pub fn next(&self) -> Schedule {
@@ -229,20 +267,32 @@ impl Orchestrator {
 
     /// Takes the outcome of a phase's assignment.
     pub fn report(&mut self, id: PhaseId, outcome: &Outcome) {
-        let Some(track) = self.tracks.iter_mut().find(|track| track.id == id && !track.work.is_empty()) else { return };
+        let Some(track) = self
+            .tracks
+            .iter_mut()
+            .find(|track| track.id == id && !track.work.is_empty())
+        else {
+            return;
+        };
         track.started = true;
         track.summary = Some(outcome.summary.clone());
         track.work[0].attempts += 1;
-        track.progress_since_split |= outcome.status == Status::Done || outcome.progress == Progress::ChangedTree;
+        track.progress_since_split |=
+            outcome.status == Status::Done || outcome.progress == Progress::ChangedTree;
         let title = track.work[0].part.title.clone();
         self.halt = match outcome.status {
             Status::Done => {
                 track.work.remove(0);
                 None
             }
-            Status::BlockedPrereq => Some(Halt::Blocked { title, need: outcome.summary.clone() }),
+            Status::BlockedPrereq => Some(Halt::Blocked {
+                title,
+                need: outcome.summary.clone(),
+            }),
             Status::SplitNeeded if !outcome.parts.is_empty() => track.split(title, &outcome.parts),
-            Status::SplitNeeded | Status::PartialResumable => track.work[0].guard.resume(title, outcome.progress),
+            Status::SplitNeeded | Status::PartialResumable => {
+                track.work[0].guard.resume(title, outcome.progress)
+            }
         };
     }
 
@@ -251,24 +301,41 @@ impl Orchestrator {
         self.tracks.iter().map(|track| {
             let state = match track {
                 _ if track.work.is_empty() => PhaseState::Done,
-                Track { chosen: false, phase: Phase { done: true, .. }, .. } => PhaseState::Skipped,
+                Track {
+                    chosen: false,
+                    phase: Phase { done: true, .. },
+                    ..
+                } => PhaseState::Skipped,
                 Track { started: true, .. } => PhaseState::Unfinished,
                 Track { chosen: false, .. } => PhaseState::NotChosen,
                 _ => PhaseState::Pending,
             };
-            TrackedPhase { id: track.id, phase: &track.phase, state, summary: track.summary.as_deref() }
+            TrackedPhase {
+                id: track.id,
+                phase: &track.phase,
+                state,
+                summary: track.summary.as_deref(),
+            }
         })
     }
 }
 
 impl Track {
     fn new(id: PhaseId, phase: &Phase) -> Self {
-        let part = Part { title: phase.title.clone(), body: phase.body.clone() };
+        let part = Part {
+            title: phase.title.clone(),
+            body: phase.body.clone(),
+        };
         Self {
             id,
             phase: phase.clone(),
             chosen: true,
-            work: vec![Work { label: id.0.to_string(), part, attempts: 0, guard: LoopGuard::default() }],
+            work: vec![Work {
+                label: id.0.to_string(),
+                part,
+                attempts: 0,
+                guard: LoopGuard::default(),
+            }],
             started: false,
             splits: 0,
             progress_since_split: false,

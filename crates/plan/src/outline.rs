@@ -34,7 +34,8 @@ pub(crate) struct Block {
 }
 
 pub(crate) fn outline(source: &str) -> Vec<Block> {
-    let options = Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS | Options::ENABLE_STRIKETHROUGH;
+    let options =
+        Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS | Options::ENABLE_STRIKETHROUGH;
     let start = front_matter(source);
     let mut reader = Reader::default();
     // Pasted text often has a no-break space after a marker. Two spaces take the same number of bytes.
@@ -54,11 +55,16 @@ pub(crate) fn outline(source: &str) -> Vec<Block> {
 /// The length of the front matter. The parser's own option would also take any later pair of rules for it.
 fn front_matter(source: &str) -> usize {
     let body = source.trim_start();
-    let Some(fence) = ["---", "+++"].into_iter().find(|fence| body.lines().next().map(str::trim_end) == Some(fence))
+    let Some(fence) = ["---", "+++"]
+        .into_iter()
+        .find(|fence| body.lines().next().map(str::trim_end) == Some(fence))
     else {
         return 0;
     };
-    let has_field = body.lines().nth(1).is_some_and(|line| line.contains([':', '=']) && !line.starts_with('#'));
+    let has_field = body
+        .lines()
+        .nth(1)
+        .is_some_and(|line| line.contains([':', '=']) && !line.starts_with('#'));
     let end = body[3..].find(&format!("\n{fence}")).filter(|_| has_field);
     end.map_or(0, |end| source.len() - body.len() + end + 7)
 }
@@ -79,7 +85,11 @@ fn with_outer_fences_only(source: &str) -> String {
                 _ => {}
             }
         }
-        text += &if is_inner { line.replace('`', "'") } else { line.into() };
+        text += &if is_inner {
+            line.replace('`', "'")
+        } else {
+            line.into()
+        };
     }
     if depth == 0 { text } else { source.into() }
 }
@@ -96,19 +106,35 @@ impl Reader {
     fn read(&mut self, event: Event, range: Range<usize>) {
         let is_fresh = |block: &Block| block.text.is_empty();
         let kind = match (event, self.blocks.last_mut()) {
-            (Event::Start(Tag::Heading { level, .. }), _) if self.lists.is_empty() && self.quotes == 0 => {
+            (Event::Start(Tag::Heading { level, .. }), _)
+                if self.lists.is_empty() && self.quotes == 0 =>
+            {
                 Kind::Heading(level as usize)
             }
-            (Event::Start(Tag::Paragraph), Some(item @ Block { kind: Kind::Item { .. }, .. })) if is_fresh(item) => {
+            (
+                Event::Start(Tag::Paragraph),
+                Some(
+                    item @ Block {
+                        kind: Kind::Item { .. },
+                        ..
+                    },
+                ),
+            ) if is_fresh(item) => {
                 return;
             }
             (Event::Start(Tag::Paragraph | Tag::Heading { .. }), _) => Kind::Paragraph,
-            (Event::Start(Tag::Item), _) => {
-                Kind::Item { depth: self.lists.len(), ticked: None, ordered: self.lists.last() == Some(&true) }
-            }
+            (Event::Start(Tag::Item), _) => Kind::Item {
+                depth: self.lists.len(),
+                ticked: None,
+                ordered: self.lists.last() == Some(&true),
+            },
             (Event::Start(Tag::CodeBlock(fence)), _) => match fence {
-                pulldown_cmark::CodeBlockKind::Fenced(language) => Kind::Code { language: language.to_lowercase() },
-                pulldown_cmark::CodeBlockKind::Indented => Kind::Code { language: String::new() },
+                pulldown_cmark::CodeBlockKind::Fenced(language) => Kind::Code {
+                    language: language.to_lowercase(),
+                },
+                pulldown_cmark::CodeBlockKind::Indented => Kind::Code {
+                    language: String::new(),
+                },
             },
             (Event::Start(Tag::Table(_)), _) => Kind::Table(Vec::new()),
             (Event::Rule, _) => Kind::Rule,
@@ -126,30 +152,43 @@ impl Reader {
             (event, Some(block)) => return block.add(event, range.start),
             (_, None) => return,
         };
-        self.blocks.push(Block { kind, range, text: String::new() });
+        self.blocks.push(Block {
+            kind,
+            range,
+            text: String::new(),
+        });
     }
 }
 
 impl Block {
     fn add(&mut self, event: Event, offset: usize) {
         let piece = match (event, &mut self.kind) {
-            (Event::TaskListMarker(is_ticked), Kind::Item { ticked, .. }) => return *ticked = Some(is_ticked),
+            (Event::TaskListMarker(is_ticked), Kind::Item { ticked, .. }) => {
+                return *ticked = Some(is_ticked);
+            }
             (Event::Start(Tag::TableHead | Tag::TableRow), Kind::Table(rows)) => {
                 return rows.push((offset, Vec::new()));
             }
             (Event::Start(Tag::TableCell), Kind::Table(rows)) => {
-                return rows.last_mut().into_iter().for_each(|row| row.1.push(String::new()));
+                return rows
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|row| row.1.push(String::new()));
             }
-            (Event::Start(Tag::Strikethrough) | Event::End(TagEnd::Strikethrough), _) => "~~".into(),
+            (Event::Start(Tag::Strikethrough) | Event::End(TagEnd::Strikethrough), _) => {
+                "~~".into()
+            }
             (Event::SoftBreak | Event::HardBreak, _) => "\n".into(),
             (Event::Code(code), _) => format!("`{code}`"),
             (Event::Text(text), _) => text.into_string(),
             _ => return,
         };
         match &mut self.kind {
-            Kind::Table(rows) => {
-                rows.last_mut().and_then(|row| row.1.last_mut()).into_iter().for_each(|cell| cell.extend(piece.nfc()))
-            }
+            Kind::Table(rows) => rows
+                .last_mut()
+                .and_then(|row| row.1.last_mut())
+                .into_iter()
+                .for_each(|cell| cell.extend(piece.nfc())),
             _ => self.text += &piece,
         }
     }
@@ -159,6 +198,10 @@ impl Block {
     }
 
     pub fn level(&self) -> Option<usize> {
-        if let Kind::Heading(level) = self.kind { Some(level) } else { None }
+        if let Kind::Heading(level) = self.kind {
+            Some(level)
+        } else {
+            None
+        }
     }
 }

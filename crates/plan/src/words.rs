@@ -15,15 +15,20 @@ const NAMES: &str = "phase|stage|step|task|milestone|prompt|sprint|wave|iteratio
 const NUMBER: &str = r"[0-9]+(?:\.[0-9]+)*(?:-?[a-z]\b)?|[一二三四五六七八九十]+";
 
 static NAME_FIRST: LazyLock<Regex> = LazyLock::new(|| {
-    let letters = r"(?:(?-i:[IVX]+|[A-Z][0-9]*)|one|two|three|four|five|six|seven|eight|nine|ten)\b";
+    let letters =
+        r"(?:(?-i:[IVX]+|[A-Z][0-9]*)|one|two|three|four|five|six|seven|eight|nine|ten)\b";
     pattern(&format!(
         r"(?i)^(?:({NAMES})[ #-]*({NUMBER})|({NAMES})[ -]+({letters})|(?-i:(M)-?([0-9]+(?:\.[0-9]+)?[a-z]?)\b))"
     ))
 });
-static NUMBER_FIRST: LazyLock<Regex> =
-    LazyLock::new(|| pattern(&format!(r"^(?:第|제)? ?({NUMBER}) ?(단계|阶段|階段|步|段階|フェーズ|ステップ)")));
+static NUMBER_FIRST: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(&format!(
+        r"^(?:第|제)? ?({NUMBER}) ?(단계|阶段|階段|步|段階|フェーズ|ステップ)"
+    ))
+});
 /// Emoji, a ticked box, or a section number such as `2.1`.
-static ORNAMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:\[[ xX]\]|[0-9]\x{fe0f}?\x{20e3}|[^\p{L}\p{N}])*"));
+static ORNAMENT: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^(?:\[[ xX]\]|[0-9]\x{fe0f}?\x{20e3}|[^\p{L}\p{N}])*"));
 static SECTION_NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[0-9]+(?:\.[0-9]+)*[.)]? +"));
 /// What follows the label when a title is about a phase, or about several.
 static ABOUT_A_PHASE: LazyLock<Regex> = LazyLock::new(|| {
@@ -72,8 +77,9 @@ static NOT_A_PLAN: LazyLock<Regex> = LazyLock::new(|| {
         r"命令(?:列表|参考)"
     ))
 });
-static COPY_PASTE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?i)복붙 ?(?:용 ?)?프롬프트|copy[- /&]*paste prompt|コピペ用?プロンプト"));
+static COPY_PASTE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?i)복붙 ?(?:용 ?)?프롬프트|copy[- /&]*paste prompt|コピペ用?プロンプト")
+});
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Label {
@@ -89,12 +95,22 @@ pub(crate) fn label(title: &str) -> Option<Label> {
             .captures(title)
             .map(|found| (found, true))
             .or(NUMBER_FIRST.captures(title).map(|found| (found, false)))?;
-        let mut parts = found.iter().skip(1).flatten().map(|part| part.as_str().to_lowercase());
+        let mut parts = found
+            .iter()
+            .skip(1)
+            .flatten()
+            .map(|part| part.as_str().to_lowercase());
         let (first, second) = (parts.next()?, parts.next()?);
         let label = if is_name_first {
-            Label { series: first, number: second }
+            Label {
+                series: first,
+                number: second,
+            }
         } else {
-            Label { series: format!("N{second}"), number: first }
+            Label {
+                series: format!("N{second}"),
+                number: first,
+            }
         };
         (!ABOUT_A_PHASE.is_match(&title[found.get(0)?.end()..])).then_some(label)
     };
@@ -105,15 +121,19 @@ pub(crate) fn label(title: &str) -> Option<Label> {
 pub(crate) fn plain_number(title: &str) -> Option<String> {
     let title = ORNAMENT.replace(title, "");
     let number = title.split([' ', ':']).next()?.trim_end_matches(['.', ')']);
-    (number.starts_with(|c: char| c.is_ascii_digit()) && number.len() <= 5).then(|| number.to_lowercase())
+    (number.starts_with(|c: char| c.is_ascii_digit()) && number.len() <= 5)
+        .then(|| number.to_lowercase())
 }
 
 /// A title without its label and marks, unless nothing would be left.
 pub(crate) fn essence(title: &str) -> Option<String> {
     let title = DONE.replace_all(title.trim_matches('~'), "");
     let title = ORNAMENT.replace(&title, "");
-    let rest = NUMBER_FIRST.replace(&NAME_FIRST.replace(&title, ""), "").to_lowercase();
-    Some(rest.trim_matches(|c: char| !c.is_alphanumeric()).to_owned()).filter(|rest| !rest.is_empty())
+    let rest = NUMBER_FIRST
+        .replace(&NAME_FIRST.replace(&title, ""), "")
+        .to_lowercase();
+    Some(rest.trim_matches(|c: char| !c.is_alphanumeric()).to_owned())
+        .filter(|rest| !rest.is_empty())
 }
 
 pub(crate) fn says_done(title: &str) -> bool {
@@ -129,7 +149,11 @@ pub(crate) fn is_not_a_phase(title: &str) -> bool {
     let subject = label(title).and_then(|_| essence(title));
     subject.map_or_else(
         || NOT_A_PHASE.is_match(title),
-        |subject| NOT_A_PHASE.find(&subject).is_some_and(|found| found.start() == 0),
+        |subject| {
+            NOT_A_PHASE
+                .find(&subject)
+                .is_some_and(|found| found.start() == 0)
+        },
     )
 }
 
@@ -186,7 +210,9 @@ static HOLDS_BACK: LazyLock<Regex> = LazyLock::new(|| {
 pub fn asks_to_run(message: &str, plan_name: &str) -> bool {
     let message: String = message.replace(plan_name, "PLAN").trim().nfc().collect();
     let is_question = message.ends_with('?')
-        && !["can you", "could you", "would you"].iter().any(|ask| message.to_lowercase().starts_with(ask));
+        && !["can you", "could you", "would you"]
+            .iter()
+            .any(|ask| message.to_lowercase().starts_with(ask));
     !message.contains('\n')
         && message.split_whitespace().count() <= 12
         && !is_question

@@ -5,9 +5,18 @@ use coppice_plan::{Plan, asks_to_run, parse};
 #[track_caller]
 fn read(marked: &str) -> Plan {
     let text = marked.replace('»', "");
-    let (plan, starts) = (parse(&text), marked.lines().zip(1..).filter(|(line, _)| line.starts_with('»')));
+    let (plan, starts) = (
+        parse(&text),
+        marked
+            .lines()
+            .zip(1..)
+            .filter(|(line, _)| line.starts_with('»')),
+    );
     assert_eq!(
-        plan.phases.iter().map(|phase| phase.line).collect::<Vec<_>>(),
+        plan.phases
+            .iter()
+            .map(|phase| phase.line)
+            .collect::<Vec<_>>(),
         starts.map(|start| start.1).collect::<Vec<usize>>(),
         "{marked}"
     );
@@ -18,8 +27,12 @@ fn read(marked: &str) -> Plan {
 /// No text falls between the phases.
 #[track_caller]
 fn assert_whole(plan: &Plan, text: &str) {
-    let mut kept: Vec<char> =
-        plan.phases.iter().flat_map(|phase| phase.body.chars()).chain(plan.shared.chars()).collect();
+    let mut kept: Vec<char> = plan
+        .phases
+        .iter()
+        .flat_map(|phase| phase.body.chars())
+        .chain(plan.shared.chars())
+        .collect();
     let mut all: Vec<char> = text.chars().collect();
     kept.sort_unstable();
     all.sort_unstable();
@@ -48,7 +61,10 @@ fn series_of_every_name_label_and_level() {
     ] {
         for level in 1..=4 {
             read(
-                &titles.iter().map(|title| format!("»{} {title}\n\nWork.\n\n", "#".repeat(level))).collect::<String>(),
+                &titles
+                    .iter()
+                    .map(|title| format!("»{} {title}\n\nWork.\n\n", "#".repeat(level)))
+                    .collect::<String>(),
             );
         }
     }
@@ -107,36 +123,79 @@ fn what_marks_a_phase_as_done() {
         ("Phase 1: Definition of done", false),
         ("Phase 1 (not done)", false),
         ("Phase 1: Show ✅ beside finished items", false),
-        ("Phase 1\nPrerequisites:\n- [x] a backup\n\nNow migrate.", false),
+        (
+            "Phase 1\nPrerequisites:\n- [x] a backup\n\nNow migrate.",
+            false,
+        ),
         ("Phase 1\n```\nStatus: done\n```", false),
         ("Phase 1: 완료 처리 구현", false),
         ("Phase 1\nStatus: done when it builds", false),
     ] {
-        assert_eq!(read(&format!("»## {phase}\n\n»## Phase 2\n")).phases[0].done, is_done, "{phase}");
+        assert_eq!(
+            read(&format!("»## {phase}\n\n»## Phase 2\n")).phases[0].done,
+            is_done,
+            "{phase}"
+        );
     }
 }
 
 #[test]
 fn checks_are_commands_and_the_rest_is_for_a_person() {
     for (text, checks, manual) in [
-        ("Verify: `make lint` and `./check`", &["make lint", "./check"][..], &[][..]),
+        (
+            "Verify: `make lint` and `./check`",
+            &["make lint", "./check"][..],
+            &[][..],
+        ),
         ("**Verify:** cargo test -p x", &["cargo test -p x"], &[]),
         ("- Verify: `pytest` passes", &["pytest"], &[]),
-        ("검증:\n\n```bash\na\nb\n```\n\n```\noutput\n```", &["a\nb"], &[]),
+        (
+            "검증:\n\n```bash\na\nb\n```\n\n```\noutput\n```",
+            &["a\nb"],
+            &[],
+        ),
         ("Verify:\n```console\n$ a\nok\n```", &["a"], &[]),
         (
             "### Verification\n- Tests pass: `npm test`\n- The page loads\n### Next\n- `no`",
             &["npm test"],
             &["The page loads"],
         ),
-        ("Verify: `config.toml` has a port", &[], &["`config.toml` has a port"]),
-        ("Verify: `npm run dev`\nVerify: `/settings`", &[], &["`npm run dev`", "`/settings`"]),
-        ("### Verify\n`make`\n\nIf it breaks:\n```sh\nrm -r out\n```", &["make"], &[]),
-        ("Verify:\n```sh\ngit reset --hard\n```", &[], &["git reset --hard"]),
-        ("Verify: `grep -r old src` returns nothing", &[], &["`grep -r old src` returns nothing"]),
-        ("Verify: `./count` prints 3", &["./count"], &["`./count` prints 3"]),
+        (
+            "Verify: `config.toml` has a port",
+            &[],
+            &["`config.toml` has a port"],
+        ),
+        (
+            "Verify: `npm run dev`\nVerify: `/settings`",
+            &[],
+            &["`npm run dev`", "`/settings`"],
+        ),
+        (
+            "### Verify\n`make`\n\nIf it breaks:\n```sh\nrm -r out\n```",
+            &["make"],
+            &[],
+        ),
+        (
+            "Verify:\n```sh\ngit reset --hard\n```",
+            &[],
+            &["git reset --hard"],
+        ),
+        (
+            "Verify: `grep -r old src` returns nothing",
+            &[],
+            &["`grep -r old src` returns nothing"],
+        ),
+        (
+            "Verify: `./count` prints 3",
+            &["./count"],
+            &["`./count` prints 3"],
+        ),
         ("Add it. Verify with `make test`.", &["make test"], &[]),
-        ("Verify: make sure that it works", &[], &["make sure that it works"]),
+        (
+            "Verify: make sure that it works",
+            &[],
+            &["make sure that it works"],
+        ),
         (
             "Verify: python3 -m pytest tests/*_a.py tests/*_b.py __init__.py",
             &["python3 -m pytest tests/*_a.py tests/*_b.py __init__.py"],
@@ -151,7 +210,10 @@ fn checks_are_commands_and_the_rest_is_for_a_person() {
     ] {
         let plan = read(&format!("»## Phase 1\n\n{text}\n\n»## Phase 2\n"));
         assert_eq!(
-            (plan.phases[0].checks.join("|"), plan.phases[0].manual.join("|")),
+            (
+                plan.phases[0].checks.join("|"),
+                plan.phases[0].manual.join("|")
+            ),
             (checks.join("|"), manual.join("|")),
             "{text}"
         );
@@ -160,15 +222,24 @@ fn checks_are_commands_and_the_rest_is_for_a_person() {
 
 #[test]
 fn checks_outside_the_phases_follow_the_last_one() {
-    let plan = read("Verify: `make lint`\n»## Phase 1\n»## Phase 2\n## Final verification\n```sh\nmake e2e\n```\n");
-    assert_eq!((plan.phases[0].checks.len(), plan.phases[1].checks.join("|")), (0, "make lint|make e2e".into()));
+    let plan = read(
+        "Verify: `make lint`\n»## Phase 1\n»## Phase 2\n## Final verification\n```sh\nmake e2e\n```\n",
+    );
+    assert_eq!(
+        (plan.phases[0].checks.len(), plan.phases[1].checks.join("|")),
+        (0, "make lint|make e2e".into())
+    );
 }
 
 #[test]
 fn only_an_explicit_verb_runs_a_plan() {
-    for message in
-        ["run p.md", "Please execute @p.md", "can you implement p.md?", "p.md 실행해줘", "p.md대로 진행해 주세요"]
-    {
+    for message in [
+        "run p.md",
+        "Please execute @p.md",
+        "can you implement p.md?",
+        "p.md 실행해줘",
+        "p.md대로 진행해 주세요",
+    ] {
         assert!(asks_to_run(message, "p.md"), "{message}");
     }
     for message in [
@@ -209,7 +280,10 @@ fn no_text_is_lost_from_any_document() {
     ];
     for seed in 0..3_000 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let text = (0..random.usize(..25)).map(|_| pieces[random.usize(..pieces.len())]).collect::<Vec<_>>().join("\n");
+        let text = (0..random.usize(..25))
+            .map(|_| pieces[random.usize(..pieces.len())])
+            .collect::<Vec<_>>()
+            .join("\n");
         assert_whole(&parse(&text), &text);
     }
 }

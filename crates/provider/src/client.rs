@@ -8,8 +8,8 @@ use std::{
 use futures_util::{StreamExt, future::BoxFuture};
 
 use crate::{
-    Body, Completion, Endpoint, Fault, FaultKind, Model, ModelInfo, Prices, Prompt, StreamUpdate, Updates, Wire,
-    completion::content_size, retry, transport::Transport,
+    Body, Completion, Endpoint, Fault, FaultKind, Model, ModelInfo, Prices, Prompt, StreamUpdate,
+    Updates, Wire, completion::content_size, retry, transport::Transport,
 };
 
 /// Real text averages about four.
@@ -37,7 +37,11 @@ impl Model for Client {
         self.wire.body(prompt)
     }
 
-    fn complete<'a>(&'a self, body: &'a Body, updates: Updates<'a>) -> BoxFuture<'a, Result<Completion, Fault>> {
+    fn complete<'a>(
+        &'a self,
+        body: &'a Body,
+        updates: Updates<'a>,
+    ) -> BoxFuture<'a, Result<Completion, Fault>> {
         Box::pin(self.send(body, updates))
     }
 }
@@ -65,16 +69,29 @@ impl Client {
         let (mut failures, mut first_failure) = (0, None);
         loop {
             let outcome = self.attempt(body, report).await;
-            if !outcome.as_ref().is_err_and(|fault| fault.kind == FaultKind::Unreachable) {
+            if !outcome
+                .as_ref()
+                .is_err_and(|fault| fault.kind == FaultKind::Unreachable)
+            {
                 self.has_answered.store(true, Ordering::Relaxed);
             }
             let Err(fault) = outcome else { return outcome };
             failures += 1;
-            let left = self.patience.saturating_sub(first_failure.get_or_insert_with(Instant::now).elapsed());
-            let Some(wait) = retry::wait(fault.kind, failures, left, self.has_answered.load(Ordering::Relaxed)) else {
+            let left = self
+                .patience
+                .saturating_sub(first_failure.get_or_insert_with(Instant::now).elapsed());
+            let Some(wait) = retry::wait(
+                fault.kind,
+                failures,
+                left,
+                self.has_answered.load(Ordering::Relaxed),
+            ) else {
                 return Err(fault);
             };
-            report(StreamUpdate::Retry { fault: &fault, wait });
+            report(StreamUpdate::Retry {
+                fault: &fault,
+                wait,
+            });
             tokio::time::sleep(wait).await;
         }
     }
@@ -94,26 +111,36 @@ impl Client {
                 Ok(None) => break,
                 Ok(Some(event)) if !left.is_zero() => event?,
                 _ => {
-                    let message = format!("the server sent only keep-alives for {} s", longest_idle.as_secs());
-                    return Err(Fault { kind: FaultKind::Idle, message });
+                    let message = format!(
+                        "the server sent only keep-alives for {} s",
+                        longest_idle.as_secs()
+                    );
+                    return Err(Fault {
+                        kind: FaultKind::Idle,
+                        message,
+                    });
                 }
             };
             let text = decoder.feed(&event)?;
             if !text.is_empty() {
                 report(StreamUpdate::Text(text));
-                opening += &text[..text.floor_char_boundary(KEPT_OF_ENDLESS.saturating_sub(opening.len()))];
+                opening += &text
+                    [..text.floor_char_boundary(KEPT_OF_ENDLESS.saturating_sub(opening.len()))];
             }
             let added = content_size(&event).max(text.len());
             if added > 0 {
                 received += added;
                 last_content = Instant::now();
             }
-            if received > self.info.window.saturating_mul(MOST_BYTES_PER_TOKEN) || started.elapsed() > longest {
+            if received > self.info.window.saturating_mul(MOST_BYTES_PER_TOKEN)
+                || started.elapsed() > longest
+            {
                 return Ok(Completion::endless(opening, body.get().len(), received));
             }
         }
         let completion = decoder.finish(&self.wire);
-        let mut completion = completion.ok_or_else(|| Fault::passing("the stream closed before its last event"))?;
+        let mut completion =
+            completion.ok_or_else(|| Fault::passing("the stream closed before its last event"))?;
         name_calls(&mut completion, body);
         Ok(completion)
     }
@@ -124,7 +151,10 @@ fn name_calls(completion: &mut Completion, body: &Body) {
     let calls = &mut completion.reply.calls;
     for at in 0..calls.len() {
         if calls[at].id.is_empty() || calls[..at].iter().any(|earlier| earlier.id == calls[at].id) {
-            calls[at].id = format!("call_{}{at}", &blake3::hash(body.get().as_bytes()).to_hex()[..12]);
+            calls[at].id = format!(
+                "call_{}{at}",
+                &blake3::hash(body.get().as_bytes()).to_hex()[..12]
+            );
         }
     }
 }

@@ -18,8 +18,19 @@ impl Completion {
     /// A reply that we cut off. The server never got to report its usage, so that is estimated from the bytes.
     pub(crate) fn endless(opening: String, sent: usize, received: usize) -> Self {
         const BYTES_PER_TOKEN: usize = 4;
-        let usage = Usage { input: sent / BYTES_PER_TOKEN, output: received / BYTES_PER_TOKEN, ..Usage::default() };
-        Self { reply: Reply { text: opening, ..Reply::default() }, usage: Some(usage), cut_short: true }
+        let usage = Usage {
+            input: sent / BYTES_PER_TOKEN,
+            output: received / BYTES_PER_TOKEN,
+            ..Usage::default()
+        };
+        Self {
+            reply: Reply {
+                text: opening,
+                ..Reply::default()
+            },
+            usage: Some(usage),
+            cut_short: true,
+        }
     }
 }
 
@@ -59,20 +70,29 @@ impl Prices {
     }
 
     pub fn cost(&self, usage: Usage) -> f64 {
-        let uncached = usage.input.saturating_sub(usage.cache_read + usage.cache_write);
+        let uncached = usage
+            .input
+            .saturating_sub(usage.cache_read + usage.cache_write);
         let parts = [
             (uncached, self.input),
             (usage.cache_read, self.cache_read),
             (usage.cache_write, self.cache_write),
             (usage.output, self.output),
         ];
-        parts.iter().map(|&(tokens, price)| tokens as f64 * price).sum::<f64>() / 1e6
+        parts
+            .iter()
+            .map(|&(tokens, price)| tokens as f64 * price)
+            .sum::<f64>()
+            / 1e6
     }
 
     /// A free model still spends time on an uncached prompt, so it is treated like a common paid one.
     pub fn of_cache(&self) -> CachePrices {
         if self.input > 0.0 {
-            CachePrices { read: self.cache_read / self.input, write: self.cache_write / self.input }
+            CachePrices {
+                read: self.cache_read / self.input,
+                write: self.cache_write / self.input,
+            }
         } else {
             CachePrices::default()
         }
@@ -83,12 +103,39 @@ impl std::str::FromStr for Prices {
     type Err = &'static str;
 
     fn from_str(list: &str) -> Result<Self, Self::Err> {
-        let price = |text: &str| text.trim().parse().ok().filter(|price: &f64| price.is_finite() && *price >= 0.0);
-        match *list.split(',').map(price).collect::<Option<Vec<f64>>>().unwrap_or_default() {
-            [input, output] => Ok(Self { input, output, cache_read: input, cache_write: input }),
-            [input, output, cache_read] => Ok(Self { input, output, cache_read, cache_write: input }),
-            [input, output, cache_read, cache_write] => Ok(Self { input, output, cache_read, cache_write }),
-            _ => Err("expected INPUT,OUTPUT[,CACHE_READ[,CACHE_WRITE]] in dollars for a million tokens"),
+        let price = |text: &str| {
+            text.trim()
+                .parse()
+                .ok()
+                .filter(|price: &f64| price.is_finite() && *price >= 0.0)
+        };
+        match *list
+            .split(',')
+            .map(price)
+            .collect::<Option<Vec<f64>>>()
+            .unwrap_or_default()
+        {
+            [input, output] => Ok(Self {
+                input,
+                output,
+                cache_read: input,
+                cache_write: input,
+            }),
+            [input, output, cache_read] => Ok(Self {
+                input,
+                output,
+                cache_read,
+                cache_write: input,
+            }),
+            [input, output, cache_read, cache_write] => Ok(Self {
+                input,
+                output,
+                cache_read,
+                cache_write,
+            }),
+            _ => Err(
+                "expected INPUT,OUTPUT[,CACHE_READ[,CACHE_WRITE]] in dollars for a million tokens",
+            ),
         }
     }
 }
@@ -108,9 +155,11 @@ pub(crate) fn content_size(event: &Value) -> usize {
         match value {
             Value::String(text) => text.len(),
             Value::Array(items) => items.iter().map(size).sum(),
-            Value::Object(fields) => {
-                fields.iter().filter(|(key, _)| !is_label(key)).map(|(_, field)| size(field)).sum()
-            }
+            Value::Object(fields) => fields
+                .iter()
+                .filter(|(key, _)| !is_label(key))
+                .map(|(_, field)| size(field))
+                .sum(),
             _ => 0,
         }
     }

@@ -43,13 +43,23 @@ pub(crate) fn body(wire: &Wire, prompt: &Prompt, schema: &Value) -> Value {
         match *shown {
             Shown::System(text) => say(&mut messages, "system", text),
             Shown::User(text) => say(&mut messages, "user", text),
-            Shown::Assistant { text, calls: [], .. } => {
-                say(&mut messages, "assistant", &written(ANSWER, &json!({"text": text}).to_string()));
+            Shown::Assistant {
+                text, calls: [], ..
+            } => {
+                say(
+                    &mut messages,
+                    "assistant",
+                    &written(ANSWER, &json!({"text": text}).to_string()),
+                );
             }
             Shown::Assistant { calls, .. } => waiting = calls.iter().collect(),
             Shown::Result { text, image, .. } => {
                 if let Some(call) = waiting.pop_front() {
-                    say(&mut messages, "assistant", &written(name(call), arguments(call)));
+                    say(
+                        &mut messages,
+                        "assistant",
+                        &written(name(call), arguments(call)),
+                    );
                 }
                 match image {
                     None => say(&mut messages, "user", text),
@@ -62,7 +72,8 @@ pub(crate) fn body(wire: &Wire, prompt: &Prompt, schema: &Value) -> Value {
         }
     }
     let mut body = crate::chat::options(wire, prompt);
-    body["response_format"] = json!({"type": "json_schema", "json_schema": {"name": "call", "schema": schema}});
+    body["response_format"] =
+        json!({"type": "json_schema", "json_schema": {"name": "call", "schema": schema}});
     // Local servers sample at 0.8 or 1, Ollama whatever the model says, and a small model then wanders.
     body["temperature"] = 0.into();
     body["messages"] = messages.into();
@@ -75,7 +86,11 @@ fn written(name: &str, arguments: &str) -> String {
 
 /// Many chat templates refuse two messages of one role in a row, so they are joined.
 fn say(messages: &mut Vec<Value>, role: &str, text: &str) {
-    match messages.last_mut().filter(|last| last["role"] == role).map(|last| &mut last["content"]) {
+    match messages
+        .last_mut()
+        .filter(|last| last["role"] == role)
+        .map(|last| &mut last["content"])
+    {
         Some(Value::String(earlier)) => earlier.extend(["\n\n", text]),
         Some(Value::Array(parts)) => parts.push(json!({"type": "text", "text": text})),
         _ => messages.push(json!({"role": role, "content": text})),
@@ -92,12 +107,35 @@ pub fn decode(reply: Reply, origin: &str, call_id: String) -> Reply {
         #[serde(borrow)]
         arguments: &'a serde_json::value::RawValue,
     }
-    let Ok(Written { thought, name, arguments }) = serde_json::from_str(&reply.text) else { return reply };
-    let reasoning = Some(Reasoning { origin: origin.into(), data: json!({"thought": thought}), tokens: 0 });
+    let Ok(Written {
+        thought,
+        name,
+        arguments,
+    }) = serde_json::from_str(&reply.text)
+    else {
+        return reply;
+    };
+    let reasoning = Some(Reasoning {
+        origin: origin.into(),
+        data: json!({"thought": thought}),
+        tokens: 0,
+    });
     let arguments = arguments.get();
     if name == ANSWER {
         let arguments: Value = serde_json::from_str(arguments).unwrap_or_default();
-        return Reply { text: arguments["text"].as_str().unwrap_or_default().into(), calls: Vec::new(), reasoning };
+        return Reply {
+            text: arguments["text"].as_str().unwrap_or_default().into(),
+            calls: Vec::new(),
+            reasoning,
+        };
     }
-    Reply { text: String::new(), calls: vec![Call { id: call_id, name, arguments: arguments.into() }], reasoning }
+    Reply {
+        text: String::new(),
+        calls: vec![Call {
+            id: call_id,
+            name,
+            arguments: arguments.into(),
+        }],
+        reasoning,
+    }
 }

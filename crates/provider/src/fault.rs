@@ -21,7 +21,10 @@ pub enum FaultKind {
     /// Nothing listens at that address.
     Unreachable,
     /// The request is too large, by the server's own figures where it gave them.
-    Overflow { counted: Option<usize>, limit: Option<usize> },
+    Overflow {
+        counted: Option<usize>,
+        limit: Option<usize>,
+    },
     /// The server will not take the reasoning data in the history.
     Reasoning,
     /// The model takes no pictures, or not this one.
@@ -45,7 +48,9 @@ static OVERFLOW: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 static LIMIT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"(?:"n_ctx":\s*|context length is |tokens > |tokens allowed \(|token limit: |model with )(\d+)"#)
+    pattern(
+        r#"(?:"n_ctx":\s*|context length is |tokens > |tokens allowed \(|token limit: |model with )(\d+)"#,
+    )
 });
 static COUNTED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -58,49 +63,78 @@ static BAD_REASONING: LazyLock<Regex> = LazyLock::new(|| {
         "invalid .?signature.? in .?thinking|required following item|not persisted"
     ))
 });
-static BAD_IMAGE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\bimages?(\b|_)|\bvision\b|multimodal"));
+static BAD_IMAGE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)\bimages?(\b|_)|\bvision\b|multimodal"));
 /// Ollama's, vLLM's and llama.cpp's words. None of them has a code for it.
-static NO_TOOLS: LazyLock<Regex> =
-    LazyLock::new(|| pattern("does not support tools|--enable-auto-tool-choice|tools param requires --jinja"));
+static NO_TOOLS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern("does not support tools|--enable-auto-tool-choice|tools param requires --jinja")
+});
 static NO_CREDIT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern("(?i)insufficient_quota|exceeded_current_quota|credit balance|insufficient (balance|credits)|billing_error")
+    pattern(
+        "(?i)insufficient_quota|exceeded_current_quota|credit balance|insufficient (balance|credits)|billing_error",
+    )
 });
 /// In a stream there is no status, so these types stand for one of 4xx.
 static REFUSED: LazyLock<Regex> = LazyLock::new(|| {
-    pattern("invalid_request|invalid_prompt|authentication_error|permission_error|not_found_error|invalid_api_key")
+    pattern(
+        "invalid_request|invalid_prompt|authentication_error|permission_error|not_found_error|invalid_api_key",
+    )
 });
 
 impl Fault {
     pub(crate) fn passing(message: impl Into<String>) -> Self {
-        Self { kind: FaultKind::Passing { retry_after: None }, message: message.into() }
+        Self {
+            kind: FaultKind::Passing { retry_after: None },
+            message: message.into(),
+        }
     }
 
     pub(crate) fn fatal(message: impl Into<String>) -> Self {
-        Self { kind: FaultKind::Final, message: message.into() }
+        Self {
+            kind: FaultKind::Final,
+            message: message.into(),
+        }
     }
 
     /// An error that arrived inside a stream, under status 200.
     pub(crate) fn from_event(event: &Value) -> Self {
         let (code, body) = (event["error"]["code"].as_u64(), event.to_string());
-        let status = code.filter(|code| (400..600).contains(code)).map(|code| code as u16);
-        let kind = classify(status.unwrap_or(if REFUSED.is_match(&body) { 400 } else { 500 }), &body, None);
-        Self { kind, message: format!("error in the stream: {}", explanation(&body)) }
+        let status = code
+            .filter(|code| (400..600).contains(code))
+            .map(|code| code as u16);
+        let kind = classify(
+            status.unwrap_or(if REFUSED.is_match(&body) { 400 } else { 500 }),
+            &body,
+            None,
+        );
+        Self {
+            kind,
+            message: format!("error in the stream: {}", explanation(&body)),
+        }
     }
 
     pub(crate) fn from_response(status: u16, body: &str, retry_after: Option<Duration>) -> Self {
-        Self { kind: classify(status, body, retry_after), message: format!("HTTP {status}: {}", explanation(body)) }
+        Self {
+            kind: classify(status, body, retry_after),
+            message: format!("HTTP {status}: {}", explanation(body)),
+        }
     }
 }
 
 fn classify(status: u16, body: &str, retry_after: Option<Duration>) -> FaultKind {
-    let figure = |pattern: &Regex| pattern.captures(body).and_then(|found| found[1].parse().ok());
+    let figure = |pattern: &Regex| {
+        pattern
+            .captures(body)
+            .and_then(|found| found[1].parse().ok())
+    };
     match status {
         _ if NO_CREDIT.is_match(body) => FaultKind::Final,
         429 => FaultKind::Passing { retry_after },
         // A limit too small for any real model is a misprint.
-        _ if status == 413 || OVERFLOW.is_match(body) => {
-            FaultKind::Overflow { counted: figure(&COUNTED), limit: figure(&LIMIT).filter(|limit| *limit >= 512) }
-        }
+        _ if status == 413 || OVERFLOW.is_match(body) => FaultKind::Overflow {
+            counted: figure(&COUNTED),
+            limit: figure(&LIMIT).filter(|limit| *limit >= 512),
+        },
         400 | 500 if NO_TOOLS.is_match(body) => FaultKind::NoTools,
         _ if BAD_REASONING.is_match(body) => FaultKind::Reasoning,
         400 | 404 | 415 | 422 | 500 if BAD_IMAGE.is_match(body) => FaultKind::Image,
@@ -114,7 +148,17 @@ fn explanation(body: &str) -> String {
     const LONGEST: usize = 600;
     let parsed: Value = serde_json::from_str(body).unwrap_or_default();
     let error = parsed.get(0).unwrap_or(&parsed);
-    let places = ["/error/metadata/raw", "/error/message", "/message", "/error", "/detail"];
-    let message = places.iter().find_map(|place| error.pointer(place)?.as_str()).unwrap_or(body).trim();
+    let places = [
+        "/error/metadata/raw",
+        "/error/message",
+        "/message",
+        "/error",
+        "/detail",
+    ];
+    let message = places
+        .iter()
+        .find_map(|place| error.pointer(place)?.as_str())
+        .unwrap_or(body)
+        .trim();
     message[..message.floor_char_boundary(LONGEST)].to_owned()
 }

@@ -15,10 +15,20 @@ pub(crate) fn body(wire: &Wire, prompt: &Prompt) -> Value {
         let (role, mut blocks) = match *shown {
             Shown::System(text) if messages.is_empty() => ("system", said(text)),
             Shown::System(text) | Shown::User(text) => ("user", said(text)),
-            Shown::Assistant { text, calls, reasoning } => {
-                ("assistant", assistant(text, calls, wire.own(reasoning), &mut ids))
-            }
-            Shown::Result { call_id, text, failed, image } => {
+            Shown::Assistant {
+                text,
+                calls,
+                reasoning,
+            } => (
+                "assistant",
+                assistant(text, calls, wire.own(reasoning), &mut ids),
+            ),
+            Shown::Result {
+                call_id,
+                text,
+                failed,
+                image,
+            } => {
                 let mut content = said(text);
                 content.extend(image.map(|image| {
                     json!({
@@ -26,20 +36,28 @@ pub(crate) fn body(wire: &Wire, prompt: &Prompt) -> Value {
                         "source": {"type": "base64", "media_type": image.media_type, "data": image.base64},
                     })
                 }));
-                let mut block =
-                    json!({"type": "tool_result", "tool_use_id": ids.of_result(call_id), "is_error": failed});
+                let mut block = json!({"type": "tool_result", "tool_use_id": ids.of_result(call_id), "is_error": failed});
                 block["content"] = content.into();
                 ("user", vec![block])
             }
         };
-        let Some(last) = blocks.last_mut() else { continue };
+        let Some(last) = blocks.last_mut() else {
+            continue;
+        };
         if (prompt.is_marked(at) || at + 1 == prompt.messages.len()) && !is_thinking(last) {
             last["cache_control"] = json!({"type": "ephemeral"});
         }
-        match messages.last_mut().filter(|last| last["role"] == role).and_then(|last| last["content"].as_array_mut()) {
+        match messages
+            .last_mut()
+            .filter(|last| last["role"] == role)
+            .and_then(|last| last["content"].as_array_mut())
+        {
             Some(content) => content.append(&mut blocks),
             None if role == "system" => system.append(&mut blocks),
-            None => messages.push(Value::from_iter([("role", role.into()), ("content", Value::Array(blocks))])),
+            None => messages.push(Value::from_iter([
+                ("role", role.into()),
+                ("content", Value::Array(blocks)),
+            ])),
         }
     }
     let mut body = json!({"model": wire.model, "stream": true, "max_tokens": wire.max_output});
@@ -62,7 +80,11 @@ pub(crate) fn body(wire: &Wire, prompt: &Prompt) -> Value {
 
 /// A text block must hold more than white space.
 fn said(text: &str) -> Vec<Value> {
-    if text.trim().is_empty() { Vec::new() } else { vec![json!({"type": "text", "text": text})] }
+    if text.trim().is_empty() {
+        Vec::new()
+    } else {
+        vec![json!({"type": "text", "text": text})]
+    }
 }
 
 fn is_thinking(block: &Value) -> bool {
@@ -70,7 +92,12 @@ fn is_thinking(block: &Value) -> bool {
 }
 
 /// Where there was thinking, the blocks go back in the order in which they came.
-fn assistant(said_text: &str, calls: &[Call], own: Option<&Value>, ids: &mut CallIds) -> Vec<Value> {
+fn assistant(
+    said_text: &str,
+    calls: &[Call],
+    own: Option<&Value>,
+    ids: &mut CallIds,
+) -> Vec<Value> {
     let mut uses = calls.iter().map(|call| {
         let input: Value = serde_json::from_str(arguments(call)).unwrap_or_else(|_| json!({}));
         json!({"type": "tool_use", "id": ids.of_call(&call.id), "name": name(call), "input": input})
@@ -78,7 +105,13 @@ fn assistant(said_text: &str, calls: &[Call], own: Option<&Value>, ids: &mut Cal
     match own {
         None => said(said_text).into_iter().chain(uses).collect(),
         Some(blocks) => {
-            let block = |block: &Value| if block["type"] == "tool_use" { uses.next() } else { Some(block.clone()) };
+            let block = |block: &Value| {
+                if block["type"] == "tool_use" {
+                    uses.next()
+                } else {
+                    Some(block.clone())
+                }
+            };
             items(blocks).iter().filter_map(block).collect()
         }
     }
@@ -99,8 +132,12 @@ impl Stream {
         if reported.is_object() {
             let usage = self.usage.get_or_insert_default();
             self.uncached = self.uncached.max(number(&reported["input_tokens"]));
-            usage.cache_read = usage.cache_read.max(number(&reported["cache_read_input_tokens"]));
-            usage.cache_write = usage.cache_write.max(number(&reported["cache_creation_input_tokens"]));
+            usage.cache_read = usage
+                .cache_read
+                .max(number(&reported["cache_read_input_tokens"]));
+            usage.cache_write = usage
+                .cache_write
+                .max(number(&reported["cache_creation_input_tokens"]));
             usage.output = usage.output.max(number(&reported["output_tokens"]));
             usage.input = self.uncached + usage.cache_read + usage.cache_write;
         }
@@ -118,8 +155,9 @@ impl Decoder for Stream {
             }
             "content_block_delta" => {
                 let block = self.blocks.iter_mut().rfind(|(known, _)| *known == index);
-                let (_, block) =
-                    block.ok_or_else(|| Fault::passing("the stream goes on with a block that never began"))?;
+                let (_, block) = block.ok_or_else(|| {
+                    Fault::passing("the stream goes on with a block that never began")
+                })?;
                 for field in ["text", "thinking", "signature", "partial_json"] {
                     if let Some(piece) = delta[field].as_str() {
                         append(&mut block[field], piece);
@@ -128,8 +166,14 @@ impl Decoder for Stream {
                 return Ok(text(&delta["text"]));
             }
             "message_delta" if delta["stop_reason"] == "model_context_window_exceeded" => {
-                let kind = FaultKind::Overflow { counted: None, limit: None };
-                return Err(Fault { kind, message: "the reply ran into the end of the window".into() });
+                let kind = FaultKind::Overflow {
+                    counted: None,
+                    limit: None,
+                };
+                return Err(Fault {
+                    kind,
+                    message: "the reply ran into the end of the window".into(),
+                });
             }
             "message_delta" => {
                 self.stop_reason = text(&delta["stop_reason"]).into();
@@ -148,9 +192,15 @@ impl Decoder for Stream {
         for (_, block) in self.blocks {
             if block["type"] == "tool_use" {
                 let streamed = Some(text(&block["partial_json"])).filter(|json| !json.is_empty());
-                let arguments =
-                    streamed.map_or_else(|| block.get("input").unwrap_or(&json!({})).to_string(), Into::into);
-                reply.calls.push(Call { id: text(&block["id"]).into(), name: text(&block["name"]).into(), arguments });
+                let arguments = streamed.map_or_else(
+                    || block.get("input").unwrap_or(&json!({})).to_string(),
+                    Into::into,
+                );
+                reply.calls.push(Call {
+                    id: text(&block["id"]).into(),
+                    name: text(&block["name"]).into(),
+                    arguments,
+                });
                 layout.push(json!({"type": "tool_use"}));
             } else if block["type"] == "text" {
                 reply.text += text(&block["text"]);
@@ -162,10 +212,24 @@ impl Decoder for Stream {
         if layout.iter().any(is_thinking) {
             // The thinking that is shown is a summary, so its real size is what the output leaves over.
             let visible = reply.visible_tokens();
-            let shown: usize = layout.iter().map(|block| tokens::count(text(&block["thinking"]))).sum();
-            let tokens = self.usage.map_or(0, |usage| usage.output.saturating_sub(visible)).max(shown);
-            reply.reasoning = Some(Reasoning { origin: wire.origin(), data: layout.into(), tokens });
+            let shown: usize = layout
+                .iter()
+                .map(|block| tokens::count(text(&block["thinking"])))
+                .sum();
+            let tokens = self
+                .usage
+                .map_or(0, |usage| usage.output.saturating_sub(visible))
+                .max(shown);
+            reply.reasoning = Some(Reasoning {
+                origin: wire.origin(),
+                data: layout.into(),
+                tokens,
+            });
         }
-        Some(Completion { reply, usage: self.usage, cut_short: matches!(&*self.stop_reason, "max_tokens" | "refusal") })
+        Some(Completion {
+            reply,
+            usage: self.usage,
+            cut_short: matches!(&*self.stop_reason, "max_tokens" | "refusal"),
+        })
     }
 }

@@ -21,7 +21,11 @@ pub trait Model: Send + Sync {
     fn encode(&self, prompt: &Prompt) -> Body;
 
     /// Sends a request until there is a whole reply, or no point in trying again.
-    fn complete<'a>(&'a self, body: &'a Body, updates: Updates<'a>) -> BoxFuture<'a, Result<Completion, Fault>>;
+    fn complete<'a>(
+        &'a self,
+        body: &'a Body,
+        updates: Updates<'a>,
+    ) -> BoxFuture<'a, Result<Completion, Fault>>;
 }
 
 /// Is told what happens while a reply is awaited.
@@ -69,8 +73,15 @@ pub struct ScriptedModel {
 impl ScriptedModel {
     /// A model with a window of this many tokens.
     pub fn new(window: usize, replies: impl IntoIterator<Item = Reply>) -> Self {
-        let wire = Wire { model: "scripted".into(), ..Wire::default() };
-        Self { wire, window, replies: Mutex::new(replies.into_iter().collect()) }
+        let wire = Wire {
+            model: "scripted".into(),
+            ..Wire::default()
+        };
+        Self {
+            wire,
+            window,
+            replies: Mutex::new(replies.into_iter().collect()),
+        }
     }
 }
 
@@ -83,12 +94,23 @@ impl Model for ScriptedModel {
         self.wire.body(prompt)
     }
 
-    fn complete<'a>(&'a self, _: &'a Body, updates: Updates<'a>) -> BoxFuture<'a, Result<Completion, Fault>> {
-        let reply = self.replies.lock().unwrap_or_else(PoisonError::into_inner).pop_front();
+    fn complete<'a>(
+        &'a self,
+        _: &'a Body,
+        updates: Updates<'a>,
+    ) -> BoxFuture<'a, Result<Completion, Fault>> {
+        let reply = self
+            .replies
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .pop_front();
         Box::pin(async move {
             let reply = reply.ok_or_else(|| Fault::fatal("the script has ended"))?;
             updates(StreamUpdate::Text(&reply.text));
-            Ok(Completion { reply, ..Completion::default() })
+            Ok(Completion {
+                reply,
+                ..Completion::default()
+            })
         })
     }
 }

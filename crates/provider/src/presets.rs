@@ -80,33 +80,62 @@ pub fn resolve(
 ) -> Result<Resolved, Fault> {
     let variable = |name: &str| variable(name).filter(|value| !value.trim().is_empty());
     let named = choice.model.split_once('/').and_then(|(provider, model)| {
-        let (provider, preset) = presets.iter().find(|(name, _)| name.eq_ignore_ascii_case(provider))?;
+        let (provider, preset) = presets
+            .iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(provider))?;
         Some((provider.as_str(), model, preset.clone()))
     });
     let (provider, model, mut preset) = match (named, choice.base_url) {
         (Some(named), _) => named,
         (None, Some(url)) => ("", choice.model, bare(url, choice.api.unwrap_or_default())),
         (None, None) => {
-            let known = presets.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+            let known = presets
+                .keys()
+                .map(String::as_str)
+                .collect::<Vec<_>>()
+                .join(", ");
             return Err(Fault::fatal(format!(
                 "`{}` names no known provider: write PROVIDER/NAME with one of {known}, or add --base-url URL",
                 choice.model
             )));
         }
     };
-    apply_rules(&mut preset, model).map_err(|error| Fault::fatal(format!("provider `{provider}`: {error}")))?;
+    apply_rules(&mut preset, model)
+        .map_err(|error| Fault::fatal(format!("provider `{provider}`: {error}")))?;
 
-    let own_url = preset.base_url_variable.as_deref().and_then(variable).or(preset.base_url.clone());
+    let own_url = preset
+        .base_url_variable
+        .as_deref()
+        .and_then(variable)
+        .or(preset.base_url.clone());
     let own_url = own_url.map(|url| complete(&url, &preset));
-    let base_url = choice.base_url.map(|url| complete(url, &preset)).or(own_url.clone()).ok_or_else(|| {
-        Fault::fatal(format!("set {} for {provider}", preset.base_url_variable.as_deref().unwrap_or("its base_url")))
-    })?;
+    let base_url = choice
+        .base_url
+        .map(|url| complete(url, &preset))
+        .or(own_url.clone())
+        .ok_or_else(|| {
+            Fault::fatal(format!(
+                "set {} for {provider}",
+                preset
+                    .base_url_variable
+                    .as_deref()
+                    .unwrap_or("its base_url")
+            ))
+        })?;
     let origin = |url: &str| Url::parse(url).ok().map(|url| url.origin());
     let is_own_host = own_url.is_some_and(|own| origin(&own) == origin(&base_url));
-    let key_variable = if is_own_host { preset.key_variable.as_deref() } else { Some(OWN_KEY) };
+    let key_variable = if is_own_host {
+        preset.key_variable.as_deref()
+    } else {
+        Some(OWN_KEY)
+    };
     let key = key_variable.and_then(variable);
-    if let Some(name) = key_variable.filter(|_| key.is_none() && is_own_host && preset.local.is_none()) {
-        return Err(Fault::fatal(format!("set {name} to your key for {provider}")));
+    if let Some(name) =
+        key_variable.filter(|_| key.is_none() && is_own_host && preset.local.is_none())
+    {
+        return Err(Fault::fatal(format!(
+            "set {name} to your key for {provider}"
+        )));
     }
     // A local server says nothing while it reads a long prompt, and a hosted one while the model thinks.
     let stall = Duration::from_secs(if preset.local.is_some() { 1_800 } else { 600 });
@@ -115,9 +144,21 @@ pub fn resolve(
     }
     let (api, dialect) = (choice.api.unwrap_or(preset.api), preset.dialect.clone());
     Ok(Resolved {
-        wire: Wire { api, provider: provider.into(), model: model.into(), dialect, effort: None, max_output: 0 },
+        wire: Wire {
+            api,
+            provider: provider.into(),
+            model: model.into(),
+            dialect,
+            effort: None,
+            max_output: 0,
+        },
         key_source: key_variable.filter(|_| key.is_some()).map(Into::into),
-        endpoint: Endpoint { base_url, key, key_header: preset.key_header.clone(), stall },
+        endpoint: Endpoint {
+            base_url,
+            key,
+            key_header: preset.key_header.clone(),
+            stall,
+        },
         preset,
     })
 }
@@ -125,17 +166,33 @@ pub fn resolve(
 /// What is safe to assume of an unknown server.
 fn bare(url: &str, api: Api) -> Preset {
     let is_ollama = Url::parse(url).is_ok_and(|url| url.port() == Some(OLLAMA_PORT));
-    let dialect = Dialect { bound_reasoning: api == Api::Messages, ..Dialect::default() };
-    Preset { api, dialect, local: is_ollama.then_some(Local::Ollama), ..Preset::default() }
+    let dialect = Dialect {
+        bound_reasoning: api == Api::Messages,
+        ..Dialect::default()
+    };
+    Preset {
+        api,
+        dialect,
+        local: is_ollama.then_some(Local::Ollama),
+        ..Preset::default()
+    }
 }
 
 fn complete(url: &str, preset: &Preset) -> String {
     let mut url = url.trim().trim_end_matches('/').to_owned();
     // OLLAMA_HOST is usually a bare host, with or without its port.
     if preset.local == Some(Local::Ollama) && !url.contains("://") {
-        url = if url.contains(':') { format!("http://{url}") } else { format!("http://{url}:{OLLAMA_PORT}") };
+        url = if url.contains(':') {
+            format!("http://{url}")
+        } else {
+            format!("http://{url}:{OLLAMA_PORT}")
+        };
     }
-    if url.ends_with(&preset.base_path) { url } else { url + &preset.base_path }
+    if url.ends_with(&preset.base_path) {
+        url
+    } else {
+        url + &preset.base_path
+    }
 }
 
 fn apply_rules(preset: &mut Preset, model: &str) -> Result<(), Box<dyn std::error::Error>> {
@@ -144,7 +201,8 @@ fn apply_rules(preset: &mut Preset, model: &str) -> Result<(), Box<dyn std::erro
             let mut dialect = toml::Table::try_from(&preset.dialect)?;
             dialect.extend(rule.dialect);
             preset.dialect = dialect.try_into()?;
-            (preset.window, preset.prices) = (rule.window.or(preset.window), rule.prices.or(preset.prices));
+            (preset.window, preset.prices) =
+                (rule.window.or(preset.window), rule.prices.or(preset.prices));
         }
     }
     Ok(())
@@ -156,7 +214,16 @@ mod tests {
 
     fn resolved(model: &str, base_url: Option<&str>) -> Resolved {
         let variable = |name: &str| name.ends_with("_KEY").then(|| format!("value of {name}"));
-        resolve(&Choice { model, base_url, api: None }, &built_in(), variable).unwrap()
+        resolve(
+            &Choice {
+                model,
+                base_url,
+                api: None,
+            },
+            &built_in(),
+            variable,
+        )
+        .unwrap()
     }
 
     #[test]
@@ -167,14 +234,19 @@ mod tests {
             (Some("http://api.openai.com/v1"), OWN_KEY),
             (Some("https://proxy.example/v1"), OWN_KEY),
         ] {
-            assert_eq!(resolved("openai/gpt-5", url).endpoint.key.unwrap(), format!("value of {source}"));
+            assert_eq!(
+                resolved("openai/gpt-5", url).endpoint.key.unwrap(),
+                format!("value of {source}")
+            );
         }
     }
 
     #[test]
     fn rules_follow_the_model() {
         let dialect = |model| resolved(model, None).wire.dialect;
-        assert!(dialect("openai/gpt-5.6-sol").cache_marks && !dialect("openai/gpt-5.4").cache_marks);
+        assert!(
+            dialect("openai/gpt-5.6-sol").cache_marks && !dialect("openai/gpt-5.4").cache_marks
+        );
         assert!(dialect("anthropic/claude-opus-5-5").bound_reasoning);
         assert!(!dialect("anthropic/claude-opus-4-6").bound_reasoning);
         assert!(dialect("anthropic/claude-opus-4-6").adaptive_thinking);

@@ -20,13 +20,25 @@ pub(crate) fn body(wire: &Wire, prompt: &Prompt) -> Value {
         match *shown {
             Shown::System(_) => input.push(json!({"role": "system", "content": [part]})),
             Shown::User(_) => input.push(json!({"role": "user", "content": [part]})),
-            Shown::Assistant { text, calls, reasoning } => {
-                input.extend(assistant(text, calls, wire.own(reasoning), &mut ids))
-            }
-            Shown::Result { call_id, text, image, .. } => {
-                let mut item = json!({"type": "function_call_output", "call_id": ids.of_result(call_id)});
+            Shown::Assistant {
+                text,
+                calls,
+                reasoning,
+            } => input.extend(assistant(text, calls, wire.own(reasoning), &mut ids)),
+            Shown::Result {
+                call_id,
+                text,
+                image,
+                ..
+            } => {
+                let mut item =
+                    json!({"type": "function_call_output", "call_id": ids.of_result(call_id)});
                 item["output"] = match image {
-                    Some(image) => vec![json!({"type": "input_image", "image_url": data_url(image)}), part].into(),
+                    Some(image) => vec![
+                        json!({"type": "input_image", "image_url": data_url(image)}),
+                        part,
+                    ]
+                    .into(),
                     None if wire.dialect.cache_marks => vec![part].into(),
                     None => text.into(),
                 };
@@ -62,13 +74,19 @@ pub(crate) fn body(wire: &Wire, prompt: &Prompt) -> Value {
 /// A reply's items go back as one ordered group, or are rebuilt without their ids.
 fn assistant(said: &str, calls: &[Call], own: Option<&Value>, ids: &mut CallIds) -> Vec<Value> {
     let rebuilt = || {
-        let message =
-            json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": said}]});
+        let message = json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": said}]});
         let message = Some(message).filter(|_| !said.is_empty());
-        message.into_iter().chain(calls.iter().map(|_| json!({"type": "function_call"}))).collect()
+        message
+            .into_iter()
+            .chain(calls.iter().map(|_| json!({"type": "function_call"})))
+            .collect()
     };
     let mut group: Vec<Value> = own.map_or_else(rebuilt, |own| items(own).to_vec());
-    for (item, call) in group.iter_mut().filter(|item| item["type"] == "function_call").zip(calls) {
+    for (item, call) in group
+        .iter_mut()
+        .filter(|item| item["type"] == "function_call")
+        .zip(calls)
+    {
         item["call_id"] = ids.of_call(&call.id).into();
         (item["name"], item["arguments"]) = (name(call).into(), arguments(call).into());
     }
@@ -84,11 +102,19 @@ pub(crate) struct Stream {
 impl Decoder for Stream {
     fn feed<'a>(&mut self, event: &'a Value) -> Result<&'a str, Fault> {
         match text(&event["type"]) {
-            "response.output_text.delta" | "response.refusal.delta" => return Ok(text(&event["delta"])),
+            "response.output_text.delta" | "response.refusal.delta" => {
+                return Ok(text(&event["delta"]));
+            }
             "response.output_item.done" => self.items.push(event["item"].clone()),
             "response.completed" | "response.incomplete" => self.closing = Some(event.clone()),
-            "response.failed" => return Err(Fault::from_event(&json!({"error": event["response"]["error"]}))),
-            kind if kind == "error" || !event["error"].is_null() => return Err(Fault::from_event(event)),
+            "response.failed" => {
+                return Err(Fault::from_event(
+                    &json!({"error": event["response"]["error"]}),
+                ));
+            }
+            kind if kind == "error" || !event["error"].is_null() => {
+                return Err(Fault::from_event(event));
+            }
             _ => {}
         }
         Ok("")
@@ -97,30 +123,52 @@ impl Decoder for Stream {
     fn finish(self: Box<Self>, wire: &Wire) -> Option<Completion> {
         let closing = self.closing?;
         let response = &closing["response"];
-        let mut group = if self.items.is_empty() { items(&response["output"]).to_vec() } else { self.items };
+        let mut group = if self.items.is_empty() {
+            items(&response["output"]).to_vec()
+        } else {
+            self.items
+        };
         let mut reply = Reply::default();
         for item in group.iter_mut().filter_map(Value::as_object_mut) {
             let field = |name: &str| item.get(name).map_or("", text).to_owned();
             if field("type") == "function_call" {
-                reply.calls.push(Call { id: field("call_id"), name: field("name"), arguments: field("arguments") });
+                reply.calls.push(Call {
+                    id: field("call_id"),
+                    name: field("name"),
+                    arguments: field("arguments"),
+                });
                 item.insert("arguments".into(), Value::Null);
             } else if field("type") == "message" {
                 let parts = item.get("content").map_or(&[][..], items);
-                reply.text.extend(parts.iter().flat_map(|part| [text(&part["text"]), text(&part["refusal"])]));
+                reply.text.extend(
+                    parts
+                        .iter()
+                        .flat_map(|part| [text(&part["text"]), text(&part["refusal"])]),
+                );
             }
         }
         let reported = Some(&response["usage"]).filter(|usage| usage.is_object());
-        let tokens = reported.map_or(0, |usage| number(&usage["output_tokens_details"]["reasoning_tokens"]));
-        reply.reasoning =
-            replayable(group).map(|group| Reasoning { origin: wire.origin(), data: group.into(), tokens });
+        let tokens = reported.map_or(0, |usage| {
+            number(&usage["output_tokens_details"]["reasoning_tokens"])
+        });
+        reply.reasoning = replayable(group).map(|group| Reasoning {
+            origin: wire.origin(),
+            data: group.into(),
+            tokens,
+        });
         let usage = reported.map(|usage| Usage {
             input: number(&usage["input_tokens"]),
             cache_read: number(&usage["input_tokens_details"]["cached_tokens"]),
             cache_write: number(&usage["input_tokens_details"]["cache_write_tokens"]),
             output: number(&usage["output_tokens"]),
         });
-        let cut_short = closing["type"] == "response.incomplete" || response["status"] == "incomplete";
-        Some(Completion { reply, usage, cut_short })
+        let cut_short =
+            closing["type"] == "response.incomplete" || response["status"] == "incomplete";
+        Some(Completion {
+            reply,
+            usage,
+            cut_short,
+        })
     }
 }
 
@@ -128,10 +176,19 @@ impl Decoder for Stream {
 fn replayable(mut group: Vec<Value>) -> Option<Vec<Value>> {
     let is_reasoning = |item: &Value| item["type"] == "reasoning";
     while group.pop_if(|item| is_reasoning(item)).is_some() {}
-    if group.iter().any(|item| is_reasoning(item) && text(&item["encrypted_content"]).is_empty()) {
+    if group
+        .iter()
+        .any(|item| is_reasoning(item) && text(&item["encrypted_content"]).is_empty())
+    {
         // The server would look such an item up by its id, and would miss it from the ids of those that follow.
         group.retain(|item| !is_reasoning(item));
-        group.iter_mut().filter_map(Value::as_object_mut).for_each(|item| _ = item.shift_remove("id"));
+        group
+            .iter_mut()
+            .filter_map(Value::as_object_mut)
+            .for_each(|item| _ = item.shift_remove("id"));
     }
-    group.iter().any(|item| is_reasoning(item) || !item["phase"].is_null()).then_some(group)
+    group
+        .iter()
+        .any(|item| is_reasoning(item) || !item["phase"].is_null())
+        .then_some(group)
 }

@@ -12,7 +12,12 @@ const TRIES_AT_FIRST_CONTACT: u32 = 3;
 const TRIES_WHILE_IDLE: u32 = 3;
 
 /// How long to wait after the `failures`th failure in a row, with `left` of the patience for an outage remaining.
-pub(crate) fn wait(kind: FaultKind, failures: u32, left: Duration, has_answered: bool) -> Option<Duration> {
+pub(crate) fn wait(
+    kind: FaultKind,
+    failures: u32,
+    left: Duration,
+    has_answered: bool,
+) -> Option<Duration> {
     let asked = match kind {
         FaultKind::Passing { retry_after } => retry_after,
         FaultKind::Unreachable if has_answered || failures < TRIES_AT_FIRST_CONTACT => None,
@@ -22,7 +27,13 @@ pub(crate) fn wait(kind: FaultKind, failures: u32, left: Duration, has_answered:
     let backoff = FIRST_WAIT.saturating_mul(2u32.saturating_pow(failures - 1));
     // A server that keeps answering "retry now" is still backed away from.
     let least = Duration::from_millis(1 << failures.min(16));
-    (!left.is_zero()).then(|| asked.unwrap_or(backoff).max(least).min(LONGEST_WAIT).min(left))
+    (!left.is_zero()).then(|| {
+        asked
+            .unwrap_or(backoff)
+            .max(least)
+            .min(LONGEST_WAIT)
+            .min(left)
+    })
 }
 
 #[cfg(test)]
@@ -44,7 +55,9 @@ mod tests {
 
     #[test]
     fn a_long_retry_after_is_capped() {
-        let asked = FaultKind::Passing { retry_after: Some(Duration::from_secs(86_400)) };
+        let asked = FaultKind::Passing {
+            retry_after: Some(Duration::from_secs(86_400)),
+        };
         assert_eq!(wait(asked, 1, Duration::MAX, true), Some(LONGEST_WAIT));
     }
 }

@@ -2,7 +2,10 @@
 
 use std::{error::Error, time::Duration};
 
-use async_openai::{config::Config, error::OpenAIError, middleware::HttpRequestFactory, traits::RequestOptionsBuilder};
+use async_openai::{
+    config::Config, error::OpenAIError, middleware::HttpRequestFactory,
+    traits::RequestOptionsBuilder,
+};
 use futures_util::{Stream, StreamExt};
 use reqwest::{
     Url,
@@ -30,7 +33,9 @@ pub struct Endpoint {
 impl Endpoint {
     fn url(&self) -> Result<Url, Fault> {
         let base_url = self.base_url.trim().trim_end_matches('/');
-        let url = Url::parse(base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = Url::parse(base_url)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
         url.ok_or_else(|| Fault::fatal(format!("`{base_url}` is not an http:// or https:// URL")))
     }
 
@@ -80,19 +85,46 @@ impl Transport {
     pub fn new(endpoint: &Endpoint, api: Api) -> Result<Self, Fault> {
         let base_url = endpoint.base_url.trim().trim_end_matches('/').to_owned();
         let url = endpoint.url()?;
-        let target = Target { base_url, headers: headers(endpoint, api)?, unused_key: SecretString::default() };
-        let http = http_client(&url, endpoint.stall).map_err(|error| Fault::fatal(causes(&error)))?;
+        let target = Target {
+            base_url,
+            headers: headers(endpoint, api)?,
+            unused_key: SecretString::default(),
+        };
+        let http =
+            http_client(&url, endpoint.stall).map_err(|error| Fault::fatal(causes(&error)))?;
         let sender = http.clone();
         let service = tower::service_fn(move |request| send(sender.clone(), request));
-        Ok(Self { client: async_openai::Client::build(http.clone(), target).with_http_service(service), http, api })
+        Ok(Self {
+            client: async_openai::Client::build(http.clone(), target).with_http_service(service),
+            http,
+            api,
+        })
     }
 
-    pub async fn events(&self, body: &Body) -> Result<impl Stream<Item = Result<Value, Fault>> + use<>, Fault> {
+    pub async fn events(
+        &self,
+        body: &Body,
+    ) -> Result<impl Stream<Item = Result<Value, Fault>> + use<>, Fault> {
         let stream = match self.api {
-            Api::Chat => self.client.chat().create_stream_byot::<_, Value>(body).await,
-            Api::Responses => self.client.responses().create_stream_byot::<_, Value>(body).await,
+            Api::Chat => {
+                self.client
+                    .chat()
+                    .create_stream_byot::<_, Value>(body)
+                    .await
+            }
+            Api::Responses => {
+                self.client
+                    .responses()
+                    .create_stream_byot::<_, Value>(body)
+                    .await
+            }
             Api::Messages => {
-                self.client.chat().path("/messages").map_err(fault)?.create_stream_byot::<_, Value>(body).await
+                self.client
+                    .chat()
+                    .path("/messages")
+                    .map_err(fault)?
+                    .create_stream_byot::<_, Value>(body)
+                    .await
             }
         };
         Ok(stream.map_err(fault)?.map(|event| event.map_err(fault)))
@@ -100,10 +132,15 @@ impl Transport {
 
     /// A GET, or with a body a POST, for facts about the server.
     pub async fn ask(&self, url: &str, body: Option<Value>) -> Result<Value, Fault> {
-        let request =
-            body.map_or_else(|| self.http.get(url).timeout(CONNECT_TIMEOUT), |body| self.http.post(url).json(&body));
-        let response =
-            request.headers(self.client.config().headers()).send().await.map_err(|error| fault(error.into()))?;
+        let request = body.map_or_else(
+            || self.http.get(url).timeout(CONNECT_TIMEOUT),
+            |body| self.http.post(url).json(&body),
+        );
+        let response = request
+            .headers(self.client.config().headers())
+            .send()
+            .await
+            .map_err(|error| fault(error.into()))?;
         let (status, body) = (response.status(), response.text().await.unwrap_or_default());
         serde_json::from_str(&body)
             .ok()
@@ -118,13 +155,21 @@ fn headers(endpoint: &Endpoint, api: Api) -> Result<HeaderMap, Fault> {
         headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
     }
     if let Some(key) = endpoint.key.as_deref().map(str::trim) {
-        let name = endpoint.key_header.as_deref().or((api == Api::Messages).then_some("x-api-key"));
-        let value = HeaderValue::from_str(&if name.is_some() { key.into() } else { format!("Bearer {key}") });
+        let name = endpoint
+            .key_header
+            .as_deref()
+            .or((api == Api::Messages).then_some("x-api-key"));
+        let value = HeaderValue::from_str(&if name.is_some() {
+            key.into()
+        } else {
+            format!("Bearer {key}")
+        });
         let name = name
             .map_or(Ok(AUTHORIZATION), str::parse)
             .map_err(|_| Fault::fatal("`key_header` is not a header's name"))?;
-        let mut value =
-            value.map_err(|_| Fault::fatal("the API key holds a line break or another control character"))?;
+        let mut value = value.map_err(|_| {
+            Fault::fatal("the API key holds a line break or another control character")
+        })?;
         value.set_sensitive(true);
         headers.insert(name, value);
     }
@@ -134,7 +179,11 @@ fn headers(endpoint: &Endpoint, api: Api) -> Result<HeaderMap, Fault> {
 fn http_client(url: &Url, stall: Duration) -> reqwest::Result<reqwest::Client> {
     let origin = url.origin();
     let within_origin = redirect::Policy::custom(move |attempt| {
-        if attempt.url().origin() == origin && attempt.previous().len() < 5 { attempt.follow() } else { attempt.stop() }
+        if attempt.url().origin() == origin && attempt.previous().len() < 5 {
+            attempt.follow()
+        } else {
+            attempt.stop()
+        }
     });
     let mut builder = reqwest::Client::builder()
         .user_agent(concat!("coppice/", env!("CARGO_PKG_VERSION")))
@@ -142,7 +191,11 @@ fn http_client(url: &Url, stall: Duration) -> reqwest::Result<reqwest::Client> {
         .connect_timeout(CONNECT_TIMEOUT)
         .read_timeout(stall);
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    if host == "localhost" || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback()) {
+    if host == "localhost"
+        || host
+            .parse()
+            .is_ok_and(|address: std::net::IpAddr| address.is_loopback())
+    {
         builder = builder.no_proxy();
         if url.scheme() == "http" {
             // Reading the system's certificates would be most of the start-up time.
@@ -153,29 +206,43 @@ fn http_client(url: &Url, stall: Duration) -> reqwest::Result<reqwest::Client> {
 }
 
 /// async-openai would drop the headers of a failed response, and the status of one whose body has another shape.
-async fn send(http: reqwest::Client, request: HttpRequestFactory) -> Result<reqwest::Response, OpenAIError> {
+async fn send(
+    http: reqwest::Client,
+    request: HttpRequestFactory,
+) -> Result<reqwest::Response, OpenAIError> {
     let response = http.execute(request.build().await?).await?;
     let status = response.status();
     if status.is_success() {
         return Ok(response);
     }
-    let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.trim().parse().ok());
+    let seconds = response
+        .headers()
+        .get(RETRY_AFTER)
+        .and_then(|value| value.to_str().ok()?.trim().parse().ok());
     let retry_after = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let body = match status.is_redirection() {
-        true => "the server redirects to another host, where the key and the conversation are not sent".into(),
+        true => {
+            "the server redirects to another host, where the key and the conversation are not sent"
+                .into()
+        }
         false => response.text().await.unwrap_or_default(),
     };
-    Err(OpenAIError::Boxed(Box::new(Fault::from_response(status.as_u16(), &body, retry_after))))
+    Err(OpenAIError::Boxed(Box::new(Fault::from_response(
+        status.as_u16(),
+        &body,
+        retry_after,
+    ))))
 }
 
 fn fault(error: OpenAIError) -> Fault {
     match error {
-        OpenAIError::Boxed(error) => {
-            error.downcast().map_or_else(|other| Fault::fatal(causes(&*other)), |fault| *fault)
-        }
-        OpenAIError::Reqwest(error) if error.is_connect() => {
-            Fault { kind: FaultKind::Unreachable, message: causes(&error) }
-        }
+        OpenAIError::Boxed(error) => error
+            .downcast()
+            .map_or_else(|other| Fault::fatal(causes(&*other)), |fault| *fault),
+        OpenAIError::Reqwest(error) if error.is_connect() => Fault {
+            kind: FaultKind::Unreachable,
+            message: causes(&error),
+        },
         OpenAIError::Reqwest(error) => Fault::passing(causes(&error)),
         other => Fault::passing(format!("the stream broke or stalled: {other}")),
     }
@@ -183,5 +250,8 @@ fn fault(error: OpenAIError) -> Fault {
 
 fn causes(error: &(dyn Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |&error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    chain
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
 }

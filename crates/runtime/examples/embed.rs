@@ -1,7 +1,9 @@
 // Runs one task with a tool of its own: cargo run --example embed -- PROVIDER/NAME "the task"
 
 use coppice_context::Kind;
-use coppice_runtime::{Agent, Config, Effects, Event, JobRequest, Output, Selection, Tool, ToolContext, ToolError};
+use coppice_runtime::{
+    Agent, Config, Effects, Event, JobRequest, Output, Selection, Tool, ToolContext, ToolError,
+};
 
 struct CountWords;
 
@@ -26,10 +28,15 @@ impl Tool for CountWords {
 async fn main() -> coppice_runtime::Result<()> {
     // The sandbox starts this program again as its helper.
     coppice_runtime::run_as_helper();
-    let config = Config { model: std::env::args().nth(1), ..Config::default() };
+    let config = Config {
+        model: std::env::args().nth(1),
+        ..Config::default()
+    };
     let agent = Agent::builder().config(config).tool(CountWords).build()?;
     let task = std::env::args().nth(2).unwrap_or_default();
-    let mut session = agent.start(JobRequest::task(&task, &Selection::default())?).await?;
+    let mut session = agent
+        .start(JobRequest::task(&task, &Selection::default())?)
+        .await?;
     let ending = session.wait(|event| {
         if let Event::Ended { summary, .. } = event {
             println!("{summary}");

@@ -54,10 +54,18 @@ impl Surroundings {
     pub fn system_from(&self, opening: &str, role: Option<&str>) -> Message {
         let mut parts: Vec<String> = [opening].into_iter().chain(role).map(Into::into).collect();
         if !self.skills.is_empty() {
-            let skills: Vec<String> = self.skills.iter().map(|(name, about)| format!("- {name}: {about}")).collect();
+            let skills: Vec<String> = self
+                .skills
+                .iter()
+                .map(|(name, about)| format!("- {name}: {about}"))
+                .collect();
             parts.push(format!("# Skills\n\n{}", skills.join("\n")));
         }
-        parts.extend(self.instructions.iter().map(|(name, text)| instructions(name, text)));
+        parts.extend(
+            self.instructions
+                .iter()
+                .map(|(name, text)| instructions(name, text)),
+        );
         Message::pinned(Role::System, parts.join("\n\n"))
     }
 
@@ -67,25 +75,42 @@ impl Surroundings {
             (Level::Off, _) => None,
             (Level::ReadOnly, _) => Some("you can write only in $TMPDIR"),
             (Level::Workspace, true) => Some("you can write only in the workspace and $TMPDIR"),
-            (Level::Workspace, false) => Some("no network, and you can write only in the workspace and $TMPDIR"),
+            (Level::Workspace, false) => {
+                Some("no network, and you can write only in the workspace and $TMPDIR")
+            }
         };
         facts.extend(sandbox.map(|limits| format!("Sandbox: {limits}")));
         if !self.protected.is_empty() {
             facts.push(format!("You cannot change: {}", self.protected.join(", ")));
         }
         if !self.subfolder.is_empty() {
-            facts.push(format!("Working folder: {}, from the git root", self.subfolder));
+            facts.push(format!(
+                "Working folder: {}, from the git root",
+                self.subfolder
+            ));
         }
         if let Some(path) = &self.virtual_environment {
-            facts.push(format!("Python has a virtual environment: run {}/bin/python", path.display()));
+            facts.push(format!(
+                "Python has a virtual environment: run {}/bin/python",
+                path.display()
+            ));
         }
         facts.push(match &self.git {
             None => "Not a git repository".into(),
-            Some(git) if git.changed.is_empty() => format!("Branch: {}, no uncommitted changes", git.branch),
-            Some(git) => format!("Branch: {}. Uncommitted changes: {}", git.branch, handoff::listed(&git.changed)),
+            Some(git) if git.changed.is_empty() => {
+                format!("Branch: {}, no uncommitted changes", git.branch)
+            }
+            Some(git) => format!(
+                "Branch: {}. Uncommitted changes: {}",
+                git.branch,
+                handoff::listed(&git.changed)
+            ),
         });
         // In brackets, small models open every reply with a copy of it.
-        runtime(format!("About this machine and project: {}.", facts.join(". ")))
+        runtime(format!(
+            "About this machine and project: {}.",
+            facts.join(". ")
+        ))
     }
 
     /// What follows the system prompt for a `task` subagent.
@@ -96,7 +121,10 @@ impl Surroundings {
     /// The same for the user's next conversation.
     pub fn for_chat(&self, run: &RunState) -> Vec<Message> {
         let mut messages = vec![self.note()];
-        if let Some(text) = run.handoffs.get(&Purpose::Chat { number: run.chats }.handoff_name()) {
+        if let Some(text) = run
+            .handoffs
+            .get(&Purpose::Chat { number: run.chats }.handoff_name())
+        {
             messages.push(runtime(format!("{}\n\n{text}", prompt!("handed-over"))));
         }
         messages
@@ -107,7 +135,9 @@ impl Surroundings {
         let mut messages = Vec::new();
         let shared = job.plan.shared.trim();
         if !shared.is_empty() {
-            messages.push(runtime(format!("# The plan's text for every phase\n\n{shared}")));
+            messages.push(runtime(format!(
+                "# The plan's text for every phase\n\n{shared}"
+            )));
         }
         messages.push(self.note());
         messages.extend(earlier_work(run, &Purpose::Phase(order.clone())));
@@ -122,22 +152,35 @@ fn runtime(text: String) -> Message {
 
 /// The last subagent's handoff, and the summaries of a few before it.
 fn earlier_work(run: &RunState, purpose: &Purpose) -> Vec<Message> {
-    let Some(((previous, _), earlier)) = run.ended.split_last() else { return Vec::new() };
+    let Some(((previous, _), earlier)) = run.ended.split_last() else {
+        return Vec::new();
+    };
     let mut messages = Vec::new();
     let mut summaries = String::new();
     for (purpose, outcome) in &earlier[earlier.len().saturating_sub(SUMMARIES_SHOWN - 1)..] {
         let summary = handoff::leading(&outcome.summary, SUMMARY_TOKENS).trim_end();
-        summaries += &format!("## {}: {} ({})\n{summary}\n", purpose.title(), outcome.status, purpose.handoff_name());
+        summaries += &format!(
+            "## {}: {} ({})\n{summary}\n",
+            purpose.title(),
+            outcome.status,
+            purpose.handoff_name()
+        );
     }
     if !summaries.is_empty() {
-        messages.push(runtime(format!("{}\n\n{summaries}", prompt!("earlier-work"))));
+        messages.push(runtime(format!(
+            "{}\n\n{summaries}",
+            prompt!("earlier-work")
+        )));
     }
     // After a person's revision, the last subagent need not have been this phase's.
     let mut names = vec![previous.handoff_name(), purpose.handoff_name()];
     names.dedup();
     for name in names {
         if let Some(text) = run.handoffs.get(&name) {
-            messages.push(runtime(format!("[{name}]\n{}", handoff::capped(&name, text, HANDOFF_TOKENS))));
+            messages.push(runtime(format!(
+                "[{name}]\n{}",
+                handoff::capped(&name, text, HANDOFF_TOKENS)
+            )));
         }
     }
     messages
@@ -149,7 +192,10 @@ fn assignment(job: &Job, order: &PhaseOrder) -> String {
     let mut text = match (job.plan.phases.len(), job.plan.phases.get(work.phase)) {
         (_, Some(whole)) if order.is_part() => {
             let whole = whole.body.trim();
-            format!("This phase was split:\n\n{whole}\n\n# Your part of it: {}\n\n{body}", work.title)
+            format!(
+                "This phase was split:\n\n{whole}\n\n# Your part of it: {}\n\n{body}",
+                work.title
+            )
         }
         (1, _) => body.into(),
         (count, _) => format!("# Your phase ({} of {count})\n\n{body}", work.phase + 1),

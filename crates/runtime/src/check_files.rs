@@ -9,7 +9,10 @@ use regex::{Regex, RegexBuilder};
 
 fn pattern(alternatives: &[&str]) -> Regex {
     let source = alternatives.join("|");
-    RegexBuilder::new(&source).case_insensitive(true).build().expect("a valid built-in pattern")
+    RegexBuilder::new(&source)
+        .case_insensitive(true)
+        .build()
+        .expect("a valid built-in pattern")
 }
 
 static TEST: LazyLock<Regex> = LazyLock::new(|| {
@@ -30,7 +33,10 @@ static BUILD: LazyLock<Regex> = LazyLock::new(|| {
         r"\.gitlab-ci\.yml|\.pre-commit-config\.yaml|([^/]*[_.-])?(check|verify|lint|ci)s?(\.(sh|bash))?",
         r"(check|verify|lint)[_-][^/]*\.(sh|py|js|rb|pl)",
     ];
-    pattern(&[&format!("(^|/)({})$", names.join("|")), r"(^|/)(\.github/workflows|\.ci|\.husky|\.cargo)/"])
+    pattern(&[
+        &format!("(^|/)({})$", names.join("|")),
+        r"(^|/)(\.github/workflows|\.ci|\.husky|\.cargo)/",
+    ])
 });
 static DOCUMENT: LazyLock<Regex> = LazyLock::new(|| pattern(&[r"\.(md|rst|adoc)$"]));
 /// What commands leave behind.
@@ -38,8 +44,11 @@ static BYPRODUCT: LazyLock<Regex> =
     LazyLock::new(|| pattern(&[r"\.(txt|log|xml|out|tmp|bak|old|orig|rej|lcov|coverage|pyc)$"]));
 /// The file that a command runs, as opposed to one that it examines.
 static SCRIPT: LazyLock<Regex> = LazyLock::new(|| {
-    let interpreter = r"(?:\S*/)?(?:(?:ba|z|da)?sh|source|\.|python[0-9.]*|node|ruby|perl|php|pytest|bats)";
-    pattern(&[&format!(r#"(?m)(?:^|[;&|(])\s*(?:\w+=\S*\s+)*(?:{interpreter}\s+(?:-\S+\s+)*)?["']?([^\s"';&|()]+)"#)])
+    let interpreter =
+        r"(?:\S*/)?(?:(?:ba|z|da)?sh|source|\.|python[0-9.]*|node|ruby|perl|php|pytest|bats)";
+    pattern(&[&format!(
+        r#"(?m)(?:^|[;&|(])\s*(?:\w+=\S*\s+)*(?:{interpreter}\s+(?:-\S+\s+)*)?["']?([^\s"';&|()]+)"#
+    )])
 });
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -57,7 +66,8 @@ impl FileRole {
         let is_run = |script: regex::Captures| {
             // A bare word is a program from elsewhere. A path is from a folder that only the shell knows.
             script[1].contains(['.', '/'])
-                && Path::new(path).ends_with(script[1].trim_start_matches("../").trim_start_matches("./"))
+                && Path::new(path)
+                    .ends_with(script[1].trim_start_matches("../").trim_start_matches("./"))
         };
         if BUILD.is_match(path) {
             Self::Check
@@ -65,7 +75,10 @@ impl FileRole {
             Self::Document
         } else if TEST.is_match(path) {
             Self::Test
-        } else if checks.iter().any(|check| SCRIPT.captures_iter(check).any(is_run)) {
+        } else if checks
+            .iter()
+            .any(|check| SCRIPT.captures_iter(check).any(is_run))
+        {
             Self::Check
         } else {
             Self::Work
@@ -83,7 +96,11 @@ pub(crate) fn is_byproduct(path: &str) -> bool {
 }
 
 /// The tests and check files among `changes`, if those hold none of the work that the checks judge.
-pub(crate) fn only_checks(changes: &[&Changed], checks: &[String], has_failed: bool) -> Vec<String> {
+pub(crate) fn only_checks(
+    changes: &[&Changed],
+    checks: &[String],
+    has_failed: bool,
+) -> Vec<String> {
     let mut suspects = Vec::new();
     let mut is_suspicious = has_failed;
     let removed: HashSet<_> = changes.iter().map(|change| change.before).collect();
@@ -91,7 +108,11 @@ pub(crate) fn only_checks(changes: &[&Changed], checks: &[String], has_failed: b
         let is_new = change.before.is_none();
         match FileRole::of(&change.path, checks) {
             // A file that was only moved here is judged by where it came from.
-            FileRole::Work if is_new && (is_byproduct(&change.path) || removed.contains(&change.after)) => continue,
+            FileRole::Work
+                if is_new && (is_byproduct(&change.path) || removed.contains(&change.after)) =>
+            {
+                continue;
+            }
             FileRole::Work => return Vec::new(),
             FileRole::Document => continue,
             // To add a test weakens no check, unless that is all that turned a failure into a pass.
@@ -109,13 +130,23 @@ mod tests {
 
     #[test]
     fn knows_the_usual_names() {
-        let checks = ["cd app && CI=1 bash -e tools/gate.sh && ./judge; grep -q x src/main.c".to_owned()];
+        let checks =
+            ["cd app && CI=1 bash -e tools/gate.sh && ./judge; grep -q x src/main.c".to_owned()];
         for (role, paths) in [
-            (Test, "test_a.py a_test.go a/tests/b.rs a.spec.ts src/FooTest.java out.expected a.snap test.sh"),
-            (Check, "Makefile web/package.json conftest.py scripts/check.sh .github/workflows/a.yml"),
+            (
+                Test,
+                "test_a.py a_test.go a/tests/b.rs a.spec.ts src/FooTest.java out.expected a.snap test.sh",
+            ),
+            (
+                Check,
+                "Makefile web/package.json conftest.py scripts/check.sh .github/workflows/a.yml",
+            ),
             (Check, "app/tools/gate.sh app/judge"),
             (Document, "README.md specs/001/plan.md"),
-            (Work, "src/main.c latest.py contest.rs src/check.rs src/inspect.ts attestation/a.go"),
+            (
+                Work,
+                "src/main.c latest.py contest.rs src/check.rs src/inspect.ts attestation/a.go",
+            ),
         ] {
             for path in paths.split(' ') {
                 assert_eq!(FileRole::of(path, &checks), role, "{path}");

@@ -10,11 +10,15 @@ use std::{
 use coppice_context::{Call, ResultId, ToolSpec};
 use coppice_journal::Heartbeat;
 use coppice_sandbox::Grant;
-use coppice_tools::{DynTool, Effects, Normalized, Output, OutputBudget, Registry, Tool, ToolState, schema};
+use coppice_tools::{
+    DynTool, Effects, Normalized, Output, OutputBudget, Registry, Tool, ToolState, schema,
+};
 use coppice_workspace::Workspace;
 use tokio::sync::oneshot;
 
-use crate::{Approval, Event, PermissionRequest, Result, lock, protocol::EventSink, tracker::ChangeTracker};
+use crate::{
+    Approval, Event, PermissionRequest, Result, lock, protocol::EventSink, tracker::ChangeTracker,
+};
 
 /// Runs calls within the limits.
 pub(crate) struct Dispatcher {
@@ -38,8 +42,18 @@ pub(crate) struct Invocation {
 impl Invocation {
     /// A call that the runtime makes itself, of a tool that no model is offered.
     pub fn internal<T: Tool>(tool: T, arguments: serde_json::Value) -> Self {
-        let call = Call { id: String::new(), name: T::NAME.into(), arguments: arguments.to_string() };
-        Self { tool: coppice_tools::erase(tool), normalized: Normalized { call, ignored: Vec::new() } }
+        let call = Call {
+            id: String::new(),
+            name: T::NAME.into(),
+            arguments: arguments.to_string(),
+        };
+        Self {
+            tool: coppice_tools::erase(tool),
+            normalized: Normalized {
+                call,
+                ignored: Vec::new(),
+            },
+        }
     }
 
     pub fn call(&self) -> &Call {
@@ -48,8 +62,11 @@ impl Invocation {
 
     /// What an approval is shown and kept for: a command in full, since every line of it would run.
     fn subject(&self) -> String {
-        let arguments: serde_json::Value = serde_json::from_str(&self.call().arguments).unwrap_or_default();
-        arguments["command"].as_str().map_or_else(|| schema::label(self.call()), Into::into)
+        let arguments: serde_json::Value =
+            serde_json::from_str(&self.call().arguments).unwrap_or_default();
+        arguments["command"]
+            .as_str()
+            .map_or_else(|| schema::label(self.call()), Into::into)
     }
 }
 
@@ -66,17 +83,31 @@ pub(crate) enum Authority {
 
 impl Dispatcher {
     pub fn new(workspace: Arc<Workspace>, registry: Registry) -> Self {
-        Self { workspace, registry, tracker: None, heartbeat: None, approvals: None, read_only: OnceLock::new() }
+        Self {
+            workspace,
+            registry,
+            tracker: None,
+            heartbeat: None,
+            approvals: None,
+            read_only: OnceLock::new(),
+        }
     }
 
     /// Finds a call's tool among those that were `offered`. The error tells the model what is wrong.
-    pub fn resolve(&self, call: &Call, offered: &[ToolSpec]) -> std::result::Result<Invocation, String> {
+    pub fn resolve(
+        &self,
+        call: &Call,
+        offered: &[ToolSpec],
+    ) -> std::result::Result<Invocation, String> {
         if !offered.iter().any(|tool| tool.name == call.name) {
             return Err(schema::unknown_tool(&call.name, offered));
         }
         let tool = self.registry.get(&call.name);
         let tool = tool.ok_or_else(|| format!("The server of `{}` is not running.", call.name))?;
-        Ok(Invocation { normalized: tool.normalize(call)?, tool: tool.clone() })
+        Ok(Invocation {
+            normalized: tool.normalize(call)?,
+            tool: tool.clone(),
+        })
     }
 
     /// Runs a call: snapshot, sandbox, approval, masking. Dropping the future stops it.
@@ -87,20 +118,28 @@ impl Dispatcher {
         state: &ToolState,
         budget: OutputBudget,
     ) -> Result<Output> {
-        let may_change_files = matches!(invocation.tool.effects(), Effects::Writes | Effects::RunsCommands);
+        let may_change_files = matches!(
+            invocation.tool.effects(),
+            Effects::Writes | Effects::RunsCommands
+        );
         let mut output = if may_change_files && authority == Authority::ReadOnly {
             self.run_read_only(invocation, state, budget).await
         } else {
             if let Some(tracker) = self.tracker.as_ref().filter(|_| may_change_files) {
                 tracker.lock().await.before_changes().await?;
             }
-            self.run_with_approvals(invocation, authority, state, budget).await
+            self.run_with_approvals(invocation, authority, state, budget)
+                .await
         };
         if output.info.label.is_empty() {
             output.info.label = schema::label(invocation.call());
         }
         // Tools that cut their output have masked it already. This covers the rest.
-        for text in [&mut output.text].into_iter().chain(&mut output.full).chain(&mut output.diff) {
+        for text in [&mut output.text]
+            .into_iter()
+            .chain(&mut output.full)
+            .chain(&mut output.diff)
+        {
             self.workspace.secrets.mask_in_place(text);
         }
         if let Some(notice) = invocation.normalized.notice() {
@@ -124,26 +163,53 @@ impl Dispatcher {
             grants.extend(approvals.standing_grants(&invocation.subject()));
         }
         loop {
-            let output = self.run_once(invocation, self.workspace.widened(&grants), state, budget).await;
-            let denial = output.denial.clone().filter(|denial| !grants.contains(&denial.grant));
-            let (Some(approvals), Some(denial)) = (&self.approvals, denial) else { return output };
+            let output = self
+                .run_once(invocation, self.workspace.widened(&grants), state, budget)
+                .await;
+            let denial = output
+                .denial
+                .clone()
+                .filter(|denial| !grants.contains(&denial.grant));
+            let (Some(approvals), Some(denial)) = (&self.approvals, denial) else {
+                return output;
+            };
             grants.push(denial.grant.clone());
-            if !approvals.ask(PermissionRequest { call: budget.id, subject: invocation.subject(), denial }).await {
+            if !approvals
+                .ask(PermissionRequest {
+                    call: budget.id,
+                    subject: invocation.subject(),
+                    denial,
+                })
+                .await
+            {
                 return output;
             }
         }
     }
 
-    async fn run_read_only(&self, invocation: &Invocation, state: &ToolState, budget: OutputBudget) -> Output {
-        let workspace = match self.read_only.get_or_init(|| self.workspace.read_only().map(Arc::new)) {
+    async fn run_read_only(
+        &self,
+        invocation: &Invocation,
+        state: &ToolState,
+        budget: OutputBudget,
+    ) -> Output {
+        let workspace = match self
+            .read_only
+            .get_or_init(|| self.workspace.read_only().map(Arc::new))
+        {
             Ok(workspace) => workspace.clone(),
             Err(problem) => {
-                return Output::failure(format!("Not run: no sandbox can keep it from changing files ({problem})."));
+                return Output::failure(format!(
+                    "Not run: no sandbox can keep it from changing files ({problem})."
+                ));
             }
         };
         let mut output = self.run_once(invocation, workspace, state, budget).await;
         if let Some(denial) = output.denial.take() {
-            output.text = output.text.replace(&denial.notice(), "[your commands can only read, and have no network]");
+            output.text = output.text.replace(
+                &denial.notice(),
+                "[your commands can only read, and have no network]",
+            );
         }
         output
     }
@@ -158,7 +224,9 @@ impl Dispatcher {
         const BEAT: Duration = Duration::from_millis(50);
         let context = state.context(workspace, budget);
         let mut work = invocation.tool.call(invocation.call(), &context);
-        let Some(heartbeat) = &self.heartbeat else { return work.await.unwrap_or_else(|failure| *failure) };
+        let Some(heartbeat) = &self.heartbeat else {
+            return work.await.unwrap_or_else(|failure| *failure);
+        };
         // After a kill, the last beat tells this call's changes from those that a person made later.
         loop {
             heartbeat.beat(6 * BEAT);
@@ -181,12 +249,21 @@ pub(crate) struct Approvals {
 
 impl Approvals {
     pub fn new(events: EventSink) -> Self {
-        Self { events, standing: Mutex::default(), waiting: Mutex::default(), turn: tokio::sync::Mutex::default() }
+        Self {
+            events,
+            standing: Mutex::default(),
+            waiting: Mutex::default(),
+            turn: tokio::sync::Mutex::default(),
+        }
     }
 
     fn standing_grants(&self, subject: &str) -> Vec<Grant> {
         let standing = lock(&self.standing);
-        standing.iter().filter(|(known, _)| known == subject).map(|(_, grant)| grant.clone()).collect()
+        standing
+            .iter()
+            .filter(|(known, _)| known == subject)
+            .map(|(_, grant)| grant.clone())
+            .collect()
     }
 
     /// Whether the user allows it.

@@ -65,7 +65,10 @@ pub enum Error {
 impl Error {
     /// Whether it is the user's to mend, and nothing was changed.
     pub fn is_refusal(&self) -> bool {
-        matches!(self, Self::Usage(_) | Self::Journal(coppice_journal::Error::Refused(_)))
+        matches!(
+            self,
+            Self::Usage(_) | Self::Journal(coppice_journal::Error::Refused(_))
+        )
     }
 }
 
@@ -82,7 +85,10 @@ pub(crate) trait IoContext<T> {
 
 impl<T> IoContext<T> for io::Result<T> {
     fn about(self, what: impl fmt::Display) -> Result<T> {
-        self.map_err(|cause| Error::Io { what: what.to_string(), cause })
+        self.map_err(|cause| Error::Io {
+            what: what.to_string(),
+            cause,
+        })
     }
 }
 

@@ -16,7 +16,11 @@ pub(crate) fn checkpoint(text: &str) -> String {
 
 /// Holds the summary to its limit. What is over goes to the findings, so nothing is lost.
 pub(crate) fn limit_summary(finish: &mut Finish) {
-    let lines: Vec<&str> = finish.summary.lines().filter(|line| !line.trim().is_empty()).collect();
+    let lines: Vec<&str> = finish
+        .summary
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .collect();
     let kept = lines[..lines.len().min(SUMMARY_LINES)].join("\n");
     if lines.len() > SUMMARY_LINES || kept.len() > SUMMARY_BYTES {
         finish.findings = format!("{}\n\n{}", finish.summary.trim(), finish.findings);
@@ -30,11 +34,18 @@ pub(crate) fn result(finish: &Finish, changed: &[&str], failure: Option<&str>) -
         text += &format!("\nChanged files: {}\n", listed(changed));
     }
     if let Some(failure) = failure {
-        let errors: Vec<&str> =
-            coppice_context::errors::error_lines(failure.as_bytes()).map(|line| &failure[line]).collect();
-        let lines =
-            if tokens::fits(failure, FAILURE_TOKENS) || errors.is_empty() { failure.lines().collect() } else { errors };
-        text += &format!("\n### Latest failure\n\n{}\n", leading(&lines.join("\n"), FAILURE_TOKENS).trim_end());
+        let errors: Vec<&str> = coppice_context::errors::error_lines(failure.as_bytes())
+            .map(|line| &failure[line])
+            .collect();
+        let lines = if tokens::fits(failure, FAILURE_TOKENS) || errors.is_empty() {
+            failure.lines().collect()
+        } else {
+            errors
+        };
+        text += &format!(
+            "\n### Latest failure\n\n{}\n",
+            leading(&lines.join("\n"), FAILURE_TOKENS).trim_end()
+        );
     }
     if !finish.findings.trim().is_empty() {
         text += &format!("\n### Findings\n\n{}\n", finish.findings.trim());
@@ -43,8 +54,17 @@ pub(crate) fn result(finish: &Finish, changed: &[&str], failure: Option<&str>) -
 }
 
 pub(crate) fn listed(paths: &[impl AsRef<str>]) -> String {
-    let shown = paths.iter().take(FILES_LISTED).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
-    if paths.len() > FILES_LISTED { format!("{shown} and {} more", paths.len() - FILES_LISTED) } else { shown }
+    let shown = paths
+        .iter()
+        .take(FILES_LISTED)
+        .map(AsRef::as_ref)
+        .collect::<Vec<_>>()
+        .join(", ");
+    if paths.len() > FILES_LISTED {
+        format!("{shown} and {} more", paths.len() - FILES_LISTED)
+    } else {
+        shown
+    }
 }
 
 /// The start of a text: whole lines, or part of the first where even that is too long.
@@ -53,7 +73,11 @@ pub(crate) fn leading(text: &str, room: usize) -> &str {
         return text;
     }
     let lines = text.split_inclusive('\n');
-    let end: usize = lines.clone().take(tokens::leading(lines, room)).map(str::len).sum();
+    let end: usize = lines
+        .clone()
+        .take(tokens::leading(lines, room))
+        .map(str::len)
+        .sum();
     &text[..text.floor_char_boundary(end.max(room))]
 }
 
@@ -65,7 +89,16 @@ pub(crate) fn capped(name: &str, text: &str, room: usize) -> String {
     let (earlier, result) = text.split_at(text.rfind(RESULT_HEADING).unwrap_or(text.len()));
     let shown = leading(result, room);
     let lines = earlier.split_inclusive('\n').rev();
-    let kept: usize =
-        lines.clone().take(tokens::leading(lines, room.saturating_sub(tokens::count(shown)))).map(str::len).sum();
-    format!("[this is part of the file; recall {name} has all of it]\n{}{shown}", &earlier[earlier.len() - kept..])
+    let kept: usize = lines
+        .clone()
+        .take(tokens::leading(
+            lines,
+            room.saturating_sub(tokens::count(shown)),
+        ))
+        .map(str::len)
+        .sum();
+    format!(
+        "[this is part of the file; recall {name} has all of it]\n{}{shown}",
+        &earlier[earlier.len() - kept..]
+    )
 }

@@ -64,17 +64,26 @@ impl JobRequest {
     /// Runs the plan in a Markdown file. One without phases is a single phase.
     pub fn plan(file: &Path, selection: &Selection) -> Result<Self> {
         let job = Job::new(JobKind::Plan, read_plan(file)?.runnable(), selection)?;
-        Ok(Self { job, file: Some(file.into()) })
+        Ok(Self {
+            job,
+            file: Some(file.into()),
+        })
     }
 
     /// Does one task.
     pub fn task(task: &str, selection: &Selection) -> Result<Self> {
-        Ok(Self { job: Job::new(JobKind::Task, plan_of_task(task)?, selection)?, file: None })
+        Ok(Self {
+            job: Job::new(JobKind::Task, plan_of_task(task)?, selection)?,
+            file: None,
+        })
     }
 
     /// Explores the project without changing it, and answers with a plan for the task.
     pub fn draft(task: &str) -> Result<Self> {
-        Ok(Self { job: Job::new(JobKind::Draft, plan_of_task(task)?, &Selection::default())?, file: None })
+        Ok(Self {
+            job: Job::new(JobKind::Draft, plan_of_task(task)?, &Selection::default())?,
+            file: None,
+        })
     }
 }
 
@@ -82,7 +91,9 @@ impl JobRequest {
 pub fn read_plan(path: &Path) -> Result<Plan> {
     match read_document(path) {
         Err(error) => invalid(format!("cannot read the plan {}: {error}", path.display())),
-        Ok(text) if text.trim().is_empty() => invalid(format!("the plan {} is empty", path.display())),
+        Ok(text) if text.trim().is_empty() => {
+            invalid(format!("the plan {} is empty", path.display()))
+        }
         Ok(text) => Ok(coppice_plan::parse(&text)),
     }
 }
@@ -92,28 +103,62 @@ fn plan_of_task(task: &str) -> Result<Plan> {
         return invalid("the task is empty");
     }
     // Only whole words, so that a title never holds half of a secret.
-    let words = task.split_whitespace().take(10).take_while(|word| word.len() < 40);
+    let words = task
+        .split_whitespace()
+        .take(10)
+        .take_while(|word| word.len() < 40);
     let title = words.collect::<Vec<_>>().join(" ");
-    Ok(Plan::single(if title.is_empty() { "task" } else { &title }, task))
+    Ok(Plan::single(
+        if title.is_empty() { "task" } else { &title },
+        task,
+    ))
 }
 
 impl Job {
     pub(crate) fn new(kind: JobKind, plan: Plan, selection: &Selection) -> Result<Self> {
-        if selection.verify.iter().any(|command| command.trim().is_empty()) {
+        if selection
+            .verify
+            .iter()
+            .any(|command| command.trim().is_empty())
+        {
             return Err(UsageError::EmptyCheck.into());
         }
-        let find = |name: &String| plan.find(name).ok_or_else(|| UsageError::UnknownPhase(name.clone()));
+        let find = |name: &String| {
+            plan.find(name)
+                .ok_or_else(|| UsageError::UnknownPhase(name.clone()))
+        };
         let chosen = match &selection.from {
             Some(name) => Some(unmarked_from(&plan, find(name)?)),
             None if selection.phases.is_empty() => None,
-            None => Some(selection.phases.iter().map(find).collect::<std::result::Result<_, _>>()?),
+            None => Some(
+                selection
+                    .phases
+                    .iter()
+                    .map(find)
+                    .collect::<std::result::Result<_, _>>()?,
+            ),
         };
-        Ok(Self { kind, plan, chosen, verify: selection.verify.clone(), commit: selection.commit, revises: false })
+        Ok(Self {
+            kind,
+            plan,
+            chosen,
+            verify: selection.verify.clone(),
+            commit: selection.commit,
+            revises: false,
+        })
     }
 
     /// The job that goes on with this one, whose phases stand as `states` say.
-    pub(crate) fn revised(&self, plan: Plan, selection: &Selection, states: &[PhaseState]) -> Result<Self> {
-        let mut job = Self { revises: true, ..Self::new(self.kind, plan, selection)? };
+    pub(crate) fn revised(
+        &self,
+        plan: Plan,
+        selection: &Selection,
+        states: &[PhaseState],
+    ) -> Result<Self> {
+        let mut job = Self {
+            revises: true,
+            ..Self::new(self.kind, plan, selection)?
+        };
         if job.verify.is_empty() {
             job.verify = self.verify.clone();
         }
@@ -122,9 +167,15 @@ impl Job {
         if let (None, Some(chosen)) = (&job.chosen, &self.chosen) {
             let place = |at: &usize| job.plan.place_of(self.plan.phases.get(*at)?);
             let places: Vec<usize> = chosen.iter().filter_map(place).collect();
-            let are_done = chosen.iter().all(|at| states.get(*at) == Some(&PhaseState::Done));
+            let are_done = chosen
+                .iter()
+                .all(|at| states.get(*at) == Some(&PhaseState::Done));
             let next = places.iter().max().map_or(0, |last| last + 1);
-            job.chosen = Some(if are_done { unmarked_from(&job.plan, next) } else { places });
+            job.chosen = Some(if are_done {
+                unmarked_from(&job.plan, next)
+            } else {
+                places
+            });
         }
         Ok(job)
     }
@@ -149,5 +200,7 @@ impl Job {
 
 /// The places of the phases from `first` on that the plan does not mark as done.
 fn unmarked_from(plan: &Plan, first: usize) -> Vec<usize> {
-    (first..plan.phases.len()).filter(|at| !plan.phases[*at].done).collect()
+    (first..plan.phases.len())
+        .filter(|at| !plan.phases[*at].done)
+        .collect()
 }

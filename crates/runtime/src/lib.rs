@@ -33,7 +33,9 @@ mod stored;
 mod tracker;
 mod transcript;
 
-pub use agent::{Agent, AgentBuilder, Connection, Diagnosis, RerunDifference, RerunOutcome, Undone};
+pub use agent::{
+    Agent, AgentBuilder, Connection, Diagnosis, RerunDifference, RerunOutcome, Undone,
+};
 pub use config::Config;
 pub use coppice_sandbox::run_as_helper;
 pub use coppice_tools::{Effects, Output, Tool, ToolContext, ToolError};
@@ -48,7 +50,13 @@ pub use stored::{Divergence, StoredRun, Verified, Visit};
 /// The text of a file in `prompts/`.
 macro_rules! prompt {
     ($name:literal) => {
-        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../../prompts/", $name, ".md")).trim_end()
+        include_str!(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/../../prompts/",
+            $name,
+            ".md"
+        ))
+        .trim_end()
     };
 }
 pub(crate) use prompt;
@@ -60,5 +68,7 @@ pub(crate) fn hash(bytes: &str) -> String {
 
 /// Nothing here is left half changed by a panic, so a poisoned lock is used like any other.
 pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -25,7 +25,9 @@ impl RunLog {
         let mut reader = Reader::open(&logs.join(ConversationId::default().log_name()))?;
         let mut state = RunState::default();
         while let Some(line) = reader.read()? {
-            state.apply(line.record).map_err(|error| reader.damaged(error))?;
+            state
+                .apply(line.record)
+                .map_err(|error| reader.damaged(error))?;
         }
         log.continue_from(&reader)?;
         Ok(Self { log, state })
@@ -55,7 +57,11 @@ impl ConversationLog {
         let mut log = Log::lock(&logs.join(id.log_name()))?;
         log.clear()?;
         log.append(&Record::Opened(opening.clone().into()))?;
-        Ok(Self { log, state: ConversationState::open(id, opening)?, last_request: String::new() })
+        Ok(Self {
+            log,
+            state: ConversationState::open(id, opening)?,
+            last_request: String::new(),
+        })
     }
 
     /// Goes on after the last whole line.
@@ -74,12 +80,21 @@ impl ConversationLog {
             reader.apply(record)?;
         }
         log.continue_from(&reader.lines)?;
-        Ok(Self { log, state: reader.state, last_request: reader.last_request })
+        Ok(Self {
+            log,
+            state: reader.state,
+            last_request: reader.last_request,
+        })
     }
 
     pub fn record(&mut self, mut record: Record) -> Result<()> {
         let mut left_out = String::new();
-        if let Record::Result(ResultRecord { result, stored, text_is_stored, .. }) = &mut record
+        if let Record::Result(ResultRecord {
+            result,
+            stored,
+            text_is_stored,
+            ..
+        }) = &mut record
             && result.text.len() >= SHORTEST_LEFT_OUT
             && crate::hash(&result.text) == *stored
         {
@@ -87,7 +102,12 @@ impl ConversationLog {
             left_out = std::mem::take(&mut result.text);
         }
         self.log.append(&record)?;
-        if let Record::Result(ResultRecord { result, text_is_stored: true, .. }) = &mut record {
+        if let Record::Result(ResultRecord {
+            result,
+            text_is_stored: true,
+            ..
+        }) = &mut record
+        {
             result.text = left_out;
         }
         self.state.apply(record)
@@ -97,7 +117,11 @@ impl ConversationLog {
     pub fn record_request(&mut self, body: &str, summarizes: Option<Vec<usize>>) -> Result<()> {
         let is_summary = summarizes.is_some();
         let pieces = pieces::split(&self.last_request, body);
-        self.record(Record::Request { hash: crate::hash(body), pieces, summarizes })?;
+        self.record(Record::Request {
+            hash: crate::hash(body),
+            pieces,
+            summarizes,
+        })?;
         if !is_summary {
             body.clone_into(&mut self.last_request);
         }
@@ -106,7 +130,9 @@ impl ConversationLog {
 
     /// The id of the subagent that starts this many places after the next.
     pub fn child_id(&self, places: usize) -> ConversationId {
-        self.state.id.child(self.state.subagents.started + 1 + places)
+        self.state
+            .id
+            .child(self.state.subagents.started + 1 + places)
     }
 
     /// What the parent is to record, once this conversation has ended.
@@ -130,8 +156,14 @@ impl ConversationReader {
         let Some(Record::Opened(opening)) = lines.read()?.map(|line| line.record) else {
             return Err(lines.damaged("the log lacks its opening").into());
         };
-        let state = ConversationState::open(id, (*opening).clone()).map_err(|error| lines.damaged(error))?;
-        let reader = Self { lines, state, last_request: String::new(), last_summary_request: String::new() };
+        let state = ConversationState::open(id, (*opening).clone())
+            .map_err(|error| lines.damaged(error))?;
+        let reader = Self {
+            lines,
+            state,
+            last_request: String::new(),
+            last_summary_request: String::new(),
+        };
         Ok((reader, Record::Opened(opening)))
     }
 
@@ -141,9 +173,17 @@ impl ConversationReader {
 
     /// Joins a request's bytes, for [`Self::body`]. It must be called for each request in turn.
     pub fn join_request(&mut self, record: &Record) -> Result<()> {
-        let Record::Request { pieces, summarizes, .. } = record else { return Ok(()) };
+        let Record::Request {
+            pieces, summarizes, ..
+        } = record
+        else {
+            return Ok(());
+        };
         let body = pieces::join(&self.last_request, pieces);
-        let body = body.ok_or_else(|| self.lines.damaged("this request does not rebuild from the one before it"))?;
+        let body = body.ok_or_else(|| {
+            self.lines
+                .damaged("this request does not rebuild from the one before it")
+        })?;
         match summarizes {
             Some(_) => self.last_summary_request = body,
             None => self.last_request = body,
@@ -154,22 +194,33 @@ impl ConversationReader {
     /// The bytes of the request that was joined last, if that is this record.
     pub fn body(&self, record: &Record) -> Option<&str> {
         match record {
-            Record::Request { summarizes: Some(_), .. } => Some(&self.last_summary_request),
-            Record::Request { summarizes: None, .. } => Some(&self.last_request),
+            Record::Request {
+                summarizes: Some(_),
+                ..
+            } => Some(&self.last_summary_request),
+            Record::Request {
+                summarizes: None, ..
+            } => Some(&self.last_request),
             _ => None,
         }
     }
 
     pub fn apply(&mut self, record: Record) -> Result<()> {
-        Ok(self.state.apply(record).map_err(|error| self.lines.damaged(error))?)
+        Ok(self
+            .state
+            .apply(record)
+            .map_err(|error| self.lines.damaged(error))?)
     }
 }
 
 /// A result's whole output, checked against the log.
 pub(crate) fn stored_output(folder: &RunFolder, record: &ResultRecord) -> Result<String> {
     let id = record.result.id;
-    let text = folder.stored(&id.to_string()).and_then(|path| std::fs::read_to_string(path).ok());
-    text.filter(|text| crate::hash(text) == record.stored).ok_or_else(|| Error::Altered(format!("outputs/{id}.txt")))
+    let text = folder
+        .stored(&id.to_string())
+        .and_then(|path| std::fs::read_to_string(path).ok());
+    text.filter(|text| crate::hash(text) == record.stored)
+        .ok_or_else(|| Error::Altered(format!("outputs/{id}.txt")))
 }
 
 /// Puts back the text that a result's line leaves out.

@@ -307,13 +307,18 @@ impl Work {
     pub(crate) fn add_changes(&mut self, changes: impl IntoIterator<Item = Changed>) {
         for change in changes {
             let after = change.after;
-            self.changed.entry(change.path.clone()).or_insert(change).after = after;
+            self.changed
+                .entry(change.path.clone())
+                .or_insert(change)
+                .after = after;
         }
     }
 
     /// Without the files that it made and removed again.
     pub(crate) fn net_changes(&self) -> impl Iterator<Item = &Changed> {
-        self.changed.values().filter(|change| change.before.is_some() || change.after.is_some())
+        self.changed
+            .values()
+            .filter(|change| change.before.is_some() || change.after.is_some())
     }
 }
 
@@ -394,11 +399,13 @@ impl Purpose {
 
     /// Whether it is the whole of a job that is a single task, so that its answer is for a person.
     pub(crate) fn is_whole_task(&self) -> bool {
-        self.phase().is_some_and(|order| order.kind != JobKind::Plan && !order.is_part())
+        self.phase()
+            .is_some_and(|order| order.kind != JobKind::Plan && !order.is_part())
     }
 
     fn is_draft(&self) -> bool {
-        self.phase().is_some_and(|order| order.kind == JobKind::Draft)
+        self.phase()
+            .is_some_and(|order| order.kind == JobKind::Draft)
     }
 
     /// Whether it ends with a report, as opposed to a text.
@@ -428,10 +435,25 @@ impl Purpose {
 
 impl PhaseOrder {
     pub(crate) fn new(assignment: Assignment, job: &Job) -> Self {
-        let phase = job.plan.phases.get(assignment.phase).filter(|_| assignment.completes_phase);
-        let checks = phase.iter().flat_map(|phase| phase.checks.iter().chain(&job.verify)).cloned().collect();
-        let commit = phase.filter(|_| job.commit).map(|phase| phase.commit.as_ref().unwrap_or(&phase.title).clone());
-        Self { assignment, kind: job.kind, checks, commit }
+        let phase = job
+            .plan
+            .phases
+            .get(assignment.phase)
+            .filter(|_| assignment.completes_phase);
+        let checks = phase
+            .iter()
+            .flat_map(|phase| phase.checks.iter().chain(&job.verify))
+            .cloned()
+            .collect();
+        let commit = phase
+            .filter(|_| job.commit)
+            .map(|phase| phase.commit.as_ref().unwrap_or(&phase.title).clone());
+        Self {
+            assignment,
+            kind: job.kind,
+            checks,
+            commit,
+        }
     }
 
     pub(crate) fn is_part(&self) -> bool {

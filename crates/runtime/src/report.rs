@@ -61,11 +61,16 @@ impl fmt::Display for Ending {
         match self {
             Self::Done => f.write_str("done"),
             Self::CheckFailed(title) => {
-                write!(f, "the checks or the commit of \"{title}\" failed {MOST_FAILED_CHECKS} times")
+                write!(
+                    f,
+                    "the checks or the commit of \"{title}\" failed {MOST_FAILED_CHECKS} times"
+                )
             }
             Self::NeedsPerson(why) => f.write_str(why),
             Self::Limit(Limit::Steps(steps)) => write!(f, "the limit of {steps} steps was reached"),
-            Self::Limit(Limit::Cost { spent, limit }) => write!(f, "${spent:.2} was spent, and the limit is ${limit}"),
+            Self::Limit(Limit::Cost { spent, limit }) => {
+                write!(f, "${spent:.2} was spent, and the limit is ${limit}")
+            }
             Self::Limit(Limit::Time) => f.write_str("the time limit was reached"),
             Self::Limit(Limit::Context(stuck)) => stuck.fmt(f),
             Self::Interrupted => f.write_str("interrupted"),

@@ -44,10 +44,17 @@ impl SessionSender {
 
 impl Session {
     /// A `job` starts at once.
-    pub(crate) fn spawn(run: RunDriver, events: mpsc::UnboundedReceiver<Event>, job: Option<JobRequest>) -> Self {
+    pub(crate) fn spawn(
+        run: RunDriver,
+        events: mpsc::UnboundedReceiver<Event>,
+        job: Option<JobRequest>,
+    ) -> Self {
         let (sender, messages) = mpsc::unbounded_channel();
-        let server =
-            Server { services: run.services.clone(), messages, queue: job.map(Message::Job).into_iter().collect() };
+        let server = Server {
+            services: run.services.clone(),
+            messages,
+            queue: job.map(Message::Job).into_iter().collect(),
+        };
         Self {
             sender: SessionSender(sender),
             events,
@@ -150,16 +157,24 @@ impl Server {
             };
             let mut response = match message {
                 Message::Close(exit) => return run.close(exit),
-                Message::Operation(Operation::Steer(_) | Operation::Answer { .. } | Operation::Cancel) => continue,
+                Message::Operation(
+                    Operation::Steer(_) | Operation::Answer { .. } | Operation::Cancel,
+                ) => continue,
                 Message::Operation(operation) => self.attend(run.perform(operation)).await,
-                Message::Job(job) => self.attend(async { run.run_request(job).await.map(Response::Ended) }).await,
+                Message::Job(job) => {
+                    self.attend(async { run.run_request(job).await.map(Response::Ended) })
+                        .await
+                }
             };
             let finished = run.finish_operation(&response).await;
             // The first thing that went wrong is the one to tell.
             if let (Ok(_), Err(error)) = (&response, finished) {
                 response = Err(error);
             }
-            self.services.events.send(Event::Idle { response, overview: run.overview().into() });
+            self.services.events.send(Event::Idle {
+                response,
+                overview: run.overview().into(),
+            });
         }
     }
 
@@ -174,7 +189,9 @@ impl Server {
                 message = self.messages.recv() => message.unwrap_or(Message::Close(None)),
             };
             match message {
-                Message::Operation(Operation::Steer(text)) => lock(&self.services.steering).push_back(text),
+                Message::Operation(Operation::Steer(text)) => {
+                    lock(&self.services.steering).push_back(text)
+                }
                 Message::Operation(Operation::Answer { call, approval }) => {
                     if let Some(approvals) = &self.services.dispatcher.approvals {
                         approvals.answer(call, approval);

@@ -36,7 +36,12 @@ pub(crate) struct ChangeTracker {
 }
 
 impl ChangeTracker {
-    pub fn new(snapshots: Snapshots, workspace: Arc<Workspace>, folder: RunFolder, events: EventSink) -> Result<Self> {
+    pub fn new(
+        snapshots: Snapshots,
+        workspace: Arc<Workspace>,
+        folder: RunFolder,
+        events: EventSink,
+    ) -> Result<Self> {
         Ok(Self {
             snapshots: snapshots.into(),
             run: folder.meta()?.started.to_string(),
@@ -64,7 +69,9 @@ impl ChangeTracker {
         let outcome = outcome.map_err(io::Error::other).flatten();
         if let Err(error) = &outcome {
             self.has_failed = true;
-            self.events.notice(format!("Changes to files cannot be followed or undone: {error}"));
+            self.events.notice(format!(
+                "Changes to files cannot be followed or undone: {error}"
+            ));
         }
         outcome.ok()
     }
@@ -80,7 +87,9 @@ impl ChangeTracker {
     /// Ends the step of a process that was killed, and returns what it had changed.
     pub async fn end_killed(&mut self, alive: SystemTime) -> Vec<Changed> {
         let run = self.run.clone();
-        let changes = self.with(move |snapshots| snapshots.end_killed(&run, alive)).await;
+        let changes = self
+            .with(move |snapshots| snapshots.end_killed(&run, alive))
+            .await;
         watched(changes.unwrap_or_default())
     }
 
@@ -95,7 +104,13 @@ impl ChangeTracker {
         let name = self.step_name.clone();
         let begin = move |snapshots: &Snapshots| {
             let before = snapshots.take()?;
-            let step = UndoStep { run, name, before, after: None, foreign: Vec::new() };
+            let step = UndoStep {
+                run,
+                name,
+                before,
+                after: None,
+                foreign: Vec::new(),
+            };
             snapshots.change_steps(|steps| steps.push(step))?;
             Ok(before)
         };
@@ -105,29 +120,40 @@ impl ChangeTracker {
 
     /// Keeps what was uncommitted when the run began, so that it can be played again.
     async fn save_starting_changes(&mut self) -> Result<()> {
-        let Some(start) = self.start.take().filter(|start| !start.changed.is_empty()) else { return Ok(()) };
-        let Some(commit) = &start.commit else { return Ok(()) };
+        let Some(start) = self.start.take().filter(|start| !start.changed.is_empty()) else {
+            return Ok(());
+        };
+        let Some(commit) = &start.commit else {
+            return Ok(());
+        };
         match Git(&self.workspace).patch(commit, &start).await {
             Ok(patch) => {
                 self.folder.write("start.patch", &patch.bytes)?;
                 for path in patch.withheld {
-                    self.events
-                        .notice(format!("A rerun will lack the uncommitted changes of {path}, which hold a secret."));
+                    self.events.notice(format!(
+                        "A rerun will lack the uncommitted changes of {path}, which hold a secret."
+                    ));
                 }
             }
-            Err(problem) => self.events.notice(format!("A rerun will lack the uncommitted changes: {problem}")),
+            Err(problem) => self.events.notice(format!(
+                "A rerun will lack the uncommitted changes: {problem}"
+            )),
         }
         Ok(())
     }
 
     /// What has changed in the open step, ignored files aside.
     pub async fn changes(&mut self) -> Vec<Changed> {
-        let Some(before) = self.before else { return Vec::new() };
+        let Some(before) = self.before else {
+            return Vec::new();
+        };
         let compare = move |snapshots: &Snapshots| {
             let now = snapshots.take()?;
             Ok((now, snapshots.changes(before, now)?))
         };
-        let Some((now, changes)) = self.with(compare).await else { return Vec::new() };
+        let Some((now, changes)) = self.with(compare).await else {
+            return Vec::new();
+        };
         self.latest = Some(now);
         watched(changes)
     }
@@ -174,18 +200,32 @@ impl ChangeTracker {
 fn watched(changes: Vec<Change>) -> Vec<Changed> {
     // A test judges the work even if git ignores it.
     let is_check = |change: &Change| {
-        change.before.is_some_and(|node| matches!(node.form, FileType::File { .. }))
+        change
+            .before
+            .is_some_and(|node| matches!(node.form, FileType::File { .. }))
             && !is_byproduct(&change.path)
             && FileRole::of(&change.path, &[]).judges_the_work()
     };
-    let watched = changes.into_iter().filter(|change| !change.is_ignored() || is_check(change));
+    let watched = changes
+        .into_iter()
+        .filter(|change| !change.is_ignored() || is_check(change));
     watched
-        .map(|change| Changed { path: change.path, before: content(change.before), after: content(change.after) })
+        .map(|change| Changed {
+            path: change.path,
+            before: content(change.before),
+            after: content(change.after),
+        })
         .collect()
 }
 
 /// A file that was too large to read is known only by its times, which must stay out of the log.
 fn content(node: Option<Node>) -> Option<Digest> {
     node.filter(|node| node.form != FileType::Folder)
-        .map(|node| if node.form == FileType::Unkept { Digest::default() } else { node.digest })
+        .map(|node| {
+            if node.form == FileType::Unkept {
+                Digest::default()
+            } else {
+                node.digest
+            }
+        })
 }

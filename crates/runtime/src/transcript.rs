@@ -14,7 +14,11 @@ pub(crate) fn as_text(messages: &[Shown]) -> String {
         };
         text.extend(["## ", speaker, "\n", message.text(), "\n"]);
         if let Shown::Assistant { calls, .. } = message {
-            text.extend(calls.iter().flat_map(|call| ["calls ", &call.name, " ", &call.arguments, "\n"]));
+            text.extend(
+                calls
+                    .iter()
+                    .flat_map(|call| ["calls ", &call.name, " ", &call.arguments, "\n"]),
+            );
         }
     }
     text + "</transcript>"

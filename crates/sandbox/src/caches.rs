@@ -30,25 +30,44 @@ pub(super) struct Cache {
 
 pub(super) fn find(store: &Path, in_use: &[&Path]) -> Vec<Cache> {
     let home = env::home_dir().unwrap_or_default();
-    let caches = KNOWN.iter().enumerate().filter_map(|(kind, (variable, usual, _))| {
-        let original = env::var_os(variable).map_or(home.join(usual), PathBuf::from).canonicalize().ok();
-        let original =
-            original.filter(|original| !in_use.iter().chain([&store]).any(|path| path.starts_with(original)));
-        let own = store.join(variable.to_lowercase());
-        fs::create_dir_all(&own).ok()?;
-        Some(Cache { kind, original, own, is_layered: false })
-    });
+    let caches = KNOWN
+        .iter()
+        .enumerate()
+        .filter_map(|(kind, (variable, usual, _))| {
+            let original = env::var_os(variable)
+                .map_or(home.join(usual), PathBuf::from)
+                .canonicalize()
+                .ok();
+            let original = original.filter(|original| {
+                !in_use
+                    .iter()
+                    .chain([&store])
+                    .any(|path| path.starts_with(original))
+            });
+            let own = store.join(variable.to_lowercase());
+            fs::create_dir_all(&own).ok()?;
+            Some(Cache {
+                kind,
+                original,
+                own,
+                is_layered: false,
+            })
+        });
     caches.collect()
 }
 
 impl Cache {
     pub fn writable(&self) -> &Path {
-        self.original.as_deref().filter(|_| self.is_layered).unwrap_or(&self.own)
+        self.original
+            .as_deref()
+            .filter(|_| self.is_layered)
+            .unwrap_or(&self.own)
     }
 
     /// Without layers, an empty cache is of use only to a command that can fill it.
     pub fn redirection(&self, has_network: bool) -> Option<(&'static str, &Path)> {
         let (variable, _, is_needed) = KNOWN[self.kind];
-        (!self.is_layered && (has_network || !is_needed || self.original.is_none())).then_some((variable, &self.own))
+        (!self.is_layered && (has_network || !is_needed || self.original.is_none()))
+            .then_some((variable, &self.own))
     }
 }

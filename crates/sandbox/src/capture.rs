@@ -13,7 +13,8 @@ const LONGEST_ERROR: usize = 2_000;
 const LINES_AFTER_ERROR: usize = 3;
 
 static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|\(B)?").expect("a valid built-in pattern")
+    Regex::new(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|\(B)?")
+        .expect("a valid built-in pattern")
 });
 
 #[derive(Default)]
@@ -57,7 +58,12 @@ impl Capture {
                     .nth(LINES_AFTER_ERROR)
                     .map_or(middle.len(), |at| line.end + at);
                 let wanted = &middle[line.start.max(kept_to).min(end)..end];
-                self.errors.extend(wanted[..boundary(wanted, LONGEST_ERROR)].trim_ascii_end().iter().chain(b"\n"));
+                self.errors.extend(
+                    wanted[..boundary(wanted, LONGEST_ERROR)]
+                        .trim_ascii_end()
+                        .iter()
+                        .chain(b"\n"),
+                );
                 kept_to = end + 1;
             }
             self.dropped += middle.len();
@@ -71,8 +77,13 @@ impl Capture {
 
     pub fn into_bytes(mut self) -> Vec<u8> {
         if self.dropped > 0 {
-            self.head
-                .extend(format!("\n[cut: {} bytes were not kept, except for error lines]\n", self.dropped).bytes());
+            self.head.extend(
+                format!(
+                    "\n[cut: {} bytes were not kept, except for error lines]\n",
+                    self.dropped
+                )
+                .bytes(),
+            );
         }
         if self.head.is_empty() {
             return self.tail;
@@ -87,19 +98,30 @@ impl Capture {
         let text = String::from_utf8(self.into_bytes())
             .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
         let text = without_escapes(text);
-        if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text }
+        if text.contains('\r') {
+            text.replace("\r\n", "\n").replace('\r', "\n")
+        } else {
+            text
+        }
     }
 }
 
 /// The text without colour codes and their kin.
 pub fn without_escapes(text: String) -> String {
-    if text.contains('\x1b') { ESCAPES.replace_all(&text, "").into() } else { text }
+    if text.contains('\x1b') {
+        ESCAPES.replace_all(&text, "").into()
+    } else {
+        text
+    }
 }
 
 /// A place at or before `at` that splits no line, or failing that no word: half a secret could not be masked.
 fn boundary(bytes: &[u8], at: usize) -> usize {
-    let Some(before) = bytes.get(..at) else { return bytes.len() };
+    let Some(before) = bytes.get(..at) else {
+        return bytes.len();
+    };
     let near = at / 2;
-    let split = memchr::memrchr(b'\n', &before[near..]).or_else(|| memchr::memrchr3(b' ', b'"', b',', &before[near..]));
+    let split = memchr::memrchr(b'\n', &before[near..])
+        .or_else(|| memchr::memrchr3(b' ', b'"', b',', &before[near..]));
     split.map_or(at, |found| near + found + 1)
 }

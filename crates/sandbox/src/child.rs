@@ -1,8 +1,8 @@
 //! Starts a command so that nothing it starts can outlive it, or outlive Coppice.
 
 use std::{
-    ffi::OsString, fmt, io, os::unix::process::ExitStatusExt, path::Path, process::Stdio, sync::LazyLock,
-    time::Duration,
+    ffi::OsString, fmt, io, os::unix::process::ExitStatusExt, path::Path, process::Stdio,
+    sync::LazyLock, time::Duration,
 };
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessGroup, ProcessSession};
@@ -19,11 +19,11 @@ const MOST_OUTPUT: usize = 1 << 30;
 const CHUNK: usize = 256 << 10;
 
 /// Standard input is a pipe that only Coppice holds open. When it closes, even by SIGKILL, the group is killed.
-const WATCHED: &str =
-    r#"exec 3<&0 </dev/null; (trap '' INT TERM HUP; read _ <&3; kill -9 0) >/dev/null 2>&1 & exec "$@" 3<&-"#;
+const WATCHED: &str = r#"exec 3<&0 </dev/null; (trap '' INT TERM HUP; read _ <&3; kill -9 0) >/dev/null 2>&1 & exec "$@" 3<&-"#;
 
 /// Added to the output of a command that leaves a process running.
-pub const LEFT_RUNNING: &str = "[a process that this command left running was stopped; set `background` to keep one]";
+pub const LEFT_RUNNING: &str =
+    "[a process that this command left running was stopped; set `background` to keep one]";
 
 /// Programs that would wait for a person, or decorate their output, are told not to.
 const UNATTENDED: [(&str, &str); 7] = [
@@ -38,7 +38,11 @@ const UNATTENDED: [(&str, &str); 7] = [
 
 static SHELL: LazyLock<&str> = LazyLock::new(|| {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    if std::env::split_paths(&path).any(|folder| folder.join("bash").is_file()) { "bash" } else { "sh" }
+    if std::env::split_paths(&path).any(|folder| folder.join("bash").is_file()) {
+        "bash"
+    } else {
+        "sh"
+    }
 });
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,7 +58,9 @@ impl fmt::Display for ExitReason {
         match self {
             Self::Exit(code) => write!(f, "exit {code}"),
             Self::Signal(signal) => write!(f, "killed by signal {signal}"),
-            Self::TimedOut(limit) => write!(f, "timed out after {} s and was stopped", limit.as_secs()),
+            Self::TimedOut(limit) => {
+                write!(f, "timed out after {} s and was stopped", limit.as_secs())
+            }
             Self::Flooded => write!(f, "stopped after 1 GiB of output"),
         }
     }
@@ -87,7 +93,8 @@ impl Launcher<'_> {
 
     /// Runs a script to its end.
     pub async fn run(&self, script: &str, limit: Duration) -> io::Result<(Capture, ExitReason)> {
-        self.run_into(script, limit, &SharedCapture::default()).await
+        self.run_into(script, limit, &SharedCapture::default())
+            .await
     }
 
     /// The same, but if the future is dropped, `capture` still holds the output so far.
@@ -107,7 +114,11 @@ impl Launcher<'_> {
 
 /// A word that a shell reads as exactly this text.
 pub fn quote(word: &str) -> String {
-    shlex::Quoter::new().allow_nul(true).quote(word).unwrap_or_default().into()
+    shlex::Quoter::new()
+        .allow_nul(true)
+        .quote(word)
+        .unwrap_or_default()
+        .into()
 }
 
 /// Starts a group of its own, with no terminal to prompt on or draw on.
@@ -115,7 +126,12 @@ fn start(command: Command) -> io::Result<Box<dyn ChildWrapper>> {
     static HAS_TERMINAL: LazyLock<bool> = LazyLock::new(|| std::fs::File::open("/dev/tty").is_ok());
     let mut command = CommandWrap::from(command);
     // Leaving the session takes a fork, which costs milliseconds with the tokenizer in memory.
-    if *HAS_TERMINAL { command.wrap(ProcessSession) } else { command.wrap(ProcessGroup::leader()) }.spawn()
+    if *HAS_TERMINAL {
+        command.wrap(ProcessSession)
+    } else {
+        command.wrap(ProcessGroup::leader())
+    }
+    .spawn()
 }
 
 /// A program that is spoken to over its input and output. Dropping it kills its whole process group.
@@ -125,7 +141,11 @@ impl ServerProcess {
     pub fn spawn(mut command: Command) -> io::Result<(Self, (ChildStdout, ChildStdin))> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut process = start(command)?;
-        let pipes = process.stdout().take().zip(process.stdin().take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        let pipes = process
+            .stdout()
+            .take()
+            .zip(process.stdin().take())
+            .ok_or(io::ErrorKind::BrokenPipe)?;
         Ok((Self(process), pipes))
     }
 }
@@ -166,9 +186,16 @@ impl Child {
             false => script.into(),
         };
         command.args([*SHELL, "-c", &script]);
-        command.stdin(watched).stdout(writer.try_clone()?).stderr(Stdio::from(writer));
+        command
+            .stdin(watched)
+            .stdout(writer.try_clone()?)
+            .stderr(Stdio::from(writer));
         let process = start(command)?;
-        Ok(Self { process, output: pipe::Receiver::from_owned_fd(output.into())?, _lifeline: lifeline })
+        Ok(Self {
+            process,
+            output: pipe::Receiver::from_owned_fd(output.into())?,
+            _lifeline: lifeline,
+        })
     }
 
     /// Feeds `sink` until the command ends. It does not wait for children that still hold the pipe.
@@ -192,7 +219,10 @@ impl Child {
             sink(&chunk[..read]);
             left -= read;
         }
-        Ok(status.code().map_or_else(|| ExitReason::Signal(status.signal().unwrap_or_default()), ExitReason::Exit))
+        Ok(status.code().map_or_else(
+            || ExitReason::Signal(status.signal().unwrap_or_default()),
+            ExitReason::Exit,
+        ))
     }
 }
 

@@ -40,14 +40,19 @@ pub struct Denial {
 
 impl Denial {
     pub fn of_reading(name: &str) -> Self {
-        Self { what: format!("reading {name}"), grant: Grant::Unconfined }
+        Self {
+            what: format!("reading {name}"),
+            grant: Grant::Unconfined,
+        }
     }
 
     /// The line that tells the model.
     pub fn notice(&self) -> String {
         let remedy = match self.grant {
             Grant::Network => "The user can allow it with --allow-network",
-            Grant::Write(_) => "Write in the workspace or $TMPDIR, or the user can allow it with --allow-write",
+            Grant::Write(_) => {
+                "Write in the workspace or $TMPDIR, or the user can allow it with --allow-write"
+            }
             Grant::Unconfined | Grant::Everything => "Only the user can allow it",
         };
         format!("[denied by the sandbox: {}. {remedy}.]", self.what)
@@ -55,7 +60,11 @@ impl Denial {
 }
 
 static REFUSED_WRITE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(if cfg!(target_os = "linux") { "[Rr]ead-only file system" } else { "[Oo]peration not permitted" })
+    pattern(if cfg!(target_os = "linux") {
+        "[Rr]ead-only file system"
+    } else {
+        "[Oo]peration not permitted"
+    })
 });
 static NO_NETWORK: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
@@ -80,32 +89,55 @@ impl DenialReader<'_> {
         if let Some(found) = REFUSED_WRITE.find(output.as_bytes()) {
             let start = output[..found.start()].rfind('\n').map_or(0, |at| at + 1);
             let line = output[start..].lines().next().unwrap_or_default();
-            let unknown = || Denial { what: "writing outside the workspace".into(), grant: Grant::Unconfined };
-            return self.barred_path(line).or_else(|| self.barred_path(command)).or(failed.then(unknown));
+            let unknown = || Denial {
+                what: "writing outside the workspace".into(),
+                grant: Grant::Unconfined,
+            };
+            return self
+                .barred_path(line)
+                .or_else(|| self.barred_path(command))
+                .or(failed.then(unknown));
         }
         if !self.layout.network && NO_NETWORK.is_match(output.as_bytes()) {
-            return Some(Denial { what: "network access".into(), grant: Grant::Network });
+            return Some(Denial {
+                what: "network access".into(),
+                grant: Grant::Network,
+            });
         }
-        let refusal =
-            output.lines().find(|line| line.contains("Permission denied") || line.contains("No such file"))?;
-        let store = self.paths(refusal).find(|path| within(&self.layout.hidden, path).is_some())?;
+        let refusal = output
+            .lines()
+            .find(|line| line.contains("Permission denied") || line.contains("No such file"))?;
+        let store = self
+            .paths(refusal)
+            .find(|path| within(&self.layout.hidden, path).is_some())?;
         Some(Denial::of_reading(&(self.name)(&store)))
     }
 
     /// Whatever may be a path, in the lines that say that a file could not be changed.
     pub fn unchangeable<'a>(&'a self, output: &'a str) -> impl Iterator<Item = PathBuf> + 'a {
         // To remove or replace a file that is mounted read-only fails as "busy".
-        let is_refusal = |line: &&str| REFUSED_WRITE.is_match(line.as_bytes()) || line.contains(" busy");
+        let is_refusal =
+            |line: &&str| REFUSED_WRITE.is_match(line.as_bytes()) || line.contains(" busy");
         let words = output.lines().filter(is_refusal).flat_map(words);
         words.filter_map(|word| real_path(&self.folder.join(word)).ok())
     }
 
     fn barred_path(&self, text: &str) -> Option<Denial> {
         // A message begins with the program's own path, and ends with the file's.
-        let path = self.paths(text).filter(|path| self.layout.bars(path).is_some()).last()?;
-        let existing = self.layout.bars(&path)?.ancestors().find(|path| path.exists());
+        let path = self
+            .paths(text)
+            .filter(|path| self.layout.bars(path).is_some())
+            .last()?;
+        let existing = self
+            .layout
+            .bars(&path)?
+            .ancestors()
+            .find(|path| path.exists());
         let grant = Grant::Write(existing.unwrap_or(Path::new("/")).into());
-        Some(Denial { what: format!("writing {}", (self.name)(&path)), grant })
+        Some(Denial {
+            what: format!("writing {}", (self.name)(&path)),
+            grant,
+        })
     }
 
     fn paths<'a>(&'a self, text: &'a str) -> impl Iterator<Item = PathBuf> + 'a {

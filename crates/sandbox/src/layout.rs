@@ -55,24 +55,42 @@ impl Layout {
         let mut writable = [&limits.writable[..], &caches, &[temporary.into()]].concat();
         if limits.level != Level::ReadOnly {
             writable.push(root.into());
-            writable.extend(git_folders.iter().filter(|folder| !folder.starts_with(root)).cloned());
+            writable.extend(
+                git_folders
+                    .iter()
+                    .filter(|folder| !folder.starts_with(root))
+                    .cloned(),
+            );
         }
         let mut read_only = limits.protected.clone();
 
-        read_only.extend([root.join(".git")].into_iter().filter(|link| link.is_file()));
-        git_folders.iter().for_each(|folder| git_controls(folder, &mut read_only));
+        read_only.extend(
+            [root.join(".git")]
+                .into_iter()
+                .filter(|link| link.is_file()),
+        );
+        git_folders
+            .iter()
+            .for_each(|folder| git_controls(folder, &mut read_only));
 
         let home = env::home_dir().unwrap_or_default();
-        let mut hidden: Vec<PathBuf> = CREDENTIAL_STORES.iter().map(|store| home.join(store)).collect();
+        let mut hidden: Vec<PathBuf> = CREDENTIAL_STORES
+            .iter()
+            .map(|store| home.join(store))
+            .collect();
         hidden.extend(limits.hidden.iter().cloned());
         // Most hold only a registry's address, which an install needs.
         let holds_login = |path: &PathBuf| {
-            fs::read_to_string(path).is_ok_and(|text| text.contains("_auth") || text.contains("_password"))
+            fs::read_to_string(path)
+                .is_ok_and(|text| text.contains("_auth") || text.contains("_password"))
         };
         hidden.extend([home.join(".npmrc")].into_iter().filter(holds_login));
 
         let real = |paths: Vec<PathBuf>| -> Vec<PathBuf> {
-            let mut paths: Vec<_> = paths.iter().filter_map(|path| crate::paths::real_path(path).ok()).collect();
+            let mut paths: Vec<_> = paths
+                .iter()
+                .filter_map(|path| crate::paths::real_path(path).ok())
+                .collect();
             paths.sort();
             paths.dedup();
             paths
@@ -82,7 +100,12 @@ impl Layout {
         read_only.retain(|path| !writable.contains(path));
         read_only.extend(limits.frozen.iter().cloned());
         hidden.retain(|path| !writable.iter().any(|allowed| allowed.starts_with(path)));
-        Self { writable, read_only, hidden, network: limits.network }
+        Self {
+            writable,
+            read_only,
+            hidden,
+            network: limits.network,
+        }
     }
 
     /// Forgets the hidden paths that a walk from `start` cannot meet.
@@ -93,7 +116,8 @@ impl Layout {
 
     /// `/proc` shows every process's environment, and is a way round every mount.
     pub fn hides(&self, path: &Path) -> bool {
-        crate::paths::below("/proc".as_ref(), path).is_some() || within(&self.hidden, path).is_some()
+        crate::paths::below("/proc".as_ref(), path).is_some()
+            || within(&self.hidden, path).is_some()
     }
 
     /// The path that would have to be allowed for `path` to be written, if it cannot be.
@@ -104,19 +128,30 @@ impl Layout {
 }
 
 pub(super) fn within<'a>(folders: &'a [PathBuf], path: &Path) -> Option<&'a Path> {
-    folders.iter().map(PathBuf::as_path).find(|folder| path.starts_with(folder))
+    folders
+        .iter()
+        .map(PathBuf::as_path)
+        .find(|folder| path.starts_with(folder))
 }
 
 /// The repository's own folder and, for a worktree, the one that it shares.
 pub fn git_folders(root: &Path) -> Vec<PathBuf> {
     let follow = |file: &Path| {
         let text = fs::read_to_string(file).ok()?;
-        file.with_file_name("").join(text.trim().trim_start_matches("gitdir: ")).canonicalize().ok()
+        file.with_file_name("")
+            .join(text.trim().trim_start_matches("gitdir: "))
+            .canonicalize()
+            .ok()
     };
     let own = follow(&root.join(".git")).unwrap_or(root.join(".git"));
     // Only the real thing counts, or a planted link would make any folder writable.
-    let shared = follow(&own.join("commondir")).filter(|shared| own.starts_with(shared.join("worktrees")));
-    [own].into_iter().chain(shared).filter(|folder| folder.join("HEAD").is_file()).collect()
+    let shared =
+        follow(&own.join("commondir")).filter(|shared| own.starts_with(shared.join("worktrees")));
+    [own]
+        .into_iter()
+        .chain(shared)
+        .filter(|folder| folder.join("HEAD").is_file())
+        .collect()
 }
 
 fn git_controls(folder: &Path, into: &mut Vec<PathBuf>) {
@@ -125,7 +160,11 @@ fn git_controls(folder: &Path, into: &mut Vec<PathBuf>) {
         fs::create_dir(folder.join("hooks")).ok();
     }
     into.extend(GIT_CONTROLS.map(|name| folder.join(name)));
-    for module in fs::read_dir(folder.join("modules")).into_iter().flatten().flatten() {
+    for module in fs::read_dir(folder.join("modules"))
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
         git_controls(&module.path(), into);
     }
 }

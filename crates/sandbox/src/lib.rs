@@ -95,13 +95,24 @@ pub struct Sandbox {
 impl Sandbox {
     /// `store` keeps this workspace's build caches between runs.
     pub fn start(root: &Path, limits: &Limits, store: &Path) -> io::Result<Self> {
-        let temporary = tempfile::Builder::new().prefix("coppice-").tempdir_in(std::env::temp_dir().canonicalize()?)?;
+        let temporary = tempfile::Builder::new()
+            .prefix("coppice-")
+            .tempdir_in(std::env::temp_dir().canonicalize()?)?;
         let store = fs::create_dir_all(store).and_then(|()| store.canonicalize());
         let store = store.unwrap_or_else(|_| temporary.path().join(".caches"));
-        let in_use: Vec<&Path> = limits.writable.iter().map(PathBuf::as_path).chain([root, temporary.path()]).collect();
+        let in_use: Vec<&Path> = limits
+            .writable
+            .iter()
+            .map(PathBuf::as_path)
+            .chain([root, temporary.path()])
+            .collect();
         let mut caches = caches::find(&store, &in_use);
         let jail = system::Jail::start(&mut caches).map_err(|error| error.to_string());
-        Ok(Self { jail, caches, temporary })
+        Ok(Self {
+            jail,
+            caches,
+            temporary,
+        })
     }
 
     /// Why commands cannot be confined, if they cannot.
@@ -128,7 +139,10 @@ impl Sandbox {
 
     /// The variables that point programs at the folders that they may write.
     pub(crate) fn variables(&self, limits: &Limits) -> impl Iterator<Item = (&'static str, &Path)> {
-        let caches = self.caches.iter().filter_map(|cache| cache.redirection(limits.network));
+        let caches = self
+            .caches
+            .iter()
+            .filter_map(|cache| cache.redirection(limits.network));
         caches.chain([("TMPDIR", self.temporary())])
     }
 }

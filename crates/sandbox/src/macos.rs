@@ -13,7 +13,10 @@ pub fn run_as_helper() {}
 
 impl Jail {
     pub fn start(_: &mut [Cache]) -> io::Result<Self> {
-        Path::new(PROGRAM).exists().then_some(Self).ok_or_else(|| io::Error::other(format!("{PROGRAM} is missing")))
+        Path::new(PROGRAM)
+            .exists()
+            .then_some(Self)
+            .ok_or_else(|| io::Error::other(format!("{PROGRAM} is missing")))
     }
 
     /// Later rules win. Paths go in as parameters, so that none is ever read as profile text.

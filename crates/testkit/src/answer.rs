@@ -30,7 +30,11 @@ pub enum Answer {
 }
 
 pub fn say(text: &str) -> Answer {
-    Answer::Reply { text: text.into(), calls: Vec::new(), cut_short: false }
+    Answer::Reply {
+        text: text.into(),
+        calls: Vec::new(),
+        cut_short: false,
+    }
 }
 
 pub fn call(tool: &str, arguments: Value) -> Answer {
@@ -45,7 +49,12 @@ impl Answer {
     /// Adds a call to a reply. A JSON string stands for arguments that are sent as they are.
     pub fn and(mut self, tool: &str, arguments: Value) -> Self {
         if let Self::Reply { calls, .. } = &mut self {
-            calls.push((tool.into(), arguments.as_str().map_or_else(|| arguments.to_string(), Into::into)));
+            calls.push((
+                tool.into(),
+                arguments
+                    .as_str()
+                    .map_or_else(|| arguments.to_string(), Into::into),
+            ));
         }
         self
     }
@@ -68,8 +77,16 @@ impl Answer {
 
     /// A stream of these events.
     pub fn events(events: &[Value]) -> Self {
-        let chunks = events.iter().map(|event| format!("data: {event}\n\n").into()).collect();
-        Self::Raw { status: 200, headers: Vec::new(), chunks, hangs: false }
+        let chunks = events
+            .iter()
+            .map(|event| format!("data: {event}\n\n").into())
+            .collect();
+        Self::Raw {
+            status: 200,
+            headers: Vec::new(),
+            chunks,
+            hangs: false,
+        }
     }
 
     pub fn hanging(mut self) -> Self {

@@ -29,8 +29,13 @@ pub struct Ran {
 
 impl From<Output> for Ran {
     fn from(output: Output) -> Self {
-        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into());
-        Self { code: output.status.code().unwrap_or(-1), out, err }
+        let [out, err] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into());
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            out,
+            err,
+        }
     }
 }
 
@@ -41,7 +46,11 @@ impl Ran {
 
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
-        assert_eq!(self.code, code, "stdout:\n{}\nstderr:\n{}", self.out, self.err);
+        assert_eq!(
+            self.code, code,
+            "stdout:\n{}\nstderr:\n{}",
+            self.out, self.err
+        );
         self
     }
 
@@ -58,7 +67,8 @@ impl Ran {
     }
 
     pub fn json(&self) -> serde_json::Value {
-        serde_json::from_str(self.out.lines().next_back().unwrap_or_default()).expect("the last line is JSON")
+        serde_json::from_str(self.out.lines().next_back().unwrap_or_default())
+            .expect("the last line is JSON")
     }
 }
 
@@ -70,7 +80,14 @@ impl Project {
             fs::create_dir(base.join(name)).expect("a new folder");
             base.join(name)
         });
-        Self { binary: binary.into(), base, root, home, outside, _scratch: scratch }
+        Self {
+            binary: binary.into(),
+            base,
+            root,
+            home,
+            outside,
+            _scratch: scratch,
+        }
     }
 
     /// `path` is from the root, unless it is absolute.
@@ -102,22 +119,31 @@ impl Project {
             .env("TMPDIR", self.base.join("tmp"));
         let real_home = std::env::home_dir().unwrap_or_default();
         for (name, usual) in [("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")] {
-            command.env(name, std::env::var_os(name).unwrap_or(real_home.join(usual).into()));
+            command.env(
+                name,
+                std::env::var_os(name).unwrap_or(real_home.join(usual).into()),
+            );
         }
-        command.env("PATH", std::env::var_os("PATH").unwrap_or_default()).env("GIT_CONFIG_NOSYSTEM", "1");
+        command
+            .env("PATH", std::env::var_os("PATH").unwrap_or_default())
+            .env("GIT_CONFIG_NOSYSTEM", "1");
         command
     }
 
     /// Runs a script that must succeed, and returns what it printed.
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
-        Ran::of(self.command("sh").args(["-ec", script])).exits(0).out
+        Ran::of(self.command("sh").args(["-ec", script]))
+            .exits(0)
+            .out
     }
 
     /// Makes the root a repository, with what it holds as the first commit.
     pub fn commit(&self) -> &Self {
         self.sh("git init -qb main; git add -A");
-        self.sh("git -c user.name=Test -c user.email=test@localhost commit -qm start --allow-empty");
+        self.sh(
+            "git -c user.name=Test -c user.email=test@localhost commit -qm start --allow-empty",
+        );
         self
     }
 
@@ -134,7 +160,11 @@ impl Project {
     /// The binary, set to use `server`.
     pub fn agent_on(&self, server: &Server, arguments: &[&str]) -> Command {
         let mut command = self.agent(arguments);
-        for (flag, value) in [("--base-url", &*server.url), ("--model", "scripted"), ("--window", "128000")] {
+        for (flag, value) in [
+            ("--base-url", &*server.url),
+            ("--model", "scripted"),
+            ("--window", "128000"),
+        ] {
             command.args([flag, value].iter().filter(|_| !arguments.contains(&flag)));
         }
         command
@@ -146,6 +176,9 @@ impl Project {
 
     /// The folder of the newest run.
     pub fn last_run(&self) -> PathBuf {
-        self.run(&["log", "list", "--json", "--all"]).json()[0]["folder"].as_str().expect("there is a run").into()
+        self.run(&["log", "list", "--json", "--all"]).json()[0]["folder"]
+            .as_str()
+            .expect("there is a run")
+            .into()
     }
 }

@@ -40,30 +40,50 @@ fn text(value: &Value) -> String {
 }
 
 fn kind(role: &Value) -> &'static str {
-    ["system", "assistant"].into_iter().find(|known| role == known).unwrap_or("user")
+    ["system", "assistant"]
+        .into_iter()
+        .find(|known| role == known)
+        .unwrap_or("user")
 }
 
 /// A block whose content is a string or a list of parts.
 fn block(kind: &'static str, content: &Value, id: &Value) -> Block {
     let parts = list(content);
-    let is_marked =
-        parts.iter().any(|part| !part["cache_control"].is_null() || !part["prompt_cache_breakpoint"].is_null());
+    let is_marked = parts
+        .iter()
+        .any(|part| !part["cache_control"].is_null() || !part["prompt_cache_breakpoint"].is_null());
     Block {
         kind,
-        text: text(content) + &parts.iter().map(|part| text(&part["text"])).collect::<String>(),
+        text: text(content)
+            + &parts
+                .iter()
+                .map(|part| text(&part["text"]))
+                .collect::<String>(),
         id: text(id),
         is_marked,
     }
 }
 
 pub(crate) fn blocks(api: Api, body: &Value) -> Vec<Block> {
-    let mut blocks = vec![Block { kind: "tools", text: body["tools"].to_string(), ..Block::default() }];
+    let mut blocks = vec![Block {
+        kind: "tools",
+        text: body["tools"].to_string(),
+        ..Block::default()
+    }];
     let none = &Value::Null;
     match api {
         Api::Chat => {
             for message in list(&body["messages"]) {
-                blocks.extend(message.get("reasoning_content").map(|thought| block("thinking", thought, none)));
-                let role = if message["role"] == "tool" { "result" } else { kind(&message["role"]) };
+                blocks.extend(
+                    message
+                        .get("reasoning_content")
+                        .map(|thought| block("thinking", thought, none)),
+                );
+                let role = if message["role"] == "tool" {
+                    "result"
+                } else {
+                    kind(&message["role"])
+                };
                 blocks.push(block(role, &message["content"], &message["tool_call_id"]));
                 blocks.extend(
                     list(&message["tool_calls"])
@@ -72,25 +92,42 @@ pub(crate) fn blocks(api: Api, body: &Value) -> Vec<Block> {
                 );
             }
         }
-        Api::Responses => blocks.extend(list(&body["input"]).iter().map(|item| match item["type"].as_str() {
-            Some("reasoning") => block("thinking", &item["encrypted_content"], none),
-            Some("function_call") => block("call", &item["arguments"], &item["call_id"]),
-            Some("function_call_output") => block("result", &item["output"], &item["call_id"]),
-            _ => block(kind(&item["role"]), &item["content"], none),
-        })),
+        Api::Responses => {
+            blocks.extend(
+                list(&body["input"])
+                    .iter()
+                    .map(|item| match item["type"].as_str() {
+                        Some("reasoning") => block("thinking", &item["encrypted_content"], none),
+                        Some("function_call") => {
+                            block("call", &item["arguments"], &item["call_id"])
+                        }
+                        Some("function_call_output") => {
+                            block("result", &item["output"], &item["call_id"])
+                        }
+                        _ => block(kind(&item["role"]), &item["content"], none),
+                    }),
+            )
+        }
         Api::Messages => {
             let system = list(&body["system"]).iter().map(|part| ("system", part));
-            let said = list(&body["messages"])
-                .iter()
-                .flat_map(|message| list(&message["content"]).iter().map(|part| (kind(&message["role"]), part)));
+            let said = list(&body["messages"]).iter().flat_map(|message| {
+                list(&message["content"])
+                    .iter()
+                    .map(|part| (kind(&message["role"]), part))
+            });
             blocks.extend(system.chain(said).map(|(role, part)| {
                 let read = match part["type"].as_str() {
                     Some("thinking") => block("thinking", &part["signature"], none),
-                    Some("tool_use") => block("call", &part["input"].to_string().into(), &part["id"]),
+                    Some("tool_use") => {
+                        block("call", &part["input"].to_string().into(), &part["id"])
+                    }
                     Some("tool_result") => block("result", &part["content"], &part["tool_use_id"]),
                     _ => block(role, &part["text"], none),
                 };
-                Block { is_marked: !part["cache_control"].is_null(), ..read }
+                Block {
+                    is_marked: !part["cache_control"].is_null(),
+                    ..read
+                }
             }));
         }
     }
@@ -108,13 +145,19 @@ impl Request {
     }
 
     pub fn is_summary(&self) -> bool {
-        self.blocks
-            .get(1)
-            .is_some_and(|block| block.text.starts_with("Summarize the earlier part of this conversation"))
+        self.blocks.get(1).is_some_and(|block| {
+            block
+                .text
+                .starts_with("Summarize the earlier part of this conversation")
+        })
     }
 
     pub fn results(&self) -> Vec<&str> {
-        self.blocks.iter().filter(|block| block.kind == "result").map(|block| block.text.as_str()).collect()
+        self.blocks
+            .iter()
+            .filter(|block| block.kind == "result")
+            .map(|block| block.text.as_str())
+            .collect()
     }
 
     /// The text of the last block.

@@ -7,7 +7,10 @@ use crate::{Api, Block, Request, Rules, request::list};
 /// A thought's signature: the hash of all that is before it except thoughts, then that of the thought before it.
 pub(crate) fn signature(before: &[Block]) -> String {
     let mut hasher = blake3::Hasher::new();
-    before.iter().filter(|block| block.kind != "thinking").for_each(|block| _ = hasher.update(block.text.as_bytes()));
+    before
+        .iter()
+        .filter(|block| block.kind != "thinking")
+        .for_each(|block| _ = hasher.update(block.text.as_bytes()));
     let previous = before
         .iter()
         .rfind(|block| block.kind == "thinking")
@@ -19,7 +22,9 @@ pub(crate) fn signature(before: &[Block]) -> String {
 pub(crate) fn refusal(request: &Request, body: &Value, rules: &Rules) -> Option<Value> {
     let (tokens, window) = (request.tokens, rules.window);
     let message = match request.api {
-        _ if tokens <= window => pairing(&request.blocks).or_else(|| format_rule(request, body, rules))?.into(),
+        _ if tokens <= window => pairing(&request.blocks)
+            .or_else(|| format_rule(request, body, rules))?
+            .into(),
         Api::Chat => format!(
             "This model's maximum context length is {window} tokens. However, your messages resulted in {tokens} tokens."
         ),
@@ -33,7 +38,10 @@ fn pairing(blocks: &[Block]) -> Option<&'static str> {
     let (mut waiting, mut is_answering) = (Vec::new(), false);
     for block in blocks {
         match block.kind {
-            "call" if !serde_json::from_str::<Value>(&block.text).is_ok_and(|arguments| arguments.is_object()) => {
+            "call"
+                if !serde_json::from_str::<Value>(&block.text)
+                    .is_ok_and(|arguments| arguments.is_object()) =>
+            {
                 return Some("a call's arguments are not a JSON object");
             }
             "result" => match waiting.iter().position(|id| *id == &block.id) {
@@ -52,12 +60,24 @@ fn pairing(blocks: &[Block]) -> Option<&'static str> {
 
 fn format_rule(request: &Request, body: &Value, rules: &Rules) -> Option<&'static str> {
     let blocks = &request.blocks;
-    let mut thoughts = blocks.iter().enumerate().filter(|(_, block)| block.kind == "thinking");
-    let is_followed = |at: usize| blocks.get(at + 1).is_some_and(|next| matches!(next.kind, "assistant" | "call"));
+    let mut thoughts = blocks
+        .iter()
+        .enumerate()
+        .filter(|(_, block)| block.kind == "thinking");
+    let is_followed = |at: usize| {
+        blocks
+            .get(at + 1)
+            .is_some_and(|next| matches!(next.kind, "assistant" | "call"))
+    };
     let broken = match request.api {
         Api::Chat => {
-            let lacks = |message: &Value| message["role"] == "assistant" && message["reasoning_content"].is_null();
-            vec![(rules.thinks && list(&body["messages"]).iter().any(lacks), "reasoning_content is missing")]
+            let lacks = |message: &Value| {
+                message["role"] == "assistant" && message["reasoning_content"].is_null()
+            };
+            vec![(
+                rules.thinks && list(&body["messages"]).iter().any(lacks),
+                "reasoning_content is missing",
+            )]
         }
         Api::Responses => vec![
             (body["store"] != false, "store must be false here"),
@@ -65,30 +85,50 @@ fn format_rule(request: &Request, body: &Value, rules: &Rules) -> Option<&'stati
                 thoughts.clone().any(|(_, block)| block.text.is_empty()),
                 "Items are not persisted when store is set to false",
             ),
-            (thoughts.any(|(at, _)| !is_followed(at)), "reasoning was provided without its required following item"),
+            (
+                thoughts.any(|(at, _)| !is_followed(at)),
+                "reasoning was provided without its required following item",
+            ),
         ],
         Api::Messages => {
             let messages = list(&body["messages"]);
             // Thoughts may be gone from the front, so the first one's predecessor is not compared.
             let is_unbound = |(place, (at, block)): (usize, (usize, &Block))| {
                 let expected = signature(&blocks[..at]);
-                if place == 0 { !block.text.starts_with(&expected) } else { block.text != expected }
+                if place == 0 {
+                    !block.text.starts_with(&expected)
+                } else {
+                    block.text != expected
+                }
             };
-            let is_odd =
-                |block: &Block| !block.id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+            let is_odd = |block: &Block| {
+                !block
+                    .id
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+            };
             vec![
                 (
-                    !request.headers.contains_key("anthropic-version") || !body["max_tokens"].is_u64(),
+                    !request.headers.contains_key("anthropic-version")
+                        || !body["max_tokens"].is_u64(),
                     "a required field is missing",
                 ),
                 (
                     blocks.iter().filter(|block| block.is_marked).count() > 4,
                     "A maximum of 4 blocks with cache_control may be provided",
                 ),
-                (blocks.iter().any(|block| block.text.trim().is_empty()), "text content blocks must be non-empty"),
-                (blocks.iter().any(is_odd), "tool_use.id must match ^[a-zA-Z0-9_-]+$"),
                 (
-                    [messages.first(), messages.last()].iter().any(|end| end.is_none_or(|end| end["role"] != "user")),
+                    blocks.iter().any(|block| block.text.trim().is_empty()),
+                    "text content blocks must be non-empty",
+                ),
+                (
+                    blocks.iter().any(is_odd),
+                    "tool_use.id must match ^[a-zA-Z0-9_-]+$",
+                ),
+                (
+                    [messages.first(), messages.last()]
+                        .iter()
+                        .any(|end| end.is_none_or(|end| end["role"] != "user")),
                     "the user must open and end",
                 ),
                 (
@@ -98,5 +138,7 @@ fn format_rule(request: &Request, body: &Value, rules: &Rules) -> Option<&'stati
             ]
         }
     };
-    broken.into_iter().find_map(|(is_broken, message)| is_broken.then_some(message))
+    broken
+        .into_iter()
+        .find_map(|(is_broken, message)| is_broken.then_some(message))
 }

@@ -30,7 +30,12 @@ pub struct Rules {
 
 impl Default for Rules {
     fn default() -> Self {
-        Self { window: 128_000, thinks: false, forgets: false, pages: Vec::new() }
+        Self {
+            window: 128_000,
+            thinks: false,
+            forgets: false,
+            pages: Vec::new(),
+        }
     }
 }
 
@@ -58,7 +63,9 @@ impl Server {
         let mut answers = Vec::from_iter(answers).into_iter();
         Self::start(rules, move |request| match request.is_summary() {
             true => say("Earlier work, in brief."),
-            false => answers.next().unwrap_or(Answer::error(400, "the script has ended")),
+            false => answers
+                .next()
+                .unwrap_or(Answer::error(400, "the script has ended")),
         })
     }
 
@@ -70,8 +77,14 @@ impl Server {
             cache: Cache::default(),
         }));
         let listener = std::net::TcpListener::bind("127.0.0.1:0").expect("a free port");
-        let url = format!("http://{}/v1", listener.local_addr().expect("a bound address"));
-        let app = axum::Router::new().fallback(serve).layer(DefaultBodyLimit::disable()).with_state(shared.clone());
+        let url = format!(
+            "http://{}/v1",
+            listener.local_addr().expect("a bound address")
+        );
+        let app = axum::Router::new()
+            .fallback(serve)
+            .layer(DefaultBodyLimit::disable())
+            .with_state(shared.clone());
         let (stop, stopped) = tokio::sync::oneshot::channel();
         std::thread::spawn(move || -> std::io::Result<()> {
             listener.set_nonblocking(true)?;
@@ -81,7 +94,11 @@ impl Server {
                 tokio::select! { outcome = axum::serve(listener, app).into_future() => outcome, _ = stopped => Ok(()) }
             })
         });
-        Self { url, shared, _stop: stop }
+        Self {
+            url,
+            shared,
+            _stop: stop,
+        }
     }
 
     fn shared(&self) -> MutexGuard<'_, Shared> {
@@ -98,11 +115,19 @@ impl Server {
     }
 
     pub fn last(&self) -> Request {
-        self.shared().requests.last().expect("a request was made").clone()
+        self.shared()
+            .requests
+            .last()
+            .expect("a request was made")
+            .clone()
     }
 
     pub fn refusals(&self) -> Vec<String> {
-        self.shared().requests.iter().filter_map(|request| request.refusal.clone()).collect()
+        self.shared()
+            .requests
+            .iter()
+            .filter_map(|request| request.refusal.clone())
+            .collect()
     }
 
     /// The bill as a multiple of what an ideal prefix cache would have charged.
@@ -124,33 +149,52 @@ impl Shared {
                     .pages
                     .iter()
                     .find(|page| page.0 == path)
-                    .map_or(Answer::error(404, "no such page"), |page| Answer::error(200, &page.1));
+                    .map_or(Answer::error(404, "no such page"), |page| {
+                        Answer::error(200, &page.1)
+                    });
             }
         };
         let body: Value = serde_json::from_str(&raw).expect("the body is JSON");
         let blocks = request::blocks(api, &body);
         let prefixes = self.cache.prefixes(&blocks);
-        let mut request =
-            Request { api, raw, headers, blocks, tokens: prefixes.last().map_or(0, |last| last.1), refusal: None };
+        let mut request = Request {
+            api,
+            raw,
+            headers,
+            blocks,
+            tokens: prefixes.last().map_or(0, |last| last.1),
+            refusal: None,
+        };
         let refusal = rules::refusal(&request, &body, &self.rules);
         request.refusal = refusal.as_ref().map(Value::to_string);
-        let answer = refusal.map_or_else(|| (self.script)(&request), |refusal| Answer::error(400, refusal));
+        let answer = refusal.map_or_else(
+            || (self.script)(&request),
+            |refusal| Answer::error(400, refusal),
+        );
         let answer = self.on_the_wire(answer, &request, &prefixes);
         self.requests.retain(|_| !self.rules.forgets);
         self.requests.push(request);
         answer
     }
 
-    fn on_the_wire(&mut self, answer: Answer, request: &Request, prefixes: &crate::cache::Prefixes) -> Answer {
+    fn on_the_wire(
+        &mut self,
+        answer: Answer,
+        request: &Request,
+        prefixes: &crate::cache::Prefixes,
+    ) -> Answer {
         match answer {
-            Answer::Reply { text, calls, cut_short } => {
+            Answer::Reply {
+                text,
+                calls,
+                cut_short,
+            } => {
                 let cached = self.cache.bill(request.api, &request.blocks, prefixes);
                 // Ids and thoughts come from the request, so that a request which is sent again gets the same reply.
                 let thought = rules::signature(&request.blocks);
-                let calls = calls
-                    .iter()
-                    .enumerate()
-                    .map(|(at, (name, arguments))| (format!("call_{}{at}", &thought[..8]), &**name, &**arguments));
+                let calls = calls.iter().enumerate().map(|(at, (name, arguments))| {
+                    (format!("call_{}{at}", &thought[..8]), &**name, &**arguments)
+                });
                 let thought = Some(thought.as_str()).filter(|_| self.rules.thinks);
                 Answer::events(&events(
                     request.api,
@@ -170,14 +214,25 @@ impl Shared {
                 }
                 answer
             }
-            Answer::Late(delay, answer) => Answer::Late(delay, self.on_the_wire(*answer, request, prefixes).into()),
+            Answer::Late(delay, answer) => {
+                Answer::Late(delay, self.on_the_wire(*answer, request, prefixes).into())
+            }
             raw => raw,
         }
     }
 }
 
-async fn serve(State(shared): State<Arc<Mutex<Shared>>>, uri: Uri, headers: HeaderMap, raw: String) -> Response {
-    let mut answer = shared.lock().expect("the script did not panic").answer(uri.path(), headers, raw);
+async fn serve(
+    State(shared): State<Arc<Mutex<Shared>>>,
+    uri: Uri,
+    headers: HeaderMap,
+    raw: String,
+) -> Response {
+    let mut answer =
+        shared
+            .lock()
+            .expect("the script did not panic")
+            .answer(uri.path(), headers, raw);
     while let Answer::Late(delay, late) = answer {
         tokio::time::sleep(delay).await;
         answer = *late;
@@ -188,18 +243,32 @@ async fn serve(State(shared): State<Arc<Mutex<Shared>>>, uri: Uri, headers: Head
             Ok::<_, Infallible>(chunk)
         });
         let response = Response::builder().header("content-type", "text/event-stream");
-        return response.body(Body::from_stream(chunks)).expect("a valid response");
+        return response
+            .body(Body::from_stream(chunks))
+            .expect("a valid response");
     }
-    let Answer::Raw { status, headers, chunks, hangs } = answer else { unreachable!("every answer is bytes by now") };
+    let Answer::Raw {
+        status,
+        headers,
+        chunks,
+        hangs,
+    } = answer
+    else {
+        unreachable!("every answer is bytes by now")
+    };
     let chunks = stream::iter(chunks).then(async |chunk| {
         tokio::task::yield_now().await;
         Ok::<_, Infallible>(chunk)
     });
     let body = Body::from_stream(chunks.chain(stream::pending().take(hangs.into())));
-    let response = Response::builder().status(status).header("content-type", "text/event-stream");
+    let response = Response::builder()
+        .status(status)
+        .header("content-type", "text/event-stream");
     headers
         .into_iter()
-        .fold(response, |response, (name, value)| response.header(name, value))
+        .fold(response, |response, (name, value)| {
+            response.header(name, value)
+        })
         .body(body)
         .expect("a valid response")
 }

@@ -7,7 +7,10 @@ use crate::Api;
 /// Text in pieces, as it would be generated.
 fn pieces(text: &str) -> Vec<String> {
     let characters: Vec<char> = text.chars().collect();
-    characters.chunks((characters.len() / 3).clamp(1, 400)).map(|piece| piece.iter().collect()).collect()
+    characters
+        .chunks((characters.len() / 3).clamp(1, 400))
+        .map(|piece| piece.iter().collect())
+        .collect()
 }
 
 /// `calls` are ids, names and arguments. `usage` is the prompt's size and the cached part of it.
@@ -24,16 +27,20 @@ pub fn events(
         Api::Chat => {
             let delta = |delta: Value| json!({"choices": [{"index": 0, "delta": delta}]});
             events.extend(thought.map(|thought| delta(json!({"reasoning_content": thought}))));
-            events.extend(pieces(text).iter().map(|piece| delta(json!({"content": piece}))));
+            events.extend(
+                pieces(text)
+                    .iter()
+                    .map(|piece| delta(json!({"content": piece}))),
+            );
             for (index, (id, name, arguments)) in calls.iter().enumerate() {
                 events.push(delta(
                     json!({"tool_calls": [{"index": index, "id": id, "type": "function", "function": {"name": name}}]}),
                 ));
-                events.extend(
-                    pieces(arguments).iter().map(|piece| {
-                        delta(json!({"tool_calls": [{"index": index, "function": {"arguments": piece}}]}))
-                    }),
-                );
+                events.extend(pieces(arguments).iter().map(|piece| {
+                    delta(
+                        json!({"tool_calls": [{"index": index, "function": {"arguments": piece}}]}),
+                    )
+                }));
             }
             let reason = if cut_short {
                 "length"
@@ -54,8 +61,11 @@ pub fn events(
             events.extend(thought.map(|thought| {
                 done(json!({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": thought}))
             }));
-            events
-                .extend(pieces(text).iter().map(|piece| json!({"type": "response.output_text.delta", "delta": piece})));
+            events.extend(
+                pieces(text)
+                    .iter()
+                    .map(|piece| json!({"type": "response.output_text.delta", "delta": piece})),
+            );
             events.extend((!text.is_empty()).then(|| {
                 done(
                     json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}),
@@ -80,24 +90,37 @@ pub fn events(
                 "message": {"usage": {"input_tokens": input - cached, "cache_read_input_tokens": cached}},
             }));
             let deltas = |kind: &str, field: &str, text: &str| {
-                pieces(text).iter().map(|piece| json!({"type": kind, field: piece})).collect::<Vec<_>>()
+                pieces(text)
+                    .iter()
+                    .map(|piece| json!({"type": kind, field: piece}))
+                    .collect::<Vec<_>>()
             };
             let thinking = thought.map(|thought| {
-                (json!({"type": "thinking", "thinking": ""}), deltas("signature_delta", "signature", thought))
+                (
+                    json!({"type": "thinking", "thinking": ""}),
+                    deltas("signature_delta", "signature", thought),
+                )
             });
-            let said =
-                (!text.is_empty()).then(|| (json!({"type": "text", "text": ""}), deltas("text_delta", "text", text)));
+            let said = (!text.is_empty()).then(|| {
+                (
+                    json!({"type": "text", "text": ""}),
+                    deltas("text_delta", "text", text),
+                )
+            });
             let uses = calls.iter().map(|(id, name, arguments)| {
                 (
                     json!({"type": "tool_use", "id": id, "name": name, "input": {}}),
                     deltas("input_json_delta", "partial_json", arguments),
                 )
             });
-            for (index, (block, deltas)) in thinking.into_iter().chain(said).chain(uses).enumerate() {
-                events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
-                events.extend(
-                    deltas.iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})),
+            for (index, (block, deltas)) in thinking.into_iter().chain(said).chain(uses).enumerate()
+            {
+                events.push(
+                    json!({"type": "content_block_start", "index": index, "content_block": block}),
                 );
+                events.extend(deltas.iter().map(
+                    |delta| json!({"type": "content_block_delta", "index": index, "delta": delta}),
+                ));
                 events.push(json!({"type": "content_block_stop", "index": index}));
             }
             let reason = if cut_short {

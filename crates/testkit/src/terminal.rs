@@ -23,14 +23,24 @@ impl Terminal {
     pub fn start(mut command: Command) -> Self {
         let master = pty::openpt(pty::OpenptFlags::RDWR | pty::OpenptFlags::NOCTTY).unwrap();
         rustix::io::fcntl_setfd(&master, rustix::io::FdFlags::CLOEXEC).unwrap();
-        pty::grantpt(&master).and_then(|()| pty::unlockpt(&master)).unwrap();
+        pty::grantpt(&master)
+            .and_then(|()| pty::unlockpt(&master))
+            .unwrap();
         let slave = File::options()
             .read(true)
             .write(true)
             .open(pty::ptsname(&master, Vec::new()).unwrap().to_str().unwrap())
             .unwrap();
-        termios::tcsetwinsize(&slave, termios::Winsize { ws_row: 200, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 })
-            .unwrap();
+        termios::tcsetwinsize(
+            &slave,
+            termios::Winsize {
+                ws_row: 200,
+                ws_col: 80,
+                ws_xpixel: 0,
+                ws_ypixel: 0,
+            },
+        )
+        .unwrap();
         let child = command
             .env("TERM", "xterm")
             .stdin(slave.try_clone().unwrap())
@@ -40,7 +50,11 @@ impl Terminal {
             .unwrap();
         let (keys, screen) = (
             File::from(master),
-            Arc::new(Mutex::new(vt100::Parser::new(200.try_into().unwrap(), 80.try_into().unwrap(), 0))),
+            Arc::new(Mutex::new(vt100::Parser::new(
+                200.try_into().unwrap(),
+                80.try_into().unwrap(),
+                0,
+            ))),
         );
         let (mut output, parser) = (keys.try_clone().unwrap(), screen.clone());
         std::thread::spawn(move || {
@@ -49,7 +63,11 @@ impl Terminal {
                 parser.lock().unwrap().process(&bytes[..read]);
             }
         });
-        Self { keys, screen, child }
+        Self {
+            keys,
+            screen,
+            child,
+        }
     }
 
     pub fn text(&self) -> String {
@@ -58,7 +76,9 @@ impl Terminal {
 
     #[track_caller]
     pub fn shows(&mut self, text: &str) -> &mut Self {
-        until(&format!("the screen shows `{text}`"), || self.text().contains(text));
+        until(&format!("the screen shows `{text}`"), || {
+            self.text().contains(text)
+        });
         self
     }
 
@@ -76,7 +96,12 @@ impl Terminal {
 
     #[track_caller]
     pub fn prompt(&mut self) -> &mut Self {
-        until("the prompt is back", || self.text().lines().next_back().is_some_and(|line| line.trim() == ">"));
+        until("the prompt is back", || {
+            self.text()
+                .lines()
+                .next_back()
+                .is_some_and(|line| line.trim() == ">")
+        });
         self
     }
 

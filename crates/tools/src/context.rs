@@ -41,7 +41,11 @@ pub struct ToolState {
 impl ToolState {
     /// The state of a conversation that has made no call.
     pub fn new(archive: Archive) -> Self {
-        Self { archive, seen: Arc::default(), jobs: Arc::default() }
+        Self {
+            archive,
+            seen: Arc::default(),
+            jobs: Arc::default(),
+        }
     }
 
     /// The context for one call.
@@ -63,7 +67,10 @@ impl ToolState {
 
     /// Takes note that the model was not shown all that was read of these files.
     pub fn forget(&self, workspace: &Workspace, names: &[String]) {
-        for path in names.iter().filter_map(|name| workspace.readable(name).ok()) {
+        for path in names
+            .iter()
+            .filter_map(|name| workspace.readable(name).ok())
+        {
             self.seen.forget(&path);
         }
     }
@@ -94,7 +101,10 @@ impl ToolContext {
         &self,
         work: impl FnOnce(&Self) -> Result<Output, ToolError> + Send + 'static,
     ) -> Result<Output, ToolError> {
-        let context = Self { abandoned: Arc::default(), ..self.clone() };
+        let context = Self {
+            abandoned: Arc::default(),
+            ..self.clone()
+        };
         let _abandon = AbandonOnDrop(context.abandoned.clone());
         let outcome = tokio::task::spawn_blocking(move || work(&context)).await;
         outcome.map_err(|error| format!("The tool crashed: {error}"))?

@@ -29,7 +29,12 @@ pub struct Finish {
 impl Finish {
     /// An ending with no findings.
     pub fn new(status: Status, summary: impl Into<String>) -> Self {
-        Self { status, summary: summary.into(), findings: String::new(), parts: Vec::new() }
+        Self {
+            status,
+            summary: summary.into(),
+            findings: String::new(),
+            parts: Vec::new(),
+        }
     }
 }
 
@@ -43,7 +48,10 @@ pub struct TaskRequest {
 }
 
 fn directing(text: &str, directive: Directive) -> Attempt {
-    Ok(Output { directive: Some(directive), ..Output::new(Kind::Other, text) })
+    Ok(Output {
+        directive: Some(directive),
+        ..Output::new(Kind::Other, text)
+    })
 }
 
 pub struct Task;
@@ -119,15 +127,30 @@ impl Tool for FinishTool {
     const EFFECTS: Effects = Effects::Reports;
 
     async fn run(&self, arguments: FinishArguments, _: &ToolContext) -> Attempt {
-        let FinishArguments { status, summary, handoff, phases } = arguments;
-        let phases = phases.filter(|_| status == Status::SplitNeeded).unwrap_or_default();
+        let FinishArguments {
+            status,
+            summary,
+            handoff,
+            phases,
+        } = arguments;
+        let phases = phases
+            .filter(|_| status == Status::SplitNeeded)
+            .unwrap_or_default();
         if status == Status::SplitNeeded && !(1..=MOST_PARTS).contains(&phases.len()) {
             return refuse(format!(
                 "SPLIT_NEEDED needs `phases`: up to {MOST_PARTS} smaller ones, each with a title and a body."
             ));
         }
-        let parts = phases.into_iter().map(|ProposedPhase { title, body }| Part { title, body }).collect();
-        let finish = Finish { status, summary: summary.trim().into(), findings: handoff.unwrap_or_default(), parts };
+        let parts = phases
+            .into_iter()
+            .map(|ProposedPhase { title, body }| Part { title, body })
+            .collect();
+        let finish = Finish {
+            status,
+            summary: summary.trim().into(),
+            findings: handoff.unwrap_or_default(),
+            parts,
+        };
         directing("Received.", Directive::Finish(finish))
     }
 }

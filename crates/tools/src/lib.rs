@@ -33,7 +33,12 @@ pub use tool::{DynTool, Effects, RawArguments, Tool, ToolError, erase};
 /// The text of a file in `prompts/tools/`.
 macro_rules! description {
     ($name:literal) => {
-        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../../prompts/tools/", $name, ".md"))
+        include_str!(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/../../prompts/tools/",
+            $name,
+            ".md"
+        ))
     };
 }
 pub(crate) use description;

@@ -17,7 +17,10 @@ static MARK: LazyLock<Regex> = LazyLock::new(|| {
         r"exit \d+",
         r"cell \d+: (code|markdown|raw)|output of cell \d+",
     ];
-    let source = format!(r#"(?m)^(?:\d+\t)?[^\w\n\[]*(\[(?:{})\])[^\w\n]*$"#, marks.join("|"));
+    let source = format!(
+        r#"(?m)^(?:\d+\t)?[^\w\n\[]*(\[(?:{})\])[^\w\n]*$"#,
+        marks.join("|")
+    );
     Regex::new(&source).expect("a valid built-in pattern")
 });
 
@@ -26,12 +29,22 @@ pub fn objection(new: &str, file: &str) -> Option<String> {
     if !new.contains('[') {
         return None;
     }
-    let found = MARK.captures_iter(new).find(|found| !file.contains(&found[1]))?;
-    Some(format!("`{}` is a mark for omitted text. Write the text itself.", &found[1]))
+    let found = MARK
+        .captures_iter(new)
+        .find(|found| !file.contains(&found[1]))?;
+    Some(format!(
+        "`{}` is a mark for omitted text. Write the text itself.",
+        &found[1]
+    ))
 }
 
 /// Whether there are several lines, and they carry the line numbers that `read_file` can add.
 pub fn has_line_numbers(text: &str) -> bool {
-    let numbers: Option<Vec<u32>> = text.lines().map(|line| line.split_once('\t')?.0.trim().parse().ok()).collect();
-    numbers.is_some_and(|numbers| numbers.len() > 1 && numbers.windows(2).all(|pair| pair[0] < pair[1]))
+    let numbers: Option<Vec<u32>> = text
+        .lines()
+        .map(|line| line.split_once('\t')?.0.trim().parse().ok())
+        .collect();
+    numbers.is_some_and(|numbers| {
+        numbers.len() > 1 && numbers.windows(2).all(|pair| pair[0] < pair[1])
+    })
 }

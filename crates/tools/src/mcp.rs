@@ -10,7 +10,9 @@ use rmcp::{
     RoleClient, ServiceExt,
     model::CallToolRequestParams,
     service::RunningService,
-    transport::{StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig},
+    transport::{
+        StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig,
+    },
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -59,8 +61,11 @@ pub async fn start_servers(
     let start = async |name: &String, config: &ServerConfig| {
         let limit = config.timeout_s.map_or(START_LIMIT, Duration::from_secs);
         let outcome = timeout(limit, connect(workspace, name, config)).await;
-        let outcome = outcome.unwrap_or_else(|_| Err(format!("no answer in {} s", limit.as_secs()).into()));
-        outcome.map_err(|error| format!("The MCP server `{name}` did not start, so its tools are missing: {error}"))
+        let outcome =
+            outcome.unwrap_or_else(|_| Err(format!("no answer in {} s", limit.as_secs()).into()));
+        outcome.map_err(|error| {
+            format!("The MCP server `{name}` did not start, so its tools are missing: {error}")
+        })
     };
     let mut starting = Vec::new();
     for (name, config) in configs.iter().filter(|(_, config)| !config.disabled) {
@@ -69,7 +74,9 @@ pub async fn start_servers(
     let mut problems = Vec::new();
     for outcome in join_all(starting).await {
         match outcome {
-            Ok(tools) => tools.into_iter().for_each(|tool| registry.add_dyn(Arc::new(tool))),
+            Ok(tools) => tools
+                .into_iter()
+                .for_each(|tool| registry.add_dyn(Arc::new(tool))),
             Err(problem) => problems.push(problem),
         }
     }
@@ -87,19 +94,38 @@ impl DynTool for McpTool {
 
     /// A server's schema is its own affair.
     fn normalize(&self, call: &Call) -> Result<Normalized, String> {
-        Ok(Normalized { call: call.clone(), ignored: Vec::new() })
+        Ok(Normalized {
+            call: call.clone(),
+            ignored: Vec::new(),
+        })
     }
 
     fn call<'a>(&'a self, call: &'a Call, _: &'a ToolContext) -> BoxFuture<'a, Attempt> {
         Box::pin(async move {
-            let arguments = serde_json::from_str(if call.arguments.trim().is_empty() { "{}" } else { &call.arguments });
-            let arguments = arguments.map_err(|error| format!("Bad arguments: {error}. Give a JSON object."))?;
-            let request = CallToolRequestParams::new(self.own_name.clone()).with_arguments(arguments);
-            let Server { name, client, limit, .. } = &*self.server;
+            let arguments = serde_json::from_str(if call.arguments.trim().is_empty() {
+                "{}"
+            } else {
+                &call.arguments
+            });
+            let arguments = arguments
+                .map_err(|error| format!("Bad arguments: {error}. Give a JSON object."))?;
+            let request =
+                CallToolRequestParams::new(self.own_name.clone()).with_arguments(arguments);
+            let Server {
+                name,
+                client,
+                limit,
+                ..
+            } = &*self.server;
             let answer = timeout(*limit, client.call_tool(request)).await;
+            let answer = answer.map_err(|_| {
+                format!(
+                    "The MCP server `{name}` gave no answer in {} s.",
+                    limit.as_secs()
+                )
+            })?;
             let answer =
-                answer.map_err(|_| format!("The MCP server `{name}` gave no answer in {} s.", limit.as_secs()))?;
-            let answer = answer.map_err(|error| format!("The MCP server `{name}` failed: {error}."))?;
+                answer.map_err(|error| format!("The MCP server `{name}` failed: {error}."))?;
             Ok(output(&serde_json::to_value(answer).unwrap_or_default()))
         })
     }
@@ -107,9 +133,11 @@ impl DynTool for McpTool {
 
 /// Replaces `${NAME}` and `${NAME:-default}` from the environment.
 fn expand(text: &str) -> String {
-    let variable = regex::Regex::new(r"\$\{([A-Za-z0-9_]+)(?::-([^}]*))?\}").expect("a valid built-in pattern");
+    let variable = regex::Regex::new(r"\$\{([A-Za-z0-9_]+)(?::-([^}]*))?\}")
+        .expect("a valid built-in pattern");
     let value = |found: &regex::Captures| {
-        std::env::var(&found[1]).unwrap_or_else(|_| found.get(2).map_or("", |default| default.as_str()).into())
+        std::env::var(&found[1])
+            .unwrap_or_else(|_| found.get(2).map_or("", |default| default.as_str()).into())
     };
     variable.replace_all(text, value).into()
 }
@@ -121,15 +149,20 @@ async fn connect(
 ) -> Result<Vec<McpTool>, Box<dyn std::error::Error + Send + Sync>> {
     for (name, value) in config.env.iter().chain(&config.headers) {
         if is_secret_name(name) || name.eq_ignore_ascii_case("authorization") {
-            workspace.secrets.add(name, expand(value).rsplit(' ').next().unwrap_or_default());
+            workspace
+                .secrets
+                .add(name, expand(value).rsplit(' ').next().unwrap_or_default());
         }
     }
     let (client, process) = match (&config.command, &config.url) {
         (Some(program), _) => {
             let mut command = workspace.launcher().command(&expand(program));
             command.args(config.args.iter().map(|word| expand(word)));
-            command.envs(config.env.iter().map(|(name, value)| (name, expand(value)))).stderr(Stdio::null());
-            let (process, pipes) = ServerProcess::spawn(command).map_err(|error| format!("{program}: {error}"))?;
+            command
+                .envs(config.env.iter().map(|(name, value)| (name, expand(value))))
+                .stderr(Stdio::null());
+            let (process, pipes) =
+                ServerProcess::spawn(command).map_err(|error| format!("{program}: {error}"))?;
             (().serve(pipes).await?, Some(process))
         }
         (None, Some(url)) => {
@@ -137,16 +170,28 @@ async fn connect(
             for (name, value) in &config.headers {
                 headers.insert(name.parse()?, expand(value).parse()?);
             }
-            let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build()?;
-            let settings = StreamableHttpClientTransportConfig::with_uri(expand(url)).custom_headers(headers);
-            (().serve(StreamableHttpClientTransport::with_client(http, settings)).await?, None)
+            let http = reqwest::Client::builder()
+                .redirect(reqwest::redirect::Policy::none())
+                .build()?;
+            let settings =
+                StreamableHttpClientTransportConfig::with_uri(expand(url)).custom_headers(headers);
+            (
+                ().serve(StreamableHttpClientTransport::with_client(http, settings))
+                    .await?,
+                None,
+            )
         }
         (None, None) => return Err("it has neither a `command` nor a `url`".into()),
     };
     let mut tools = client.list_all_tools().await?;
     tools.sort_by(|a, b| a.name.cmp(&b.name));
     let limit = Duration::from_secs(config.timeout_s.unwrap_or(CALL_LIMIT_S));
-    let server = Arc::new(Server { name: name.into(), client, limit, _process: process });
+    let server = Arc::new(Server {
+        name: name.into(),
+        client,
+        limit,
+        _process: process,
+    });
     let offered = tools.into_iter().map(|tool| McpTool {
         server: server.clone(),
         spec: ToolSpec {
@@ -165,7 +210,11 @@ fn public_name(server: &str, tool: &str) -> String {
     if plain == whole && plain.len() <= LONGEST_NAME {
         return plain;
     }
-    format!("{}_{}", &plain[..plain.len().min(LONGEST_NAME - 7)], &blake3::hash(whole.as_bytes()).to_hex()[..6])
+    format!(
+        "{}_{}",
+        &plain[..plain.len().min(LONGEST_NAME - 7)],
+        &blake3::hash(whole.as_bytes()).to_hex()[..6]
+    )
 }
 
 fn output(answer: &Value) -> Output {
@@ -173,15 +222,22 @@ fn output(answer: &Value) -> Output {
     let mut texts = Vec::new();
     for block in answer["content"].as_array().into_iter().flatten() {
         match (
-            block["text"].as_str().or(block["resource"]["text"].as_str()),
+            block["text"]
+                .as_str()
+                .or(block["resource"]["text"].as_str()),
             block["mimeType"].as_str(),
             block["data"].as_str(),
         ) {
             (Some(text), ..) => texts.push(text.to_owned()),
-            (_, Some(kind @ ("image/png" | "image/jpeg" | "image/gif" | "image/webp")), Some(data))
-                if output.image.is_none() =>
-            {
-                output.image = Some(Image { media_type: kind.into(), base64: data.into() });
+            (
+                _,
+                Some(kind @ ("image/png" | "image/jpeg" | "image/gif" | "image/webp")),
+                Some(data),
+            ) if output.image.is_none() => {
+                output.image = Some(Image {
+                    media_type: kind.into(),
+                    base64: data.into(),
+                });
             }
             _ => texts.push(format!(
                 "[{} content that cannot be shown {}]",

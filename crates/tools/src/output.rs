@@ -47,7 +47,11 @@ impl From<String> for Box<Output> {
 impl From<Denial> for Box<Output> {
     fn from(denial: Denial) -> Self {
         let output = Output::failure(denial.notice());
-        Output { denial: Some(denial), ..output }.into()
+        Output {
+            denial: Some(denial),
+            ..output
+        }
+        .into()
     }
 }
 
@@ -67,11 +71,25 @@ pub(crate) fn refuse<T>(text: impl Into<String>) -> Attempt<T> {
 
 impl Output {
     pub fn new(kind: Kind, text: impl Into<String>) -> Self {
-        Self { info: ResultInfo { kind, ..ResultInfo::default() }, text: text.into(), ..Self::default() }
+        Self {
+            info: ResultInfo {
+                kind,
+                ..ResultInfo::default()
+            },
+            text: text.into(),
+            ..Self::default()
+        }
     }
 
     pub fn failure(text: impl Into<String>) -> Self {
-        Self { info: ResultInfo { failed: true, ..ResultInfo::default() }, text: text.into(), ..Self::default() }
+        Self {
+            info: ResultInfo {
+                failed: true,
+                ..ResultInfo::default()
+            },
+            text: text.into(),
+            ..Self::default()
+        }
     }
 
     /// Adds a line of ours after what the tool said.

@@ -67,12 +67,19 @@ pub trait DynTool: Send + Sync {
     fn normalize(&self, call: &Call) -> Result<Normalized, String>;
 
     /// Answers a call that has been normalized.
-    fn call<'a>(&'a self, call: &'a Call, context: &'a ToolContext) -> BoxFuture<'a, Result<Output, ToolError>>;
+    fn call<'a>(
+        &'a self,
+        call: &'a Call,
+        context: &'a ToolContext,
+    ) -> BoxFuture<'a, Result<Output, ToolError>>;
 }
 
 /// A tool in the form in which a [`Registry`](crate::Registry) holds it.
 pub fn erase<T: Tool>(tool: T) -> Arc<dyn DynTool> {
-    Arc::new(Erased { tool, spec: schema::spec::<T::Arguments>(T::NAME, T::DESCRIPTION) })
+    Arc::new(Erased {
+        tool,
+        spec: schema::spec::<T::Arguments>(T::NAME, T::DESCRIPTION),
+    })
 }
 
 struct Erased<T> {
@@ -93,7 +100,11 @@ impl<T: Tool> DynTool for Erased<T> {
         arguments::normalize(call, &self.spec, T::translate)
     }
 
-    fn call<'a>(&'a self, call: &'a Call, context: &'a ToolContext) -> BoxFuture<'a, Result<Output, ToolError>> {
+    fn call<'a>(
+        &'a self,
+        call: &'a Call,
+        context: &'a ToolContext,
+    ) -> BoxFuture<'a, Result<Output, ToolError>> {
         Box::pin(async move { self.tool.run(schema::parse(call)?, context).await })
     }
 }

@@ -34,17 +34,35 @@ impl Git<'_> {
 
     /// Bytes that change whenever the branch does. Reading them is far cheaper than asking git.
     pub fn head_state(&self) -> Vec<u8> {
-        let folder = coppice_sandbox::git_folders(&self.0.root).into_iter().next();
-        let files = folder.iter().flat_map(|folder| ["HEAD", "reftable/tables.list"].map(|name| folder.join(name)));
-        files.flat_map(|file| text::read_bytes(&file, 1 << 20).unwrap_or_default()).collect()
+        let folder = coppice_sandbox::git_folders(&self.0.root)
+            .into_iter()
+            .next();
+        let files = folder
+            .iter()
+            .flat_map(|folder| ["HEAD", "reftable/tables.list"].map(|name| folder.join(name)));
+        files
+            .flat_map(|file| text::read_bytes(&file, 1 << 20).unwrap_or_default())
+            .collect()
     }
 
     /// Runs a script at the git root. The error is what it printed.
     async fn script(&self, script: &str) -> Result<Vec<u8>, String> {
-        let script = format!("cd {} && export GIT_OPTIONAL_LOCKS=0 && {script}", quote_path(&self.0.root));
-        match self.0.launcher().run(&script, LIMIT).await.map_err(|error| error.to_string())? {
+        let script = format!(
+            "cd {} && export GIT_OPTIONAL_LOCKS=0 && {script}",
+            quote_path(&self.0.root)
+        );
+        match self
+            .0
+            .launcher()
+            .run(&script, LIMIT)
+            .await
+            .map_err(|error| error.to_string())?
+        {
             (capture, ExitReason::Exit(0)) => Ok(capture.into_bytes()),
-            (capture, ending) => Err(format!("{}\n[{ending}]", self.0.secrets.mask(capture.into_text()).trim_end())),
+            (capture, ending) => Err(format!(
+                "{}\n[{ending}]",
+                self.0.secrets.mask(capture.into_text()).trim_end()
+            )),
         }
     }
 
@@ -56,10 +74,18 @@ impl Git<'_> {
         let listing = self.script(command).await.ok()?;
         let mut status = GitStatus::default();
         for entry in String::from_utf8_lossy(&listing).split('\0') {
-            let field = |before: usize| entry.splitn(before + 1, ' ').nth(before).unwrap_or_default().to_owned();
+            let field = |before: usize| {
+                entry
+                    .splitn(before + 1, ' ')
+                    .nth(before)
+                    .unwrap_or_default()
+                    .to_owned()
+            };
             match entry.split(' ').take(2).collect::<Vec<_>>()[..] {
                 ["#", "branch.head"] => status.branch = field(2),
-                ["#", "branch.oid"] => status.commit = Some(field(2)).filter(|commit| commit != "(initial)"),
+                ["#", "branch.oid"] => {
+                    status.commit = Some(field(2)).filter(|commit| commit != "(initial)")
+                }
                 ["1", _] => status.changed.push(field(8)),
                 ["u", _] => status.changed.push(field(10)),
                 ["?", _] => {
@@ -75,13 +101,21 @@ impl Git<'_> {
 
     /// Runs a script whose `"$@"` makes git read `paths` from a file, since a command line might not hold them.
     async fn script_on(&self, paths: &[String], script: &str) -> Result<Vec<u8>, String> {
-        let scratch = tempfile::tempdir_in(self.0.temporary()).map_err(|error| error.to_string())?;
+        let scratch =
+            tempfile::tempdir_in(self.0.temporary()).map_err(|error| error.to_string())?;
         for (name, magic) in [("paths", ""), ("specs", ":(literal)")] {
-            let listing: String = paths.iter().map(|path| format!("{magic}{path}\0")).collect();
+            let listing: String = paths
+                .iter()
+                .map(|path| format!("{magic}{path}\0"))
+                .collect();
             fs::write(scratch.path().join(name), listing).map_err(|error| error.to_string())?;
         }
         let preamble = r#"set -- --pathspec-from-file="$scratch/specs" --pathspec-file-nul"#;
-        self.script(&format!("scratch={} && {preamble} && {script}", quote_path(scratch.path()))).await
+        self.script(&format!(
+            "scratch={} && {preamble} && {script}",
+            quote_path(scratch.path())
+        ))
+        .await
     }
 
     /// Commits exactly these paths. What else is staged stays staged.
@@ -97,15 +131,23 @@ impl Git<'_> {
         );
         // Hooks are commands too.
         let guard = Guard::start(self.0).map_err(|error| error.to_string())?;
-        Git(guard.as_ref().map_or(self.0, |guard| &guard.workspace)).script_on(paths, &script).await.map(drop)
+        Git(guard.as_ref().map_or(self.0, |guard| &guard.workspace))
+            .script_on(paths, &script)
+            .await
+            .map(drop)
     }
 
     /// The work tree's difference from a commit, without `.env` files, dependency folders or secrets.
     /// It is made in an index of its own.
     pub async fn patch(&self, base: &str, status: &GitStatus) -> Result<Patch, String> {
-        let file = tempfile::NamedTempFile::new_in(self.0.temporary()).map_err(|error| error.to_string())?;
-        let paths: Vec<String> =
-            status.changed.iter().filter(|path| is_work(path) && !path.ends_with('/')).cloned().collect();
+        let file = tempfile::NamedTempFile::new_in(self.0.temporary())
+            .map_err(|error| error.to_string())?;
+        let paths: Vec<String> = status
+            .changed
+            .iter()
+            .filter(|path| is_work(path) && !path.ends_with('/'))
+            .cloned()
+            .collect();
         let script = format!(
             r#"export GIT_ALTERNATE_OBJECT_DIRECTORIES="$(git rev-parse --path-format=absolute --git-path objects)" &&
             export GIT_INDEX_FILE="$scratch/index" GIT_OBJECT_DIRECTORY="$scratch/objects" && mkdir "$scratch/objects" &&
@@ -114,25 +156,41 @@ impl Git<'_> {
             quote(base),
             quote_path(file.path())
         );
-        let size = |path: &String| self.0.root.join(path).symlink_metadata().map_or(0, |file| file.len());
+        let size = |path: &String| {
+            self.0
+                .root
+                .join(path)
+                .symlink_metadata()
+                .map_or(0, |file| file.len())
+        };
         if paths.iter().map(size).sum::<u64>() > text::LARGEST_FILE {
             return Err("the changed files are over 32 MiB".into());
         }
         self.script_on(&paths, &script).await?;
-        let patch =
-            text::read_bytes(file.path(), 4 * text::LARGEST_FILE).map_err(|error| format!("the patch: {error}"))?;
+        let patch = text::read_bytes(file.path(), 4 * text::LARGEST_FILE)
+            .map_err(|error| format!("the patch: {error}"))?;
         self.0.secrets.refresh(std::iter::empty());
         // A masked patch would not apply, or would write the mask into a file.
-        let starts = [0].into_iter().chain(memchr::memmem::find_iter(&patch, b"\ndiff --git ").map(|at| at + 1));
+        let starts = [0]
+            .into_iter()
+            .chain(memchr::memmem::find_iter(&patch, b"\ndiff --git ").map(|at| at + 1));
         let bounds: Vec<usize> = starts.chain([patch.len()]).collect();
-        let (secret, plain): (Vec<&[u8]>, Vec<_>) =
-            bounds.windows(2).map(|file| &patch[file[0]..file[1]]).partition(|file| self.0.secrets.are_in(file));
+        let (secret, plain): (Vec<&[u8]>, Vec<_>) = bounds
+            .windows(2)
+            .map(|file| &patch[file[0]..file[1]])
+            .partition(|file| self.0.secrets.are_in(file));
         let name = |file: &&[u8]| {
-            String::from_utf8_lossy(file).lines().next().and_then(|header| Some(header.rsplit_once(" b/")?.1.into()))
+            String::from_utf8_lossy(file)
+                .lines()
+                .next()
+                .and_then(|header| Some(header.rsplit_once(" b/")?.1.into()))
         };
         Ok(Patch {
             bytes: plain.concat(),
-            withheld: secret.iter().map(|file| name(file).unwrap_or("a file".into())).collect(),
+            withheld: secret
+                .iter()
+                .map(|file| name(file).unwrap_or("a file".into()))
+                .collect(),
         })
     }
 
@@ -144,7 +202,10 @@ impl Git<'_> {
         branch: Option<&str>,
         patch: &[u8],
     ) -> Result<(), String> {
-        let file = self.0.temporary().join(format!("coppice-{}.patch", std::process::id()));
+        let file = self
+            .0
+            .temporary()
+            .join(format!("coppice-{}.patch", std::process::id()));
         fs::write(&file, patch).map_err(|error| error.to_string())?;
         let (source, commit, patch) = (quote_path(source), quote(commit), quote_path(&file));
         let onto = branch
@@ -162,7 +223,9 @@ impl Git<'_> {
 
 /// Whether a changed path may go into a commit or a patch of ours.
 pub fn is_work(path: &str) -> bool {
-    !path.split('/').any(|name| is_env_file(name) || DEPENDENCY_FOLDERS.contains(&name))
+    !path
+        .split('/')
+        .any(|name| is_env_file(name) || DEPENDENCY_FOLDERS.contains(&name))
 }
 
 fn quote_path(path: &Path) -> String {

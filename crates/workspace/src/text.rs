@@ -26,7 +26,9 @@ pub fn decode(bytes: &[u8]) -> Decoded<'_> {
 
 /// The detector rules UTF-8 out at the first bad byte, and an edit would then write a second encoding into the file.
 fn is_utf8(bytes: &[u8]) -> bool {
-    let Err(error) = str::from_utf8(bytes) else { return true };
+    let Err(error) = str::from_utf8(bytes) else {
+        return true;
+    };
     let (mut characters, mut faults) = (0, 0);
     for chunk in bytes.utf8_chunks() {
         characters += chunk.valid().chars().filter(|c| !c.is_ascii()).count();
@@ -34,7 +36,10 @@ fn is_utf8(bytes: &[u8]) -> bool {
     }
     // In plain ASCII, a lone byte within a word is a letter of an older encoding.
     let at = error.valid_up_to();
-    let is_in_word = bytes[at.saturating_sub(1)..].iter().take(3).any(u8::is_ascii_alphabetic);
+    let is_in_word = bytes[at.saturating_sub(1)..]
+        .iter()
+        .take(3)
+        .any(u8::is_ascii_alphabetic);
     faults <= characters || (faults == 1 && !is_in_word)
 }
 
@@ -42,7 +47,11 @@ fn is_utf8(bytes: &[u8]) -> bool {
 pub fn encode(text: &str, encoding: &'static Encoding) -> Option<Vec<u8>> {
     // encoding_rs follows the web, where UTF-16 is never written.
     if encoding == UTF_16LE || encoding == UTF_16BE {
-        let order = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
+        let order = if encoding == UTF_16LE {
+            u16::to_le_bytes
+        } else {
+            u16::to_be_bytes
+        };
         return Some(text.encode_utf16().flat_map(order).collect());
     }
     let (bytes, _, lacking) = encoding.encode(text);
@@ -68,7 +77,9 @@ pub fn with_line_feeds(text: &str) -> Cow<'_, str> {
 /// Reads a regular file of at most `limit` bytes. A pipe or a device could block or never end.
 pub fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     match regular_size(path)? {
-        size if size > limit => Err(io::Error::other(format!("it has {size} bytes, and the limit is {limit}"))),
+        size if size > limit => Err(io::Error::other(format!(
+            "it has {size} bytes, and the limit is {limit}"
+        ))),
         _ => fs::read(path),
     }
 }
@@ -77,7 +88,9 @@ pub fn regular_size(path: &Path) -> io::Result<u64> {
     match fs::metadata(path)? {
         file if file.is_file() => Ok(file.len()),
         folder if folder.is_dir() => Err(io::Error::other("it is a folder")),
-        _ => Err(io::Error::other("it is a pipe, socket or device, not a regular file")),
+        _ => Err(io::Error::other(
+            "it is a pipe, socket or device, not a regular file",
+        )),
     }
 }
 
@@ -86,7 +99,9 @@ pub fn read_document(path: &Path) -> io::Result<String> {
     const LARGEST_DOCUMENT: u64 = 4 << 20;
     let bytes = read_bytes(path, LARGEST_DOCUMENT)?;
     if is_binary(&bytes) {
-        return Err(io::Error::other("it is not text (UTF-16 needs a byte order mark)"));
+        return Err(io::Error::other(
+            "it is not text (UTF-16 needs a byte order mark)",
+        ));
     }
     Ok(with_line_feeds(&decode(&bytes).text).into_owned())
 }

@@ -51,7 +51,9 @@ impl Workspace {
     pub fn new(folder: &Path, limits: Limits, caches: &Path) -> io::Result<Self> {
         let root = Self::root_of(folder);
         let caches = caches.join(crate::snapshot::store_name(root));
-        let sandbox = (limits.level != Level::Off).then(|| Sandbox::start(root, &limits, &caches)).transpose()?;
+        let sandbox = (limits.level != Level::Off)
+            .then(|| Sandbox::start(root, &limits, &caches))
+            .transpose()?;
         Ok(Self {
             folder: folder.into(),
             root: root.into(),
@@ -72,7 +74,8 @@ impl Workspace {
         workspace.limits.writable.clear();
         workspace.limits.network = false;
         if workspace.sandbox.is_none() {
-            workspace.sandbox = Some(Sandbox::start(&self.root, &workspace.limits, &self.caches)?.into());
+            workspace.sandbox =
+                Some(Sandbox::start(&self.root, &workspace.limits, &self.caches)?.into());
         }
         match workspace.sandbox_problem() {
             Some(problem) => Err(io::Error::other(problem.to_owned())),
@@ -81,12 +84,17 @@ impl Workspace {
     }
 
     pub fn root_of(folder: &Path) -> &Path {
-        folder.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(folder)
+        folder
+            .ancestors()
+            .find(|folder| folder.join(".git").exists())
+            .unwrap_or(folder)
     }
 
     /// The working folder and those above it, up to the root.
     pub fn folders_upwards(&self) -> impl Iterator<Item = &Path> {
-        self.folder.ancestors().take_while(|folder| folder.starts_with(&self.root))
+        self.folder
+            .ancestors()
+            .take_while(|folder| folder.starts_with(&self.root))
     }
 
     /// The project's Python virtual environment, from the working folder.
@@ -95,7 +103,9 @@ impl Workspace {
     }
 
     pub fn sandbox(&self) -> Option<&Sandbox> {
-        self.sandbox.as_deref().filter(|_| self.limits.level != Level::Off)
+        self.sandbox
+            .as_deref()
+            .filter(|_| self.limits.level != Level::Off)
     }
 
     /// Why commands cannot be confined, if they should be and cannot.
@@ -105,7 +115,8 @@ impl Workspace {
 
     /// The folder that commands know as `$TMPDIR`.
     pub fn temporary(&self) -> PathBuf {
-        self.sandbox().map_or_else(std::env::temp_dir, |sandbox| sandbox.temporary().into())
+        self.sandbox()
+            .map_or_else(std::env::temp_dir, |sandbox| sandbox.temporary().into())
     }
 
     pub fn layout(&self) -> Option<Layout> {
@@ -127,34 +138,53 @@ impl Workspace {
     /// Starts commands in the working folder, within the limits and without secrets in their environment.
     pub fn launcher(&self) -> Launcher<'_> {
         let is_withheld = |name: &str, value: &str| {
-            self.secrets.withholds(name, value) && !self.passed_variables.iter().any(|passed| passed == name)
+            self.secrets.withholds(name, value)
+                && !self.passed_variables.iter().any(|passed| passed == name)
         };
         let withheld = std::env::vars_os()
             .filter(|(name, value)| is_withheld(&name.to_string_lossy(), &value.to_string_lossy()))
             .map(|(name, _)| name)
             .collect();
-        Launcher { folder: &self.folder, root: &self.root, withheld, sandbox: self.sandbox(), limits: &self.limits }
+        Launcher {
+            folder: &self.folder,
+            root: &self.root,
+            withheld,
+            sandbox: self.sandbox(),
+            limits: &self.limits,
+        }
     }
 
     /// The limit that a command's output says it ran into.
     pub fn refusal_in(&self, command: &str, output: &str, failed: bool) -> Option<AccessError> {
         let name = |path: &Path| self.name(path);
-        let reader = DenialReader { layout: &self.layout()?, folder: &self.folder, name: &name };
+        let reader = DenialReader {
+            layout: &self.layout()?,
+            folder: &self.folder,
+            name: &name,
+        };
         if let Some(protection) = &self.protection
-            && let Some(path) = reader.unchangeable(output).find(|path| protection.covers(path))
+            && let Some(path) = reader
+                .unchangeable(output)
+                .find(|path| protection.covers(path))
         {
             return Some(AccessError::Protected(self.name(&path)));
         }
-        reader.denial(command, output, failed).map(AccessError::Denied)
+        reader
+            .denial(command, output, failed)
+            .map(AccessError::Denied)
     }
 
     fn locate(&self, path: &str) -> Result<PathBuf, AccessError> {
-        let expanded = match (path.strip_prefix("$TMPDIR/"), path.strip_prefix("~/").zip(std::env::home_dir())) {
+        let expanded = match (
+            path.strip_prefix("$TMPDIR/"),
+            path.strip_prefix("~/").zip(std::env::home_dir()),
+        ) {
             (Some(rest), _) => self.temporary().join(rest),
             (_, Some((rest, home))) => home.join(rest),
             _ => self.folder.join(path),
         };
-        real_path(&as_stored(&expanded)).map_err(|error| AccessError::Unresolved(path.into(), error))
+        real_path(&as_stored(&expanded))
+            .map_err(|error| AccessError::Unresolved(path.into(), error))
     }
 
     pub fn readable(&self, path: &str) -> Result<PathBuf, AccessError> {
@@ -168,10 +198,16 @@ impl Workspace {
 
     pub fn writable(&self, path: &str) -> Result<PathBuf, AccessError> {
         let path = self.locate(path)?;
-        if self.protection.as_ref().is_some_and(|protection| protection.covers(&path)) {
+        if self
+            .protection
+            .as_ref()
+            .is_some_and(|protection| protection.covers(&path))
+        {
             return Err(AccessError::Protected(self.name(&path)));
         }
-        let Some(sandbox) = self.sandbox() else { return Ok(path) };
+        let Some(sandbox) = self.sandbox() else {
+            return Ok(path);
+        };
         // A command's writes to a build cache land in its own layer. Ours would land in the user's.
         let layout = Layout::new(&self.root, &self.limits, sandbox.temporary(), Vec::new());
         match layout.bars(&path).map(Path::to_owned) {
@@ -189,9 +225,14 @@ impl Workspace {
             return name.to_string_lossy().into();
         }
         let inside = self.folders_upwards().enumerate();
-        let mut relative =
-            inside.filter_map(|(up, folder)| Some("../".repeat(up) + &below(folder, path)?.to_string_lossy()));
-        match (relative.next(), self.sandbox().and_then(|sandbox| path.strip_prefix(sandbox.temporary()).ok())) {
+        let mut relative = inside.filter_map(|(up, folder)| {
+            Some("../".repeat(up) + &below(folder, path)?.to_string_lossy())
+        });
+        match (
+            relative.next(),
+            self.sandbox()
+                .and_then(|sandbox| path.strip_prefix(sandbox.temporary()).ok()),
+        ) {
             (Some(name), _) if name.is_empty() => ".".into(),
             (Some(name), _) => name,
             (None, Some(rest)) => format!("$TMPDIR/{}", rest.display()),
@@ -205,22 +246,39 @@ fn as_stored(path: &Path) -> PathBuf {
     if path.as_os_str().is_ascii() || path.symlink_metadata().is_ok() {
         return path.into();
     }
-    let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return path.into() };
+    let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
+        return path.into();
+    };
     let folder = as_stored(parent);
     let as_given = folder.join(name);
     if as_given.symlink_metadata().is_ok() {
         return as_given;
     }
-    let is_same = |other: &std::ffi::OsString| other.to_string_lossy().nfc().eq(name.to_string_lossy().nfc());
-    let names = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
-    names.filter(is_same).min().map_or(as_given, |stored| folder.join(stored))
+    let is_same = |other: &std::ffi::OsString| {
+        other
+            .to_string_lossy()
+            .nfc()
+            .eq(name.to_string_lossy().nfc())
+    };
+    let names = folder
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.file_name());
+    names
+        .filter(is_same)
+        .min()
+        .map_or(as_given, |stored| folder.join(stored))
 }
 
 /// The nearest Python virtual environment in a folder or those above it, as a path from the first.
 pub fn virtual_environment<'a>(upwards: impl Iterator<Item = &'a Path>) -> Option<PathBuf> {
     upwards.enumerate().find_map(|(steps, folder)| {
         let is_environment = |name: &&str| folder.join(name).join("bin/python").exists();
-        let name = [".venv", "venv", "env", ".env"].into_iter().find(is_environment)?;
+        let name = [".venv", "venv", "env", ".env"]
+            .into_iter()
+            .find(is_environment)?;
         Some(PathBuf::from("../".repeat(steps)).join(name))
     })
 }

@@ -14,7 +14,9 @@ use crate::text;
 pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let existing = fs::metadata(path).ok();
     match &existing {
-        Some(file) if file.permissions().readonly() => return Err(io::Error::other("it is read-only")),
+        Some(file) if file.permissions().readonly() => {
+            return Err(io::Error::other("it is read-only"));
+        }
         // A rename would part it from its other names.
         Some(file) if file.nlink() > 1 => return fs::write(path, bytes),
         _ => {}
@@ -22,10 +24,17 @@ pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     fs::create_dir_all(folder)?;
     // One name for each target, so that the next write clears away what a killed one left.
-    let name = format!(".coppice-{}", &blake3::hash(path.as_os_str().as_encoded_bytes()).to_hex()[..12]);
+    let name = format!(
+        ".coppice-{}",
+        &blake3::hash(path.as_os_str().as_encoded_bytes()).to_hex()[..12]
+    );
     fs::remove_file(folder.join(&name)).ok();
     let mode = fs::Permissions::from_mode(existing.as_ref().map_or(0o666, MetadataExt::mode));
-    let mut new = tempfile::Builder::new().prefix(&name).rand_bytes(0).permissions(mode).tempfile_in(folder)?;
+    let mut new = tempfile::Builder::new()
+        .prefix(&name)
+        .rand_bytes(0)
+        .permissions(mode)
+        .tempfile_in(folder)?;
     new.write_all(bytes)?;
     if let Some(old) = existing {
         // Only root may give a file away, and for anyone else it is theirs already.
@@ -38,6 +47,8 @@ pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
 /// The hunks of a unified diff.
 pub fn diff(old: &str, new: &str) -> String {
     let (old, new) = (text::with_line_feeds(old), text::with_line_feeds(new));
-    let diff = similar::TextDiff::configure().timeout(Duration::from_millis(200)).diff_lines(&*old, &*new);
+    let diff = similar::TextDiff::configure()
+        .timeout(Duration::from_millis(200))
+        .diff_lines(&*old, &*new);
     diff.unified_diff().context_radius(2).to_string()
 }

@@ -31,27 +31,49 @@ pub fn replay(app: &App, name: &str, requests: bool) -> anyhow::Result<Exit> {
         return print_requests(&histories, &policy(app, None)?).map(|()| Exit::DONE);
     }
     let modes = [Mode::Cached, Mode::Eager, Mode::Off].into_par_iter();
-    let scores: Vec<Score> =
-        modes.map(|mode| score(&histories, &policy(app, Some(mode))?)).collect::<anyhow::Result<_>>()?;
+    let scores: Vec<Score> = modes
+        .map(|mode| score(&histories, &policy(app, Some(mode))?))
+        .collect::<anyhow::Result<_>>()?;
     if app.json {
         terminal::print_json(&scores);
         return Ok(Exit::DONE);
     }
-    let header = ["policy", "cost", "ratio", "mean context", "peak context", "summaries", "quotes lost"]
-        .map(String::from)
-        .to_vec();
+    let header = [
+        "policy",
+        "cost",
+        "ratio",
+        "mean context",
+        "peak context",
+        "summaries",
+        "quotes lost",
+    ]
+    .map(String::from)
+    .to_vec();
     let rows = scores.iter().map(|score| {
-        let name = if score.policy == Mode::Off { "summarizing (off)".into() } else { score.policy.to_string() };
+        let name = if score.policy == Mode::Off {
+            "summarizing (off)".into()
+        } else {
+            score.policy.to_string()
+        };
         let ratio = format!("{:.2}", score.cost / scores[2].cost.max(1.0));
         let figures = [score.mean_context, score.peak_context]
             .map(short)
             .into_iter()
             .chain([score.summaries, score.quotes_lost].map(|count| count.to_string()));
-        [name, short(score.cost as usize), ratio].into_iter().chain(figures).collect()
+        [name, short(score.cost as usize), ratio]
+            .into_iter()
+            .chain(figures)
+            .collect()
     });
     let window = short(policy(app, None)?.window);
-    terminal::print(&format!("{} requests in a window of {window} tokens\n", scores[0].requests));
-    terminal::print(&terminal::table(&[header].into_iter().chain(rows).collect::<Vec<_>>(), 1));
+    terminal::print(&format!(
+        "{} requests in a window of {window} tokens\n",
+        scores[0].requests
+    ));
+    terminal::print(&terminal::table(
+        &[header].into_iter().chain(rows).collect::<Vec<_>>(),
+        1,
+    ));
     terminal::print(
         "\nCost is in input tokens, with an ideal prompt cache. A quote is lost when a call uses a name or\n\
          lines that a result once showed and the request no longer does; offline, a summary keeps none.",
@@ -71,27 +93,43 @@ struct Score {
 }
 
 fn score(histories: &[History], policy: &Policy) -> anyhow::Result<Score> {
-    let (mut score, mut total) = (Score { policy: policy.mode, ..Score::default() }, 0);
+    let (mut score, mut total) = (
+        Score {
+            policy: policy.mode,
+            ..Score::default()
+        },
+        0,
+    );
     for history in histories {
         let (mut quotes, mut prefix) = (Quotes::default(), Prefix::default());
         play(history, policy, |moment| match moment {
             Moment::Result(text) => quotes.saw(text),
             Moment::Edit(conversation, Edit::Summarize { entries, .. }) => {
                 score.summaries += 1;
-                score.cost += conversation.tokens_of(entries) as f64 + SUMMARY_TOKENS as f64 * OUTPUT_PRICE;
+                score.cost +=
+                    conversation.tokens_of(entries) as f64 + SUMMARY_TOKENS as f64 * OUTPUT_PRICE;
             }
             Moment::Edit(..) => {}
             Moment::Request(conversation, reply) => {
-                let (tokens, cached) =
-                    (conversation.tokens(), conversation.tokens_before(prefix.advance(&conversation.view())));
-                score.cost += cached as f64 * policy.prices.read + (tokens - cached) as f64 * policy.prices.write;
-                (score.requests, score.peak_context, total) =
-                    (score.requests + 1, score.peak_context.max(tokens), total + tokens);
+                let (tokens, cached) = (
+                    conversation.tokens(),
+                    conversation.tokens_before(prefix.advance(&conversation.view())),
+                );
+                score.cost += cached as f64 * policy.prices.read
+                    + (tokens - cached) as f64 * policy.prices.write;
+                (score.requests, score.peak_context, total) = (
+                    score.requests + 1,
+                    score.peak_context.max(tokens),
+                    total + tokens,
+                );
                 score.quotes_lost += usize::from(quotes.are_lost(conversation, reply));
             }
         })?;
     }
-    Ok(Score { mean_context: total / score.requests.max(1), ..score })
+    Ok(Score {
+        mean_context: total / score.requests.max(1),
+        ..score
+    })
 }
 
 fn print_requests(histories: &[History], policy: &Policy) -> anyhow::Result<()> {
@@ -118,8 +156,12 @@ fn message(shown: &Shown) -> Value {
     match *shown {
         Shown::System(text) => json!({"role": "system", "content": text}),
         Shown::User(text) => json!({"role": "user", "content": text}),
-        Shown::Result { call_id, text, .. } => json!({"role": "tool", "tool_call_id": call_id, "content": text}),
-        Shown::Assistant { text, calls: [], .. } => json!({"role": "assistant", "content": text}),
+        Shown::Result { call_id, text, .. } => {
+            json!({"role": "tool", "tool_call_id": call_id, "content": text})
+        }
+        Shown::Assistant {
+            text, calls: [], ..
+        } => json!({"role": "assistant", "content": text}),
         Shown::Assistant { text, calls, .. } => {
             let calls = calls.iter().map(|call| {
                 json!({

@@ -61,31 +61,53 @@ impl Timeline {
     }
 
     fn edit(&mut self, conversation: &Conversation, edit: &Edit) {
-        self.before_edits.get_or_insert_with(|| conversation.tokens());
+        self.before_edits
+            .get_or_insert_with(|| conversation.tokens());
         self.next.edits.extend(lines::edit(edit));
         self.next.is_summarized |= matches!(edit, Edit::Summarize { .. });
         if let Edit::Prune { results, .. } = edit {
-            self.next.pruned.extend(results.iter().map(|pruned| (pruned.id.0, pruned.rule.to_string())));
+            self.next.pruned.extend(
+                results
+                    .iter()
+                    .map(|pruned| (pruned.id.0, pruned.rule.to_string())),
+            );
         }
     }
 
     fn request(&mut self, number: usize, policy: &Policy, conversation: &Conversation) {
         let (view, tokens) = (conversation.view(), conversation.tokens());
         let freed = self.freed.last_mut().map_or(0, |freed| {
-            *freed += self.before_edits.take().map_or(0, |before| before.saturating_sub(tokens));
+            *freed += self
+                .before_edits
+                .take()
+                .map_or(0, |before| before.saturating_sub(tokens));
             *freed
         });
         let keep = self.prefix.advance(&view);
-        let append = view[keep..].iter().map(|shown| self.number(shown)).collect();
-        let kept = policy.kept_results(conversation).into_iter().map(|standing| {
-            let why = standing.why.to_string();
-            let known = self.reasons.iter().position(|known| *known == why);
-            self.reasons.extend(known.is_none().then_some(why));
-            (standing.id.0, known.unwrap_or(self.reasons.len() - 1))
-        });
+        let append = view[keep..]
+            .iter()
+            .map(|shown| self.number(shown))
+            .collect();
+        let kept = policy
+            .kept_results(conversation)
+            .into_iter()
+            .map(|standing| {
+                let why = standing.why.to_string();
+                let known = self.reasons.iter().position(|known| *known == why);
+                self.reasons.extend(known.is_none().then_some(why));
+                (standing.id.0, known.unwrap_or(self.reasons.len() - 1))
+            });
         let (kept, parts, unpruned) = (kept.collect(), conversation.breakdown(), tokens + freed);
         self.window = policy.window;
-        self.requests.push(Request { number, parts, unpruned, keep, append, kept, ..std::mem::take(&mut self.next) });
+        self.requests.push(Request {
+            number,
+            parts,
+            unpruned,
+            keep,
+            append,
+            kept,
+            ..std::mem::take(&mut self.next)
+        });
     }
 
     fn number(&mut self, shown: &Shown) -> usize {
@@ -94,7 +116,9 @@ impl Timeline {
             Shown::User(text) => ("user", text.into()),
             Shown::Result { text, .. } => ("result", text.into()),
             Shown::Assistant { text, calls, .. } => {
-                let calls = calls.iter().map(|call| format!("{} {}", call.name, call.arguments));
+                let calls = calls
+                    .iter()
+                    .map(|call| format!("{} {}", call.name, call.arguments));
                 (
                     "assistant",
                     [text.to_owned()]
@@ -114,34 +138,62 @@ impl Timeline {
 
     fn add_run(&mut self, folder: &RunFolder) -> anyhow::Result<()> {
         let mut setup = String::new();
-        let tally = StoredRun::open(folder)?.walk(|Visit { record, state, request, .. }| {
-            match (record, request) {
-                (Record::Opened(opening), _) => self.open(opening.purpose.title()),
-                (Record::Closed(_), _) => drop(self.freed.pop()),
-                (Record::Edit { edit, .. } | Record::Summary { edit: Some(edit), .. }, _) => {
-                    self.edit(state.conversation(), edit)
+        let tally = StoredRun::open(folder)?.walk(
+            |Visit {
+                 record,
+                 state,
+                 request,
+                 ..
+             }| {
+                match (record, request) {
+                    (Record::Opened(opening), _) => self.open(opening.purpose.title()),
+                    (Record::Closed(_), _) => drop(self.freed.pop()),
+                    (
+                        Record::Edit { edit, .. }
+                        | Record::Summary {
+                            edit: Some(edit), ..
+                        },
+                        _,
+                    ) => self.edit(state.conversation(), edit),
+                    (
+                        Record::Request {
+                            summarizes: None, ..
+                        },
+                        Some((number, _)),
+                    ) => self.request(number, state.policy(), state.conversation()),
+                    _ => {}
                 }
-                (Record::Request { summarizes: None, .. }, Some((number, _))) => {
-                    self.request(number, state.policy(), state.conversation())
-                }
-                _ => {}
-            }
-            setup = format!("Model {}, policy {}", state.settings.model.name, state.policy().mode);
-            Ok(ControlFlow::Continue(()))
-        })?;
+                setup = format!(
+                    "Model {}, policy {}",
+                    state.settings.model.name,
+                    state.policy().mode
+                );
+                Ok(ControlFlow::Continue(()))
+            },
+        )?;
         self.title = folder.meta()?.title;
         self.note = format!("{setup}, {}.", lines::spend(&tally.spend()));
         Ok(())
     }
 
     fn add_transcript(&mut self, source: &Source, policy: &Policy) -> anyhow::Result<()> {
-        self.title = source.path().file_name().unwrap_or_default().to_string_lossy().into();
-        self.note = format!("An imported transcript, as the {} policy would have shown it.", policy.mode);
+        self.title = source
+            .path()
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into();
+        self.note = format!(
+            "An imported transcript, as the {} policy would have shown it.",
+            policy.mode
+        );
         for history in source.histories()? {
             self.open("");
             play(&history, policy, |moment| match moment {
                 Moment::Edit(conversation, edit) => self.edit(conversation, edit),
-                Moment::Request(conversation, _) => self.request(self.requests.len() + 1, policy, conversation),
+                Moment::Request(conversation, _) => {
+                    self.request(self.requests.len() + 1, policy, conversation)
+                }
                 Moment::Result(_) => {}
             })?;
         }
@@ -158,10 +210,17 @@ pub fn report(app: &App, name: &str, output: Option<PathBuf>) -> anyhow::Result<
     }
     // Inside a script element, only `<` can start anything that HTML acts on.
     let data = serde_json::to_string(&timeline)?.replace('<', "\\u003c");
-    let page =
-        include_str!("report.html").replacen("/*SCRIPT*/", include_str!("report.js"), 1).replacen("/*DATA*/", &data, 1);
+    let page = include_str!("report.html")
+        .replacen("/*SCRIPT*/", include_str!("report.js"), 1)
+        .replacen("/*DATA*/", &data, 1);
     let unused = (1..)
-        .map(|number| PathBuf::from(if number == 1 { "report.html".into() } else { format!("report-{number}.html") }))
+        .map(|number| {
+            PathBuf::from(if number == 1 {
+                "report.html".into()
+            } else {
+                format!("report-{number}.html")
+            })
+        })
         .find(|path| !path.exists());
     match output.or(unused.filter(|_| std::io::stdout().is_terminal())) {
         None => terminal::print_exact(&page),

@@ -31,7 +31,9 @@ impl Source {
             }
             path if path.is_file() => Ok(Self::File(path)),
             path if path.is_dir() => Ok(Self::Run(RunFolder::open(&path)?)),
-            path if path.extension().is_some() || name.contains('/') => refuse(format!("there is no file {name}")),
+            path if path.extension().is_some() || name.contains('/') => {
+                refuse(format!("there is no file {name}"))
+            }
             _ => Ok(Self::Run(app.agent.find_run(name)?)),
         }
     }
@@ -62,7 +64,10 @@ impl Source {
         let mut histories: Vec<History> = Vec::new();
         self.read(&mut |number, item| {
             if let Item::Skipped { line, why } = &item {
-                terminal::warn(&format!("{}: line {line} was skipped: {why}", self.path().display()));
+                terminal::warn(&format!(
+                    "{}: line {line} was skipped: {why}",
+                    self.path().display()
+                ));
             }
             histories.resize_with(histories.len().max(number + 1), History::default);
             histories[number].add(item);
@@ -85,12 +90,22 @@ fn read_run(folder: &RunFolder, sink: &mut dyn FnMut(usize, Item)) -> anyhow::Re
         let size = || Some(state.conversation().tokens() as u64);
         if let Some((owner, compaction)) = summarized.take() {
             let tokens_after = size().filter(|_| owner == number);
-            sink(owner, Item::Compaction(Compaction { tokens_after, ..compaction }));
+            sink(
+                owner,
+                Item::Compaction(Compaction {
+                    tokens_after,
+                    ..compaction
+                }),
+            );
         }
         if let Record::Summary { edit: Some(_), .. } = record {
             let subagent = !state.purpose.is_chat();
-            let compaction =
-                Compaction { trigger: Some("auto".into()), subagent, tokens_before: size(), ..Compaction::default() };
+            let compaction = Compaction {
+                trigger: Some("auto".into()),
+                subagent,
+                tokens_before: size(),
+                ..Compaction::default()
+            };
             summarized = Some((number, compaction));
         }
         for item in items(record.clone(), state) {
@@ -109,19 +124,40 @@ fn items(record: Record, state: &ConversationState) -> Vec<Item> {
     match record {
         Record::Opened(opening) => {
             let preamble = Item::Preamble(ConversationState::preamble(&opening.tools));
-            [preamble].into_iter().chain(opening.messages.into_iter().map(Item::Message)).collect()
+            [preamble]
+                .into_iter()
+                .chain(opening.messages.into_iter().map(Item::Message))
+                .collect()
         }
         Record::Message { message, .. }
         | Record::Instructions { message, .. }
         | Record::Branch { message, .. }
         | Record::JobEnded { message, .. }
         | Record::Challenge { message }
-        | Record::Check { failure: Some(message), .. }
-        | Record::Commit { failure: Some(message), .. } => vec![Item::Message(message)],
-        Record::Edit { edit: edit @ (Edit::Calibrate { .. } | Edit::Pin { .. }), .. } => vec![Item::Edit(edit)],
-        Record::Reply { reply, .. } => vec![Item::Reply { reply, continues: false }],
+        | Record::Check {
+            failure: Some(message),
+            ..
+        }
+        | Record::Commit {
+            failure: Some(message),
+            ..
+        } => vec![Item::Message(message)],
+        Record::Edit {
+            edit: edit @ (Edit::Calibrate { .. } | Edit::Pin { .. }),
+            ..
+        } => vec![Item::Edit(edit)],
+        Record::Reply { reply, .. } => vec![Item::Reply {
+            reply,
+            continues: false,
+        }],
         Record::Attached { calls } => {
-            vec![Item::Reply { reply: Reply { calls, ..Reply::default() }, continues: false }]
+            vec![Item::Reply {
+                reply: Reply {
+                    calls,
+                    ..Reply::default()
+                },
+                continues: false,
+            }]
         }
         Record::Result(ResultRecord { result, effect, .. }) => {
             let call = state.conversation().unanswered().first();
@@ -133,7 +169,10 @@ fn items(record: Record, state: &ConversationState) -> Vec<Item> {
                 id: Some(result.id),
             }];
             if let Some(Effect::Pins(pins)) = effect {
-                items.extend(pins.into_iter().map(|(id, pinned)| Item::Edit(Edit::Pin { id, pinned })));
+                items.extend(
+                    pins.into_iter()
+                        .map(|(id, pinned)| Item::Edit(Edit::Pin { id, pinned })),
+                );
             }
             items
         }

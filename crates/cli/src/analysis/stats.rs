@@ -70,7 +70,10 @@ pub fn stats(app: &App, names: &[String]) -> anyhow::Result<Exit> {
     let stats = each.reduce(Stats::default, Stats::merge);
     bar.finish_and_clear();
     if stats.files == 0 {
-        return refuse(format!("no transcript or run was found in {}", names.join(", ")));
+        return refuse(format!(
+            "no transcript or run was found in {}",
+            names.join(", ")
+        ));
     }
     if app.json {
         terminal::print_json(&stats)
@@ -81,8 +84,9 @@ pub fn stats(app: &App, names: &[String]) -> anyhow::Result<Exit> {
 }
 
 fn gather(folder: &Path, sources: &mut Vec<Source>) {
-    let is_outside_runs =
-        |entry: &ignore::DirEntry| entry.depth() == 0 || !entry.path().parent().is_some_and(RunFolder::exists);
+    let is_outside_runs = |entry: &ignore::DirEntry| {
+        entry.depth() == 0 || !entry.path().parent().is_some_and(RunFolder::exists)
+    };
     for entry in ignore::WalkBuilder::new(folder)
         .standard_filters(false)
         .sort_by_file_path(Ord::cmp)
@@ -90,23 +94,35 @@ fn gather(folder: &Path, sources: &mut Vec<Source>) {
         .build()
         .flatten()
     {
-        let is_json = entry
-            .path()
-            .extension()
-            .is_some_and(|end| end.eq_ignore_ascii_case("json") || end.eq_ignore_ascii_case("jsonl"));
+        let is_json = entry.path().extension().is_some_and(|end| {
+            end.eq_ignore_ascii_case("json") || end.eq_ignore_ascii_case("jsonl")
+        });
         match RunFolder::open(entry.path()) {
             Ok(run) => sources.push(Source::Run(run)),
-            Err(_) => sources.extend((is_json && entry.path().is_file()).then(|| Source::File(entry.into_path()))),
+            Err(_) => sources.extend(
+                (is_json && entry.path().is_file()).then(|| Source::File(entry.into_path())),
+            ),
         }
     }
 }
 
 impl Stats {
     fn of(source: &Source, warn: impl Fn(String)) -> Self {
-        let (mut stats, mut tools, file) = (Self::default(), HashMap::new(), source.path().display().to_string());
+        let (mut stats, mut tools, file) = (
+            Self::default(),
+            HashMap::new(),
+            source.path().display().to_string(),
+        );
         let outcome = source.read(&mut |_, item| match item {
             Item::Message(message) => {
-                _ = stats.add(if message.role == Role::System { "system" } else { "user" }, &message.text);
+                _ = stats.add(
+                    if message.role == Role::System {
+                        "system"
+                    } else {
+                        "user"
+                    },
+                    &message.text,
+                );
             }
             Item::Reply { reply, continues } => {
                 stats.replies += usize::from(!continues);
@@ -120,11 +136,17 @@ impl Stats {
             }
             Item::Result { call_id, text, .. } => {
                 let size = stats.add("tool_results", &text);
-                stats.tokens_by_tool.entry(tools.remove(&call_id).unwrap_or("unknown".into())).or_default().results +=
-                    size;
+                stats
+                    .tokens_by_tool
+                    .entry(tools.remove(&call_id).unwrap_or("unknown".into()))
+                    .or_default()
+                    .results += size;
             }
             Item::Compaction(compaction) => {
-                let sizes = compaction.tokens_before.filter(|before| *before > 0).zip(compaction.tokens_after);
+                let sizes = compaction
+                    .tokens_before
+                    .filter(|before| *before > 0)
+                    .zip(compaction.tokens_after);
                 stats.compactions.push(Found {
                     file: file.clone(),
                     compaction,
@@ -143,7 +165,10 @@ impl Stats {
             Ok(()) => Self { files: 1, ..stats },
             Err(error) => {
                 warn(format!("{error:#}"));
-                Self { unreadable_files: 1, ..Self::default() }
+                Self {
+                    unreadable_files: 1,
+                    ..Self::default()
+                }
             }
         }
     }
@@ -159,7 +184,10 @@ impl Stats {
         self.replies += other.replies;
         self.skipped_lines += other.skipped_lines;
         self.unreadable_files += other.unreadable_files;
-        other.tokens_by_role.into_iter().for_each(|(role, size)| *self.tokens_by_role.entry(role).or_default() += size);
+        other
+            .tokens_by_role
+            .into_iter()
+            .for_each(|(role, size)| *self.tokens_by_role.entry(role).or_default() += size);
         for (name, more) in other.tokens_by_tool {
             let tool = self.tokens_by_tool.entry(name).or_default();
             *tool = Tool {
@@ -175,11 +203,18 @@ impl Stats {
     fn text(&self) -> String {
         const ROWS: usize = 15;
         let total: usize = self.tokens_by_role.values().sum();
-        let row = |cells: &[&str]| cells.iter().map(|cell| cell.to_string()).collect::<Vec<_>>();
+        let row = |cells: &[&str]| {
+            cells
+                .iter()
+                .map(|cell| cell.to_string())
+                .collect::<Vec<_>>()
+        };
         let share = |size: usize| format!("{:.1}%", size as f64 * 100.0 / total.max(1) as f64);
         let mut roles: Vec<_> = self.tokens_by_role.iter().collect();
         roles.sort_by_key(|(_, size)| std::cmp::Reverse(**size));
-        let roles = roles.iter().map(|(role, size)| vec![role.replace('_', " "), tokens::short(**size), share(**size)]);
+        let roles = roles
+            .iter()
+            .map(|(role, size)| vec![role.replace('_', " "), tokens::short(**size), share(**size)]);
         let mut tools: Vec<_> = self.tokens_by_tool.iter().collect();
         tools.sort_by_key(|(_, tool)| std::cmp::Reverse(tool.arguments + tool.results));
         let tools = tools.iter().take(ROWS).map(|(name, tool)| {
@@ -198,7 +233,13 @@ impl Stats {
                 count(self.replies, "request"),
                 tokens::short(total)
             ),
-            terminal::table(&[row(&["role", "tokens", "share"])].into_iter().chain(roles).collect::<Vec<_>>(), 1),
+            terminal::table(
+                &[row(&["role", "tokens", "share"])]
+                    .into_iter()
+                    .chain(roles)
+                    .collect::<Vec<_>>(),
+                1,
+            ),
             terminal::table(
                 &[row(&["tool", "calls", "arguments", "results", "share"])]
                     .into_iter()
@@ -220,38 +261,67 @@ impl Stats {
 
     fn compactions(&self) -> String {
         let all = &self.compactions;
-        let Some(period) = self.replies.checked_div(all.len()) else { return "No compactions.".into() };
-        let among = |is: &dyn Fn(&Compaction) -> bool| all.iter().filter(|found| is(&found.compaction)).count();
-        let [automatic, manual] = ["auto", "manual"].map(|trigger| among(&|it| it.trigger.as_deref() == Some(trigger)));
-        let subagents = among(&|it| it.subagent);
-        let median = |name: &str, figure: &dyn Fn(&Found) -> Option<f64>, show: &dyn Fn(f64) -> String| {
-            let mut known: Vec<f64> = all.iter().filter_map(figure).collect();
-            known.sort_by(f64::total_cmp);
-            let middle = known.get(known.len() / 2).map(|upper| (upper + known[(known.len() - 1) / 2]) / 2.0);
-            vec![
-                name.into(),
-                middle.map_or("unknown".into(), |middle| {
-                    format!("{} (median of the {} known)", show(middle), known.len())
-                }),
-            ]
+        let Some(period) = self.replies.checked_div(all.len()) else {
+            return "No compactions.".into();
         };
+        let among = |is: &dyn Fn(&Compaction) -> bool| {
+            all.iter().filter(|found| is(&found.compaction)).count()
+        };
+        let [automatic, manual] =
+            ["auto", "manual"].map(|trigger| among(&|it| it.trigger.as_deref() == Some(trigger)));
+        let subagents = among(&|it| it.subagent);
+        let median =
+            |name: &str, figure: &dyn Fn(&Found) -> Option<f64>, show: &dyn Fn(f64) -> String| {
+                let mut known: Vec<f64> = all.iter().filter_map(figure).collect();
+                known.sort_by(f64::total_cmp);
+                let middle = known
+                    .get(known.len() / 2)
+                    .map(|upper| (upper + known[(known.len() - 1) / 2]) / 2.0);
+                vec![
+                    name.into(),
+                    middle.map_or("unknown".into(), |middle| {
+                        format!("{} (median of the {} known)", show(middle), known.len())
+                    }),
+                ]
+            };
         let size = |tokens: f64| tokens::short(tokens as usize);
         let rows = [
-            vec!["compactions".into(), format!("{}, one in {period} requests", all.len())],
+            vec![
+                "compactions".into(),
+                format!("{}, one in {period} requests", all.len()),
+            ],
             vec![
                 "trigger".into(),
-                format!("{automatic} automatic, {manual} manual, {} unknown", all.len() - automatic - manual),
+                format!(
+                    "{automatic} automatic, {manual} manual, {} unknown",
+                    all.len() - automatic - manual
+                ),
             ],
             vec![
                 "where".into(),
-                format!("{} in a main conversation, {subagents} in a subagent", all.len() - subagents),
+                format!(
+                    "{} in a main conversation, {subagents} in a subagent",
+                    all.len() - subagents
+                ),
             ],
-            median("tokens before", &|found| Some(found.compaction.tokens_before? as f64), &size),
-            median("tokens after", &|found| Some(found.compaction.tokens_after? as f64), &size),
-            median("share lost", &|found| found.share_lost, &|share| format!("{:.0}%", share * 100.0)),
-            median("time taken", &|found| Some(found.compaction.duration_ms? as f64), &|ms| {
-                format!("{:.1} s", ms / 1e3)
+            median(
+                "tokens before",
+                &|found| Some(found.compaction.tokens_before? as f64),
+                &size,
+            ),
+            median(
+                "tokens after",
+                &|found| Some(found.compaction.tokens_after? as f64),
+                &size,
+            ),
+            median("share lost", &|found| found.share_lost, &|share| {
+                format!("{:.0}%", share * 100.0)
             }),
+            median(
+                "time taken",
+                &|found| Some(found.compaction.duration_ms? as f64),
+                &|ms| format!("{:.1} s", ms / 1e3),
+            ),
         ];
         terminal::table(&rows, 2)
     }

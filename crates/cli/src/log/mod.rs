@@ -13,7 +13,10 @@ pub async fn run(app: &App, command: LogCommand) -> anyhow::Result<Exit> {
     let open = |name: &str| StoredRun::open(&app.agent.find_run(name)?);
     match command {
         LogCommand::List { all } => list(app, all),
-        LogCommand::Show { run, request: Some(number) } => show::request(&open(&run)?, number)?,
+        LogCommand::Show {
+            run,
+            request: Some(number),
+        } => show::request(&open(&run)?, number)?,
         LogCommand::Show { run, request: None } => show::explain(&open(&run)?, app.json)?,
         LogCommand::Verify { run } => verified(&open(&run)?.verify()?, app.json),
         LogCommand::Diff { first, second } => return diff::diff(&open(&first)?, &open(&second)?),
@@ -29,7 +32,11 @@ pub async fn run(app: &App, command: LogCommand) -> anyhow::Result<Exit> {
 }
 
 fn list(app: &App, all: bool) {
-    let runs = if all { app.agent.all_runs() } else { app.agent.runs() };
+    let runs = if all {
+        app.agent.all_runs()
+    } else {
+        app.agent.runs()
+    };
     if app.json {
         let runs = runs.iter().map(|(folder, meta)| {
             serde_json::json!({
@@ -49,14 +56,21 @@ fn list(app: &App, all: bool) {
         ));
     } else {
         terminal::print(&terminal::table(
-            &runs.iter().map(|(folder, meta)| lines::run_row(folder, meta)).collect::<Vec<_>>(),
+            &runs
+                .iter()
+                .map(|(folder, meta)| lines::run_row(folder, meta))
+                .collect::<Vec<_>>(),
             4,
         ));
     }
 }
 
 fn verified(verified: &Verified, json: bool) {
-    let Verified { records, requests, decisions_derived } = *verified;
+    let Verified {
+        records,
+        requests,
+        decisions_derived,
+    } = *verified;
     if json {
         terminal::print_json(
             &serde_json::json!({"records": records, "requests": requests, "decisions_derived": decisions_derived}),
@@ -92,15 +106,33 @@ async fn patch(app: &App, run: &str) -> anyhow::Result<()> {
 async fn rerun(app: &App, run: &str) -> anyhow::Result<Exit> {
     let RerunOutcome { agreed, difference } = app.agent.rerun(&app.agent.find_run(run)?).await?;
     let agreed = lines::count(agreed, "output");
-    let Some(RerunDifference { id, label, recorded, now, follows_interruption, folder }) = difference else {
+    let Some(RerunDifference {
+        id,
+        label,
+        recorded,
+        now,
+        follows_interruption,
+        folder,
+    }) = difference
+    else {
         terminal::print(&format!("The same: {agreed}."));
         return Ok(Exit::DONE);
     };
-    terminal::print(&format!("{id} differs, after {agreed} that agreed: {label}"));
-    terminal::print(&format!("--- recorded\n+++ now\n{}", diff::hunks(&recorded, &now)));
+    terminal::print(&format!(
+        "{id} differs, after {agreed} that agreed: {label}"
+    ));
+    terminal::print(&format!(
+        "--- recorded\n+++ now\n{}",
+        diff::hunks(&recorded, &now)
+    ));
     if follows_interruption {
-        terminal::print("An earlier call was interrupted and is not played, so whatever it had done is missing here.");
+        terminal::print(
+            "An earlier call was interrupted and is not played, so whatever it had done is missing here.",
+        );
     }
-    terminal::print(&format!("The files are as that call left them in {}", folder.display()));
+    terminal::print(&format!(
+        "The files are as that call left them in {}",
+        folder.display()
+    ));
     Ok(Exit::FAILED)
 }

@@ -15,13 +15,25 @@ use crate::{
 
 /// Each name, what follows it, and what it does.
 pub const COMMANDS: [(&str, &str, &str); 17] = [
-    ("context", "", "draw the window, and say why each result is in it"),
+    (
+        "context",
+        "",
+        "draw the window, and say why each result is in it",
+    ),
     ("pin", "ID", "keep a result until you unpin it"),
     ("unpin", "ID", "let it go"),
     ("recall", "ID", "bring back a pruned result or a handoff"),
     ("prune", "[ID]", "prune one result, or all that are stale"),
-    ("handoff", "", "write a handoff, and go on in a fresh context"),
-    ("exec", "PLAN", "run a plan; takes exec's --phase, --verify and so on"),
+    (
+        "handoff",
+        "",
+        "write a handoff, and go on in a fresh context",
+    ),
+    (
+        "exec",
+        "PLAN",
+        "run a plan; takes exec's --phase, --verify and so on",
+    ),
     ("diff", "", "show what the last turn or phase changed"),
     ("undo", "", "put that back"),
     ("model", "[NAME]", "show or change the model"),
@@ -67,16 +79,22 @@ impl Repl {
             "diff" => self.perform(Operation::Diff).await?,
             "undo" => self.perform(Operation::Undo).await?,
             "model" => self.model(argument).await?,
-            "cost" => self.screen.plain(&lines::spend(&self.session.overview().spend)),
+            "cost" => self
+                .screen
+                .plain(&lines::spend(&self.session.overview().spend)),
             "clear" | "new" => {
                 self.switch(None).await?;
-                self.screen.line(DIM, "This is a new conversation. /resume goes back.");
+                self.screen
+                    .line(DIM, "This is a new conversation. /resume goes back.");
             }
             "resume" => self.resume(argument).await?,
             "fork" => self.fork().await?,
             "help" | "?" => {
-                let rows = COMMANDS.map(|(name, argument, about)| vec![format!("/{name} {argument}"), about.into()]);
-                self.screen.plain(&format!("{}\n\n{KEYS}", terminal::table(&rows, 2)));
+                let rows = COMMANDS.map(|(name, argument, about)| {
+                    vec![format!("/{name} {argument}"), about.into()]
+                });
+                self.screen
+                    .plain(&format!("{}\n\n{KEYS}", terminal::table(&rows, 2)));
             }
             "quit" | "exit" | "q" => self.exit = Some(Exit::DONE),
             _ => match nearest(name, COMMANDS.iter().map(|command| command.0)) {
@@ -90,12 +108,18 @@ impl Repl {
     async fn exec(&mut self, line: &str) -> anyhow::Result<()> {
         let words = shlex::split(line).ok_or(anyhow!("a quote is not closed"))?;
         let ExecLine { plan, choice } = clap::Parser::try_parse_from(words)?;
-        self.run_plan(plan.trim_start_matches('@'), choice.into()).await
+        self.run_plan(plan.trim_start_matches('@'), choice.into())
+            .await
     }
 
     pub async fn run_plan(&mut self, name: &str, selection: Selection) -> anyhow::Result<()> {
-        self.perform(Operation::RunPlan { file: name.into(), selection }).await?;
-        self.screen.plain(&outcome::phases(&self.session.overview().phases));
+        self.perform(Operation::RunPlan {
+            file: name.into(),
+            selection,
+        })
+        .await?;
+        self.screen
+            .plain(&outcome::phases(&self.session.overview().phases));
         Ok(())
     }
 
@@ -103,11 +127,17 @@ impl Repl {
         if !name.is_empty() {
             self.perform(Operation::ChangeModel(name.into())).await?;
             // Later conversations keep it.
-            self.agent = self.agent.with_config(Config { model: Some(name.into()), ..Config::default() })?;
+            self.agent = self.agent.with_config(Config {
+                model: Some(name.into()),
+                ..Config::default()
+            })?;
         }
         let name = self.agent.config()?.model.unwrap_or_default();
         let policy = self.session.overview().policy;
-        self.screen.plain(&format!("{name}, window {} tokens, policy {}", policy.window, policy.mode));
+        self.screen.plain(&format!(
+            "{name}, window {} tokens, policy {}",
+            policy.window, policy.mode
+        ));
         Ok(())
     }
 
@@ -115,22 +145,36 @@ impl Repl {
         const SHOWN: usize = 15;
         let folder = if name.is_empty() {
             let mut runs = self.agent.runs();
-            runs.retain(|(folder, meta)| Agent::is_chat(meta) && folder.path() != self.session.folder().path());
+            runs.retain(|(folder, meta)| {
+                Agent::is_chat(meta) && folder.path() != self.session.folder().path()
+            });
             if runs.is_empty() {
                 bail!("There is no earlier conversation in this workspace.");
             }
-            let rows = runs.iter().take(SHOWN).zip(1..).map(|((folder, meta), number)| {
-                let row = lines::run_row(folder, meta);
-                vec![
-                    number.to_string(),
-                    row[1].clone(),
-                    terminal::clip(&row[3], terminal::columns().saturating_sub(24)),
-                ]
-            });
-            self.screen.plain(&terminal::table(&rows.collect::<Vec<_>>(), 3));
-            let Some(answer) = self.input.ask("which? ").await else { return Ok(()) };
-            let chosen = answer.parse::<usize>().ok().and_then(|number| runs.into_iter().nth(number.checked_sub(1)?));
-            chosen.ok_or_else(|| anyhow!("`{answer}` is not one of those numbers."))?.0
+            let rows = runs
+                .iter()
+                .take(SHOWN)
+                .zip(1..)
+                .map(|((folder, meta), number)| {
+                    let row = lines::run_row(folder, meta);
+                    vec![
+                        number.to_string(),
+                        row[1].clone(),
+                        terminal::clip(&row[3], terminal::columns().saturating_sub(24)),
+                    ]
+                });
+            self.screen
+                .plain(&terminal::table(&rows.collect::<Vec<_>>(), 3));
+            let Some(answer) = self.input.ask("which? ").await else {
+                return Ok(());
+            };
+            let chosen = answer
+                .parse::<usize>()
+                .ok()
+                .and_then(|number| runs.into_iter().nth(number.checked_sub(1)?));
+            chosen
+                .ok_or_else(|| anyhow!("`{answer}` is not one of those numbers."))?
+                .0
         } else {
             self.agent.find_run(name)?
         };
@@ -146,7 +190,13 @@ impl Repl {
         let original = self.session.folder().clone();
         let copy = self.agent.fork(&original)?;
         self.switch(Some(copy)).await?;
-        self.screen.line(DIM, &format!("This is a copy. `/resume {}` goes back; the files are shared.", original.id()));
+        self.screen.line(
+            DIM,
+            &format!(
+                "This is a copy. `/resume {}` goes back; the files are shared.",
+                original.id()
+            ),
+        );
         Ok(())
     }
 }

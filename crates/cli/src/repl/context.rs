@@ -9,11 +9,20 @@ use crate::terminal::{self, BLUE, CYAN, DIM, GREEN, MAGENTA, RED, YELLOW};
 
 pub fn draw(overview: &Overview, screen: &Screen) {
     let policy = overview.policy;
-    let ContextUsage { tokens: used, breakdown: parts, results } = overview.context.clone().unwrap_or_default();
+    let ContextUsage {
+        tokens: used,
+        breakdown: parts,
+        results,
+    } = overview.context.clone().unwrap_or_default();
     let columns = terminal::columns();
     // Each kind has a mark of its own, so that the bar can be read without colour.
     let kinds = [
-        ("instructions and tools", parts.instructions, '▓', Style::new()),
+        (
+            "instructions and tools",
+            parts.instructions,
+            '▓',
+            Style::new(),
+        ),
         ("your messages", parts.user, '◆', MAGENTA),
         ("summaries", parts.summaries, '≡', RED),
         ("replies", parts.assistant, '▒', YELLOW),
@@ -25,22 +34,55 @@ pub fn draw(overview: &Overview, screen: &Screen) {
     let (width, mut total, mut drawn) = (columns.saturating_sub(1).min(100), 0, 0);
     let bar = kinds.map(|(_, tokens, mark, style)| {
         total += tokens;
-        let cells = (total * width).div_ceil(policy.window.max(used)).saturating_sub(drawn);
+        let cells = (total * width)
+            .div_ceil(policy.window.max(used))
+            .saturating_sub(drawn);
         drawn += cells;
         (style, mark.to_string().repeat(cells))
     });
-    screen.plain(&format!("{} of {} tokens, policy {}", short(used), short(policy.window), policy.mode));
+    screen.plain(&format!(
+        "{} of {} tokens, policy {}",
+        short(used),
+        short(policy.window),
+        policy.mode
+    ));
     screen.spans(&bar);
     for (name, tokens, mark, style) in kinds.into_iter().filter(|kind| kind.1 > 0) {
-        screen.spans(&[(style, mark.to_string()), (Style::new(), format!(" {:>7}  {name}", short(tokens)))]);
+        screen.spans(&[
+            (style, mark.to_string()),
+            (Style::new(), format!(" {:>7}  {name}", short(tokens))),
+        ]);
     }
-    let reasons = results.iter().map(|result| result.why.to_string().len()).max().unwrap_or(0);
+    let reasons = results
+        .iter()
+        .map(|result| result.why.to_string().len())
+        .max()
+        .unwrap_or(0);
     let rows = results.iter().map(|result| {
         let label = terminal::clip(&result.label, columns.saturating_sub(reasons + 18).max(12));
-        vec![result.id.to_string(), format!("{:>6}", short(result.tokens)), label, result.why.to_string()]
+        vec![
+            result.id.to_string(),
+            format!("{:>6}", short(result.tokens)),
+            label,
+            result.why.to_string(),
+        ]
     });
-    screen.plain(if results.is_empty() { "No result is in the context." } else { "" });
-    for (line, result) in terminal::table(&rows.collect::<Vec<_>>(), 4).lines().zip(&results) {
-        screen.line(if matches!(result.why, Liveness::Dead(_)) { DIM } else { Style::new() }, line);
+    screen.plain(if results.is_empty() {
+        "No result is in the context."
+    } else {
+        ""
+    });
+    for (line, result) in terminal::table(&rows.collect::<Vec<_>>(), 4)
+        .lines()
+        .zip(&results)
+    {
+        screen.line(
+            if matches!(result.why, Liveness::Dead(_)) {
+                DIM
+            } else {
+                Style::new()
+            },
+            line,
+        );
     }
 }

@@ -39,19 +39,32 @@ impl Highlighter {
             "" => return None,
             other => other,
         };
-        Some(Self(ParseState::new(SYNTAXES.find_syntax_by_token(language)?), ScopeStack::new()))
+        Some(Self(
+            ParseState::new(SYNTAXES.find_syntax_by_token(language)?),
+            ScopeStack::new(),
+        ))
     }
 
     pub fn line(&mut self, line: &str) -> Option<Vec<Span>> {
-        let changes = (line.len() <= LONGEST_LINE).then(|| self.0.parse_line(line, &SYNTAXES).ok())??;
+        let changes =
+            (line.len() <= LONGEST_LINE).then(|| self.0.parse_line(line, &SYNTAXES).ok())??;
         let mut spans = Vec::new();
         for (text, change) in ScopeRegionIterator::new(&changes, line) {
             self.1.apply(change).ok()?;
             if !text.is_empty() {
-                let colour =
-                    |name: String| COLOURS.iter().find(|(prefix, _)| name.starts_with(prefix)).map(|(_, style)| *style);
+                let colour = |name: String| {
+                    COLOURS
+                        .iter()
+                        .find(|(prefix, _)| name.starts_with(prefix))
+                        .map(|(_, style)| *style)
+                };
                 spans.push((
-                    self.1.scopes.iter().rev().find_map(|scope| colour(scope.build_string())).unwrap_or_default(),
+                    self.1
+                        .scopes
+                        .iter()
+                        .rev()
+                        .find_map(|scope| colour(scope.build_string()))
+                        .unwrap_or_default(),
                     text.into(),
                 ));
             }

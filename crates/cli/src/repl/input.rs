@@ -8,8 +8,8 @@ use std::{
 
 use coppice_workspace::Secrets;
 use rustyline::{
-    Cmd, CompletionType, ConditionalEventHandler, Config, Editor, EventContext, EventHandler, KeyCode, KeyEvent,
-    Modifiers,
+    Cmd, CompletionType, ConditionalEventHandler, Config, Editor, EventContext, EventHandler,
+    KeyCode, KeyEvent, Modifiers,
     completion::{Completer, Pair},
     error::ReadlineError,
     history::FileHistory,
@@ -39,23 +39,39 @@ pub struct Input {
 
 impl Input {
     pub fn new(agent: &Agent) -> anyhow::Result<Self> {
-        let config = Config::builder().max_history_size(HISTORY_LINES)?.completion_type(CompletionType::List).build();
+        let config = Config::builder()
+            .max_history_size(HISTORY_LINES)?
+            .completion_type(CompletionType::List)
+            .build();
         let (mut editor, for_editor) = (Editor::with_config(config)?, Arc::default());
-        editor.set_helper(Some(Helper { folder: agent.folder().into() }));
+        editor.set_helper(Some(Helper {
+            folder: agent.folder().into(),
+        }));
         editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
-        editor
-            .bind_sequence(KeyEvent::ctrl('G'), EventHandler::Conditional(Box::new(ToEditor(Arc::clone(&for_editor)))));
+        editor.bind_sequence(
+            KeyEvent::ctrl('G'),
+            EventHandler::Conditional(Box::new(ToEditor(Arc::clone(&for_editor)))),
+        );
         // There is none on a first start.
         editor.load_history(&agent.history_file()).ok();
-        Ok(Self { editor: Some(editor), for_editor, history: agent.history_file(), unsaved: Vec::new() })
+        Ok(Self {
+            editor: Some(editor),
+            for_editor,
+            history: agent.history_file(),
+            unsaved: Vec::new(),
+        })
     }
 
     async fn line(&mut self, prompt: &str, draft: String) -> Result<String, ReadlineError> {
         let mut editor = self.editor.take().ok_or(ReadlineError::Eof)?;
-        let prompt =
-            if std::io::stdin().is_terminal() { terminal::harmless(prompt).into_owned() } else { String::new() };
-        let reading =
-            tokio::task::spawn_blocking(move || (editor.readline_with_initial(&prompt, (&draft, "")), editor));
+        let prompt = if std::io::stdin().is_terminal() {
+            terminal::harmless(prompt).into_owned()
+        } else {
+            String::new()
+        };
+        let reading = tokio::task::spawn_blocking(move || {
+            (editor.readline_with_initial(&prompt, (&draft, "")), editor)
+        });
         let (line, editor) = reading.await.map_err(|_| ReadlineError::Eof)?;
         self.editor = Some(editor);
         line
@@ -77,14 +93,20 @@ impl Input {
                 Err(ReadlineError::Interrupted) => continue,
                 Err(_) => return Typed::End,
             };
-            let begun = self.for_editor.lock().unwrap_or_else(PoisonError::into_inner).take();
+            let begun = self
+                .for_editor
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .take();
             if let Some(begun) = begun.or((line.trim() == "/edit").then(String::new)) {
                 draft = edit(&begun).unwrap_or_else(|error| {
                     terminal::warn(&format!("The editor failed: {error}"));
                     begun
                 });
             } else if !line.trim().is_empty() {
-                self.editor.iter_mut().for_each(|editor| drop(editor.add_history_entry(&line)));
+                self.editor
+                    .iter_mut()
+                    .for_each(|editor| drop(editor.add_history_entry(&line)));
                 self.unsaved.push(line.clone());
                 return Typed::Line(line);
             }
@@ -94,9 +116,13 @@ impl Input {
     /// Adds the new lines to the history file, without their secrets. Losing them is no reason to stop.
     pub fn save(&mut self, secrets: &Secrets) {
         use rustyline::history::History;
-        let Ok(config) = Config::builder().max_history_size(HISTORY_LINES) else { return };
+        let Ok(config) = Config::builder().max_history_size(HISTORY_LINES) else {
+            return;
+        };
         let mut new = FileHistory::with_config(&config.build());
-        self.unsaved.drain(..).for_each(|line| drop(new.add(&secrets.mask(line))));
+        self.unsaved
+            .drain(..)
+            .for_each(|line| drop(new.add(&secrets.mask(line))));
         if std::io::stdin().is_terminal() {
             self.history.parent().map(std::fs::create_dir_all);
             new.append(&self.history).ok();
@@ -107,18 +133,30 @@ impl Input {
 fn edit(begun: &str) -> anyhow::Result<String> {
     let file = tempfile::Builder::new().suffix(".md").tempfile()?;
     std::fs::write(file.path(), begun)?;
-    let editor =
-        ["VISUAL", "EDITOR"].iter().find_map(|name| std::env::var(name).ok().filter(|editor| !editor.is_empty()));
+    let editor = ["VISUAL", "EDITOR"]
+        .iter()
+        .find_map(|name| std::env::var(name).ok().filter(|editor| !editor.is_empty()));
     let script = format!("{} \"$1\"", editor.as_deref().unwrap_or("vi"));
-    let status = std::process::Command::new("/bin/sh").args(["-c", &script, "sh"]).arg(file.path()).status()?;
+    let status = std::process::Command::new("/bin/sh")
+        .args(["-c", &script, "sh"])
+        .arg(file.path())
+        .status()?;
     anyhow::ensure!(status.success(), "{status}");
-    Ok(coppice_workspace::text::read_document(file.path())?.trim_end().into())
+    Ok(coppice_workspace::text::read_document(file.path())?
+        .trim_end()
+        .into())
 }
 
 struct ToEditor(Arc<Mutex<Option<String>>>);
 
 impl ConditionalEventHandler for ToEditor {
-    fn handle(&self, _: &rustyline::Event, _: rustyline::RepeatCount, _: bool, context: &EventContext) -> Option<Cmd> {
+    fn handle(
+        &self,
+        _: &rustyline::Event,
+        _: rustyline::RepeatCount,
+        _: bool,
+        context: &EventContext,
+    ) -> Option<Cmd> {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(context.line().into());
         Some(Cmd::AcceptLine)
     }
@@ -127,13 +165,20 @@ impl ConditionalEventHandler for ToEditor {
 /// The files that a message names with `@`. A word that names none, such as `@media`, is just a word.
 pub fn attachments(message: &str, folder: &Path) -> Vec<String> {
     let message = message.replace("\\ ", "\0");
-    let named =
-        message.split_whitespace().filter_map(|word| word.strip_prefix('@')).map(|path| path.replace('\0', " "));
+    let named = message
+        .split_whitespace()
+        .filter_map(|word| word.strip_prefix('@'))
+        .map(|path| path.replace('\0', " "));
     // Punctuation, or a Korean particle, may follow the name directly.
     let existing = |path: String| {
         let mut ends = path.char_indices().map(|(at, c)| at + c.len_utf8()).rev();
-        let is_suffix = |end: usize| path[end..].chars().all(|c| ".,;:!?)'\"".contains(c) || !c.is_ascii());
-        ends.find(|&end| is_suffix(end) && folder.join(&path[..end]).exists()).map(|end| path[..end].to_owned())
+        let is_suffix = |end: usize| {
+            path[end..]
+                .chars()
+                .all(|c| ".,;:!?)'\"".contains(c) || !c.is_ascii())
+        };
+        ends.find(|&end| is_suffix(end) && folder.join(&path[..end]).exists())
+            .map(|end| path[..end].to_owned())
     };
     named.filter_map(existing).collect()
 }
@@ -150,15 +195,27 @@ impl rustyline::hint::Hinter for Helper {
 
 impl Validator for Helper {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
-        Ok(if context.input().ends_with('\\') { ValidationResult::Incomplete } else { ValidationResult::Valid(None) })
+        Ok(if context.input().ends_with('\\') {
+            ValidationResult::Incomplete
+        } else {
+            ValidationResult::Valid(None)
+        })
     }
 }
 
 impl Completer for Helper {
     type Candidate = Pair;
 
-    fn complete(&self, line: &str, at: usize, _: &rustyline::Context) -> rustyline::Result<(usize, Vec<Pair>)> {
-        let word = line[..at].rsplit(char::is_whitespace).next().unwrap_or_default();
+    fn complete(
+        &self,
+        line: &str,
+        at: usize,
+        _: &rustyline::Context,
+    ) -> rustyline::Result<(usize, Vec<Pair>)> {
+        let word = line[..at]
+            .rsplit(char::is_whitespace)
+            .next()
+            .unwrap_or_default();
         let pair = |text: &str| Pair {
             display: terminal::harmless(text).into(),
             replacement: terminal::harmless(text).replace(' ', "\\ "),
@@ -166,20 +223,38 @@ impl Completer for Helper {
         if let Some(begun) = word.strip_prefix('/').filter(|_| word.len() == at) {
             return Ok((
                 1,
-                COMMANDS.iter().filter(|command| command.0.starts_with(begun)).map(|command| pair(command.0)).collect(),
+                COMMANDS
+                    .iter()
+                    .filter(|command| command.0.starts_with(begun))
+                    .map(|command| pair(command.0))
+                    .collect(),
             ));
         }
-        let Some(path) = word.strip_prefix('@').or(line.starts_with("/exec ").then_some(word)) else {
+        let Some(path) = word
+            .strip_prefix('@')
+            .or(line.starts_with("/exec ").then_some(word))
+        else {
             return Ok((at, Vec::new()));
         };
         let (folder, begun) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
-        let entries = self.folder.join(folder).read_dir().into_iter().flatten().flatten();
+        let entries = self
+            .folder
+            .join(folder)
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten();
         let names = entries.map(|entry| {
-            entry.file_name().to_string_lossy().into_owned() + if entry.path().is_dir() { "/" } else { "" }
+            entry.file_name().to_string_lossy().into_owned()
+                + if entry.path().is_dir() { "/" } else { "" }
         });
-        let mut names: Vec<String> =
-            names.filter(|name| name.starts_with(begun) && (!name.starts_with('.') || !begun.is_empty())).collect();
+        let mut names: Vec<String> = names
+            .filter(|name| name.starts_with(begun) && (!name.starts_with('.') || !begun.is_empty()))
+            .collect();
         names.sort();
-        Ok((at - begun.len(), names.iter().map(|name| pair(name)).collect()))
+        Ok((
+            at - begun.len(),
+            names.iter().map(|name| pair(name)).collect(),
+        ))
     }
 }

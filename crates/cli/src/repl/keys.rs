@@ -23,7 +23,13 @@ pub struct Keys {
 
 impl Keys {
     pub fn new() -> Self {
-        Self { original: stdin().is_terminal().then(|| termios::tcgetattr(stdin()).ok()).flatten(), ..Self::default() }
+        Self {
+            original: stdin()
+                .is_terminal()
+                .then(|| termios::tcgetattr(stdin()).ok())
+                .flatten(),
+            ..Self::default()
+        }
     }
 
     pub fn is_terminal(&self) -> bool {
@@ -38,14 +44,20 @@ impl Keys {
     }
 
     pub fn restore(&self) {
-        self.original.iter().for_each(|original| _ = termios::tcsetattr(stdin(), OptionalActions::Now, original));
+        self.original
+            .iter()
+            .for_each(|original| _ = termios::tcsetattr(stdin(), OptionalActions::Now, original));
     }
 
     /// Reads up to the next line or Ctrl-C, without waiting. Whatever follows is left for the prompt.
     pub fn poll(&mut self) -> Option<Key> {
         let mut byte = [0];
-        while self.is_terminal() && rustix::io::ioctl_fionread(stdin()).is_ok_and(|waiting| waiting > 0) {
-            rustix::io::read(stdin(), &mut byte).ok().filter(|read| *read == 1)?;
+        while self.is_terminal()
+            && rustix::io::ioctl_fionread(stdin()).is_ok_and(|waiting| waiting > 0)
+        {
+            rustix::io::read(stdin(), &mut byte)
+                .ok()
+                .filter(|read| *read == 1)?;
             if let Some(key) = self.take(byte[0]) {
                 return Some(key);
             }
@@ -61,7 +73,8 @@ impl Keys {
             _ if byte == 0x1b || !self.escape.is_empty() => {
                 self.escape.push(byte);
                 if self.escape.len() > 2 && (0x40..=0x7e).contains(&byte) {
-                    self.is_pasting = self.escape == PASTE_START || (self.is_pasting && self.escape != PASTE_END);
+                    self.is_pasting =
+                        self.escape == PASTE_START || (self.is_pasting && self.escape != PASTE_END);
                     self.escape.clear();
                 }
             }

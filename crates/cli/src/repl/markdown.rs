@@ -30,7 +30,11 @@ impl Markdown {
             self.table.push(line.trim().into());
             return Vec::new();
         }
-        [table(&std::mem::take(&mut self.table), columns), self.own_rows(line, columns)].concat()
+        [
+            table(&std::mem::take(&mut self.table), columns),
+            self.own_rows(line, columns),
+        ]
+        .concat()
     }
 
     /// Code is not wrapped, so that it can be copied.
@@ -38,7 +42,9 @@ impl Markdown {
         let text = line.trim_start();
         let marks = text.len() - text.trim_start_matches(['`', '~']).len();
         match &mut self.fence {
-            Some((fence, _)) if text.starts_with(&**fence) && text[marks..].trim().is_empty() => self.fence = None,
+            Some((fence, _)) if text.starts_with(&**fence) && text[marks..].trim().is_empty() => {
+                self.fence = None
+            }
             Some((_, highlighter)) => {
                 return vec![
                     highlighter
@@ -50,7 +56,9 @@ impl Markdown {
             None if marks >= 3 && !text[marks..].contains('`') => {
                 self.fence = Some((
                     text[..marks].into(),
-                    self.highlights.then(|| Highlighter::new(text[marks..].trim())).flatten(),
+                    self.highlights
+                        .then(|| Highlighter::new(text[marks..].trim()))
+                        .flatten(),
                 ));
             }
             None if ["---", "***", "___"].contains(&text.trim_end()) => {
@@ -72,14 +80,26 @@ impl Markdown {
         let (lead, style, text) = match word {
             "-" | "*" | "+" => ("• ".into(), Style::new(), rest),
             ">" => ("│ ".into(), DIM, rest),
-            _ if !word.is_empty() && word.bytes().all(|byte| byte == b'#') => (String::new(), BOLD, rest),
-            _ if word.strip_suffix(['.', ')']).is_some_and(|number| number.parse::<u32>().is_ok()) => {
+            _ if !word.is_empty() && word.bytes().all(|byte| byte == b'#') => {
+                (String::new(), BOLD, rest)
+            }
+            _ if word
+                .strip_suffix(['.', ')'])
+                .is_some_and(|number| number.parse::<u32>().is_ok()) =>
+            {
                 (format!("{word} "), Style::new(), rest)
             }
             _ => (String::new(), Style::new(), text),
         };
         let lead = format!("{indent}{lead}");
-        wrap([(Style::new(), lead.clone())].into_iter().chain(inline(text, style)).collect(), lead.width(), columns)
+        wrap(
+            [(Style::new(), lead.clone())]
+                .into_iter()
+                .chain(inline(text, style))
+                .collect(),
+            lead.width(),
+            columns,
+        )
     }
 }
 
@@ -91,15 +111,28 @@ fn table(lines: &[String], columns: usize) -> Vec<Vec<Span>> {
         line.trim_matches('|')
             .split('|')
             .map(|cell| {
-                inline(cell.trim(), Style::new()).into_iter().map(|span| span.1.replace('\u{e000}', "|")).collect()
+                inline(cell.trim(), Style::new())
+                    .into_iter()
+                    .map(|span| span.1.replace('\u{e000}', "|"))
+                    .collect()
             })
             .collect()
     };
-    let is_rule = |line: &&String| line.contains('-') && line.bytes().all(|byte| b"|-: ".contains(&byte));
-    let aligned =
-        terminal::table(&lines.iter().filter(|line| !is_rule(line)).map(cells).collect::<Vec<_>>(), usize::MAX);
+    let is_rule =
+        |line: &&String| line.contains('-') && line.bytes().all(|byte| b"|-: ".contains(&byte));
+    let aligned = terminal::table(
+        &lines
+            .iter()
+            .filter(|line| !is_rule(line))
+            .map(cells)
+            .collect::<Vec<_>>(),
+        usize::MAX,
+    );
     if aligned.lines().any(|line| line.width() > columns) {
-        return lines.iter().flat_map(|line| wrap(vec![(Style::new(), line.clone())], 2, columns)).collect();
+        return lines
+            .iter()
+            .flat_map(|line| wrap(vec![(Style::new(), line.clone())], 2, columns))
+            .collect();
     }
     aligned
         .lines()
@@ -117,10 +150,18 @@ fn inline(text: &str, base: Style) -> Vec<Span> {
             Event::Start(Tag::Strong) => styles.push(style.bold()),
             Event::Start(Tag::Emphasis) => styles.push(style.italic()),
             Event::Start(Tag::Strikethrough) => styles.push(style.strikethrough()),
-            Event::End(TagEnd::Strong | TagEnd::Emphasis | TagEnd::Strikethrough) => drop(styles.pop()),
-            Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => link = Some(dest_url.to_string()),
-            Event::End(TagEnd::Link | TagEnd::Image) => spans.extend(link.take().map(|url| (DIM, format!(" ({url})")))),
-            Event::Code(code) => spans.push((style.fg_color(CYAN.get_fg_color()), code.to_string())),
+            Event::End(TagEnd::Strong | TagEnd::Emphasis | TagEnd::Strikethrough) => {
+                drop(styles.pop())
+            }
+            Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
+                link = Some(dest_url.to_string())
+            }
+            Event::End(TagEnd::Link | TagEnd::Image) => {
+                spans.extend(link.take().map(|url| (DIM, format!(" ({url})"))))
+            }
+            Event::Code(code) => {
+                spans.push((style.fg_color(CYAN.get_fg_color()), code.to_string()))
+            }
             Event::Text(text) | Event::InlineHtml(text) => {
                 spans.push((style, text.trim_start_matches('\u{a0}').into()))
             }
@@ -138,14 +179,23 @@ pub fn wrap(spans: Vec<Span>, hang: usize, columns: usize) -> Vec<Vec<Span>> {
         let text = text.replace('\t', "    ");
         let words = text.split_inclusive(' ');
         let pieces = words.flat_map(|word| {
-            word.split_inclusive(move |_: char| word.len() > 4 * columns || word.trim_end().width() + hang > columns)
+            word.split_inclusive(move |_: char| {
+                word.len() > 4 * columns || word.trim_end().width() + hang > columns
+            })
         });
         for piece in pieces {
             if used + piece.trim_end().width() > columns {
-                rows.push(std::mem::replace(&mut row, vec![(Style::new(), " ".repeat(hang))]));
+                rows.push(std::mem::replace(
+                    &mut row,
+                    vec![(Style::new(), " ".repeat(hang))],
+                ));
                 used = hang;
             }
-            let piece = if used + piece.width() > columns { piece.trim_end() } else { piece };
+            let piece = if used + piece.width() > columns {
+                piece.trim_end()
+            } else {
+                piece
+            };
             used += piece.width();
             match row.last_mut().filter(|last| last.0 == style) {
                 Some(last) => last.1 += piece,

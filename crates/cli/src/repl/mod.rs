@@ -11,7 +11,9 @@ mod screen;
 use std::io::IsTerminal;
 
 use coppice_journal::RunFolder;
-use coppice_runtime::{Agent, Config, Ending, Error, Event, Operation, Response, Selection, Session, read_plan};
+use coppice_runtime::{
+    Agent, Config, Ending, Error, Event, Operation, Response, Selection, Session, read_plan,
+};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
@@ -34,7 +36,11 @@ struct Repl {
 }
 
 /// Holds a conversation: a new one, or that of `folder`. `first` is its first message.
-pub async fn converse(mut agent: Agent, folder: Option<RunFolder>, first: Option<String>) -> anyhow::Result<Exit> {
+pub async fn converse(
+    mut agent: Agent,
+    folder: Option<RunFolder>,
+    first: Option<String>,
+) -> anyhow::Result<Exit> {
     let screen = Screen::new();
     let mut input = Input::new(&agent)?;
     ask_what_is_missing(&mut agent, &mut input, &screen).await?;
@@ -46,33 +52,70 @@ pub async fn converse(mut agent: Agent, folder: Option<RunFolder>, first: Option
         );
     }
     let model = agent.config()?.model.unwrap_or_default();
-    screen.line(DIM, &format!("Coppice {}, {model}. /help lists the commands.", env!("CARGO_PKG_VERSION")));
-    let mut repl = Repl { agent, session, screen, input, exit: None, stopped: None };
+    screen.line(
+        DIM,
+        &format!(
+            "Coppice {}, {model}. /help lists the commands.",
+            env!("CARGO_PKG_VERSION")
+        ),
+    );
+    let mut repl = Repl {
+        agent,
+        session,
+        screen,
+        input,
+        exit: None,
+        stopped: None,
+    };
     repl.recap();
     repl.run(first).await
 }
 
 /// Settles what only a person can: which model, and whether to work in the home folder.
-async fn ask_what_is_missing(agent: &mut Agent, input: &mut Input, screen: &Screen) -> anyhow::Result<()> {
+async fn ask_what_is_missing(
+    agent: &mut Agent,
+    input: &mut Input,
+    screen: &Screen,
+) -> anyhow::Result<()> {
     let can_ask = std::io::stdin().is_terminal();
     while agent.config()?.model.is_none() && can_ask {
-        let providers = agent.config()?.presets().into_keys().collect::<Vec<_>>().join(", ");
+        let providers = agent
+            .config()?
+            .presets()
+            .into_keys()
+            .collect::<Vec<_>>()
+            .join(", ");
         screen.line(BOLD, "Which model? Write PROVIDER/NAME, such as anthropic/claude-sonnet-5-5 or ollama/qwen3.");
         screen.line(DIM, &format!("The providers are {providers}."));
-        let Some(model) = input.ask("model> ").await else { break };
-        let chosen = agent.with_config(Config { model: Some(model.clone()), ..Config::default() })?;
+        let Some(model) = input.ask("model> ").await else {
+            break;
+        };
+        let chosen = agent.with_config(Config {
+            model: Some(model.clone()),
+            ..Config::default()
+        })?;
         match chosen.connect().await {
             Err(error) => screen.line(RED, &errors::describe(&error.into())),
             Ok(_) => {
-                screen.line(DIM, &format!("Saved in {}.", agent.remember_model(&model)?.display()));
+                screen.line(
+                    DIM,
+                    &format!("Saved in {}.", agent.remember_model(&model)?.display()),
+                );
                 *agent = chosen;
             }
         }
     }
     if agent.needs_consent()? {
         let root = agent.root().display();
-        let question = format!("{root} holds your whole home folder. Let the agent write anywhere in it? [y/N] ");
-        if !can_ask || !input.ask(&question).await.is_some_and(|answer| answer.eq_ignore_ascii_case("y")) {
+        let question = format!(
+            "{root} holds your whole home folder. Let the agent write anywhere in it? [y/N] "
+        );
+        if !can_ask
+            || !input
+                .ask(&question)
+                .await
+                .is_some_and(|answer| answer.eq_ignore_ascii_case("y"))
+        {
             return refuse("start in a project's folder, or with --sandbox read-only");
         }
     }
@@ -87,7 +130,8 @@ impl Repl {
         }
         let overview = self.session.overview();
         if overview.spend.steps > 0 {
-            self.screen.line(DIM, &format!("Resumed {}.", self.session.folder().id()));
+            self.screen
+                .line(DIM, &format!("Resumed {}.", self.session.folder().id()));
         }
         if let Some(reply) = &overview.last_reply {
             self.screen.reply(reply);
@@ -124,39 +168,56 @@ impl Repl {
         self.screen.restore();
         let id = self.session.folder().id();
         if leave(&self.agent, self.session, exit).await? {
-            self.screen.line(DIM, &format!("To go on: agent resume {id}"));
+            self.screen
+                .line(DIM, &format!("To go on: agent resume {id}"));
         }
         // In a terminal the person has seen what went wrong. Through a pipe, only the exit code tells a script.
         if exit != Exit::DONE || std::io::stdin().is_terminal() {
             return Ok(exit);
         }
-        Ok(self.stopped.unwrap_or(if self.screen.has_failed() { Exit::FAILED } else { Exit::DONE }))
+        Ok(self.stopped.unwrap_or(if self.screen.has_failed() {
+            Exit::FAILED
+        } else {
+            Exit::DONE
+        }))
     }
 
     async fn take(&mut self, line: &str) -> anyhow::Result<()> {
-        let is_command = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'?');
+        let is_command = |name: &str| {
+            name.bytes()
+                .all(|byte| byte.is_ascii_alphabetic() || byte == b'?')
+        };
         let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         if let Some(name) = word.strip_prefix('/').filter(|name| is_command(name)) {
             self.command(name, rest.trim()).await
         } else if let Some(command) = line.strip_prefix('!') {
             self.screen.show_next_output();
-            self.perform(Operation::Command(command.trim().into())).await
+            self.perform(Operation::Command(command.trim().into()))
+                .await
         } else if let Some(plan) = self.plan_to_run(line) {
             self.run_plan(&plan, Selection::default()).await
         } else {
             let attachments = input::attachments(line, self.agent.folder());
-            self.perform(Operation::Prompt { text: line.into(), attachments }).await
+            self.perform(Operation::Prompt {
+                text: line.into(),
+                attachments,
+            })
+            .await
         }
     }
 
     /// The plan that a message tells the agent to run, if it names one with several phases.
     fn plan_to_run(&self, line: &str) -> Option<String> {
         // Korean attaches its particles to the name.
-        let names =
-            line.split_whitespace().filter_map(|word| Some(&word[..word.to_ascii_lowercase().rfind(".md")? + 3]));
-        let names: Vec<&str> = names.map(|name| name.trim_start_matches(['@', '`', '"', '\''])).collect();
+        let names = line
+            .split_whitespace()
+            .filter_map(|word| Some(&word[..word.to_ascii_lowercase().rfind(".md")? + 3]));
+        let names: Vec<&str> = names
+            .map(|name| name.trim_start_matches(['@', '`', '"', '\'']))
+            .collect();
         let [name] = names[..] else { return None };
-        let has_phases = || read_plan(&self.agent.folder().join(name)).is_ok_and(|plan| plan.phases.len() > 1);
+        let has_phases =
+            || read_plan(&self.agent.folder().join(name)).is_ok_and(|plan| plan.phases.len() > 1);
         (coppice_plan::asks_to_run(line, name) && has_phases()).then(|| name.into())
     }
 
@@ -179,7 +240,8 @@ impl Repl {
                 self.session.send(operation);
             }
         };
-        self.screen.end_work(matches!(response, Ok(Response::Ended(Ending::Interrupted))));
+        self.screen
+            .end_work(matches!(response, Ok(Response::Ended(Ending::Interrupted))));
         self.show_response(response?);
         Ok(())
     }
@@ -198,9 +260,13 @@ impl Repl {
                 screen.line(RED, &format!("Stopped: {}", errors::ending(&ending)));
             }
             Response::NothingToPrune => screen.line(DIM, "There is nothing to prune."),
-            Response::HandedOff(file) => {
-                screen.line(DIM, &format!("This is a fresh context that starts from {}.", file.display()))
-            }
+            Response::HandedOff(file) => screen.line(
+                DIM,
+                &format!(
+                    "This is a fresh context that starts from {}.",
+                    file.display()
+                ),
+            ),
             Response::Diff(Some(diff)) => screen.diff(&diff, usize::MAX),
             Response::Diff(None) => screen.plain("No file has been changed."),
             Response::Undone(undone) => screen.plain(&undone.to_string()),

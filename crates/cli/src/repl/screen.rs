@@ -56,10 +56,20 @@ struct Inner {
 
 impl Screen {
     pub fn new() -> Self {
-        let (is_live, has_colour) = (terminal::is_capable(&stdout()), terminal::has_colour(&stdout()));
-        let mut inner = Inner { keys: Keys::new(), ..Inner::default() };
+        let (is_live, has_colour) = (
+            terminal::is_capable(&stdout()),
+            terminal::has_colour(&stdout()),
+        );
+        let mut inner = Inner {
+            keys: Keys::new(),
+            ..Inner::default()
+        };
         inner.markdown.highlights = has_colour;
-        Self { is_live, has_colour, inner: inner.into() }
+        Self {
+            is_live,
+            has_colour,
+            inner: inner.into(),
+        }
     }
 
     fn painted(&self, spans: &[Span]) -> String {
@@ -79,11 +89,19 @@ impl Screen {
     }
 
     fn rows(&self, rows: &[Vec<Span>]) {
-        terminal::print_exact(&rows.iter().fold(self.erased(), |text, row| text + &self.painted(row) + "\n"));
+        terminal::print_exact(
+            &rows
+                .iter()
+                .fold(self.erased(), |text, row| text + &self.painted(row) + "\n"),
+        );
     }
 
     fn columns(&self) -> usize {
-        if self.is_live { terminal::columns().saturating_sub(1).max(10) } else { usize::MAX / 8 }
+        if self.is_live {
+            terminal::columns().saturating_sub(1).max(10)
+        } else {
+            usize::MAX / 8
+        }
     }
 
     pub fn spans(&self, spans: &[Span]) {
@@ -91,9 +109,14 @@ impl Screen {
     }
 
     pub fn line(&self, style: Style, text: &str) {
-        self.inner.borrow_mut().has_failed |= style == RED && text.starts_with(|c: char| !c.is_whitespace());
+        self.inner.borrow_mut().has_failed |=
+            style == RED && text.starts_with(|c: char| !c.is_whitespace());
         let rows = text.split('\n').flat_map(|line| {
-            wrap(vec![(style, terminal::harmless(line).into())], line.len() - line.trim_start().len(), self.columns())
+            wrap(
+                vec![(style, terminal::harmless(line).into())],
+                line.len() - line.trim_start().len(),
+                self.columns(),
+            )
         });
         self.rows(&rows.collect::<Vec<_>>());
     }
@@ -116,15 +139,26 @@ impl Screen {
     fn excerpt(&self, text: &str, most: usize, style: impl Fn(&str) -> Style) {
         let shown = text.lines().take(most).flat_map(|line| {
             wrap(
-                vec![(style(line), format!("    {}", clip(&line.replace('\t', "    "), LONGEST_LINE)))],
+                vec![(
+                    style(line),
+                    format!("    {}", clip(&line.replace('\t', "    "), LONGEST_LINE)),
+                )],
                 5,
                 self.columns(),
             )
         });
-        let more = text.lines().count().checked_sub(most).filter(|more| *more > 0);
+        let more = text
+            .lines()
+            .count()
+            .checked_sub(most)
+            .filter(|more| *more > 0);
         self.rows(
             &shown
-                .chain(more.map(|more| vec![(DIM, format!("    … {} more", lines::count(more, "line")))]))
+                .chain(
+                    more.map(|more| {
+                        vec![(DIM, format!("    … {} more", lines::count(more, "line")))]
+                    }),
+                )
                 .collect::<Vec<_>>(),
         );
     }
@@ -135,9 +169,13 @@ impl Screen {
     }
 
     fn stream(&self, text: &str) {
-        let Some((finished, rest)) = text.rsplit_once('\n') else { return self.inner.borrow_mut().arriving += text };
-        let (finished, columns) =
-            (std::mem::replace(&mut self.inner.borrow_mut().arriving, rest.into()) + finished + "\n", self.columns());
+        let Some((finished, rest)) = text.rsplit_once('\n') else {
+            return self.inner.borrow_mut().arriving += text;
+        };
+        let (finished, columns) = (
+            std::mem::replace(&mut self.inner.borrow_mut().arriving, rest.into()) + finished + "\n",
+            self.columns(),
+        );
         let rows: Vec<_> = terminal::harmless(&finished)
             .lines()
             .flat_map(|line| self.inner.borrow_mut().markdown.rows(line, columns))
@@ -156,7 +194,11 @@ impl Screen {
     /// The line above the prompt.
     pub fn show_status(&self, overview: &Overview) {
         self.inner.borrow_mut().window = overview.policy.window;
-        if let Some(context) = overview.context.as_ref().filter(|_| self.is_live && overview.spend.steps > 0) {
+        if let Some(context) = overview
+            .context
+            .as_ref()
+            .filter(|_| self.is_live && overview.spend.steps > 0)
+        {
             let status = lines::status(context.tokens, overview.policy.window, &overview.spend);
             self.rows(&[Vec::new(), vec![(DIM, clip(&status, self.columns()))]]);
             self.inner.borrow_mut().status = status;
@@ -195,7 +237,11 @@ impl Screen {
         let inner = &mut *self.inner.borrow_mut();
         (inner.started, inner.question, inner.shows_output) = Default::default();
         if was_interrupted && !inner.queued.is_empty() {
-            let lines: Vec<String> = inner.queued.drain(..).chain([inner.keys.take_draft()]).collect();
+            let lines: Vec<String> = inner
+                .queued
+                .drain(..)
+                .chain([inner.keys.take_draft()])
+                .collect();
             inner.keys.draft = lines.join("\n").trim_end().into();
         }
     }
@@ -248,7 +294,11 @@ impl Screen {
     }
 
     fn redraw(&self) {
-        let rows = if self.is_live { self.bottom_rows() } else { Vec::new() };
+        let rows = if self.is_live {
+            self.bottom_rows()
+        } else {
+            Vec::new()
+        };
         if rows != self.inner.borrow().drawn {
             terminal::print_exact(&(self.erased() + &rows.join("\n")));
             self.inner.borrow_mut().drawn = rows;
@@ -257,23 +307,42 @@ impl Screen {
 
     fn bottom_rows(&self) -> Vec<String> {
         let (inner, columns) = (self.inner.borrow(), self.columns());
-        let recent =
-            &inner.arriving[inner.arriving.ceil_char_boundary(inner.arriving.len().saturating_sub(PREVIEW_BYTES))..];
-        let mut rows =
-            if recent.is_empty() { Vec::new() } else { inner.markdown.preview(&terminal::harmless(recent), columns) };
+        let recent = &inner.arriving[inner
+            .arriving
+            .ceil_char_boundary(inner.arriving.len().saturating_sub(PREVIEW_BYTES))..];
+        let mut rows = if recent.is_empty() {
+            Vec::new()
+        } else {
+            inner.markdown.preview(&terminal::harmless(recent), columns)
+        };
         rows.drain(..rows.len().saturating_sub(PREVIEW_ROWS));
-        let draft = terminal::harmless(&String::from_utf8_lossy(&inner.keys.draft)).replace('\n', "⏎");
-        let typing = |prompt: &str| wrap(vec![(BOLD, prompt.into()), (Style::new(), draft.clone())], 0, columns).pop();
+        let draft =
+            terminal::harmless(&String::from_utf8_lossy(&inner.keys.draft)).replace('\n', "⏎");
+        let typing = |prompt: &str| {
+            wrap(
+                vec![(BOLD, prompt.into()), (Style::new(), draft.clone())],
+                0,
+                columns,
+            )
+            .pop()
+        };
         if inner.question.is_some() {
             rows.extend(typing("[y] once, [a] always for this, [n] no: "));
         } else {
-            let elapsed = inner.started.map(|started| started.elapsed()).unwrap_or_default();
+            let elapsed = inner
+                .started
+                .map(|started| started.elapsed())
+                .unwrap_or_default();
             let frame = SPINNER[(elapsed.as_millis() / 100) as usize % SPINNER.len()];
             let activity = clip(&inner.activity, columns / 2);
             let line = format!(
                 "{frame} {}s {activity} · {}",
                 elapsed.as_secs(),
-                if inner.status.is_empty() { "Ctrl-C stops it" } else { &inner.status }
+                if inner.status.is_empty() {
+                    "Ctrl-C stops it"
+                } else {
+                    &inner.status
+                }
             );
             rows.push(vec![(DIM, clip(&line, columns))]);
             rows.extend(
@@ -317,24 +386,43 @@ impl Screen {
             _ => {}
         }
         let spans = lines::event(event, self.columns()).into_iter();
-        let rows: Vec<_> = spans.flat_map(|span| wrap(vec![span], 2, self.columns())).collect();
-        let shows_output =
-            matches!(event, Event::Result { .. }) && std::mem::take(&mut self.inner.borrow_mut().shows_output);
+        let rows: Vec<_> = spans
+            .flat_map(|span| wrap(vec![span], 2, self.columns()))
+            .collect();
+        let shows_output = matches!(event, Event::Result { .. })
+            && std::mem::take(&mut self.inner.borrow_mut().shows_output);
         self.rows(&rows[..if shows_output { 1 } else { rows.len() }]);
         match event {
-            Event::Result { diff: Some(diff), .. } => self.diff(diff, DIFF_LINES),
-            Event::Result { text, .. } if shows_output => self.excerpt(text, OUTPUT_LINES, |_| Style::new()),
+            Event::Result {
+                diff: Some(diff), ..
+            } => self.diff(diff, DIFF_LINES),
+            Event::Result { text, .. } if shows_output => {
+                self.excerpt(text, OUTPUT_LINES, |_| Style::new())
+            }
             _ => {}
         }
         None
     }
 
     fn ask(&self, request: &PermissionRequest) -> Option<Operation> {
-        let PermissionRequest { call, subject, denial } = request;
+        let PermissionRequest {
+            call,
+            subject,
+            denial,
+        } = request;
         if !self.inner.borrow().keys.is_terminal() {
-            return Some(Operation::Answer { call: *call, approval: Approval::No });
+            return Some(Operation::Answer {
+                call: *call,
+                approval: Approval::No,
+            });
         }
-        self.line(YELLOW, &format!("{subject}\nThe sandbox denied {}. Run it {}?", denial.what, denial.grant));
+        self.line(
+            YELLOW,
+            &format!(
+                "{subject}\nThe sandbox denied {}. Run it {}?",
+                denial.what, denial.grant
+            ),
+        );
         if !self.is_live {
             self.plain("[y] once, [a] always for this, [n] no");
         }

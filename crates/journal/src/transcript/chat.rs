@@ -6,8 +6,10 @@ use serde_json::Value;
 use super::{Item, Sink, arguments, content, list, text};
 
 pub(super) fn read(record: &Value, sink: Sink) -> Result<(), String> {
-    let messages =
-        record["messages"].as_array().or(record.as_array()).map_or(std::slice::from_ref(record), Vec::as_slice);
+    let messages = record["messages"]
+        .as_array()
+        .or(record.as_array())
+        .map_or(std::slice::from_ref(record), Vec::as_slice);
     if !messages.iter().any(|message| message["role"].is_string()) {
         return Err("it is not a kind of record that we know".into());
     }
@@ -28,7 +30,14 @@ pub(super) fn read(record: &Value, sink: Sink) -> Result<(), String> {
                     name: text(&call["function"]["name"]).into(),
                     arguments: arguments(&call["function"]["arguments"]),
                 });
-                Item::Reply { reply: Reply { text: said, calls: calls.collect(), reasoning: None }, continues: false }
+                Item::Reply {
+                    reply: Reply {
+                        text: said,
+                        calls: calls.collect(),
+                        reasoning: None,
+                    },
+                    continues: false,
+                }
             }
             _ => Item::Message(Message::new(Role::User, said)),
         });

@@ -32,7 +32,10 @@ pub(super) struct Reader {
 impl Reader {
     pub fn read(&mut self, record: &Value, sink: Sink) -> Result<(), String> {
         let (message, is_subagent) = (&record["message"], record["isSidechain"] == true);
-        let (metadata, is_summary) = (&record["compactMetadata"], record["isCompactSummary"] == true);
+        let (metadata, is_summary) = (
+            &record["compactMetadata"],
+            record["isCompactSummary"] == true,
+        );
         if record["subtype"] == "compact_boundary" || metadata.is_object() || is_summary {
             let earlier = self.pending.take();
             let compaction = Compaction {
@@ -45,7 +48,9 @@ impl Reader {
             if is_summary {
                 sink(Item::Compaction(earlier.unwrap_or(compaction)));
             } else {
-                earlier.into_iter().for_each(|earlier| sink(Item::Compaction(earlier)));
+                earlier
+                    .into_iter()
+                    .for_each(|earlier| sink(Item::Compaction(earlier)));
                 self.pending = Some(compaction);
             }
             return Ok(());
@@ -55,8 +60,17 @@ impl Reader {
             "user" => {
                 sink(Item::Thread { is_subagent });
                 for block in blocks.iter().filter(|block| block["type"] == "tool_result") {
-                    let (call_id, failed) = (text(&block["tool_use_id"]).into(), block["is_error"] == true);
-                    sink(Item::Result { call_id, text: content(&block["content"]), failed, info: None, id: None });
+                    let (call_id, failed) = (
+                        text(&block["tool_use_id"]).into(),
+                        block["is_error"] == true,
+                    );
+                    sink(Item::Result {
+                        call_id,
+                        text: content(&block["content"]),
+                        failed,
+                        info: None,
+                        id: None,
+                    });
                 }
                 if !said.is_empty() {
                     sink(Item::Message(Message::new(Role::User, said)));
@@ -64,14 +78,24 @@ impl Reader {
             }
             "assistant" => {
                 sink(Item::Thread { is_subagent });
-                let calls = blocks.iter().filter(|block| block["type"] == "tool_use").map(|block| Call {
-                    id: text(&block["id"]).into(),
-                    name: text(&block["name"]).into(),
-                    arguments: block["input"].to_string(),
-                });
+                let calls = blocks
+                    .iter()
+                    .filter(|block| block["type"] == "tool_use")
+                    .map(|block| Call {
+                        id: text(&block["id"]).into(),
+                        name: text(&block["name"]).into(),
+                        arguments: block["input"].to_string(),
+                    });
                 let earlier = std::mem::replace(&mut self.reply_id, text(&message["id"]).into());
                 let continues = !earlier.is_empty() && earlier == self.reply_id;
-                sink(Item::Reply { reply: Reply { text: said, calls: calls.collect(), reasoning: None }, continues });
+                sink(Item::Reply {
+                    reply: Reply {
+                        text: said,
+                        calls: calls.collect(),
+                        reasoning: None,
+                    },
+                    continues,
+                });
             }
             kind if BOOKKEEPING.contains(&kind) => {}
             kind => return Err(format!("its type `{kind}` is unknown")),

@@ -21,7 +21,9 @@ impl Reader {
             "response_item" => return self.item(payload, sink),
             "session_meta" => {
                 self.is_subagent = !payload["source"]["subagent"].is_null();
-                sink(Item::Thread { is_subagent: self.is_subagent });
+                sink(Item::Thread {
+                    is_subagent: self.is_subagent,
+                });
             }
             "compacted" => {
                 let compaction = Compaction {
@@ -29,17 +31,25 @@ impl Reader {
                     tokens_before: self.latest_size.take(),
                     ..Compaction::default()
                 };
-                self.pending.replace(compaction).into_iter().for_each(|earlier| sink(Item::Compaction(earlier)));
+                self.pending
+                    .replace(compaction)
+                    .into_iter()
+                    .for_each(|earlier| sink(Item::Compaction(earlier)));
             }
             "event_msg" => {
                 // Straight after a compaction, only the total is filled in.
                 let usage = &payload["info"]["last_token_usage"];
-                if let Some(size) =
-                    usage["total_tokens"].as_u64().or(usage["input_tokens"].as_u64()).filter(|size| *size > 0)
+                if let Some(size) = usage["total_tokens"]
+                    .as_u64()
+                    .or(usage["input_tokens"].as_u64())
+                    .filter(|size| *size > 0)
                 {
                     self.latest_size = Some(size);
                     if let Some(compaction) = self.pending.take() {
-                        sink(Item::Compaction(Compaction { tokens_after: Some(size), ..compaction }));
+                        sink(Item::Compaction(Compaction {
+                            tokens_after: Some(size),
+                            ..compaction
+                        }));
                     }
                 }
             }
@@ -52,23 +62,46 @@ impl Reader {
     fn item(&mut self, item: &Value, sink: Sink) -> Result<(), String> {
         let call_id = text(&item["call_id"]).to_owned();
         let call = |name: &str, arguments| {
-            let reply =
-                Reply { calls: vec![Call { id: call_id.clone(), name: name.into(), arguments }], ..Reply::default() };
-            Item::Reply { reply, continues: self.is_in_reply }
+            let reply = Reply {
+                calls: vec![Call {
+                    id: call_id.clone(),
+                    name: name.into(),
+                    arguments,
+                }],
+                ..Reply::default()
+            };
+            Item::Reply {
+                reply,
+                continues: self.is_in_reply,
+            }
         };
         let read = match (text(&item["type"]), text(&item["role"])) {
             ("message", "assistant") => Item::Reply {
-                reply: Reply { text: content(&item["content"]), ..Reply::default() },
+                reply: Reply {
+                    text: content(&item["content"]),
+                    ..Reply::default()
+                },
                 continues: self.is_in_reply,
             },
-            ("message", "user") => Item::Message(Message::new(Role::User, content(&item["content"]))),
-            ("message", _) => Item::Message(Message::pinned(Role::System, content(&item["content"]))),
-            ("function_call", _) => call(text(&item["name"]), arguments(&item["arguments"])),
-            ("custom_tool_call", _) => call(text(&item["name"]), json!({"input": item["input"]}).to_string()),
-            ("local_shell_call", _) => call("shell", item["action"].to_string()),
-            ("function_call_output" | "custom_tool_call_output", _) => {
-                Item::Result { call_id, text: content(&item["output"]), failed: false, info: None, id: None }
+            ("message", "user") => {
+                Item::Message(Message::new(Role::User, content(&item["content"])))
             }
+            ("message", _) => {
+                Item::Message(Message::pinned(Role::System, content(&item["content"])))
+            }
+            ("function_call", _) => call(text(&item["name"]), arguments(&item["arguments"])),
+            ("custom_tool_call", _) => call(
+                text(&item["name"]),
+                json!({"input": item["input"]}).to_string(),
+            ),
+            ("local_shell_call", _) => call("shell", item["action"].to_string()),
+            ("function_call_output" | "custom_tool_call_output", _) => Item::Result {
+                call_id,
+                text: content(&item["output"]),
+                failed: false,
+                info: None,
+                id: None,
+            },
             ("reasoning" | "web_search_call" | "ghost_snapshot" | "compaction", _) => return Ok(()),
             (kind, _) => return Err(format!("its item type `{kind}` is unknown")),
         };

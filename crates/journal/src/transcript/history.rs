@@ -43,22 +43,45 @@ impl History {
                     self.entries.push(Entry::Turn(Reply::default(), Vec::new()));
                 }
                 let at = self.entries.len() - 1;
-                let Entry::Turn(whole, results) = &mut self.entries[at] else { return };
+                let Entry::Turn(whole, results) = &mut self.entries[at] else {
+                    return;
+                };
                 whole.reasoning = reply.reasoning;
-                whole
-                    .text
-                    .extend([if whole.text.is_empty() || reply.text.is_empty() { "" } else { "\n" }, &reply.text]);
+                whole.text.extend([
+                    if whole.text.is_empty() || reply.text.is_empty() {
+                        ""
+                    } else {
+                        "\n"
+                    },
+                    &reply.text,
+                ]);
                 for call in reply.calls {
                     self.waiting.insert(call.id.clone(), (at, results.len()));
-                    let info = ResultInfo { label: call.name.clone(), ..ResultInfo::default() };
-                    results.push(RecordedResult { id: None, info, text: "[no result was recorded]".into() });
+                    let info = ResultInfo {
+                        label: call.name.clone(),
+                        ..ResultInfo::default()
+                    };
+                    results.push(RecordedResult {
+                        id: None,
+                        info,
+                        text: "[no result was recorded]".into(),
+                    });
                     whole.calls.push(call);
                 }
             }
-            Item::Result { call_id, text, failed, info, id } => {
-                let Some((at, place)) = self.waiting.remove(&call_id) else { return };
+            Item::Result {
+                call_id,
+                text,
+                failed,
+                info,
+                id,
+            } => {
+                let Some((at, place)) = self.waiting.remove(&call_id) else {
+                    return;
+                };
                 if let Entry::Turn(reply, results) = &mut self.entries[at] {
-                    let info = info.unwrap_or_else(|| kinds::info(&reply.calls[place], &text, failed));
+                    let info =
+                        info.unwrap_or_else(|| kinds::info(&reply.calls[place], &text, failed));
                     results[place] = RecordedResult { id, info, text };
                 }
             }

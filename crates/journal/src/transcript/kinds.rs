@@ -17,43 +17,67 @@ static BAD_EXIT: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) fn info(call: &Call, output: &str, failed: bool) -> ResultInfo {
     let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
     let field = |names: &[&str]| {
-        names.iter().map(|name| &arguments[name]).find(|value| !value.is_null()).unwrap_or(&Value::Null)
+        names
+            .iter()
+            .map(|name| &arguments[name])
+            .find(|value| !value.is_null())
+            .unwrap_or(&Value::Null)
     };
     let name = call.name.to_lowercase().replace(['_', '-'], "");
     let kind = match (name.as_str(), text(&arguments["command"])) {
         (
-            "bash" | "shell" | "execcommand" | "shellcommand" | "executebash" | "executecommand" | "runshellcommand"
-            | "runterminalcmd" | "terminal" | "test",
+            "bash" | "shell" | "execcommand" | "shellcommand" | "executebash" | "executecommand"
+            | "runshellcommand" | "runterminalcmd" | "terminal" | "test",
             _,
         ) => {
             let line = field(&["command", "cmd"]);
             // Codex once sent `["bash", "-lc", SCRIPT]`.
-            let line = line.as_str().or(list(line).last().map(text)).unwrap_or_default();
-            return command::info(&call.name, line, output, failed || BAD_EXIT.is_match(output.as_bytes()));
+            let line = line
+                .as_str()
+                .or(list(line).last().map(text))
+                .unwrap_or_default();
+            return command::info(
+                &call.name,
+                line,
+                output,
+                failed || BAD_EXIT.is_match(output.as_bytes()),
+            );
         }
         ("read" | "readfile" | "view" | "viewfile", _) | (_, "view") => Kind::Read,
         ("write" | "writefile" | "writetofile" | "createfile", _) | (_, "create") => Kind::Write,
         ("edit" | "editfile" | "multiedit" | "applypatch" | "replace" | "notebookedit", _)
         | (_, "str_replace" | "insert") => Kind::Edit,
         (
-            "grep" | "glob" | "ls" | "find" | "list" | "listdir" | "listfiles" | "search" | "searchfiles"
-            | "codebasesearch",
+            "grep" | "glob" | "ls" | "find" | "list" | "listdir" | "listfiles" | "search"
+            | "searchfiles" | "codebasesearch",
             _,
         ) => Kind::Search,
         ("writestdin" | "bashoutput" | "taskoutput", _) => Kind::Command,
         ("recall", _) => Kind::Recall,
         _ => Kind::Other,
     };
-    let path = text(field(&["file_path", "path", "filePath", "target_file", "absolute_path"]));
+    let path = text(field(&[
+        "file_path",
+        "path",
+        "filePath",
+        "target_file",
+        "absolute_path",
+    ]));
     let patched = text(field(&["input", "patch", "patchText"]))
         .lines()
         .filter_map(|line| Some(line.strip_prefix("*** ")?.split_once(" File: ")?.1));
     let paths: Vec<String> = patched
-        .chain([path].into_iter().filter(|path| !path.is_empty() && kind != Kind::Search))
+        .chain(
+            [path]
+                .into_iter()
+                .filter(|path| !path.is_empty() && kind != Kind::Search),
+        )
         .map(Into::into)
         .collect();
-    let subject =
-        [text(field(&["pattern", "query", "url", "description"])), paths.first().map_or(path, String::as_str)];
+    let subject = [
+        text(field(&["pattern", "query", "url", "description"])),
+        paths.first().map_or(path, String::as_str),
+    ];
     ResultInfo {
         kind,
         label: [call.name.as_str()]
@@ -78,5 +102,10 @@ fn lines(arguments: &Value) -> Option<(usize, usize)> {
     }
     let (offset, limit) = (number(&arguments["offset"]), number(&arguments["limit"]));
     let first = offset.unwrap_or(1).max(1);
-    offset.or(limit).map(|_| (first, limit.map_or(usize::MAX, |limit| (first - 1).saturating_add(limit))))
+    offset.or(limit).map(|_| {
+        (
+            first,
+            limit.map_or(usize::MAX, |limit| (first - 1).saturating_add(limit)),
+        )
+    })
 }

@@ -74,33 +74,56 @@ pub fn read(path: &Path, sink: Sink) -> Result<()> {
         .strip_bom(true)
         .build(File::open(path).at(path)?);
     let (mut file, mut buffer) = (BufReader::with_capacity(1 << 16, file), Vec::new());
-    let (mut claude, mut codex, mut known) = (claude::Reader::default(), codex::Reader::default(), 0);
+    let (mut claude, mut codex, mut known) =
+        (claude::Reader::default(), codex::Reader::default(), 0);
     for line in 1.. {
         buffer.clear();
-        if file.by_ref().take(LARGEST_RECORD).read_until(b'\n', &mut buffer).at(path)? == 0 {
+        if file
+            .by_ref()
+            .take(LARGEST_RECORD)
+            .read_until(b'\n', &mut buffer)
+            .at(path)?
+            == 0
+        {
             break;
         } else if buffer.len() as u64 == LARGEST_RECORD {
             file.skip_until(b'\n').at(path)?;
         }
         let mut parsed = serde_json::from_slice::<Value>(&buffer);
         let opening = buffer.trim_ascii();
-        if known == 0 && parsed.is_err() && (opening.starts_with(b"[") || opening.ends_with(b"[") || opening == b"{") {
-            file.by_ref().take(LARGEST_RECORD).read_to_end(&mut buffer).at(path)?;
-            parsed = Ok(serde_json::from_slice(&buffer).map_err(Into::into).at(path)?);
+        if known == 0
+            && parsed.is_err()
+            && (opening.starts_with(b"[") || opening.ends_with(b"[") || opening == b"{")
+        {
+            file.by_ref()
+                .take(LARGEST_RECORD)
+                .read_to_end(&mut buffer)
+                .at(path)?;
+            parsed = Ok(serde_json::from_slice(&buffer)
+                .map_err(Into::into)
+                .at(path)?);
         }
         let outcome = match parsed {
             _ if buffer.trim_ascii().is_empty() => continue,
             Err(error) if error.is_eof() || !buffer.ends_with(b"\n") => Err("it is cut off".into()),
             Err(_) => Err("it is not JSON".into()),
             Ok(record) if record["payload"].is_object() => codex.read(&record, sink),
-            Ok(record) if record["type"].is_string() && record["role"].is_null() => claude.read(&record, sink),
+            Ok(record) if record["type"].is_string() && record["role"].is_null() => {
+                claude.read(&record, sink)
+            }
             Ok(record) => chat::read(&record, sink),
         };
         outcome.map_or_else(|why| sink(Item::Skipped { line, why }), |()| known += 1);
     }
-    claude.pending.into_iter().chain(codex.pending).for_each(|compaction| sink(Item::Compaction(compaction)));
+    claude
+        .pending
+        .into_iter()
+        .chain(codex.pending)
+        .for_each(|compaction| sink(Item::Compaction(compaction)));
     let unknown = "it holds no Chat Completions messages, Claude Code transcript or Codex rollout";
-    (known > 0).then_some(()).ok_or_else(|| Error::Refused(format!("{}: {unknown}", path.display())))
+    (known > 0)
+        .then_some(())
+        .ok_or_else(|| Error::Refused(format!("{}: {unknown}", path.display())))
 }
 
 fn text(value: &Value) -> &str {
@@ -113,7 +136,13 @@ fn list(value: &Value) -> &[Value] {
 
 /// Content that is a string, or a list of parts.
 fn content(value: &Value) -> String {
-    let parts = || list(value).iter().filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n");
+    let parts = || {
+        list(value)
+            .iter()
+            .filter_map(|part| part["text"].as_str())
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
     value.as_str().map_or_else(parts, Into::into)
 }
 

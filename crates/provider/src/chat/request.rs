@@ -62,17 +62,31 @@ struct Function<'a> {
 }
 
 pub(crate) fn body<'a>(wire: &'a Wire, prompt: &'a Prompt) -> impl Serialize + 'a {
-    let mut history = History { wire, messages: Vec::with_capacity(prompt.messages.len()), ids: CallIds::new(wire) };
+    let mut history = History {
+        wire,
+        messages: Vec::with_capacity(prompt.messages.len()),
+        ids: CallIds::new(wire),
+    };
     let mut images = Vec::new();
     for (at, shown) in prompt.messages.iter().enumerate() {
         match *shown {
             Shown::System(text) => history.say("system", text),
             Shown::User(text) => history.say("user", text),
-            Shown::Assistant { text, calls, reasoning } => history.reply(text, calls, wire.own(reasoning)),
-            Shown::Result { call_id, text, image, .. } => {
-                history
-                    .messages
-                    .push(Message { tool_call_id: Some(history.ids.of_result(call_id)), ..Message::new("tool", text) });
+            Shown::Assistant {
+                text,
+                calls,
+                reasoning,
+            } => history.reply(text, calls, wire.own(reasoning)),
+            Shown::Result {
+                call_id,
+                text,
+                image,
+                ..
+            } => {
+                history.messages.push(Message {
+                    tool_call_id: Some(history.ids.of_result(call_id)),
+                    ..Message::new("tool", text)
+                });
                 images.extend(image);
             }
         }
@@ -81,17 +95,26 @@ pub(crate) fn body<'a>(wire: &'a Wire, prompt: &'a Prompt) -> impl Serialize + '
         if !matches!(next, Some(Shown::Result { .. })) {
             for image in images.drain(..) {
                 history.say("user", "[the image that was read]");
-                history.parts().push(json!({"type": "image_url", "image_url": {"url": data_url(image)}}));
+                history
+                    .parts()
+                    .push(json!({"type": "image_url", "image_url": {"url": data_url(image)}}));
             }
         }
         let wants_mark = wire.dialect.cache_marks && (prompt.is_marked(at) || next.is_none());
-        if let Some(part) = (wants_mark && !shown.text().is_empty()).then(|| history.parts().last_mut()).flatten() {
+        if let Some(part) = (wants_mark && !shown.text().is_empty())
+            .then(|| history.parts().last_mut())
+            .flatten()
+        {
             part["cache_control"] = json!({"type": "ephemeral"});
         }
     }
     Request {
         options: options(wire, prompt),
-        tools: prompt.tools.iter().map(|function| Tool { function }).collect(),
+        tools: prompt
+            .tools
+            .iter()
+            .map(|function| Tool { function })
+            .collect(),
         messages: history.messages,
     }
 }
@@ -111,7 +134,13 @@ pub(crate) fn options(wire: &Wire, prompt: &Prompt) -> Value {
 
 impl<'a> Message<'a> {
     fn new(role: &'static str, text: &'a str) -> Self {
-        Self { role, tool_call_id: None, content: Content::Text(text.into()), reasoning: None, tool_calls: Vec::new() }
+        Self {
+            role,
+            tool_call_id: None,
+            content: Content::Text(text.into()),
+            reasoning: None,
+            tool_calls: Vec::new(),
+        }
     }
 }
 
@@ -124,11 +153,18 @@ struct History<'a> {
 impl<'a> History<'a> {
     /// Many chat templates refuse two messages of one role in a row, so they are joined.
     fn say(&mut self, role: &'static str, said: &'a str) {
-        if self.wire.dialect.reply_after_results && self.messages.last().is_some_and(|last| last.role == "tool") {
+        if self.wire.dialect.reply_after_results
+            && self.messages.last().is_some_and(|last| last.role == "tool")
+        {
             self.reply("(continuing)", &[], None);
         }
         let is_in_parts = self.wire.dialect.cache_marks;
-        match self.messages.last_mut().filter(|last| last.role == role).map(|last| &mut last.content) {
+        match self
+            .messages
+            .last_mut()
+            .filter(|last| last.role == role)
+            .map(|last| &mut last.content)
+        {
             None => self.messages.push(Message::new(role, said)),
             Some(Content::Text(earlier)) if !is_in_parts => earlier.to_mut().extend(["\n\n", said]),
             Some(_) => self.parts().push(json!({"type": "text", "text": said})),
@@ -137,26 +173,39 @@ impl<'a> History<'a> {
 
     /// The last message's content, turned into a list if it was plain text.
     fn parts(&mut self) -> &mut Vec<Value> {
-        let content = &mut self.messages.last_mut().expect("a message was just added").content;
+        let content = &mut self
+            .messages
+            .last_mut()
+            .expect("a message was just added")
+            .content;
         if let Content::Text(text) = content {
             *content = Content::Parts(vec![json!({"type": "text", "text": text})]);
         }
-        let Content::Parts(parts) = content else { unreachable!("it was just made a list") };
+        let Content::Parts(parts) = content else {
+            unreachable!("it was just made a list")
+        };
         parts
     }
 
     fn reply(&mut self, said: &'a str, calls: &'a [Call], own: Option<&Value>) {
         let (dialect, own) = (&self.wire.dialect, own.unwrap_or(&Value::Null));
         let mut reasoning = own["message"].as_object().cloned();
-        if let Some(filler) =
-            dialect.reasoning_filler.as_deref().filter(|_| text(&own["message"]["reasoning_content"]).is_empty())
+        if let Some(filler) = dialect
+            .reasoning_filler
+            .as_deref()
+            .filter(|_| text(&own["message"]["reasoning_content"]).is_empty())
         {
-            reasoning.get_or_insert_default().insert("reasoning_content".into(), filler.into());
+            reasoning
+                .get_or_insert_default()
+                .insert("reasoning_content".into(), filler.into());
         }
         let tool_calls = calls.iter().enumerate().map(|(at, call)| ToolCall {
             id: self.ids.of_call(&call.id),
             r#type: "function",
-            function: Function { name: name(call), arguments: arguments(call) },
+            function: Function {
+                name: name(call),
+                arguments: arguments(call),
+            },
             extra_content: match &own["calls"][at] {
                 Value::Null if dialect.signature_filler && at == 0 => {
                     json!({"google": {"thought_signature": "skip_thought_signature_validator"}})
@@ -165,6 +214,10 @@ impl<'a> History<'a> {
             },
         });
         let tool_calls = tool_calls.collect();
-        self.messages.push(Message { reasoning, tool_calls, ..Message::new("assistant", said) });
+        self.messages.push(Message {
+            reasoning,
+            tool_calls,
+            ..Message::new("assistant", said)
+        });
     }
 }

@@ -23,12 +23,28 @@ pub(crate) struct Stream {
 impl Stream {
     /// OpenRouter streams each signed block in pieces, and takes it back only whole.
     fn feed_detail(&mut self, piece: &Value) {
-        let Some(details) = self.fields.entry("reasoning_details").or_insert(json!([])).as_array_mut() else { return };
-        let continues = |last: &&mut Value| {
-            last["type"] == piece["type"] && last["index"] == piece["index"] && piece["type"] != "reasoning.encrypted"
+        let Some(details) = self
+            .fields
+            .entry("reasoning_details")
+            .or_insert(json!([]))
+            .as_array_mut()
+        else {
+            return;
         };
-        let Some(last) = details.last_mut().filter(continues) else { return details.push(piece.clone()) };
-        for (field, value) in piece.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+        let continues = |last: &&mut Value| {
+            last["type"] == piece["type"]
+                && last["index"] == piece["index"]
+                && piece["type"] != "reasoning.encrypted"
+        };
+        let Some(last) = details.last_mut().filter(continues) else {
+            return details.push(piece.clone());
+        };
+        for (field, value) in piece
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| !value.is_null())
+        {
             match field.as_str() {
                 "text" | "summary" | "signature" => append(&mut last[field], text(value)),
                 _ => last[field] = value.clone(),
@@ -40,15 +56,21 @@ impl Stream {
         let (index, id) = (delta["index"].as_u64(), text(&delta["id"]));
         // Some servers give no index, or the same for every call; a new id always starts a new call.
         let is_same = |(known, call): &(Option<u64>, Call)| {
-            (index.is_none() || *known == index) && (id.is_empty() || call.id.is_empty() || call.id == id)
+            (index.is_none() || *known == index)
+                && (id.is_empty() || call.id.is_empty() || call.id == id)
         };
         let name = text(&delta["function"]["name"]);
         let starts_unnamed = index.is_none() && id.is_empty() && !name.is_empty();
-        let at = self.calls.iter().rposition(is_same).filter(|_| !starts_unnamed).unwrap_or_else(|| {
-            self.calls.push((index, Call::default()));
-            self.extras.push(Value::Null);
-            self.calls.len() - 1
-        });
+        let at = self
+            .calls
+            .iter()
+            .rposition(is_same)
+            .filter(|_| !starts_unnamed)
+            .unwrap_or_else(|| {
+                self.calls.push((index, Call::default()));
+                self.extras.push(Value::Null);
+                self.calls.len() - 1
+            });
         if !delta["extra_content"].is_null() {
             self.extras[at] = delta["extra_content"].clone();
         }
@@ -73,7 +95,10 @@ impl Decoder for Stream {
         if !event["error"].is_null() || choice["finish_reason"] == "error" {
             return Err(Fault::from_event(event));
         }
-        if let Some(usage) = [&event["usage"], &choice["usage"]].into_iter().find(|usage| usage.is_object()) {
+        if let Some(usage) = [&event["usage"], &choice["usage"]]
+            .into_iter()
+            .find(|usage| usage.is_object())
+        {
             let details = &usage["prompt_tokens_details"];
             self.usage = Some(Usage {
                 input: number(&usage["prompt_tokens"]),
@@ -84,7 +109,10 @@ impl Decoder for Stream {
                 output: number(&usage["completion_tokens"]),
             });
         }
-        if let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
+        if let Some(reason) = choice["finish_reason"]
+            .as_str()
+            .filter(|reason| !reason.is_empty())
+        {
             self.finish_reason = Some(reason.into());
         }
         let delta = &choice["delta"];
@@ -97,23 +125,48 @@ impl Decoder for Stream {
             .iter()
             .filter(|piece| piece.is_object())
             .for_each(|piece| self.feed_detail(piece));
-        items(&delta["tool_calls"]).iter().for_each(|call| self.feed_call(call));
+        items(&delta["tool_calls"])
+            .iter()
+            .for_each(|call| self.feed_call(call));
         // Mistral's reasoning models send a list of typed chunks.
-        let chunk = || items(&delta["content"]).iter().find_map(|chunk| chunk["text"].as_str());
-        let piece = delta["content"].as_str().or_else(chunk).unwrap_or_else(|| text(&delta["refusal"]));
+        let chunk = || {
+            items(&delta["content"])
+                .iter()
+                .find_map(|chunk| chunk["text"].as_str())
+        };
+        let piece = delta["content"]
+            .as_str()
+            .or_else(chunk)
+            .unwrap_or_else(|| text(&delta["refusal"]));
         self.text += piece;
         Ok(piece)
     }
 
     fn finish(self: Box<Self>, wire: &Wire) -> Option<Completion> {
-        let cut_short = matches!(self.finish_reason?.as_str(), "length" | "model_length" | "content_filter");
-        let reasoning =
-            (!self.fields.is_empty() || self.extras.iter().any(|extra| !extra.is_null())).then(|| Reasoning {
-                origin: wire.origin(),
-                tokens: self.fields.values().map(|value| tokens::count(text(value))).sum(),
-                data: json!({"message": self.fields, "calls": self.extras}),
-            });
+        let cut_short = matches!(
+            self.finish_reason?.as_str(),
+            "length" | "model_length" | "content_filter"
+        );
+        let reasoning = (!self.fields.is_empty()
+            || self.extras.iter().any(|extra| !extra.is_null()))
+        .then(|| Reasoning {
+            origin: wire.origin(),
+            tokens: self
+                .fields
+                .values()
+                .map(|value| tokens::count(text(value)))
+                .sum(),
+            data: json!({"message": self.fields, "calls": self.extras}),
+        });
         let calls = self.calls.into_iter().map(|(_, call)| call).collect();
-        Some(Completion { reply: Reply { text: self.text, calls, reasoning }, usage: self.usage, cut_short })
+        Some(Completion {
+            reply: Reply {
+                text: self.text,
+                calls,
+                reasoning,
+            },
+            usage: self.usage,
+            cut_short,
+        })
     }
 }

@@ -7,7 +7,8 @@ use coppice_provider::{Api, Client, Model, ModelData, ModelInfo, ToolCalls, pres
 
 use super::Agent;
 use crate::{
-    Config, Result, UsageError, Warning, config::DEFAULT_WINDOW, driver::ModelChoice, error::invalid, record::Settings,
+    Config, Result, UsageError, Warning, config::DEFAULT_WINDOW, driver::ModelChoice,
+    error::invalid, record::Settings,
 };
 
 const PATIENCE: Duration = Duration::from_secs(30 * 60);
@@ -39,22 +40,39 @@ impl Agent {
     pub async fn connect(&self) -> Result<Connection> {
         let config = self.config()?;
         if let Some(model) = &self.model {
-            return Ok(Connection { choice: choose(model.clone(), &config)?, server: None, key_source: None });
+            return Ok(Connection {
+                choice: choose(model.clone(), &config)?,
+                server: None,
+                key_source: None,
+            });
         }
         let name = config.model.clone().ok_or(UsageError::NoModel)?;
         // By the time that the first reply has come, it is loaded.
         std::thread::spawn(tokens::preload);
-        let choice = presets::Choice { model: &name, base_url: config.base_url.as_deref(), api: config.api };
+        let choice = presets::Choice {
+            model: &name,
+            base_url: config.base_url.as_deref(),
+            api: config.api,
+        };
         let mut resolved =
-            presets::resolve(&choice, &config.presets(), |name| std::env::var(name).ok()).or_else(invalid)?;
-        resolved.endpoint.validate(resolved.wire.api).or_else(invalid)?;
+            presets::resolve(&choice, &config.presets(), |name| std::env::var(name).ok())
+                .or_else(invalid)?;
+        resolved
+            .endpoint
+            .validate(resolved.wire.api)
+            .or_else(invalid)?;
         if config.tool_calls == Some(ToolCalls::Constrained) && resolved.wire.api != Api::Chat {
             return Err(UsageError::CannotConstrain.into());
         }
         resolved.wire.dialect.tool_calls = config.tool_calls.or(resolved.wire.dialect.tool_calls);
-        resolved.endpoint.stall = config.stall.map_or(resolved.endpoint.stall, |stall| stall.0);
+        resolved.endpoint.stall = config
+            .stall
+            .map_or(resolved.endpoint.stall, |stall| stall.0);
 
-        let given = ModelData { window: config.window, prices: config.prices };
+        let given = ModelData {
+            window: config.window,
+            prices: config.prices,
+        };
         let ModelData { window, prices } = resolved.model_data(given).await?;
         if config.max_cost.is_some_and(f64::is_finite) && prices.is_none() {
             return Err(UsageError::UnknownPrice(name).into());
@@ -64,17 +82,35 @@ impl Agent {
         }
         let window = window.unwrap_or(DEFAULT_WINDOW);
         resolved.wire.effort = config.effort.clone();
-        resolved.wire.max_output = config.policy_for(window, prices)?.reply_room.min(LONGEST_OUTPUT);
+        resolved.wire.max_output = config
+            .policy_for(window, prices)?
+            .reply_room
+            .min(LONGEST_OUTPUT);
 
         let server = Some((resolved.wire.api, resolved.endpoint.base_url.clone()));
         let patience = config.patience.map_or(PATIENCE, |patience| patience.0);
-        let client = Client::new(&resolved.endpoint, resolved.wire, window, prices, patience).or_else(invalid)?;
-        Ok(Connection { choice: choose(Arc::new(client), &config)?, server, key_source: resolved.key_source })
+        let client = Client::new(&resolved.endpoint, resolved.wire, window, prices, patience)
+            .or_else(invalid)?;
+        Ok(Connection {
+            choice: choose(Arc::new(client), &config)?,
+            server,
+            key_source: resolved.key_source,
+        })
     }
 }
 
 fn choose(model: Arc<dyn Model>, config: &Config) -> Result<ModelChoice> {
     let info = model.info();
-    let policy = Policy { bound_reasoning: info.bound_reasoning, ..config.policy_for(info.window, info.prices)? };
-    Ok(ModelChoice { model, settings: Settings { policy_version: POLICY_VERSION, policy, model: info } })
+    let policy = Policy {
+        bound_reasoning: info.bound_reasoning,
+        ..config.policy_for(info.window, info.prices)?
+    };
+    Ok(ModelChoice {
+        model,
+        settings: Settings {
+            policy_version: POLICY_VERSION,
+            policy,
+            model: info,
+        },
+    })
 }

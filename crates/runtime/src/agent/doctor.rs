@@ -15,7 +15,11 @@ use crate::{
     dispatch::{Authority, Dispatcher, Invocation},
 };
 
-const BUDGET: OutputBudget = OutputBudget { id: ResultId(1), for_reading: 500, otherwise: 500 };
+const BUDGET: OutputBudget = OutputBudget {
+    id: ResultId(1),
+    for_reading: 500,
+    otherwise: 500,
+};
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// What works, and what does not.
@@ -33,16 +37,24 @@ pub struct Diagnosis {
 impl Agent {
     /// Tries everything that a run would depend on.
     pub async fn diagnose(&self) -> Result<Diagnosis> {
-        let agent = self.with_config(Config { patience: Some(TimeSpan(PATIENCE)), ..Config::default() })?;
+        let agent = self.with_config(Config {
+            patience: Some(TimeSpan(PATIENCE)),
+            ..Config::default()
+        })?;
         let workspace = Arc::new(agent.workspace(None)?);
         let mut registry = agent.registry(&Skills::default());
         let server_problems =
-            coppice_tools::start_servers(&workspace, &agent.config()?.mcp_servers, &mut registry).await;
+            coppice_tools::start_servers(&workspace, &agent.config()?.mcp_servers, &mut registry)
+                .await;
         let dispatcher = Dispatcher::new(workspace.clone(), registry);
         let sandbox_problem = match workspace.sandbox_problem() {
             Some(problem) => Some(format!("there is none on this machine ({problem})")),
             None => {
-                let output = run(&dispatcher, &Invocation::internal(Check, json!({"command": "true"}))).await?;
+                let output = run(
+                    &dispatcher,
+                    &Invocation::internal(Check, json!({"command": "true"})),
+                )
+                .await?;
                 output.info.failed.then_some(output.text)
             }
         };
@@ -53,12 +65,24 @@ impl Agent {
             }
             Err(error) => Err(error),
         };
-        Ok(Diagnosis { workspace, sandbox_problem, server_problems, model })
+        Ok(Diagnosis {
+            workspace,
+            sandbox_problem,
+            server_problems,
+            model,
+        })
     }
 }
 
 async fn run(dispatcher: &Dispatcher, invocation: &Invocation) -> Result<Output> {
-    dispatcher.run(invocation, Authority::Model, &ToolState::new(Arc::new(|_| None)), BUDGET).await
+    dispatcher
+        .run(
+            invocation,
+            Authority::Model,
+            &ToolState::new(Arc::new(|_| None)),
+            BUDGET,
+        )
+        .await
 }
 
 /// The model calls `ls` as a run would have it: natively, and failing that under a constraint.
@@ -72,30 +96,65 @@ async fn try_a_call(connection: &Connection, dispatcher: &Dispatcher) -> Result<
         }
     }
     let no_arguments = json!({"type": "object", "properties": {}, "additionalProperties": false});
-    call_ls(connection, dispatcher, Some(&constrained::reply_schema([("ls", no_arguments)]))).await?;
+    call_ls(
+        connection,
+        dispatcher,
+        Some(&constrained::reply_schema([("ls", no_arguments)])),
+    )
+    .await?;
     Ok(ToolCalls::Constrained)
 }
 
-async fn call_ls(connection: &Connection, dispatcher: &Dispatcher, schema: Option<&Value>) -> Result<()> {
+async fn call_ls(
+    connection: &Connection,
+    dispatcher: &Dispatcher,
+    schema: Option<&Value>,
+) -> Result<()> {
     let model = &connection.choice.model;
-    let tools = Vec::from_iter(dispatcher.registry.get("ls").map(|tool| tool.spec().clone()));
+    let tools = Vec::from_iter(
+        dispatcher
+            .registry
+            .get("ls")
+            .map(|tool| tool.spec().clone()),
+    );
     let ask = async |messages: &[Shown<'_>]| -> Result<Reply> {
-        let body = model.encode(&Prompt { tools: &tools, messages, marks: &[], cache_key: "doctor", schema });
+        let body = model.encode(&Prompt {
+            tools: &tools,
+            messages,
+            marks: &[],
+            cache_key: "doctor",
+            schema,
+        });
         Ok(model.complete(&body, &|_| {}).await?.reply)
     };
-    let mut messages =
-        vec![Shown::System("You are testing a tool."), Shown::User("Call the ls tool once, with no arguments.")];
+    let mut messages = vec![
+        Shown::System("You are testing a tool."),
+        Shown::User("Call the ls tool once, with no arguments."),
+    ];
     let mut reply = ask(&messages).await?;
     if schema.is_some() {
         reply = constrained::decode(reply, &connection.model().origin, "call_1".into());
     }
-    let Some(invocation) = reply.calls.first().and_then(|call| dispatcher.resolve(call, &tools).ok()) else {
+    let Some(invocation) = reply
+        .calls
+        .first()
+        .and_then(|call| dispatcher.resolve(call, &tools).ok())
+    else {
         return Err(Error::NoCall(reply.text));
     };
     let output = run(dispatcher, &invocation).await?;
-    messages.push(Shown::Assistant { text: &reply.text, calls: &reply.calls, reasoning: reply.reasoning.as_ref() });
+    messages.push(Shown::Assistant {
+        text: &reply.text,
+        calls: &reply.calls,
+        reasoning: reply.reasoning.as_ref(),
+    });
     for call in &reply.calls {
-        messages.push(Shown::Result { call_id: &call.id, text: &output.text, failed: output.info.failed, image: None });
+        messages.push(Shown::Result {
+            call_id: &call.id,
+            text: &output.text,
+            failed: output.info.failed,
+            image: None,
+        });
     }
     ask(&messages).await.map(drop)
 }

@@ -27,7 +27,11 @@ impl Agent {
 
     /// The shortest name that [`Self::find_run`] finds a run by.
     pub fn name_of(&self, folder: &RunFolder) -> String {
-        if self.places.runs().owns(folder) { folder.id() } else { folder.path().display().to_string() }
+        if self.places.runs().owns(folder) {
+            folder.id()
+        } else {
+            folder.path().display().to_string()
+        }
     }
 
     /// This workspace's runs, newest first.
@@ -48,8 +52,16 @@ impl Agent {
     /// A copy of a run, to go on in.
     pub fn fork(&self, original: &RunFolder) -> Result<RunFolder> {
         let meta = original.meta()?;
-        let fresh = Meta::new(&meta.workspace, &format!("fork: {}", meta.title), meta.options);
-        let copy = self.places.runs().create(&Meta { commit: meta.commit, subfolder: meta.subfolder, ..fresh })?;
+        let fresh = Meta::new(
+            &meta.workspace,
+            &format!("fork: {}", meta.title),
+            meta.options,
+        );
+        let copy = self.places.runs().create(&Meta {
+            commit: meta.commit,
+            subfolder: meta.subfolder,
+            ..fresh
+        })?;
         original.copy_into(&copy)?;
         Ok(copy)
     }
@@ -64,11 +76,21 @@ impl Agent {
     pub fn prune_runs(&self, age: Duration) -> Result<usize> {
         let mut removed = 0;
         for (folder, _) in self.all_runs() {
-            let modified = folder.path().metadata().and_then(|folder| folder.modified());
-            let idle = modified.about(folder.path().display())?.elapsed().unwrap_or_default();
+            let modified = folder
+                .path()
+                .metadata()
+                .and_then(|folder| folder.modified());
+            let idle = modified
+                .about(folder.path().display())?
+                .elapsed()
+                .unwrap_or_default();
             removed += usize::from(idle >= age && self.delete_run(&folder)?);
         }
-        let in_use: Vec<_> = self.all_runs().into_iter().map(|(_, meta)| meta.workspace).collect();
+        let in_use: Vec<_> = self
+            .all_runs()
+            .into_iter()
+            .map(|(_, meta)| meta.workspace)
+            .collect();
         for stores in [self.places.snapshots(), self.places.caches()] {
             Snapshots::clear_others(&stores, &in_use).about(stores.display())?;
         }
@@ -78,9 +100,16 @@ impl Agent {
     /// The workspace's changes since a run began, without the files whose diff would show a secret.
     pub async fn patch(&self, folder: &RunFolder) -> Result<Patch> {
         let commit = folder.meta()?.commit.ok_or(UsageError::NoStartingCommit)?;
-        let workspace = self.in_checkout_of(folder)?.unattended_workspace(Some(folder.path()))?;
+        let workspace = self
+            .in_checkout_of(folder)?
+            .unattended_workspace(Some(folder.path()))?;
         let git = Git(&workspace);
-        let failed = || Error::Git(format!("`git status` failed in {}", workspace.root.display()));
+        let failed = || {
+            Error::Git(format!(
+                "`git status` failed in {}",
+                workspace.root.display()
+            ))
+        };
         let status = git.status().await.ok_or_else(failed)?;
         git.patch(&commit, &status).await.map_err(Error::Git)
     }

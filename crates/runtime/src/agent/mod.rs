@@ -124,7 +124,10 @@ impl AgentBuilder {
             files.get_or_init(Config::default);
         }
         let places = match self.home {
-            Some(home) => Places { config: home.join("config"), state: home.join("state") },
+            Some(home) => Places {
+                config: home.join("config"),
+                state: home.join("state"),
+            },
             None => Places::find()?,
         };
         Ok(Agent {
@@ -142,7 +145,10 @@ impl AgentBuilder {
 }
 
 fn working_folder(named: &Path) -> Result<PathBuf> {
-    named.join(".").canonicalize().or_else(|error| invalid(format!("cannot work in {}: {error}", named.display())))
+    named
+        .join(".")
+        .canonicalize()
+        .or_else(|error| invalid(format!("cannot work in {}: {error}", named.display())))
 }
 
 impl Agent {
@@ -193,12 +199,19 @@ impl Agent {
     /// The same agent for further runs, which go among the user's own.
     #[must_use]
     pub fn without_run_folder(&self) -> Self {
-        Self { run_folder: None, ..self.clone() }
+        Self {
+            run_folder: None,
+            ..self.clone()
+        }
     }
 
     /// The same agent in another folder, whose project has files of its own.
     fn in_folder(&self, folder: &Path) -> Result<Self> {
-        let mut agent = Self { folder: working_folder(folder)?, is_folder_given: true, ..self.clone() };
+        let mut agent = Self {
+            folder: working_folder(folder)?,
+            is_folder_given: true,
+            ..self.clone()
+        };
         if agent.root() != self.root() {
             agent.files = Arc::default();
         }

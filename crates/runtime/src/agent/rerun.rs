@@ -25,8 +25,9 @@ use crate::{
 };
 
 /// A commit that is made again has another time, and so another name.
-static COMMITS: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\b[0-9a-f]{7,40}\b|(?m)^Date: .*").expect("a valid built-in pattern"));
+static COMMITS: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\b[0-9a-f]{7,40}\b|(?m)^Date: .*").expect("a valid built-in pattern")
+});
 
 /// How far a rerun agreed with its run.
 pub struct RerunOutcome {
@@ -54,8 +55,15 @@ pub struct RerunDifference {
 
 /// What a record asks of a rerun.
 enum Replayed {
-    Call { invocation: Invocation, authority: Authority, budget: OutputBudget },
-    Commit { invocation: Invocation, budget: OutputBudget },
+    Call {
+        invocation: Invocation,
+        authority: Authority,
+        budget: OutputBudget,
+    },
+    Commit {
+        invocation: Invocation,
+        budget: OutputBudget,
+    },
     Reply,
     Interruption,
     End,
@@ -66,7 +74,10 @@ impl Agent {
     /// agent's: a downloaded run does not get to choose its sandbox.
     pub async fn rerun(&self, folder: &RunFolder) -> Result<RerunOutcome> {
         let meta = folder.meta()?;
-        let scratch = tempfile::Builder::new().prefix("coppice-rerun-").tempdir().about("a temporary folder")?;
+        let scratch = tempfile::Builder::new()
+            .prefix("coppice-rerun-")
+            .tempdir()
+            .about("a temporary folder")?;
         let dispatcher = self.check_out(folder, &meta, scratch.path()).await?;
         let mut steps = Vec::new();
         StoredRun::open(folder)?.walk(|visit| {
@@ -87,17 +98,30 @@ impl Agent {
                 Replayed::Interruption => follows_interruption = true,
                 Replayed::End => drop(states.remove(&conversation)),
                 // If this fails, a later output shows it.
-                Replayed::Commit { invocation, budget } => {
-                    drop(dispatcher.run(&invocation, Authority::Model, state, budget).await?)
-                }
-                Replayed::Call { invocation, authority, budget } => {
-                    let output = dispatcher.run(&invocation, authority, state, budget).await?;
+                Replayed::Commit { invocation, budget } => drop(
+                    dispatcher
+                        .run(&invocation, Authority::Model, state, budget)
+                        .await?,
+                ),
+                Replayed::Call {
+                    invocation,
+                    authority,
+                    budget,
+                } => {
+                    let output = dispatcher
+                        .run(&invocation, authority, state, budget)
+                        .await?;
                     let label = schema::label(invocation.call());
+                    let recorded = folder
+                        .stored(&budget.id.to_string())
+                        .and_then(|path| std::fs::read_to_string(path).ok());
                     let recorded =
-                        folder.stored(&budget.id.to_string()).and_then(|path| std::fs::read_to_string(path).ok());
-                    let recorded = comparable(&recorded.unwrap_or_default(), &meta.workspace, &label);
-                    let now =
-                        comparable(output.full.as_ref().unwrap_or(&output.text), &dispatcher.workspace.root, &label);
+                        comparable(&recorded.unwrap_or_default(), &meta.workspace, &label);
+                    let now = comparable(
+                        output.full.as_ref().unwrap_or(&output.text),
+                        &dispatcher.workspace.root,
+                        &label,
+                    );
                     if recorded != now {
                         let difference = RerunDifference {
                             id: budget.id,
@@ -107,30 +131,56 @@ impl Agent {
                             follows_interruption,
                             folder: scratch.keep(),
                         };
-                        return Ok(RerunOutcome { agreed, difference: Some(difference) });
+                        return Ok(RerunOutcome {
+                            agreed,
+                            difference: Some(difference),
+                        });
                     }
                     agreed += 1;
                 }
             }
         }
-        Ok(RerunOutcome { agreed, difference: None })
+        Ok(RerunOutcome {
+            agreed,
+            difference: None,
+        })
     }
 
     /// Sets up the files that the run began with in `scratch`, and the tools to work on them.
-    async fn check_out(&self, folder: &RunFolder, meta: &Meta, scratch: &Path) -> Result<Dispatcher> {
+    async fn check_out(
+        &self,
+        folder: &RunFolder,
+        meta: &Meta,
+        scratch: &Path,
+    ) -> Result<Dispatcher> {
         let commit = meta.commit.as_ref().ok_or(UsageError::NoStartingCommit)?;
-        let is_here = self.is_folder_given || !self.places.runs().owns(folder) || !meta.workspace.is_dir();
-        let source = if is_here { self.root() } else { &meta.workspace };
+        let is_here =
+            self.is_folder_given || !self.places.runs().owns(folder) || !meta.workspace.is_dir();
+        let source = if is_here {
+            self.root()
+        } else {
+            &meta.workspace
+        };
         // The files that are read are this workspace's, and not the clone's.
         self.config()?;
-        let workspace_at =
-            |folder: &Path| Self { folder: super::working_folder(folder)?, ..self.clone() }.unattended_workspace(None);
+        let workspace_at = |folder: &Path| {
+            Self {
+                folder: super::working_folder(folder)?,
+                ..self.clone()
+            }
+            .unattended_workspace(None)
+        };
         let patch = std::fs::read(folder.path().join("start.patch")).unwrap_or_default();
         let mut empty = workspace_at(scratch)?;
         empty.protection = None;
-        let checked_out = Git(&empty).check_out(source, commit, meta.branch.as_deref(), &patch).await;
+        let checked_out = Git(&empty)
+            .check_out(source, commit, meta.branch.as_deref(), &patch)
+            .await;
         checked_out.or_else(|printed| {
-            invalid(format!("commit {commit} of {} could not be set up: {printed}", source.display()))
+            invalid(format!(
+                "commit {commit} of {} could not be set up: {printed}",
+                source.display()
+            ))
         })?;
         let workspace = workspace_at(&scratch.join(&meta.subfolder))?;
         if !workspace.folder.starts_with(&empty.folder) {
@@ -143,12 +193,24 @@ impl Agent {
 
 fn replayed(visit: &Visit, dispatcher: &Dispatcher) -> Option<Replayed> {
     let state = visit.state;
-    let authority = if state.purpose.only_reads() { Authority::ReadOnly } else { Authority::Model };
-    let budget = |id| OutputBudget { id, ..state.budget(0) };
+    let authority = if state.purpose.only_reads() {
+        Authority::ReadOnly
+    } else {
+        Authority::Model
+    };
+    let budget = |id| OutputBudget {
+        id,
+        ..state.budget(0)
+    };
     Some(match visit.record {
         Record::Reply { .. } => Replayed::Reply,
         Record::Closed(_) => Replayed::End,
-        Record::Commit { message, paths, failure: None, .. } if !paths.is_empty() => Replayed::Commit {
+        Record::Commit {
+            message,
+            paths,
+            failure: None,
+            ..
+        } if !paths.is_empty() => Replayed::Commit {
             invocation: Invocation::internal(Commit, json!({"message": message, "paths": paths})),
             budget: state.budget(0),
         },
@@ -157,16 +219,26 @@ fn replayed(visit: &Visit, dispatcher: &Dispatcher) -> Option<Replayed> {
             authority,
             budget: budget(*kept),
         },
-        Record::Result(record) if record.result.text.ends_with(prompt!("interrupted")) => Replayed::Interruption,
+        Record::Result(record) if record.result.text.ends_with(prompt!("interrupted")) => {
+            Replayed::Interruption
+        }
         Record::Result(record) => {
             // An MCP server's tools are not found, since it is not started here.
-            let invocation = dispatcher.resolve(state.conversation().unanswered().first()?, &state.tools).ok()?;
-            let reads_the_run = matches!(invocation.tool.effects(), Effects::Delegates | Effects::Reports)
-                || record.result.info.kind == coppice_context::Kind::Recall;
+            let invocation = dispatcher
+                .resolve(state.conversation().unanswered().first()?, &state.tools)
+                .ok()?;
+            let reads_the_run = matches!(
+                invocation.tool.effects(),
+                Effects::Delegates | Effects::Reports
+            ) || record.result.info.kind == coppice_context::Kind::Recall;
             if reads_the_run {
                 return None;
             }
-            Replayed::Call { invocation, authority, budget: budget(record.result.id) }
+            Replayed::Call {
+                invocation,
+                authority,
+                budget: budget(record.result.id),
+            }
         }
         _ => return None,
     })
@@ -175,5 +247,9 @@ fn replayed(visit: &Visit, dispatcher: &Dispatcher) -> Option<Replayed> {
 /// An output without what may differ between two runs of one call.
 fn comparable(output: &str, root: &Path, label: &str) -> String {
     let text = without_varying(&output.replace(&*root.to_string_lossy(), "."));
-    if label.contains("git ") { COMMITS.replace_all(&text, "<commit>").into() } else { text }
+    if label.contains("git ") {
+        COMMITS.replace_all(&text, "<commit>").into()
+    } else {
+        text
+    }
 }

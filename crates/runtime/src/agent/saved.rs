@@ -28,7 +28,11 @@ impl SavedRun {
     pub fn set_config(&mut self, config: &Config) {
         self.config = config.clone();
         // An address can hold a password, and run folders get uploaded.
-        self.is_address_withheld = self.config.base_url.take_if(|url| url.contains(['@', '?'])).is_some();
+        self.is_address_withheld = self
+            .config
+            .base_url
+            .take_if(|url| url.contains(['@', '?']))
+            .is_some();
     }
 
     pub fn to_json(&self) -> Result<serde_json::Value> {

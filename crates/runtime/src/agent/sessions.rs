@@ -40,16 +40,25 @@ impl Agent {
             None => request.job.plan.phases[0].title.clone(),
         };
         let folder = self.create_run(&workspace.secrets.mask(title), Attendance::Unattended)?;
-        let (run, events) = self.open(folder, workspace, model, Attendance::Unattended).await?;
+        let (run, events) = self
+            .open(folder, workspace, model, Attendance::Unattended)
+            .await?;
         Ok(Session::spawn(run, events, Some(request)))
     }
 
     /// Goes on with the job of an unattended run, with the edits that a person has made to its plan.
     /// Call it on the agent that [`Self::for_run`] gives. `plan` names another file for the plan.
-    pub async fn resume(&self, folder: RunFolder, plan: Option<&Path>, selection: &Selection) -> Result<Session> {
+    pub async fn resume(
+        &self,
+        folder: RunFolder,
+        plan: Option<&Path>,
+        selection: &Selection,
+    ) -> Result<Session> {
         let model = self.connect().await?.choice;
         let workspace = self.unattended_workspace(Some(folder.path()))?;
-        let (mut run, events) = self.open(folder.clone(), workspace, model, Attendance::Unattended).await?;
+        let (mut run, events) = self
+            .open(folder.clone(), workspace, model, Attendance::Unattended)
+            .await?;
         let request = run.revision(plan, selection).await?;
         self.adopt_run(&folder)?;
         Ok(Session::spawn(run, events, Some(request)))
@@ -59,12 +68,19 @@ impl Agent {
     /// [`Operation`](crate::Operation), and asks about denials with [`Event::Permission`].
     pub async fn chat(&self, folder: Option<RunFolder>) -> Result<Session> {
         let model = self.connect().await?.choice;
-        let workspace = self.workspace(folder.as_ref().map(RunFolder::path).or(self.run_folder.as_deref()))?;
+        let workspace = self.workspace(
+            folder
+                .as_ref()
+                .map(RunFolder::path)
+                .or(self.run_folder.as_deref()),
+        )?;
         let folder = match folder {
             Some(folder) => folder,
             None => self.create_run("conversation", Attendance::Chat)?,
         };
-        let (run, events) = self.open(folder.clone(), workspace, model, Attendance::Chat).await?;
+        let (run, events) = self
+            .open(folder.clone(), workspace, model, Attendance::Chat)
+            .await?;
         self.adopt_run(&folder)?;
         Ok(Session::spawn(run, events, None))
     }
@@ -83,7 +99,9 @@ impl Agent {
         let store = self.places.runs();
         let root = self.root();
         let subfolder = root.join(&meta.subfolder);
-        let has_subfolder = subfolder.canonicalize().is_ok_and(|real| real.starts_with(root));
+        let has_subfolder = subfolder
+            .canonicalize()
+            .is_ok_and(|real| real.starts_with(root));
         let mut agent = if !self.is_folder_given && store.owns(folder) && meta.workspace.is_dir() {
             self.in_folder(&meta.workspace.join(&meta.subfolder))?
         } else if has_subfolder && root.join(".git").exists() {
@@ -100,11 +118,16 @@ impl Agent {
     }
 
     fn create_run(&self, title: &str, attendance: Attendance) -> Result<RunFolder> {
-        let mut saved = SavedRun { is_chat: attendance == Attendance::Chat, ..SavedRun::default() };
+        let mut saved = SavedRun {
+            is_chat: attendance == Attendance::Chat,
+            ..SavedRun::default()
+        };
         saved.set_config(&self.overrides);
         let meta = Meta::new(self.root(), title, saved.to_json()?);
         let store = self.places.runs();
-        let Some(path) = &self.run_folder else { return Ok(store.create(&meta)?) };
+        let Some(path) = &self.run_folder else {
+            return Ok(store.create(&meta)?);
+        };
         let folder = RunFolder::create(path, &meta)?;
         store.register(&folder);
         Ok(folder)
@@ -142,11 +165,17 @@ impl Agent {
         let workspace = Arc::new(workspace);
         let skills = Skills::find(&workspace);
         let mut registry = self.registry(&skills);
-        for problem in coppice_tools::start_servers(&workspace, &config.mcp_servers, &mut registry).await {
+        for problem in
+            coppice_tools::start_servers(&workspace, &config.mcp_servers, &mut registry).await
+        {
             events.notice(workspace.secrets.mask(problem));
         }
-        let tracker =
-            ChangeTracker::new(self.snapshots(Some(&folder)), workspace.clone(), folder.clone(), events.clone())?;
+        let tracker = ChangeTracker::new(
+            self.snapshots(Some(&folder)),
+            workspace.clone(),
+            folder.clone(),
+            events.clone(),
+        )?;
         let tracker = Arc::new(tokio::sync::Mutex::new(tracker));
         let is_chat = attendance == Attendance::Chat;
 
@@ -168,7 +197,8 @@ impl Agent {
             steering: Mutex::default(),
             branch: Mutex::default(),
         };
-        let run = RunDriver::resume(self.clone(), services.into(), log, is_chat, last_alive).await?;
+        let run =
+            RunDriver::resume(self.clone(), services.into(), log, is_chat, last_alive).await?;
         Ok((run, receiver))
     }
 }

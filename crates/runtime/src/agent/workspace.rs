@@ -19,10 +19,17 @@ impl Agent {
     /// allowed that. An unattended run refuses it; before a conversation, a front end must ask.
     pub fn needs_consent(&self) -> Result<bool> {
         let config = self.config()?;
-        let home = std::env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or("/".into());
-        let holds_root = |path: &Path| path.canonicalize().is_ok_and(|path| self.root().starts_with(path));
+        let home = std::env::home_dir()
+            .and_then(|home| home.canonicalize().ok())
+            .unwrap_or("/".into());
+        let holds_root = |path: &Path| {
+            path.canonicalize()
+                .is_ok_and(|path| self.root().starts_with(path))
+        };
         let is_allowed = config.allow_write.iter().any(|path| holds_root(path));
-        Ok(config.sandbox.unwrap_or_default() == Level::Workspace && home.starts_with(self.root()) && !is_allowed)
+        Ok(config.sandbox.unwrap_or_default() == Level::Workspace
+            && home.starts_with(self.root())
+            && !is_allowed)
     }
 
     /// Why commands cannot be confined here, if they should be and cannot.
@@ -34,7 +41,9 @@ impl Agent {
     pub(super) fn workspace(&self, run: Option<&Path>) -> Result<Workspace> {
         let config = self.config()?;
         let root = self.root();
-        let project_files = PROJECT_FILES.iter().filter_map(|file| file.split('/').next());
+        let project_files = PROJECT_FILES
+            .iter()
+            .filter_map(|file| file.split('/').next());
         let mut protected: Vec<_> = project_files.map(|name| root.join(name)).collect();
         protected.extend(run.map(Into::into));
         if self.places.state.starts_with(root) {
@@ -43,18 +52,26 @@ impl Agent {
         let limits = Limits {
             level: config.sandbox.unwrap_or_default(),
             network: config.allow_network,
-            writable: config.allow_write.iter().map(|path| root.join(path)).collect(),
+            writable: config
+                .allow_write
+                .iter()
+                .map(|path| root.join(path))
+                .collect(),
             protected,
             frozen: Vec::new(),
             hidden: self.places.private(),
         };
         let protection = self.protection(&config)?;
-        let mut workspace =
-            Workspace::new(&self.folder, limits, &self.places.caches()).about("the sandbox could not be prepared")?;
+        let mut workspace = Workspace::new(&self.folder, limits, &self.places.caches())
+            .about("the sandbox could not be prepared")?;
         workspace.protection = protection;
         workspace.test_command = config.test_command;
         workspace.passed_variables = config.allow_env;
-        for name in config.providers.values().filter_map(|preset| preset.key_variable.as_deref()) {
+        for name in config
+            .providers
+            .values()
+            .filter_map(|preset| preset.key_variable.as_deref())
+        {
             if let Ok(key) = std::env::var(name) {
                 workspace.secrets.add(name, &key);
             }
@@ -98,7 +115,14 @@ impl Agent {
 
     /// The workspace's snapshots, which leave out Coppice's own folders.
     pub(super) fn snapshots(&self, run: Option<&RunFolder>) -> Snapshots {
-        let own = [self.places.state.canonicalize().ok(), run.map(|run| run.path().into())];
-        Snapshots::new(self.root(), &self.places.snapshots(), own.into_iter().flatten().collect())
+        let own = [
+            self.places.state.canonicalize().ok(),
+            run.map(|run| run.path().into()),
+        ];
+        Snapshots::new(
+            self.root(),
+            &self.places.snapshots(),
+            own.into_iter().flatten().collect(),
+        )
     }
 }

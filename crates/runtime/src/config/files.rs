@@ -32,8 +32,11 @@ pub(crate) fn load(places: &Places, root: &Path, warn: &dyn Fn(Warning)) -> Resu
             let given = own.given()?;
             own = own.allowed_from(Untrusted::Project);
             let allowed = own.given()?;
-            let keys: Vec<String> =
-                given.into_iter().map(|(key, _)| key).filter(|key| !allowed.contains_key(key)).collect();
+            let keys: Vec<String> = given
+                .into_iter()
+                .map(|(key, _)| key)
+                .filter(|key| !allowed.contains_key(key))
+                .collect();
             if !keys.is_empty() {
                 warn(Warning::Untrusted { path, keys });
             }
@@ -45,19 +48,29 @@ pub(crate) fn load(places: &Places, root: &Path, warn: &dyn Fn(Warning)) -> Resu
 
 /// Trust is given to a file's text, so a change by a pull or by the model takes it away.
 fn seal(places: &Places, path: &Path, text: &str) -> PathBuf {
-    places.trusted().join(crate::hash(&format!("{}\0{text}", path.display())))
+    places
+        .trusted()
+        .join(crate::hash(&format!("{}\0{text}", path.display())))
 }
 
 /// Returns each file that is now trusted, with the settings that it has.
 pub(crate) fn trust(places: &Places, root: &Path) -> Result<Vec<(PathBuf, Vec<String>)>> {
     let files = existing(root, PROJECT_FILES)?;
     if files.is_empty() {
-        return invalid(format!("{} has no {}", root.display(), PROJECT_FILES.join(" or ")));
+        return invalid(format!(
+            "{} has no {}",
+            root.display(),
+            PROJECT_FILES.join(" or ")
+        ));
     }
     fs::create_dir_all(places.trusted()).about(places.trusted().display())?;
     let mut trusted = Vec::new();
     for (path, text) in files {
-        let keys = parse(&path, &text)?.given()?.into_iter().map(|(key, _)| key).collect();
+        let keys = parse(&path, &text)?
+            .given()?
+            .into_iter()
+            .map(|(key, _)| key)
+            .collect();
         fs::write(seal(places, &path, &text), "").about(places.trusted().display())?;
         trusted.push((path, keys));
     }
@@ -69,7 +82,11 @@ fn existing(folder: &Path, names: [&str; 2]) -> Result<Vec<(PathBuf, String)>> {
     for path in names.map(|name| folder.join(name)) {
         match read_document(&path) {
             Ok(text) => files.push((path, text)),
-            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {}
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+                ) => {}
             Err(error) => return invalid(format!("{}: {error}", path.display())),
         }
     }
@@ -78,17 +95,26 @@ fn existing(folder: &Path, names: [&str; 2]) -> Result<Vec<(PathBuf, String)>> {
 
 fn parse(path: &Path, text: &str) -> Result<Config> {
     let name = path.display();
-    if path.extension().is_some_and(|extension| extension == "json") {
+    if path
+        .extension()
+        .is_some_and(|extension| extension == "json")
+    {
         return parse_mcp(text).or_else(|error| invalid(format!("{name}: {error}")));
     }
     let mut config: Config = toml::from_str(text).or_else(|error| {
-        let line = error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
+        let line = error
+            .span()
+            .map_or(1, |span| text[..span.start].matches('\n').count() + 1);
         invalid(format!("{name}, line {line}: {}", explain(error.message())))
     })?;
     if let Some(version) = config.version.filter(|version| *version > VERSION) {
-        return invalid(format!("{name} has version {version}, which needs a newer Coppice"));
+        return invalid(format!(
+            "{name} has version {version}, which needs a newer Coppice"
+        ));
     }
-    config.validate().or_else(|problem| invalid(format!("{name}: {problem}")))?;
+    config
+        .validate()
+        .or_else(|problem| invalid(format!("{name}: {problem}")))?;
     for allowed in &mut config.allow_write {
         if let Some((rest, home)) = allowed.strip_prefix("~").ok().zip(std::env::home_dir()) {
             *allowed = home.join(rest);
@@ -104,7 +130,10 @@ fn parse_mcp(text: &str) -> serde_json::Result<Config> {
         servers: BTreeMap<String, ServerConfig>,
     }
     let file: McpFile = serde_json::from_str(if text.trim().is_empty() { "{}" } else { text })?;
-    Ok(Config { mcp_servers: file.servers, ..Config::default() })
+    Ok(Config {
+        mcp_servers: file.servers,
+        ..Config::default()
+    })
 }
 
 /// Serde lists every key that it knows. The nearest is more use.
@@ -114,15 +143,22 @@ fn explain(message: &str) -> String {
         .next()
         .filter(|_| message.starts_with("unknown field"))
         .and_then(|key| Some((key, nearest(key, quoted)?)));
-    hint.map_or(message.trim().into(), |(key, near)| format!("unknown key `{key}`; did you mean `{near}`?"))
+    hint.map_or(message.trim().into(), |(key, near)| {
+        format!("unknown key `{key}`; did you mean `{near}`?")
+    })
 }
 
 /// Adds the model to the user's file, above any table.
 pub(crate) fn remember_model(places: &Places, model: &str) -> Result<PathBuf> {
     let path = places.config.join("config.toml");
-    let earlier =
-        if path.exists() { read_document(&path).about(path.display())? } else { format!("version = {VERSION}\n") };
+    let earlier = if path.exists() {
+        read_document(&path).about(path.display())?
+    } else {
+        format!("version = {VERSION}\n")
+    };
     let text = format!("model = {}\n{earlier}", toml::Value::from(model));
-    fs::create_dir_all(&places.config).and_then(|()| fs::write(&path, text)).about(path.display())?;
+    fs::create_dir_all(&places.config)
+        .and_then(|()| fs::write(&path, text))
+        .about(path.display())?;
     Ok(path)
 }

@@ -136,8 +136,12 @@ impl Config {
 
     /// Whether this names a model of a known provider, and `lower` one of another.
     pub(crate) fn changes_provider(&self, lower: &Self) -> bool {
-        let (Some(model), Some(lower_model)) = (&self.model, &lower.model) else { return false };
-        let Some((provider, _)) = model.split_once('/') else { return false };
+        let (Some(model), Some(lower_model)) = (&self.model, &lower.model) else {
+            return false;
+        };
+        let Some((provider, _)) = model.split_once('/') else {
+            return false;
+        };
         let provider = provider.to_lowercase();
         model != lower_model
             && !lower_model.starts_with(&format!("{provider}/"))
@@ -173,15 +177,28 @@ impl Config {
     /// Refuses values that no log or sandbox could hold. The error names the setting.
     pub(crate) fn validate(&self) -> std::result::Result<(), String> {
         let presets = self.providers.values();
-        let of_presets = presets.flat_map(|preset| preset.models.iter().map(|rule| rule.prices).chain([preset.prices]));
-        if !of_presets.chain([self.prices]).flatten().all(|prices| prices.are_valid()) {
+        let of_presets = presets.flat_map(|preset| {
+            preset
+                .models
+                .iter()
+                .map(|rule| rule.prices)
+                .chain([preset.prices])
+        });
+        if !of_presets
+            .chain([self.prices])
+            .flatten()
+            .all(|prices| prices.are_valid())
+        {
             return Err("`prices` must be finite numbers, and not below 0".into());
         }
         if self.max_cost.is_some_and(f64::is_nan) {
             return Err("`max_cost` is not a number".into());
         }
         match self.allow_write.iter().find(|path| path.to_str().is_none()) {
-            Some(path) => Err(format!("the path to allow writing in is not UTF-8: {}", path.display())),
+            Some(path) => Err(format!(
+                "the path to allow writing in is not UTF-8: {}",
+                path.display()
+            )),
             None => Ok(()),
         }
     }
@@ -189,21 +206,27 @@ impl Config {
     /// The settings that are not at their defaults, by their names in a file.
     pub(crate) fn given(&self) -> Result<serde_json::Map<String, serde_json::Value>> {
         let defaults = serde_json::to_value(Self::default()).or_else(invalid)?;
-        let mut own: serde_json::Map<_, _> =
-            serde_json::to_value(self).and_then(serde_json::from_value).or_else(invalid)?;
+        let mut own: serde_json::Map<_, _> = serde_json::to_value(self)
+            .and_then(serde_json::from_value)
+            .or_else(invalid)?;
         own.retain(|key, value| defaults[key] != *value);
         Ok(own)
     }
 
     /// Every provider that a model's name can start with.
     pub fn presets(&self) -> BTreeMap<String, Preset> {
-        coppice_provider::presets::built_in().into_iter().chain(self.providers.clone()).collect()
+        coppice_provider::presets::built_in()
+            .into_iter()
+            .chain(self.providers.clone())
+            .collect()
     }
 
     /// The context policy for a model with this window and these prices.
     pub fn policy_for(&self, window: usize, prices: Option<Prices>) -> Result<Policy> {
         if window < SMALLEST_WINDOW {
-            return invalid(format!("a window of {window} tokens is too small; the least is {SMALLEST_WINDOW}"));
+            return invalid(format!(
+                "a window of {window} tokens is too small; the least is {SMALLEST_WINDOW}"
+            ));
         }
         let mut policy = Policy::new(self.policy.unwrap_or_default(), window);
         policy.keep_last = self.keep_last.unwrap_or(policy.keep_last);

@@ -15,7 +15,10 @@ impl Places {
     pub fn find() -> crate::Result<Self> {
         let folders = Xdg::new().or_else(crate::error::invalid)?;
         let state = folders.state_dir().unwrap_or_else(|| folders.data_dir());
-        Ok(Self { config: folders.config_dir().join("coppice"), state: state.join("coppice") })
+        Ok(Self {
+            config: folders.config_dir().join("coppice"),
+            state: state.join("coppice"),
+        })
     }
 
     pub fn runs(&self) -> Store {
@@ -40,6 +43,12 @@ impl Places {
 
     /// What no command may read: keys of MCP servers, other runs, and copies of other projects' `.env` files.
     pub fn private(&self) -> Vec<PathBuf> {
-        vec![self.config.clone(), self.state.join("runs"), self.snapshots(), self.history(), self.trusted()]
+        vec![
+            self.config.clone(),
+            self.state.join("runs"),
+            self.snapshots(),
+            self.history(),
+            self.trusted(),
+        ]
     }
 }

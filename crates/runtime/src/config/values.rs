@@ -13,9 +13,12 @@ pub fn parse_keyword<T: FromStr + VariantNames>(word: &str) -> Result<T, String>
     })
 }
 
-pub(super) fn keyword<'de, D: Deserializer<'de>, T: FromStr + VariantNames>(input: D) -> Result<Option<T>, D::Error> {
+pub(super) fn keyword<'de, D: Deserializer<'de>, T: FromStr + VariantNames>(
+    input: D,
+) -> Result<Option<T>, D::Error> {
     let word = Option::<String>::deserialize(input)?;
-    word.map(|word| parse_keyword(&word).map_err(de::Error::custom)).transpose()
+    word.map(|word| parse_keyword(&word).map_err(de::Error::custom))
+        .transpose()
 }
 
 /// A length of time as people write it. A bare number is seconds.
@@ -27,11 +30,21 @@ impl FromStr for TimeSpan {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let text = if text.parse::<f64>().is_ok() { format!("{text}s") } else { text.to_lowercase() };
+        let text = if text.parse::<f64>().is_ok() {
+            format!("{text}s")
+        } else {
+            text.to_lowercase()
+        };
         let span = text.parse::<jiff::Span>().ok();
-        let duration =
-            span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok());
-        duration.map(Self).ok_or("expected a length of time, such as 90s, 45m, 2h or 30d")
+        let duration = span.and_then(|span| {
+            span.to_duration(jiff::SpanRelativeTo::days_are_24_hours())
+                .ok()?
+                .try_into()
+                .ok()
+        });
+        duration
+            .map(Self)
+            .ok_or("expected a length of time, such as 90s, 45m, 2h or 30d")
     }
 }
 

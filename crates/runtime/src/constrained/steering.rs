@@ -35,14 +35,23 @@ impl Steering {
             arguments[name].as_str().map(String::from)
         };
         self.has_just_passed = false;
-        if let Some(path) = info.paths.first().filter(|_| !info.failed && info.command.is_none()) {
+        if let Some(path) = info
+            .paths
+            .first()
+            .filter(|_| !info.failed && info.command.is_none())
+        {
             self.files.retain(|known| known != path);
             self.files.push(path.clone());
-            self.files.drain(..self.files.len().saturating_sub(MOST_FILES));
+            self.files
+                .drain(..self.files.len().saturating_sub(MOST_FILES));
         }
         if call.name == "edit_file" {
             // The choices lack what is long or not unique, so a second miss frees the model again.
-            self.missed = if info.failed && self.missed.is_none() { argument("path") } else { None };
+            self.missed = if info.failed && self.missed.is_none() {
+                argument("path")
+            } else {
+                None
+            };
         }
         if call.name == "test" {
             self.tests_fail = info.failed || (self.tests_fail && !self.tested.is_empty());
@@ -69,7 +78,10 @@ impl Steering {
 
     /// The user may have changed anything, and may ask for anything.
     pub fn add_user_message(&mut self) {
-        *self = Self { files: std::mem::take(&mut self.files), ..Self::default() };
+        *self = Self {
+            files: std::mem::take(&mut self.files),
+            ..Self::default()
+        };
     }
 
     /// A small model goes on changing things after its work is done, unless it is told.
@@ -91,15 +103,23 @@ impl Steering {
             "edit_file" => self.edit_arguments(checks, text_of),
             "test" if checks.is_empty() => self.tested.is_empty().then(|| object(Map::new())),
             "test" => {
-                let due: Vec<&String> = checks.iter().filter(|check| !self.tested.contains(check)).collect();
-                (!due.is_empty()).then(|| object(Map::from_iter([("command".into(), json!({"enum": due}))])))
+                let due: Vec<&String> = checks
+                    .iter()
+                    .filter(|check| !self.tested.contains(check))
+                    .collect();
+                (!due.is_empty())
+                    .then(|| object(Map::from_iter([("command".into(), json!({"enum": due}))])))
             }
             "recall" if !conversation.view().iter().any(lacks_something) => None,
             _ => Some(tool.parameters.clone()),
         }
     }
 
-    fn edit_arguments(&self, checks: &[String], text_of: impl Fn(&str) -> Option<String>) -> Option<Value> {
+    fn edit_arguments(
+        &self,
+        checks: &[String],
+        text_of: impl Fn(&str) -> Option<String>,
+    ) -> Option<Value> {
         // While tests fail, to change them is the easiest way to make them pass.
         let is_work = |path: &&String| !FileRole::of(path, checks).judges_the_work();
         let mut paths: Vec<&String> = self.files.iter().collect();
@@ -114,14 +134,27 @@ impl Steering {
             paths = vec![missed];
             old = json!({"enum": choices});
         }
-        let properties = [("path", json!({"enum": paths})), ("old", old), ("new", json!({"type": "string"}))];
-        (!paths.is_empty()).then(|| object(properties.into_iter().map(|(name, it)| (name.into(), it)).collect()))
+        let properties = [
+            ("path", json!({"enum": paths})),
+            ("old", old),
+            ("new", json!({"type": "string"})),
+        ];
+        (!paths.is_empty()).then(|| {
+            object(
+                properties
+                    .into_iter()
+                    .map(|(name, it)| (name.into(), it))
+                    .collect(),
+            )
+        })
     }
 }
 
 fn lacks_something(shown: &Shown) -> bool {
     !matches!(shown, Shown::System(_))
-        && ["[pruned r", "[cut: ", "[this is part of"].iter().any(|it| shown.text().contains(it))
+        && ["[pruned r", "[cut: ", "[this is part of"]
+            .iter()
+            .any(|it| shown.text().contains(it))
 }
 
 /// Each line of a text, with as many lines before it as it takes to occur only once. Nothing for a long text.
@@ -135,6 +168,9 @@ fn unique_lines(text: &str) -> Option<Vec<String>> {
         let mut candidates = firsts.map(|first| lines[first..=last].join("\n").trim().to_owned());
         candidates.find(|candidate| text.matches(candidate).count() == 1)
     };
-    let choices: Vec<String> = (0..lines.len()).filter(|at| !lines[*at].trim().is_empty()).filter_map(unique).collect();
+    let choices: Vec<String> = (0..lines.len())
+        .filter(|at| !lines[*at].trim().is_empty())
+        .filter_map(unique)
+        .collect();
     (!choices.is_empty()).then_some(choices)
 }

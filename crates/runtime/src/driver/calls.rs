@@ -35,15 +35,26 @@ impl ConversationDriver {
         let mut budgets = Vec::new();
         for (place, invocation) in batch.iter().enumerate() {
             budgets.push(self.state().budget(place));
-            if !matches!(invocation.tool.effects(), Effects::Delegates | Effects::Reports) {
+            if !matches!(
+                invocation.tool.effects(),
+                Effects::Delegates | Effects::Reports
+            ) {
                 self.announce(place, invocation.call(), true);
             }
         }
         let mut running = Vec::new();
         for (invocation, budget) in batch.iter().zip(budgets) {
-            running.push(self.services.dispatcher.run(invocation, authority, &self.tool_state, budget));
+            running.push(self.services.dispatcher.run(
+                invocation,
+                authority,
+                &self.tool_state,
+                budget,
+            ));
         }
-        let outputs = join_all(running).await.into_iter().collect::<Result<Vec<_>>>()?;
+        let outputs = join_all(running)
+            .await
+            .into_iter()
+            .collect::<Result<Vec<_>>>()?;
         let requests: Vec<_> = outputs
             .iter()
             .map_while(|output| match &output.directive {
@@ -55,7 +66,10 @@ impl ConversationDriver {
             return self.start_subagents(requests).await;
         }
         for (invocation, output) in batch.iter().zip(outputs) {
-            if matches!(invocation.tool.effects(), Effects::Delegates | Effects::Reports) {
+            if matches!(
+                invocation.tool.effects(),
+                Effects::Delegates | Effects::Reports
+            ) {
                 // A `task` call comes here only with a mistake, and those after it start a batch of their own.
                 return self.answer_without_running(output);
             }
@@ -69,20 +83,29 @@ impl ConversationDriver {
         let state = self.state();
         let calls = state.conversation().unanswered().iter();
         let mut resolved = calls.map(|call| self.services.dispatcher.resolve(call, &state.tools));
-        let Some(first) = resolved.next().transpose()? else { return Ok(Vec::new()) };
+        let Some(first) = resolved.next().transpose()? else {
+            return Ok(Vec::new());
+        };
         let effects = first.tool.effects();
         let most = match effects {
             Effects::Reads => MOST_READS,
             Effects::Delegates => MOST_SUBAGENTS,
             Effects::Writes | Effects::RunsCommands | Effects::Reports => 1,
         };
-        let alike = resolved.take(most - 1).map_while(|next| next.ok().filter(|next| next.tool.effects() == effects));
+        let alike = resolved
+            .take(most - 1)
+            .map_while(|next| next.ok().filter(|next| next.tool.effects() == effects));
         Ok([first].into_iter().chain(alike).collect())
     }
 
     /// Tells the front end of the open call at `place`. `normalized` is that call as its tool takes it.
     fn announce(&self, place: usize, normalized: &Call, runs: bool) {
-        let written = self.state().conversation().unanswered().get(place).unwrap_or(normalized);
+        let written = self
+            .state()
+            .conversation()
+            .unanswered()
+            .get(place)
+            .unwrap_or(normalized);
         self.services.events.send(Event::Call {
             id: self.state().budget(place).id,
             tool: written.name.clone(),
@@ -94,16 +117,24 @@ impl ConversationDriver {
 
     /// Answers the first open call with what its subagent found, if one has ended. Says whether it did.
     fn answer_from_subagent(&mut self) -> Result<bool> {
-        let Some(found) = self.state().subagents.answers.front().cloned() else { return Ok(false) };
+        let Some(found) = self.state().subagents.answers.front().cloned() else {
+            return Ok(false);
+        };
         self.answer_without_running(Output::new(Kind::Other, found))?;
         Ok(true)
     }
 
     /// Answers the first open call with words of the runtime's own.
     fn answer_without_running(&mut self, output: Output) -> Result<()> {
-        let Some(written) = self.state().conversation().unanswered().first() else { return Ok(()) };
-        let resolved = self.services.dispatcher.resolve(written, &self.state().tools);
-        let call = resolved.map_or_else(|_| written.clone(), |invocation| invocation.normalized.call);
+        let Some(written) = self.state().conversation().unanswered().first() else {
+            return Ok(());
+        };
+        let resolved = self
+            .services
+            .dispatcher
+            .resolve(written, &self.state().tools);
+        let call =
+            resolved.map_or_else(|_| written.clone(), |invocation| invocation.normalized.call);
         self.announce(0, &call, false);
         self.answer(&call, output)
     }
@@ -113,8 +144,10 @@ impl ConversationDriver {
         if let Some(objection) = self.objection_to(&output) {
             output = Output::failure(objection);
         }
-        if let Some(diff) =
-            output.diff.as_ref().filter(|_| self.state().is_constrained && output.info.kind == Kind::Edit)
+        if let Some(diff) = output
+            .diff
+            .as_ref()
+            .filter(|_| self.state().is_constrained && output.info.kind == Kind::Edit)
         {
             output.add_remark(&constrained::text_after_edit(diff));
         }
@@ -126,11 +159,26 @@ impl ConversationDriver {
         self.services.folder.set_output(id, whole)?;
         let stored = crate::hash(whole);
         let fingerprint = Some(fingerprint(call, &output, &stored));
-        let Output { info, text, image, directive, diff, denial, .. } = output;
+        let Output {
+            info,
+            text,
+            image,
+            directive,
+            diff,
+            denial,
+            ..
+        } = output;
         let length = text.len();
-        let result = self.state().context.admit(ToolResult { id, info, text, image, repeats: Vec::new() });
+        let result = self.state().context.admit(ToolResult {
+            id,
+            info,
+            text,
+            image,
+            repeats: Vec::new(),
+        });
         if result.text.len() != length {
-            self.tool_state.forget(&self.services.workspace, &result.info.paths);
+            self.tool_state
+                .forget(&self.services.workspace, &result.info.paths);
         }
         let effect = match directive {
             Some(Directive::Pins(pins)) => Some(Effect::Pins(pins)),
@@ -145,14 +193,22 @@ impl ConversationDriver {
             text: result.text.clone(),
             diff,
         };
-        self.record(Record::Result(ResultRecord { result, stored, text_is_stored: false, fingerprint, effect }))?;
+        self.record(Record::Result(ResultRecord {
+            result,
+            stored,
+            text_is_stored: false,
+            fingerprint,
+            effect,
+        }))?;
         self.services.events.send(event);
         Ok(())
     }
 
     /// Why a subagent cannot end as it asks to.
     fn objection_to(&self, output: &Output) -> Option<&'static str> {
-        let Some(Directive::Finish(finish)) = &output.directive else { return None };
+        let Some(Directive::Finish(finish)) = &output.directive else {
+            return None;
+        };
         if self.state().conversation().unanswered().len() > 1 {
             Some("Not finished: `finish` must be the last call of its reply.")
         } else if finish.status == Status::Done && self.state().turn.has_failed {
@@ -170,7 +226,11 @@ impl ConversationDriver {
             arguments: arguments.to_string(),
         };
         let calls: Vec<Call> = calls.into_iter().enumerate().map(call).collect();
-        if calls.is_empty() { Ok(()) } else { self.record(Record::Attached { calls }) }
+        if calls.is_empty() {
+            Ok(())
+        } else {
+            self.record(Record::Attached { calls })
+        }
     }
 
     /// Answers the calls that were open when the work was stopped. One that was under way may have taken
@@ -187,10 +247,14 @@ impl ConversationDriver {
             if self.answer_from_subagent()? {
                 continue;
             }
-            let first = self.next_batch().ok().and_then(|batch| batch.into_iter().next());
+            let first = self
+                .next_batch()
+                .ok()
+                .and_then(|batch| batch.into_iter().next());
             // No kill can leave a report half made.
-            let report =
-                first.filter(|first| first.tool.effects() == Effects::Reports && !self.state().turn.has_failed);
+            let report = first.filter(|first| {
+                first.tool.effects() == Effects::Reports && !self.state().turn.has_failed
+            });
             let output = match report {
                 Some(report) => self.run_internal(&report).await?,
                 None => interrupted(self.interrupted_output()),
@@ -202,21 +266,34 @@ impl ConversationDriver {
 
     /// Logs what a command that is being stopped has printed, since no later process could.
     pub(super) fn keep_interrupted_output(&mut self) -> Result<()> {
-        self.subagents.iter_mut().try_for_each(Self::keep_interrupted_output)?;
+        self.subagents
+            .iter_mut()
+            .try_for_each(Self::keep_interrupted_output)?;
         let printed = self.interrupted_output();
-        if printed.is_empty() { Ok(()) } else { self.answer_without_running(interrupted(printed)) }
+        if printed.is_empty() {
+            Ok(())
+        } else {
+            self.answer_without_running(interrupted(printed))
+        }
     }
 
     fn interrupted_output(&self) -> String {
         let call = self.state().conversation().unanswered().first();
-        call.map(|call| self.tool_state.interrupted_output(&self.services.workspace, call)).unwrap_or_default()
+        call.map(|call| {
+            self.tool_state
+                .interrupted_output(&self.services.workspace, call)
+        })
+        .unwrap_or_default()
     }
 
     /// Runs one call by itself, with the id that comes next.
     pub(super) async fn run_internal(&mut self, invocation: &Invocation) -> Result<Output> {
         let budget = self.state().budget(0);
         let authority = self.authority();
-        self.services.dispatcher.run(invocation, authority, &self.tool_state, budget).await
+        self.services
+            .dispatcher
+            .run(invocation, authority, &self.tool_state, budget)
+            .await
     }
 }
 

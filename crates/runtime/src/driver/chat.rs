@@ -28,12 +28,25 @@ impl ConversationDriver {
             ));
         }
         if self.state().purpose.is_chat() {
-            let opening: String = whole.trim().lines().next().unwrap_or_default().chars().take(50).collect();
-            let name = format!("turn {}: {opening}", self.state().inherited.user_messages + 1);
+            let opening: String = whole
+                .trim()
+                .lines()
+                .next()
+                .unwrap_or_default()
+                .chars()
+                .take(50)
+                .collect();
+            let name = format!(
+                "turn {}: {opening}",
+                self.state().inherited.user_messages + 1
+            );
             self.services.tracker.lock().await.step_name = name;
         }
         let kept = shorter.is_some().then_some(id);
-        self.record(Record::Message { message: Message::new(Role::User, shorter.unwrap_or(whole)), kept })
+        self.record(Record::Message {
+            message: Message::new(Role::User, shorter.unwrap_or(whole)),
+            kept,
+        })
     }
 
     /// Says something, with files for the model to look at, and lets it answer.
@@ -41,7 +54,10 @@ impl ConversationDriver {
         self.say(text).await?;
         let look_at = |path: &String| {
             let is_folder = self.services.workspace.folder.join(path).is_dir();
-            (if is_folder { "ls" } else { "read_file" }, json!({"path": path}))
+            (
+                if is_folder { "ls" } else { "read_file" },
+                json!({"path": path}),
+            )
         };
         let calls = attachments.iter().map(look_at).collect();
         self.call_as_user(calls).await?;
@@ -52,7 +68,11 @@ impl ConversationDriver {
     pub(super) async fn run_command(&mut self, command: &str) -> Result<()> {
         self.say(&format!("I ran this myself: {command}")).await?;
         let command = self.services.workspace.secrets.mask(command);
-        self.call_as_user(vec![("shell", json!({"command": command, "timeout_s": COMMAND_LIMIT_S}))]).await
+        self.call_as_user(vec![(
+            "shell",
+            json!({"command": command, "timeout_s": COMMAND_LIMIT_S}),
+        )])
+        .await
     }
 
     async fn call_as_user(&mut self, calls: Vec<(&str, Value)>) -> Result<()> {
@@ -70,7 +90,8 @@ impl ConversationDriver {
         }
         let id = self.state().next_id();
         self.tell(&format!("[the user recalls {name}]"))?;
-        self.call_as_user(vec![("recall", json!({"id": name}))]).await?;
+        self.call_as_user(vec![("recall", json!({"id": name}))])
+            .await?;
         Ok(id)
     }
 
@@ -105,14 +126,22 @@ impl ConversationDriver {
     }
 
     fn edit_as_user(&mut self, edit: Edit) -> Result<()> {
-        self.record(Record::Edit { cause: Cause::User, edit })
+        self.record(Record::Edit {
+            cause: Cause::User,
+            edit,
+        })
     }
 
     /// Has the model write a handoff, and ends the conversation with it.
     pub(super) async fn hand_off(&mut self) -> Result<()> {
         self.tell(prompt!("handoff"))?;
         let ending = self.run().await?;
-        let Some(reply) = self.state().conversation().closing_reply().filter(|_| ending == Ending::Done) else {
+        let Some(reply) = self
+            .state()
+            .conversation()
+            .closing_reply()
+            .filter(|_| ending == Ending::Done)
+        else {
             return Err(Error::NoHandoff(ending));
         };
         let handoff = format!("\n{}\n", reply.text.trim());
@@ -122,6 +151,12 @@ impl ConversationDriver {
             parts: Vec::new(),
             progress: Progress::None,
         };
-        self.record(Record::Closed(Closing { outcome, handoff, changed: Vec::new(), is_incomplete: false, halt: None }))
+        self.record(Record::Closed(Closing {
+            outcome,
+            handoff,
+            changed: Vec::new(),
+            is_incomplete: false,
+            halt: None,
+        }))
     }
 }

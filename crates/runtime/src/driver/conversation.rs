@@ -41,7 +41,9 @@ impl ConversationDriver {
                     Action::Request => self.request().await?,
                     Action::RunCalls => self.run_calls(self.authority()).await?,
                     Action::Remind(text) => self.tell(text)?,
-                    Action::Constrain(reason) => self.record(Record::Constrained { reason: reason.into() })?,
+                    Action::Constrain(reason) => self.record(Record::Constrained {
+                        reason: reason.into(),
+                    })?,
                     Action::Rebrief => self.rebrief().await?,
                     Action::Check(command) => self.check(command).await?,
                     Action::Challenge(text) => self.challenge(text)?,
@@ -61,7 +63,10 @@ impl ConversationDriver {
     pub fn create(services: &Arc<Services>, id: ConversationId, opening: Opening) -> Result<Self> {
         let log = ConversationLog::create(services.folder.path(), id, opening)?;
         let driver = Self::new(services, log);
-        let (title, conversation) = (driver.state().purpose.title().into(), driver.state().id.clone());
+        let (title, conversation) = (
+            driver.state().purpose.title().into(),
+            driver.state().id.clone(),
+        );
         match &driver.state().purpose {
             Purpose::Chat { .. } => {}
             Purpose::Phase(order) => services.events.send(Event::Started {
@@ -70,9 +75,12 @@ impl ConversationDriver {
                 is_phase: true,
                 conversation,
             }),
-            Purpose::Task { .. } => {
-                services.events.send(Event::Started { title, attempt: 1, is_phase: false, conversation })
-            }
+            Purpose::Task { .. } => services.events.send(Event::Started {
+                title,
+                attempt: 1,
+                is_phase: false,
+                conversation,
+            }),
         }
         Ok(driver)
     }
@@ -104,7 +112,11 @@ impl ConversationDriver {
     }
 
     pub fn authority(&self) -> Authority {
-        if self.state().purpose.only_reads() { Authority::ReadOnly } else { Authority::Model }
+        if self.state().purpose.only_reads() {
+            Authority::ReadOnly
+        } else {
+            Authority::Model
+        }
     }
 
     /// What it has done so far, with its subagents.
@@ -120,29 +132,46 @@ impl ConversationDriver {
     pub fn record(&mut self, record: Record) -> Result<()> {
         match &record {
             Record::Reply { .. } => self.tool_state.replied(),
-            Record::Edit { edit: Edit::Shorten { id, .. }, .. } => {
+            Record::Edit {
+                edit: Edit::Shorten { id, .. },
+                ..
+            } => {
                 let result = self.state().conversation().result(*id);
-                self.tool_state.forget(&self.services.workspace, result.map_or(&[], |result| &result.info.paths));
+                self.tool_state.forget(
+                    &self.services.workspace,
+                    result.map_or(&[], |result| &result.info.paths),
+                );
             }
             _ => {}
         }
         let adds_to_handoff = matches!(
             record,
-            Record::Closed(_) | Record::Result(ResultRecord { effect: Some(Effect::Checkpoint(_)), .. })
+            Record::Closed(_)
+                | Record::Result(ResultRecord {
+                    effect: Some(Effect::Checkpoint(_)),
+                    ..
+                })
         );
         let event = self.event_for(&record);
         self.log.record(record)?;
         if let Some(event) = event {
             self.services.events.send(event);
         }
-        if adds_to_handoff { self.write_handoff() } else { Ok(()) }
+        if adds_to_handoff {
+            self.write_handoff()
+        } else {
+            Ok(())
+        }
     }
 
     /// The event for a record, where the record alone tells it.
     fn event_for(&self, record: &Record) -> Option<Event> {
         let state = self.state();
         let printed = |failure: &Option<Message>| {
-            let text = failure.as_ref()?.text.trim_start_matches(prompt!("check-failed"));
+            let text = failure
+                .as_ref()?
+                .text
+                .trim_start_matches(prompt!("check-failed"));
             Some(text.trim_start().to_owned())
         };
         Some(match record {
@@ -176,14 +205,19 @@ impl ConversationDriver {
 
     fn write_handoff(&self) -> Result<()> {
         if let Some(text) = &self.state().handoff {
-            self.services.folder.write(&self.state().purpose.handoff_name(), text.as_bytes())?;
+            self.services
+                .folder
+                .write(&self.state().purpose.handoff_name(), text.as_bytes())?;
         }
         Ok(())
     }
 
     /// Says something to the model in the runtime's own voice.
     pub fn tell(&mut self, text: &str) -> Result<()> {
-        self.record(Record::Message { message: Message::new(Role::Runtime, text), kept: None })
+        self.record(Record::Message {
+            message: Message::new(Role::Runtime, text),
+            kept: None,
+        })
     }
 
     /// Logs the run's present model and policy, here and in the subagents, where they are new.
@@ -207,10 +241,20 @@ impl ConversationDriver {
             let role = briefing::role(&purpose).filter(|_| !purpose.reports());
             system = place.system_from(&constrained::instructions(&tools), role);
         }
-        self.services.workspace.secrets.mask_in_place(&mut system.text);
-        self.record(Record::Rebriefed { constrained: is_constrained, tools, system })?;
+        self.services
+            .workspace
+            .secrets
+            .mask_in_place(&mut system.text);
+        self.record(Record::Rebriefed {
+            constrained: is_constrained,
+            tools,
+            system,
+        })?;
         if is_constrained {
-            self.attach(constrained::opening_calls(&purpose, &self.services.workspace))?;
+            self.attach(constrained::opening_calls(
+                &purpose,
+                &self.services.workspace,
+            ))?;
         }
         Ok(())
     }

@@ -44,25 +44,43 @@ impl ConversationDriver {
             let work = self.phase_work().await;
             let state = self.state();
             let changes = Vec::from_iter(work.net_changes());
-            only_changed = check_files::only_checks(&changes, state.purpose.checks(), state.gate.failures > 0);
+            only_changed =
+                check_files::only_checks(&changes, state.purpose.checks(), state.gate.failures > 0);
         }
-        let output = self.run_internal(&Invocation::internal(Check, json!({"command": command}))).await?;
+        let output = self
+            .run_internal(&Invocation::internal(Check, json!({"command": command})))
+            .await?;
         let budget = self.state().budget(0);
         let kept = budget.id;
-        self.services.folder.set_output(kept, output.full.as_ref().unwrap_or(&output.text))?;
-        let failure =
-            output.info.failed.then(|| failure(&format!("[{kept}]\n{}", cut(&output.text, budget.otherwise, kept))));
+        self.services
+            .folder
+            .set_output(kept, output.full.as_ref().unwrap_or(&output.text))?;
+        let failure = output.info.failed.then(|| {
+            failure(&format!(
+                "[{kept}]\n{}",
+                cut(&output.text, budget.otherwise, kept)
+            ))
+        });
         let denied = output.denial.map(|denial| denial.what);
-        self.record(Record::Check { command, kept, failure, denied, only_changed })
+        self.record(Record::Check {
+            command,
+            kept,
+            failure,
+            denied,
+            only_changed,
+        })
     }
 
     pub(super) fn challenge(&mut self, text: String) -> Result<()> {
-        self.record(Record::Challenge { message: Message::new(Role::Runtime, text) })
+        self.record(Record::Challenge {
+            message: Message::new(Role::Runtime, text),
+        })
     }
 
     pub(super) async fn commit(&mut self, message: String) -> Result<()> {
         let status = Git(&self.services.workspace).status().await;
-        let status = status.ok_or_else(|| Error::Git("`git status` failed, so nothing can be committed".into()))?;
+        let status = status
+            .ok_or_else(|| Error::Git("`git status` failed, so nothing can be committed".into()))?;
         let work = self.phase_work().await;
         let has_no_snapshots = self.services.tracker.lock().await.has_failed;
         let job = &self.job;
@@ -71,19 +89,34 @@ impl ConversationDriver {
             let is_known = job.foreign.contains(path) || job.changed.contains(path);
             !is_known && (has_no_snapshots || !status.untracked.contains(path))
         };
-        let is_wanted = |path: &String| (work.changed.contains_key(path) || is_unaccounted(path)) && is_work(path);
-        let wanted = status.changed.iter().filter(|path| is_wanted(path)).cloned();
+        let is_wanted = |path: &String| {
+            (work.changed.contains_key(path) || is_unaccounted(path)) && is_work(path)
+        };
+        let wanted = status
+            .changed
+            .iter()
+            .filter(|path| is_wanted(path))
+            .cloned();
         let (left, paths): (Vec<_>, Vec<_>) = wanted.partition(|path| job.foreign.contains(path));
         let mut failed = None;
         if !paths.is_empty() {
-            let output =
-                self.run_internal(&Invocation::internal(Commit, json!({"message": message, "paths": paths}))).await?;
+            let output = self
+                .run_internal(&Invocation::internal(
+                    Commit,
+                    json!({"message": message, "paths": paths}),
+                ))
+                .await?;
             if output.info.failed {
                 let printed = handoff::leading(&output.text, self.state().budget(0).otherwise);
                 failed = Some(failure(&format!("git commit failed:\n{printed}")));
             }
         }
-        self.record(Record::Commit { message, paths, left, failure: failed })
+        self.record(Record::Commit {
+            message,
+            paths,
+            left,
+            failure: failed,
+        })
     }
 
     /// `halt` says why the job must stop too, if it must.
@@ -97,10 +130,14 @@ impl ConversationDriver {
         }
         let state = self.state();
         let earlier = state.work.changed.keys();
-        let paths: BTreeSet<&str> =
-            earlier.chain(changed.iter().map(|change| &change.path)).map(String::as_str).collect();
+        let paths: BTreeSet<&str> = earlier
+            .chain(changed.iter().map(|change| &change.path))
+            .map(String::as_str)
+            .collect();
         // A task's answer is for the person, and goes to no other context.
-        if !(state.purpose.is_whole_task() && matches!(finish.status, Status::Done | Status::BlockedPrereq)) {
+        if !(state.purpose.is_whole_task()
+            && matches!(finish.status, Status::Done | Status::BlockedPrereq))
+        {
             handoff::limit_summary(&mut finish);
         }
         let progress = if !paths.is_empty() {
@@ -110,15 +147,45 @@ impl ConversationDriver {
         } else {
             Progress::None
         };
-        let failed_check = state.gate.latest_failure.as_deref().filter(|_| finish.status != Status::Done);
-        let failed_call = state.conversation().latest_failure().map(|result| result.text.as_str());
-        let handoff = handoff::result(&finish, &Vec::from_iter(paths), failed_check.or(failed_call));
-        let Finish { status, summary, parts, .. } = finish;
-        let outcome = Outcome { status, summary, parts, progress };
-        self.record(Record::Closed(Closing { outcome, handoff, changed, is_incomplete, halt }))
+        let failed_check = state
+            .gate
+            .latest_failure
+            .as_deref()
+            .filter(|_| finish.status != Status::Done);
+        let failed_call = state
+            .conversation()
+            .latest_failure()
+            .map(|result| result.text.as_str());
+        let handoff = handoff::result(
+            &finish,
+            &Vec::from_iter(paths),
+            failed_check.or(failed_call),
+        );
+        let Finish {
+            status,
+            summary,
+            parts,
+            ..
+        } = finish;
+        let outcome = Outcome {
+            status,
+            summary,
+            parts,
+            progress,
+        };
+        self.record(Record::Closed(Closing {
+            outcome,
+            handoff,
+            changed,
+            is_incomplete,
+            halt,
+        }))
     }
 }
 
 fn failure(text: &str) -> Message {
-    Message::pinned(Role::Runtime, format!("{}\n\n{text}", prompt!("check-failed")))
+    Message::pinned(
+        Role::Runtime,
+        format!("{}\n\n{text}", prompt!("check-failed")),
+    )
 }

@@ -6,7 +6,10 @@ use coppice_plan::{PhaseState, Plan};
 use coppice_workspace::text::read_document;
 
 use super::RunDriver;
-use crate::{Ending, Job, JobKind, JobRequest, Limit, Result, Selection, UsageError, agent::SavedRun, read_plan};
+use crate::{
+    Ending, Job, JobKind, JobRequest, Limit, Result, Selection, UsageError, agent::SavedRun,
+    read_plan,
+};
 
 /// The plan file as it was when the job last stopped. Only what differs from it is a person's edit.
 const PLAN_AT_STOP: &str = "plan-at-stop.md";
@@ -15,7 +18,10 @@ impl RunDriver {
     /// Runs a job, within the time limit if nobody is there to stop it.
     pub async fn run_request(&mut self, request: JobRequest) -> Result<Ending> {
         let folder = self.services.folder.clone();
-        self.running_plan = request.file.as_deref().map(|file| self.agent.stored_path(file));
+        self.running_plan = request
+            .file
+            .as_deref()
+            .map(|file| self.agent.stored_path(file));
         if self.running_plan.is_some() {
             SavedRun::change(&folder, |saved| saved.plan = self.running_plan.clone())?;
         }
@@ -23,16 +29,18 @@ impl RunDriver {
         self.take_up(request.job).await?;
         self.start_spending();
         match self.agent.config()?.max_time.filter(|_| !self.is_chat) {
-            Some(limit) => {
-                tokio::time::timeout(limit.0, self.run_job()).await.unwrap_or(Ok(Ending::Limit(Limit::Time)))
-            }
+            Some(limit) => tokio::time::timeout(limit.0, self.run_job())
+                .await
+                .unwrap_or(Ok(Ending::Limit(Limit::Time))),
             None => self.run_job().await,
         }
     }
 
     /// Keeps the plan file as the job leaves it.
     pub(super) fn save_plan_at_stop(&mut self) -> Result<()> {
-        let Some(plan) = self.running_plan.take() else { return Ok(()) };
+        let Some(plan) = self.running_plan.take() else {
+            return Ok(());
+        };
         if let Ok(text) = read_document(&self.agent.folder().join(plan)) {
             let text = self.services.workspace.secrets.mask(text);
             self.services.folder.write(PLAN_AT_STOP, text.as_bytes())?;
@@ -41,22 +49,35 @@ impl RunDriver {
     }
 
     fn plan_at_stop(&self) -> Option<Plan> {
-        read_plan(&self.services.folder.path().join(PLAN_AT_STOP)).ok().map(Plan::runnable)
+        read_plan(&self.services.folder.path().join(PLAN_AT_STOP))
+            .ok()
+            .map(Plan::runnable)
     }
 
     fn saved_plan_file(&self) -> Result<Option<PathBuf>> {
-        Ok(SavedRun::of(&self.services.folder.meta()?).plan.map(|plan| self.agent.folder().join(plan)))
+        Ok(SavedRun::of(&self.services.folder.meta()?)
+            .plan
+            .map(|plan| self.agent.folder().join(plan)))
     }
 
     /// The job for a plan that is named in the user's conversation. One that has stopped goes on.
-    pub(super) async fn request_for_plan(&mut self, file: &Path, selection: &Selection) -> Result<JobRequest> {
+    pub(super) async fn request_for_plan(
+        &mut self,
+        file: &Path,
+        selection: &Selection,
+    ) -> Result<JobRequest> {
         let fresh = JobRequest::plan(file, selection)?;
-        let is_finished = |state: &PhaseState| matches!(state, PhaseState::Done | PhaseState::Skipped);
+        let is_finished =
+            |state: &PhaseState| matches!(state, PhaseState::Done | PhaseState::Skipped);
         let is_unfinished = !self.phase_states().iter().all(is_finished);
         let is_same_plan = match (self.saved_plan_file()?, &self.log.state.job) {
             (Some(saved), _) => saved.canonicalize().ok() == file.canonicalize().ok(),
             // The run does not say which file it was, so its phases must.
-            (None, Some(known)) => known.plan.phases.iter().all(|phase| fresh.job.plan.place_of(phase).is_some()),
+            (None, Some(known)) => known
+                .plan
+                .phases
+                .iter()
+                .all(|phase| fresh.job.plan.place_of(phase).is_some()),
             (None, None) => false,
         };
         if !is_unfinished || !is_same_plan {
@@ -65,20 +86,28 @@ impl RunDriver {
         }
         let named = selection.force.then_some(file);
         let request = self.revision(named, selection).await?;
-        Ok(JobRequest { file: Some(file.into()), ..request })
+        Ok(JobRequest {
+            file: Some(file.into()),
+            ..request
+        })
     }
 
     /// The job that goes on with the logged one, with a person's edits to its plan since it stopped.
     ///
     /// After a kill nobody can tell who changed the file, so the logged plan holds unless a file is `named`.
-    pub async fn revision(&mut self, named: Option<&Path>, selection: &Selection) -> Result<JobRequest> {
+    pub async fn revision(
+        &mut self,
+        named: Option<&Path>,
+        selection: &Selection,
+    ) -> Result<JobRequest> {
         let known = self.log.state.job.clone().ok_or(UsageError::NeverBegan)?;
         let file = match named {
             Some(file) => Some(file.to_owned()),
             None => self.saved_plan_file()?,
         };
         let at_stop = self.plan_at_stop();
-        let is_trusted = named.is_some() || (at_stop.is_some() && file.as_ref().is_some_and(|file| file.exists()));
+        let is_trusted = named.is_some()
+            || (at_stop.is_some() && file.as_ref().is_some_and(|file| file.exists()));
         let mut plan = known.plan.clone();
         if let Some(file) = file.as_ref().filter(|_| is_trusted) {
             let mut now = read_plan(file)?.runnable();
@@ -114,7 +143,11 @@ impl RunDriver {
         if files.is_empty() {
             return Ok(());
         }
-        Err(UsageError::MissingWork { root: self.services.workspace.root.clone(), files }.into())
+        Err(UsageError::MissingWork {
+            root: self.services.workspace.root.clone(),
+            files,
+        }
+        .into())
     }
 
     fn announce_changes(&self, known: &Job, revised: &Job) {

@@ -17,11 +17,19 @@ impl RunDriver {
         match operation {
             Operation::Prompt { text, attachments } => {
                 self.name_run(&text)?;
-                return self.chat()?.prompt(&text, &attachments).await.map(Response::Ended);
+                return self
+                    .chat()?
+                    .prompt(&text, &attachments)
+                    .await
+                    .map(Response::Ended);
             }
             Operation::RunPlan { file, selection } => {
-                let request = self.request_for_plan(&self.agent.folder().join(&file), &selection).await?;
-                self.chat()?.say(&format!("Run the plan {}.", file.display())).await?;
+                let request = self
+                    .request_for_plan(&self.agent.folder().join(&file), &selection)
+                    .await?;
+                self.chat()?
+                    .say(&format!("Run the plan {}.", file.display()))
+                    .await?;
                 return self.run_request(request).await.map(Response::Ended);
             }
             Operation::HandOff => {
@@ -32,13 +40,18 @@ impl RunDriver {
             }
             Operation::Diff => return self.diff().await.map(Response::Diff),
             Operation::Undo => return self.undo().await.map(Response::Undone),
-            Operation::Prune(id) if !self.chat()?.prune(id)? => return Ok(Response::NothingToPrune),
+            Operation::Prune(id) if !self.chat()?.prune(id)? => {
+                return Ok(Response::NothingToPrune);
+            }
             Operation::Command(command) => self.chat()?.run_command(&command).await?,
             Operation::Recall(name) => drop(self.chat()?.recall(&name).await?),
             Operation::Pin(id) => self.chat()?.pin(id).await?,
             Operation::Unpin(id) => self.chat()?.unpin(id)?,
             Operation::ChangeModel(name) => self.change_model(name).await?,
-            Operation::Prune(_) | Operation::Steer(_) | Operation::Answer { .. } | Operation::Cancel => {}
+            Operation::Prune(_)
+            | Operation::Steer(_)
+            | Operation::Answer { .. }
+            | Operation::Cancel => {}
         }
         Ok(Response::Ended(Ending::Done))
     }
@@ -68,16 +81,30 @@ impl RunDriver {
     fn name_run(&self, first_message: &str) -> Result<()> {
         if self.tally().requests == 0 {
             let text = self.services.workspace.secrets.mask(first_message);
-            let title = text.trim().lines().next().unwrap_or_default().chars().take(LONGEST_TITLE).collect();
-            self.services.folder.change_meta(|meta| meta.title = title)?;
+            let title = text
+                .trim()
+                .lines()
+                .next()
+                .unwrap_or_default()
+                .chars()
+                .take(LONGEST_TITLE)
+                .collect();
+            self.services
+                .folder
+                .change_meta(|meta| meta.title = title)?;
         }
         Ok(())
     }
 
     async fn change_model(&mut self, name: String) -> Result<()> {
-        let agent = self.agent.with_config(Config { model: Some(name), ..Config::default() })?;
+        let agent = self.agent.with_config(Config {
+            model: Some(name),
+            ..Config::default()
+        })?;
         let choice = agent.connect().await?.choice;
-        SavedRun::change(&self.services.folder, |saved| saved.set_config(agent.overrides()))?;
+        SavedRun::change(&self.services.folder, |saved| {
+            saved.set_config(agent.overrides())
+        })?;
         *lock(&self.services.model) = choice;
         self.agent = agent;
         self.adopt_settings()
@@ -85,20 +112,32 @@ impl RunDriver {
 
     async fn diff(&mut self) -> Result<Option<String>> {
         let tracker = self.services.tracker.lock().await;
-        let Some((step, _)) = tracker.snapshots.last_step(Some(&tracker.run)) else { return Ok(None) };
+        let Some((step, _)) = tracker.snapshots.last_step(Some(&tracker.run)) else {
+            return Ok(None);
+        };
         let after = match step.after {
             Some(after) => after,
             None => tracker.snapshots.take().about("the snapshots")?,
         };
-        let diff = tracker.snapshots.diff(step.before, after).about("the snapshots")?;
-        Ok(Some(self.services.workspace.secrets.mask(format!("{}\n{diff}", step.name)).into_owned()))
+        let diff = tracker
+            .snapshots
+            .diff(step.before, after)
+            .about("the snapshots")?;
+        Ok(Some(
+            self.services
+                .workspace
+                .secrets
+                .mask(format!("{}\n{diff}", step.name))
+                .into_owned(),
+        ))
     }
 
     async fn undo(&mut self) -> Result<agent::Undone> {
         let services = self.services.clone();
         let tracker = services.tracker.lock().await;
         let undone = agent::undo_last_step(&tracker.snapshots, Some(&tracker.run))?;
-        self.chat()?.tell(&format!("[The user put files back. {undone}]"))?;
+        self.chat()?
+            .tell(&format!("[The user put files back. {undone}]"))?;
         Ok(undone)
     }
 }

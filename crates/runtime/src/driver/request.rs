@@ -1,7 +1,9 @@
 //! One step towards the model's next reply: an edit that the policy wants, a summary, or the request itself.
 
 use coppice_context::{Decision, Edit, Message, Role, Shown};
-use coppice_provider::{Body, Completion, Fault, FaultKind, Prompt, StreamUpdate, Usage, constrained::decode};
+use coppice_provider::{
+    Body, Completion, Fault, FaultKind, Prompt, StreamUpdate, Usage, constrained::decode,
+};
 use coppice_workspace::instructions;
 
 use super::conversation::ConversationDriver;
@@ -17,7 +19,12 @@ impl ConversationDriver {
         self.tell_branch().await?;
         self.take_steering().await?;
         let summarizes = match self.state().context.decide() {
-            Decision::Edit(edit) => return self.record(Record::Edit { cause: Cause::Policy, edit }),
+            Decision::Edit(edit) => {
+                return self.record(Record::Edit {
+                    cause: Cause::Policy,
+                    edit,
+                });
+            }
             Decision::Stuck(stuck) => {
                 self.limit = Some(Limit::Context(stuck));
                 return Ok(());
@@ -42,14 +49,29 @@ impl ConversationDriver {
     /// Brings in the instruction files of the folders that the last calls worked in.
     fn add_instructions(&mut self) -> Result<()> {
         let workspace = self.services.workspace.clone();
-        for path in self.state().turn.paths.clone().iter().filter(|path| path.contains('/')) {
-            let folder = workspace.folder.join(path).with_file_name("").canonicalize().unwrap_or_default();
+        for path in self
+            .state()
+            .turn
+            .paths
+            .clone()
+            .iter()
+            .filter(|path| path.contains('/'))
+        {
+            let folder = workspace
+                .folder
+                .join(path)
+                .with_file_name("")
+                .canonicalize()
+                .unwrap_or_default();
             for (name, text) in instructions::on_the_way_to(&workspace, &folder) {
                 if let Ok(text) = text
                     && !self.state().instructions.contains(&name)
                 {
                     let text = workspace.secrets.mask(briefing::instructions(&name, &text));
-                    self.record(Record::Instructions { name, message: Message::pinned(Role::Runtime, text) })?;
+                    self.record(Record::Instructions {
+                        name,
+                        message: Message::pinned(Role::Runtime, text),
+                    })?;
                 }
             }
         }
@@ -59,15 +81,26 @@ impl ConversationDriver {
     /// Tells the model if the branch has changed, whoever changed it.
     async fn tell_branch(&mut self) -> Result<()> {
         let branch = self.services.current_branch().await;
-        let Some(name) = branch.filter(|name| self.state().branch.as_ref() != Some(name)) else { return Ok(()) };
-        let text = self.services.workspace.secrets.mask(format!("The git branch is now {name}."));
-        self.record(Record::Branch { name, message: Message::pinned(Role::Runtime, text) })
+        let Some(name) = branch.filter(|name| self.state().branch.as_ref() != Some(name)) else {
+            return Ok(());
+        };
+        let text = self
+            .services
+            .workspace
+            .secrets
+            .mask(format!("The git branch is now {name}."));
+        self.record(Record::Branch {
+            name,
+            message: Message::pinned(Role::Runtime, text),
+        })
     }
 
     /// What the user types is not for a `task` subagent, which is gone in a moment.
     async fn take_steering(&mut self) -> Result<()> {
         while !self.is_task() {
-            let Some(text) = lock(&self.services.steering).pop_front() else { break };
+            let Some(text) = lock(&self.services.steering).pop_front() else {
+                break;
+            };
             self.say(&text).await?;
             self.services.events.send(Event::Steered(text));
         }
@@ -84,20 +117,41 @@ impl ConversationDriver {
         let cache_key = &state.cache_key;
         if let Some(entries) = summarizes {
             let transcript = transcript::as_text(&state.conversation().view_of(entries));
-            let messages = &[Shown::System(prompt!("summarize")), Shown::User(&transcript)];
-            return model.encode(&Prompt { tools: &[], messages, marks: &[], cache_key, schema: None });
+            let messages = &[
+                Shown::System(prompt!("summarize")),
+                Shown::User(&transcript),
+            ];
+            return model.encode(&Prompt {
+                tools: &[],
+                messages,
+                marks: &[],
+                cache_key,
+                schema: None,
+            });
         }
         let marks = if state.settings.model.marks_cache {
             state.policy().cache_marks(state.conversation())
         } else {
             Vec::new()
         };
-        let schema = state.is_constrained.then(|| constrained::schema(state, &self.services.workspace));
+        let schema = state
+            .is_constrained
+            .then(|| constrained::schema(state, &self.services.workspace));
         let messages = &state.conversation().view();
-        model.encode(&Prompt { tools: &state.tools, messages, marks: &marks, cache_key, schema: schema.as_ref() })
+        model.encode(&Prompt {
+            tools: &state.tools,
+            messages,
+            marks: &marks,
+            cache_key,
+            schema: schema.as_ref(),
+        })
     }
 
-    async fn send(&mut self, body: &Body, is_summary: bool) -> std::result::Result<Completion, Fault> {
+    async fn send(
+        &mut self,
+        body: &Body,
+        is_summary: bool,
+    ) -> std::result::Result<Completion, Fault> {
         let services = self.services.clone();
         let number = {
             let mut meter = lock(&services.meter);
@@ -105,25 +159,37 @@ impl ConversationDriver {
             meter.total.requests += 1;
             meter.total.requests
         };
-        services.events.send(Event::Request { number, is_summary, conversation: self.state().id.clone() });
+        services.events.send(Event::Request {
+            number,
+            is_summary,
+            conversation: self.state().id.clone(),
+        });
         let is_shown = !is_summary && !self.state().is_constrained && !self.is_task();
         let secrets = &services.workspace.secrets;
         let forward = |update: StreamUpdate| match update {
             StreamUpdate::Text(text) if is_shown => services.events.send(Event::Text(text.into())),
             StreamUpdate::Text(_) => {}
-            StreamUpdate::Retry { fault, wait } => services
-                .events
-                .send(Event::Retry { reason: secrets.mask(&fault.message).into(), wait_s: wait.as_secs_f64() }),
+            StreamUpdate::Retry { fault, wait } => services.events.send(Event::Retry {
+                reason: secrets.mask(&fault.message).into(),
+                wait_s: wait.as_secs_f64(),
+            }),
         };
         let model = lock(&services.model).model.clone();
         let outcome = model.complete(body, &forward).await;
         lock(&services.meter).in_flight -= 1;
         // A server may quote the key that it refuses.
-        outcome.map_err(|fault| Fault { message: secrets.mask(fault.message).into(), ..fault })
+        outcome.map_err(|fault| Fault {
+            message: secrets.mask(fault.message).into(),
+            ..fault
+        })
     }
 
     fn take_reply(&mut self, completion: Completion) -> Result<()> {
-        let Completion { mut reply, mut usage, cut_short } = completion;
+        let Completion {
+            mut reply,
+            mut usage,
+            cut_short,
+        } = completion;
         let state = self.state();
         if cut_short {
             reply.calls.clear();
@@ -142,13 +208,23 @@ impl ConversationDriver {
                 // Half of a call is no text to show, or to set an example.
                 reply.text.clear();
             }
-            reply = decode(reply, &state.settings.model.origin, format!("call_{}", state.next_id().0));
+            reply = decode(
+                reply,
+                &state.settings.model.origin,
+                format!("call_{}", state.next_id().0),
+            );
             if !reply.text.is_empty() && !self.is_task() {
                 self.services.events.send(Event::Text(reply.text.clone()));
             }
         }
-        lock(&self.services.meter).total.pay(usage, state.settings.model.prices);
-        self.record(Record::Reply { reply, usage, cut_short })
+        lock(&self.services.meter)
+            .total
+            .pay(usage, state.settings.model.prices);
+        self.record(Record::Reply {
+            reply,
+            usage,
+            cut_short,
+        })
     }
 
     fn take_summary(&mut self, completion: Completion, entries: Vec<usize>) -> Result<()> {
@@ -157,9 +233,15 @@ impl ConversationDriver {
         let is_usable = !reply.text.trim().is_empty();
         self.services.folder.set_output(kept, &reply.text)?;
         let edit = is_usable.then(|| self.state().policy().summary(entries, &reply.text, kept));
-        lock(&self.services.meter).total.pay(usage, self.state().settings.model.prices);
+        lock(&self.services.meter)
+            .total
+            .pay(usage, self.state().settings.model.prices);
         self.record(Record::Summary { edit, kept, usage })?;
-        if is_usable { Ok(()) } else { Err(Error::Summary("got an empty reply".into())) }
+        if is_usable {
+            Ok(())
+        } else {
+            Err(Error::Summary("got an empty reply".into()))
+        }
     }
 
     /// Some refusals can be mended by sending less, or something else.
@@ -168,16 +250,26 @@ impl ConversationDriver {
         let conversation = state.conversation();
         let with_reasoning = conversation.with_reasoning();
         let edit = match fault.kind {
-            FaultKind::Overflow { counted, limit } => state.policy().overflow(conversation, counted, limit),
-            FaultKind::Reasoning if !with_reasoning.is_empty() => Edit::DropReasoning { entries: with_reasoning },
-            FaultKind::Image if let Some(result) = conversation.with_image() => {
-                Edit::Shorten { id: result.id, text: format!("[the server refused this image: {fault}]") }
+            FaultKind::Overflow { counted, limit } => {
+                state.policy().overflow(conversation, counted, limit)
             }
+            FaultKind::Reasoning if !with_reasoning.is_empty() => Edit::DropReasoning {
+                entries: with_reasoning,
+            },
+            FaultKind::Image if let Some(result) = conversation.with_image() => Edit::Shorten {
+                id: result.id,
+                text: format!("[the server refused this image: {fault}]"),
+            },
             FaultKind::NoTools if state.can_be_constrained() => {
-                return self.record(Record::Constrained { reason: "The server takes no tools with this model".into() });
+                return self.record(Record::Constrained {
+                    reason: "The server takes no tools with this model".into(),
+                });
             }
             _ => return Err(fault.into()),
         };
-        self.record(Record::Edit { cause: Cause::Server, edit })
+        self.record(Record::Edit {
+            cause: Cause::Server,
+            edit,
+        })
     }
 }

@@ -54,15 +54,31 @@ impl RunDriver {
     ) -> Result<Self> {
         let mut open = BTreeMap::new();
         for id in log.state.open.keys() {
-            open.insert(id.clone(), ConversationDriver::resume(&services, id.clone())?);
+            open.insert(
+                id.clone(),
+                ConversationDriver::resume(&services, id.clone())?,
+            );
         }
-        let mut run = Self { agent, services, log, open, is_chat, running_plan: None };
+        let mut run = Self {
+            agent,
+            services,
+            log,
+            open,
+            is_chat,
+            running_plan: None,
+        };
         run.adopt_settings()?;
         for driver in run.open.values_mut() {
             driver.answer_interrupted().await?;
         }
         if run.log.state.started > 0 {
-            let changed = run.services.tracker.lock().await.end_killed(last_alive).await;
+            let changed = run
+                .services
+                .tracker
+                .lock()
+                .await
+                .end_killed(last_alive)
+                .await;
             run.note_pause(changed).await?;
         }
         if is_chat {
@@ -72,21 +88,35 @@ impl RunDriver {
     }
 
     pub(super) fn adopt_settings(&mut self) -> Result<()> {
-        self.open.values_mut().try_for_each(ConversationDriver::adopt_settings)
+        self.open
+            .values_mut()
+            .try_for_each(ConversationDriver::adopt_settings)
     }
 
     pub(super) fn chat(&mut self) -> Result<&mut ConversationDriver> {
-        let chat = self.open.values_mut().find(|driver| driver.state().purpose.is_chat());
-        chat.ok_or_else(|| crate::UsageError::Invalid("this run has no conversation with a user".into()).into())
+        let chat = self
+            .open
+            .values_mut()
+            .find(|driver| driver.state().purpose.is_chat());
+        chat.ok_or_else(|| {
+            crate::UsageError::Invalid("this run has no conversation with a user".into()).into()
+        })
     }
 
     fn driver(&mut self, id: &ConversationId) -> Result<&mut ConversationDriver> {
-        self.open.get_mut(id).ok_or_else(|| Error::Inconsistent(format!("conversation {id} is not open")))
+        self.open
+            .get_mut(id)
+            .ok_or_else(|| Error::Inconsistent(format!("conversation {id} is not open")))
     }
 
     /// The conversation of the phase that is being worked on.
     fn open_phase(&self) -> Option<ConversationId> {
-        self.log.state.open.iter().find(|(_, purpose)| !purpose.is_chat()).map(|(id, _)| id.clone())
+        self.log
+            .state
+            .open
+            .iter()
+            .find(|(_, purpose)| !purpose.is_chat())
+            .map(|(id, _)| id.clone())
     }
 
     /// What a conversation that starts now takes over.
@@ -115,15 +145,25 @@ impl RunDriver {
         let id = self.log.next_id();
         let purpose = opening.purpose.clone();
         let driver = ConversationDriver::create(&services, id.clone(), opening)?;
-        self.log.record(RunRecord::Started { id: id.clone(), purpose })?;
+        self.log.record(RunRecord::Started {
+            id: id.clone(),
+            purpose,
+        })?;
         self.open.insert(id, driver);
         Ok(())
     }
 
     async fn start_chat(&mut self) -> Result<()> {
         let place = self.services.surroundings().await;
-        let purpose = Purpose::Chat { number: self.log.state.chats + 1 };
-        let opening = self.services.opening(purpose, &place, place.for_chat(&self.log.state), self.inheritance());
+        let purpose = Purpose::Chat {
+            number: self.log.state.chats + 1,
+        };
+        let opening = self.services.opening(
+            purpose,
+            &place,
+            place.for_chat(&self.log.state),
+            self.inheritance(),
+        );
         self.start(opening, &place).await
     }
 
@@ -133,10 +173,15 @@ impl RunDriver {
             self.note_uncommitted(git.changed.clone())?;
         }
         let state = &self.log.state;
-        let job = state.job.as_ref().ok_or_else(|| Error::Inconsistent("a phase has no job".into()))?;
+        let job = state
+            .job
+            .as_ref()
+            .ok_or_else(|| Error::Inconsistent("a phase has no job".into()))?;
         let order = PhaseOrder::new(assignment, job);
         let briefing = place.for_phase(state, job, &order);
-        let mut opening = self.services.opening(Purpose::Phase(order), &place, briefing, self.inheritance());
+        let mut opening =
+            self.services
+                .opening(Purpose::Phase(order), &place, briefing, self.inheritance());
         opening.handoff = state.handoffs.get(&opening.purpose.handoff_name()).cloned();
         self.start(opening, &place).await
     }
@@ -172,20 +217,35 @@ impl RunDriver {
     /// Takes up a job. A subagent that was cut off goes on, unless the job has changed under it.
     pub(super) async fn take_up(&mut self, mut job: Job) -> Result<()> {
         job.mask(&self.services.workspace.secrets);
-        for phase in job.plan.phases.iter().filter(|phase| phase.done && job.chosen.is_none()) {
-            self.services.events.send(Event::Skipped(phase.title.clone()));
+        for phase in job
+            .plan
+            .phases
+            .iter()
+            .filter(|phase| phase.done && job.chosen.is_none())
+        {
+            self.services
+                .events
+                .send(Event::Skipped(phase.title.clone()));
         }
         let known = self.log.state.job.clone();
-        let is_same = known.is_some_and(|known| Job { revises: true, ..known } == job);
+        let is_same = known.is_some_and(|known| {
+            Job {
+                revises: true,
+                ..known
+            } == job
+        });
         if is_same && self.open_phase().is_some() {
             return Ok(());
         }
-        self.abandon_phase("It was stopped, and the plan was revised.").await?;
+        self.abandon_phase("It was stopped, and the plan was revised.")
+            .await?;
         self.log.record(self.log.state.job_record(job))
     }
 
     async fn abandon_phase(&mut self, why: &str) -> Result<()> {
-        let Some(id) = self.open_phase() else { return Ok(()) };
+        let Some(id) = self.open_phase() else {
+            return Ok(());
+        };
         let driver = self.driver(&id)?;
         driver.stop_work(why).await?;
         driver.abandon(why).await?;
@@ -196,7 +256,10 @@ impl RunDriver {
     pub(super) async fn return_to_user(&mut self, ending: &Ending) -> Result<()> {
         const WHY: &str = "The user stopped it.";
         self.abandon_phase(WHY).await?;
-        let handed_off = self.open.iter().find(|(_, driver)| driver.state().closed.is_some());
+        let handed_off = self
+            .open
+            .iter()
+            .find(|(_, driver)| driver.state().closed.is_some());
         if let Some(id) = handed_off.map(|(id, _)| id.clone()) {
             self.join(&id).await?;
         }
@@ -223,14 +286,21 @@ impl RunDriver {
             }
         }
         let inherited = self.log.state.inherited.clone();
-        self.chat()?.record(Record::JobEnded { message: Message::new(Role::Runtime, text), inherited })?;
+        self.chat()?.record(Record::JobEnded {
+            message: Message::new(Role::Runtime, text),
+            inherited,
+        })?;
         self.log.record(RunRecord::JobEnded {})
     }
 
     /// Notes how far an unattended job has got, so that another process can go on with it.
     pub(super) async fn pause(&mut self) -> Result<()> {
-        self.open.values_mut().try_for_each(ConversationDriver::keep_interrupted_output)?;
-        self.open.values_mut().for_each(ConversationDriver::stop_jobs);
+        self.open
+            .values_mut()
+            .try_for_each(ConversationDriver::keep_interrupted_output)?;
+        self.open
+            .values_mut()
+            .for_each(ConversationDriver::stop_jobs);
         let changed = self.services.tracker.lock().await.changes().await;
         self.note_pause(changed).await?;
         self.services.tracker.lock().await.end().await;
@@ -239,7 +309,9 @@ impl RunDriver {
 
     /// Logs what the open phase has changed, and so which uncommitted changes are a person's.
     async fn note_pause(&mut self, changed: Vec<Changed>) -> Result<()> {
-        let Some(id) = self.open_phase() else { return Ok(()) };
+        let Some(id) = self.open_phase() else {
+            return Ok(());
+        };
         let driver = self.driver(&id)?;
         if !changed.is_empty() && driver.state().closed.is_none() {
             driver.record(Record::Paused { changed })?;
@@ -256,7 +328,10 @@ impl RunDriver {
     }
 
     fn note_uncommitted(&mut self, paths: Vec<String>) -> Result<()> {
-        let open = self.open_phase().and_then(|id| self.open.get(&id)).map(|driver| &driver.state().work);
+        let open = self
+            .open_phase()
+            .and_then(|id| self.open.get(&id))
+            .map(|driver| &driver.state().work);
         match self.log.state.uncommitted_record(paths, open) {
             Some(record) if self.commits() => self.log.record(record),
             _ => Ok(()),
@@ -273,16 +348,19 @@ impl RunDriver {
     }
 
     pub(super) fn phases(&self) -> Vec<PhaseReport> {
-        let open = self
-            .open
-            .values()
-            .filter_map(|driver| Some((driver.state().purpose.phase()?.assignment.id, driver.work())));
+        let open = self.open.values().filter_map(|driver| {
+            Some((driver.state().purpose.phase()?.assignment.id, driver.work()))
+        });
         self.log.state.reports(&open.collect())
     }
 
     pub fn overview(&self) -> Overview {
         let settings = lock(&self.services.model).settings.clone();
-        let chat = self.open.values().map(ConversationDriver::state).find(|state| state.purpose.is_chat());
+        let chat = self
+            .open
+            .values()
+            .map(ConversationDriver::state)
+            .find(|state| state.purpose.is_chat());
         // To count tokens takes the tokenizer, which a conversation that has just started need not wait for.
         let context = chat
             .filter(|state| state.work.tally.records > 1 || self.log.state.chats > 1)
@@ -294,7 +372,9 @@ impl RunDriver {
             job: self.log.state.job.as_ref().map(|job| job.kind),
             phases: self.phases(),
             context,
-            last_reply: chat.and_then(|state| state.conversation().closing_reply()).map(|reply| reply.text.clone()),
+            last_reply: chat
+                .and_then(|state| state.conversation().closing_reply())
+                .map(|reply| reply.text.clone()),
         }
     }
 

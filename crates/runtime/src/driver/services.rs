@@ -73,7 +73,11 @@ pub(crate) struct Meter {
 impl Meter {
     /// Starts a turn or job.
     pub fn reset(&mut self, total: Tally) {
-        *self = Self { total, before: total, in_flight: 0 };
+        *self = Self {
+            total,
+            before: total,
+            in_flight: 0,
+        };
     }
 
     pub fn limit_reached(&self, budget: Budget) -> Option<Limit> {
@@ -81,7 +85,10 @@ impl Meter {
         if self.total.steps - self.before.steps + self.in_flight >= budget.steps {
             Some(Limit::Steps(budget.steps))
         } else {
-            (spent >= budget.cost).then_some(Limit::Cost { spent, limit: budget.cost })
+            (spent >= budget.cost).then_some(Limit::Cost {
+                spent,
+                limit: budget.cost,
+            })
         }
     }
 }
@@ -92,18 +99,28 @@ impl Services {
     }
 
     pub fn tools_for(&self, purpose: &Purpose) -> Vec<ToolSpec> {
-        let allowed = self.dispatcher.registry.iter().filter(|tool| purpose.allows(tool.effects()));
+        let allowed = self
+            .dispatcher
+            .registry
+            .iter()
+            .filter(|tool| purpose.allows(tool.effects()));
         allowed.map(|tool| tool.spec().clone()).collect()
     }
 
     pub async fn surroundings(&self) -> Surroundings {
         let workspace = &self.workspace;
-        let own = instructions::of_user(&self.user_folder).map(|text| ("the user's AGENTS.md".to_owned(), text));
+        let own = instructions::of_user(&self.user_folder)
+            .map(|text| ("the user's AGENTS.md".to_owned(), text));
         let mut found = Vec::new();
-        for (name, text) in own.into_iter().chain(instructions::on_the_way_to(workspace, &workspace.folder)) {
+        for (name, text) in own
+            .into_iter()
+            .chain(instructions::on_the_way_to(workspace, &workspace.folder))
+        {
             match text {
                 Ok(text) => found.push((name, text)),
-                Err(problem) => self.events.notice(format!("Instructions were not read: {problem}")),
+                Err(problem) => self
+                    .events
+                    .notice(format!("Instructions were not read: {problem}")),
             }
         }
         let head = Git(workspace).head_state();
@@ -112,12 +129,23 @@ impl Services {
         let subfolder = workspace.folder.strip_prefix(&workspace.root);
         Surroundings {
             instructions: found,
-            skills: self.skills.0.iter().map(|(name, skill)| (name.clone(), skill.description.clone())).collect(),
+            skills: self
+                .skills
+                .0
+                .iter()
+                .map(|(name, skill)| (name.clone(), skill.description.clone()))
+                .collect(),
             git,
-            subfolder: subfolder.map(|path| path.to_string_lossy().into()).unwrap_or_default(),
+            subfolder: subfolder
+                .map(|path| path.to_string_lossy().into())
+                .unwrap_or_default(),
             sandbox: workspace.limits.level,
             has_network: workspace.limits.network,
-            protected: workspace.protection.iter().flat_map(|protection| protection.globs.clone()).collect(),
+            protected: workspace
+                .protection
+                .iter()
+                .flat_map(|protection| protection.globs.clone())
+                .collect(),
             virtual_environment: workspace.virtual_environment(),
         }
     }
@@ -141,7 +169,11 @@ impl Services {
             settings: self.settings(),
             inherited,
             messages,
-            instructions: place.instructions.iter().map(|(name, _)| name.clone()).collect(),
+            instructions: place
+                .instructions
+                .iter()
+                .map(|(name, _)| name.clone())
+                .collect(),
             branch: place.git.as_ref().map(|git| git.branch.clone()),
             handoff: None,
         }

@@ -18,11 +18,25 @@ impl ConversationDriver {
         let mut subagents = Vec::new();
         for (at, TaskRequest { title, prompt }) in requests.into_iter().enumerate() {
             let inherited = self.state().inherited.share(at as u32, count);
-            let purpose = Purpose::Task { number: inherited.tasks.ahead(0), title };
-            let opening = self.services.opening(purpose, &place, place.for_task(&prompt), inherited);
-            subagents.push(Self::create(&self.services, self.log.child_id(at), opening)?);
+            let purpose = Purpose::Task {
+                number: inherited.tasks.ahead(0),
+                title,
+            };
+            let opening =
+                self.services
+                    .opening(purpose, &place, place.for_task(&prompt), inherited);
+            subagents.push(Self::create(
+                &self.services,
+                self.log.child_id(at),
+                opening,
+            )?);
         }
-        self.record(Record::Started { ids: subagents.iter().map(|subagent| subagent.state().id.clone()).collect() })?;
+        self.record(Record::Started {
+            ids: subagents
+                .iter()
+                .map(|subagent| subagent.state().id.clone())
+                .collect(),
+        })?;
         self.subagents = subagents;
         Ok(())
     }
@@ -62,6 +76,7 @@ impl ConversationDriver {
         if self.state().closed.is_some() {
             return Ok(());
         }
-        self.close(Finish::new(Status::PartialResumable, why), None).await
+        self.close(Finish::new(Status::PartialResumable, why), None)
+            .await
     }
 }

@@ -13,7 +13,9 @@ use super::wire::{self, Prompt, Wire};
 use crate::{
     Error, Job, Result,
     logs::{ConversationLog, RunLog},
-    record::{Changed, Closing, Inheritance, Opening, PhaseOrder, Purpose, Record, RunRecord, Settings},
+    record::{
+        Changed, Closing, Inheritance, Opening, PhaseOrder, Purpose, Record, RunRecord, Settings,
+    },
     state::RunState,
 };
 
@@ -23,16 +25,34 @@ use crate::{
 enum OldRecord {
     Settings(OldSettings),
     Job(Job),
-    JobEnded { message: Message },
+    JobEnded {
+        message: Message,
+    },
     Open(OldOpening),
-    Request { hash: String, marks: Vec<usize>, summarize: Option<OldSummarize> },
-    Paused { changed: Vec<Changed>, uncommitted: Vec<String> },
+    Request {
+        hash: String,
+        marks: Vec<usize>,
+        summarize: Option<OldSummarize>,
+    },
+    Paused {
+        changed: Vec<Changed>,
+        uncommitted: Vec<String>,
+    },
     Close(Closing),
 }
 
 /// The records that are written today as they were then.
-const UNCHANGED: [&str; 9] =
-    ["message", "instructions", "edit", "reply", "summary", "attached", "result", "check", "commit"];
+const UNCHANGED: [&str; 9] = [
+    "message",
+    "instructions",
+    "edit",
+    "reply",
+    "summary",
+    "attached",
+    "result",
+    "check",
+    "commit",
+];
 
 #[derive(Deserialize)]
 struct OldSettings {
@@ -54,9 +74,21 @@ struct OldOpening {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum OldPurpose {
-    Chat { number: usize },
-    Phase { phase: usize, label: String, title: String, body: String, attempt: usize, completes_phase: bool },
-    Exploration { number: u32, title: String },
+    Chat {
+        number: usize,
+    },
+    Phase {
+        phase: usize,
+        label: String,
+        title: String,
+        body: String,
+        attempt: usize,
+        completes_phase: bool,
+    },
+    Exploration {
+        number: u32,
+        title: String,
+    },
 }
 
 #[derive(Deserialize)]
@@ -69,16 +101,29 @@ struct OldSummarize {
 pub(super) fn convert(folder: &RunFolder, logs: &Path) -> Result<()> {
     let name = ConversationId::default().log_name();
     let mut lines = Reader::open(&folder.path().join(&name))?;
-    let run = RunLog { log: Log::lock(&logs.join(name))?, state: RunState::default() };
-    let mut converter = Converter { logs, run, open: Vec::new(), settings: None, requests: 0 };
+    let run = RunLog {
+        log: Log::lock(&logs.join(name))?,
+        state: RunState::default(),
+    };
+    let mut converter = Converter {
+        logs,
+        run,
+        open: Vec::new(),
+        settings: None,
+        requests: 0,
+    };
     let mut count = 0;
     while let Some(line) = lines.read::<Value>()? {
         count = line.number;
-        converter.convert(line.record).map_err(|error| lines.damaged(error))?;
+        converter
+            .convert(line.record)
+            .map_err(|error| lines.damaged(error))?;
     }
     let expected = folder.meta()?.records;
     if count < expected {
-        return Err(lines.damaged(format!("the log ends here, but had {expected} lines")).into());
+        return Err(lines
+            .damaged(format!("the log ends here, but had {expected} lines"))
+            .into());
     }
     for conversation in &converter.open {
         conversation.log.log.sync()?;
@@ -125,13 +170,25 @@ impl Converter<'_> {
             OldRecord::Job(job) => self.run.record(self.run.state.job_record(job)),
             OldRecord::JobEnded { message } => {
                 let inherited = self.run.state.inherited.clone();
-                self.innermost()?.record(Record::JobEnded { message, inherited })?;
+                self.innermost()?
+                    .record(Record::JobEnded { message, inherited })?;
                 self.run.record(RunRecord::JobEnded {})
             }
             OldRecord::Open(opening) => self.start(opening),
-            OldRecord::Request { hash, marks, summarize } => self.request(&hash, &marks, summarize),
-            OldRecord::Paused { changed, uncommitted } => {
-                if let Some(phase) = self.open.iter_mut().find(|open| open.log.state.purpose.phase().is_some()) {
+            OldRecord::Request {
+                hash,
+                marks,
+                summarize,
+            } => self.request(&hash, &marks, summarize),
+            OldRecord::Paused {
+                changed,
+                uncommitted,
+            } => {
+                if let Some(phase) = self
+                    .open
+                    .iter_mut()
+                    .find(|open| open.log.state.purpose.phase().is_some())
+                {
                     phase.log.record(Record::Paused { changed })?;
                 }
                 self.note_uncommitted(uncommitted)
@@ -141,16 +198,30 @@ impl Converter<'_> {
     }
 
     fn innermost(&mut self) -> Result<&mut ConversationLog> {
-        Ok(&mut self.open.last_mut().ok_or_else(|| inconsistent("no conversation is open"))?.log)
+        Ok(&mut self
+            .open
+            .last_mut()
+            .ok_or_else(|| inconsistent("no conversation is open"))?
+            .log)
     }
 
     fn settings(&self) -> Result<&OldSettings> {
-        self.settings.as_ref().ok_or_else(|| inconsistent("the log has no settings"))
+        self.settings
+            .as_ref()
+            .ok_or_else(|| inconsistent("the log has no settings"))
     }
 
     fn note_uncommitted(&mut self, paths: Vec<String>) -> Result<()> {
-        let phase = self.open.iter().map(|open| &open.log.state).find(|state| state.purpose.phase().is_some());
-        match self.run.state.uncommitted_record(paths, phase.map(|state| &state.work)) {
+        let phase = self
+            .open
+            .iter()
+            .map(|open| &open.log.state)
+            .find(|state| state.purpose.phase().is_some());
+        match self
+            .run
+            .state
+            .uncommitted_record(paths, phase.map(|state| &state.work))
+        {
             Some(record) => self.run.record(record),
             None => Ok(()),
         }
@@ -167,7 +238,12 @@ impl Converter<'_> {
         let system = old.messages.first().map_or("", |system| &system.text);
         let cache_key = crate::hash(&format!("{tools}{system}"));
         let opening = Opening {
-            handoff: self.run.state.handoffs.get(&purpose.handoff_name()).cloned(),
+            handoff: self
+                .run
+                .state
+                .handoffs
+                .get(&purpose.handoff_name())
+                .cloned(),
             purpose: purpose.clone(),
             settings: self.settings()?.converted(),
             inherited,
@@ -180,16 +256,24 @@ impl Converter<'_> {
             Purpose::Task { .. } => {
                 let parent = self.innermost()?;
                 let id = parent.child_id(0);
-                parent.record(Record::Started { ids: vec![id.clone()] })?;
+                parent.record(Record::Started {
+                    ids: vec![id.clone()],
+                })?;
                 id
             }
             Purpose::Chat { .. } | Purpose::Phase(_) => {
                 let id = self.run.next_id();
-                self.run.record(RunRecord::Started { id: id.clone(), purpose })?;
+                self.run.record(RunRecord::Started {
+                    id: id.clone(),
+                    purpose,
+                })?;
                 id
             }
         };
-        self.open.push(OpenConversation { log: ConversationLog::create(self.logs, id, opening)?, cache_key });
+        self.open.push(OpenConversation {
+            log: ConversationLog::create(self.logs, id, opening)?,
+            cache_key,
+        });
         Ok(())
     }
 
@@ -197,29 +281,69 @@ impl Converter<'_> {
         Ok(match old {
             OldPurpose::Chat { number } => Purpose::Chat { number },
             OldPurpose::Exploration { number, title } => Purpose::Task { number, title },
-            OldPurpose::Phase { phase, label, title, body, attempt, completes_phase } => {
-                let job = self.run.state.job.as_ref().ok_or_else(|| inconsistent("a phase has no job"))?;
+            OldPurpose::Phase {
+                phase,
+                label,
+                title,
+                body,
+                attempt,
+                completes_phase,
+            } => {
+                let job = self
+                    .run
+                    .state
+                    .job
+                    .as_ref()
+                    .ok_or_else(|| inconsistent("a phase has no job"))?;
                 // A label began with the number that is now the phase's id.
-                let number = label.split('.').next().and_then(|number| number.parse().ok());
+                let number = label
+                    .split('.')
+                    .next()
+                    .and_then(|number| number.parse().ok());
                 let id = PhaseId(number.ok_or_else(|| inconsistent("a phase has no number"))?);
-                let assignment = Assignment { id, phase, label, title, body, attempt, completes_phase };
+                let assignment = Assignment {
+                    id,
+                    phase,
+                    label,
+                    title,
+                    body,
+                    attempt,
+                    completes_phase,
+                };
                 Purpose::Phase(PhaseOrder::new(assignment, job))
             }
         })
     }
 
-    fn request(&mut self, hash: &str, marks: &[usize], summarize: Option<OldSummarize>) -> Result<()> {
+    fn request(
+        &mut self,
+        hash: &str,
+        marks: &[usize],
+        summarize: Option<OldSummarize>,
+    ) -> Result<()> {
         self.requests += 1;
         let wire = &self.settings()?.wire;
-        let OpenConversation { log, cache_key } =
-            self.open.last().ok_or_else(|| inconsistent("no conversation is open"))?;
+        let OpenConversation { log, cache_key } = self
+            .open
+            .last()
+            .ok_or_else(|| inconsistent("no conversation is open"))?;
         let conversation = log.state.conversation();
         let body = match &summarize {
-            None => wire.body(&Prompt { tools: &log.state.tools, messages: &conversation.view(), marks, cache_key }),
+            None => wire.body(&Prompt {
+                tools: &log.state.tools,
+                messages: &conversation.view(),
+                marks,
+                cache_key,
+            }),
             Some(OldSummarize { prompt, entries }) => {
                 let transcript = wire::transcript(&conversation.view_of(entries));
                 let messages = &[Shown::System(prompt), Shown::User(&transcript)];
-                wire.body(&Prompt { tools: &[], messages, marks, cache_key })
+                wire.body(&Prompt {
+                    tools: &[],
+                    messages,
+                    marks,
+                    cache_key,
+                })
             }
         };
         if crate::hash(&body) != hash {
@@ -228,7 +352,8 @@ impl Converter<'_> {
                 self.requests
             )));
         }
-        self.innermost()?.record_request(&body, summarize.map(|summarize| summarize.entries))
+        self.innermost()?
+            .record_request(&body, summarize.map(|summarize| summarize.entries))
     }
 
     fn close(&mut self, closing: Closing) -> Result<()> {
@@ -254,6 +379,10 @@ impl OldSettings {
             marks_cache: self.wire.api == Api::Messages || self.wire.dialect.cache_marks,
             tool_calls: ToolCalls::Native,
         };
-        Settings { policy_version: self.policy_version, policy: self.policy, model }
+        Settings {
+            policy_version: self.policy_version,
+            policy: self.policy,
+            model,
+        }
     }
 }

@@ -27,7 +27,10 @@ pub(crate) fn convert_aside(folder: &RunFolder) -> Result<Option<TempDir>> {
     if !has_old_log(folder)? {
         return Ok(None);
     }
-    let logs = tempfile::Builder::new().prefix("coppice-logs-").tempdir().about("a temporary folder")?;
+    let logs = tempfile::Builder::new()
+        .prefix("coppice-logs-")
+        .tempdir()
+        .about("a temporary folder")?;
     convert::convert(folder, logs.path())?;
     Ok(Some(logs))
 }
@@ -61,7 +64,10 @@ fn swap_in(folder: &RunFolder, staging: &Path) -> std::io::Result<()> {
     let old_log = folder.path().join(&name);
     let new_log = staging.join(&name);
     // The log's time says until when the last process was alive.
-    File::options().append(true).open(&new_log)?.set_modified(old_log.metadata()?.modified()?)?;
+    File::options()
+        .append(true)
+        .open(&new_log)?
+        .set_modified(old_log.metadata()?.modified()?)?;
     fs::copy(&old_log, staging.join(BACKUP))?;
     File::open(staging.join(BACKUP))?.sync_all()?;
     for name in [BACKUP, "conversations"] {
@@ -91,6 +97,8 @@ fn has_old_log(folder: &RunFolder) -> Result<bool> {
     }
     let path = folder.path().join(ConversationId::default().log_name());
     let mut opening = Vec::new();
-    File::open(&path).and_then(|log| log.take(100).read_to_end(&mut opening)).about(path.display())?;
+    File::open(&path)
+        .and_then(|log| log.take(100).read_to_end(&mut opening))
+        .about(path.display())?;
     Ok(String::from_utf8_lossy(&opening).contains(FIRST_RECORD))
 }

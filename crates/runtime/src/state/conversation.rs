@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 
 use coppice_context::{
-    ContextManager, Conversation, Edit, Input, Kind, Message, Policy, Reply, ResultId, Role, ToolSpec,
+    ContextManager, Conversation, Edit, Input, Kind, Message, Policy, Reply, ResultId, Role,
+    ToolSpec,
 };
 use coppice_journal::ConversationId;
 use coppice_plan::Outcome;
@@ -15,7 +16,10 @@ use crate::{
     ContextUsage, Error, Result,
     constrained::Steering,
     handoff,
-    record::{Cause, Closing, Committed, Effect, Joined, Opening, Purpose, Record, ResultRecord, Settings, Stop, Work},
+    record::{
+        Cause, Closing, Committed, Effect, Joined, Opening, Purpose, Record, ResultRecord,
+        Settings, Stop, Work,
+    },
     report::MOST_FAILED_CHECKS,
 };
 
@@ -84,7 +88,16 @@ pub(crate) struct Gate {
 
 impl ConversationState {
     pub(crate) fn open(id: ConversationId, opening: Opening) -> Result<Self> {
-        let Opening { purpose, settings, mut inherited, tools, messages, instructions, branch, handoff } = opening;
+        let Opening {
+            purpose,
+            settings,
+            mut inherited,
+            tools,
+            messages,
+            instructions,
+            branch,
+            handoff,
+        } = opening;
         let preamble = Self::preamble(&tools);
         let system = messages.first().map_or("", |system| &system.text);
         let cache_key = crate::hash(&format!("{preamble}{system}"));
@@ -160,13 +173,18 @@ impl ConversationState {
         OutputBudget {
             id: ResultId(self.inherited.results.ahead(places as u32)),
             for_reading: self.policy().result_room(self.conversation(), Kind::Read),
-            otherwise: self.policy().result_room(self.conversation(), Kind::Command),
+            otherwise: self
+                .policy()
+                .result_room(self.conversation(), Kind::Command),
         }
     }
 
     /// What its parent is told, once it has ended. `hash` is that of its log's last line.
     pub(crate) fn joined(&self, hash: String) -> Result<Joined> {
-        let (outcome, stop) = self.closed.clone().ok_or_else(|| inconsistent("it has not ended"))?;
+        let (outcome, stop) = self
+            .closed
+            .clone()
+            .ok_or_else(|| inconsistent("it has not ended"))?;
         Ok(Joined {
             id: self.id.clone(),
             hash,
@@ -208,7 +226,11 @@ impl ConversationState {
                 self.context.add(Input::Edit(edit))?;
             }
             Record::Request { .. } => self.work.tally.requests += 1,
-            Record::Reply { reply, usage, cut_short } => {
+            Record::Reply {
+                reply,
+                usage,
+                cut_short,
+            } => {
                 self.work.tally.pay(usage, self.settings.model.prices);
                 self.was_cut_short = cut_short;
                 if reply.calls.is_empty() {
@@ -231,21 +253,41 @@ impl ConversationState {
                 self.context.withdraw_reply();
                 self.replies_without_call = 0;
             }
-            Record::Rebriefed { constrained, tools, system } => {
+            Record::Rebriefed {
+                constrained,
+                tools,
+                system,
+            } => {
                 // A constrained conversation's tools are described in its system prompt.
-                let preamble = if constrained { String::new() } else { Self::preamble(&tools) };
+                let preamble = if constrained {
+                    String::new()
+                } else {
+                    Self::preamble(&tools)
+                };
                 self.context.replace_instructions(preamble, system)?;
                 self.tools = tools;
                 self.is_constrained = constrained;
             }
-            Record::Attached { calls } => self.add_reply(Reply { calls, ..Reply::default() }, None)?,
+            Record::Attached { calls } => self.add_reply(
+                Reply {
+                    calls,
+                    ..Reply::default()
+                },
+                None,
+            )?,
             Record::Result(result) => self.add_result(result)?,
             Record::Started { ids } => {
                 self.subagents.started += ids.len();
                 self.subagents.running.extend(ids);
             }
             Record::Joined(joined) => self.join(*joined)?,
-            Record::Check { kept, failure, denied, only_changed, .. } => {
+            Record::Check {
+                kept,
+                failure,
+                denied,
+                only_changed,
+                ..
+            } => {
                 self.inherited.results.pass(kept.0);
                 self.work.denied.extend(denied);
                 if self.gate.passed == 0 {
@@ -260,9 +302,20 @@ impl ConversationState {
                 self.gate.was_challenged = true;
                 self.send_back(message)?;
             }
-            Record::Commit { failure: Some(failure), .. } => self.fail_gate(failure)?,
-            Record::Commit { message, paths, left, failure: None } => {
-                self.work.commit = Some(Committed { message: (!paths.is_empty()).then_some(message), left });
+            Record::Commit {
+                failure: Some(failure),
+                ..
+            } => self.fail_gate(failure)?,
+            Record::Commit {
+                message,
+                paths,
+                left,
+                failure: None,
+            } => {
+                self.work.commit = Some(Committed {
+                    message: (!paths.is_empty()).then_some(message),
+                    left,
+                });
             }
             Record::Paused { changed } => self.work.add_changes(changed),
             Record::Closed(closing) => self.close(closing),
@@ -274,11 +327,13 @@ impl ConversationState {
     fn change_settings(&mut self, settings: Settings) -> Result<()> {
         let is_new_model = settings.model.origin != self.settings.model.origin;
         if is_new_model || settings.policy.window != self.settings.policy.window {
-            self.context.add(Input::Edit(Edit::Ceiling { tokens: usize::MAX }))?;
+            self.context
+                .add(Input::Edit(Edit::Ceiling { tokens: usize::MAX }))?;
         }
         if is_new_model {
             let entries = self.conversation().with_reasoning();
-            self.context.add(Input::Edit(Edit::DropReasoning { entries }))?;
+            self.context
+                .add(Input::Edit(Edit::DropReasoning { entries }))?;
         }
         self.inherited.lessons.apply_to(&settings.model);
         self.context.set_policy(settings.policy);
@@ -307,17 +362,24 @@ impl ConversationState {
     }
 
     fn add_result(&mut self, record: ResultRecord) -> Result<()> {
-        let ResultRecord { result, fingerprint, effect, .. } = record;
+        let ResultRecord {
+            result,
+            fingerprint,
+            effect,
+            ..
+        } = record;
         self.inherited.results.pass(result.id.0);
         self.subagents.answers.pop_front();
         self.turn.has_failed |= result.info.failed;
         self.turn.paths.extend(result.info.paths.iter().cloned());
         if let [call, later @ ..] = self.context.conversation().unanswered() {
-            self.repetition.add_result(&fingerprint.unwrap_or_else(|| result.id.to_string()));
+            self.repetition
+                .add_result(&fingerprint.unwrap_or_else(|| result.id.to_string()));
             self.steering.add_result(call, &result);
             if later.is_empty() {
                 self.repetition.end_turn();
-                self.steering.end_turn(&call.name, self.repetition.is_repeating());
+                self.steering
+                    .end_turn(&call.name, self.repetition.is_repeating());
             }
         }
         self.context.add(Input::Result(result))?;
@@ -345,8 +407,13 @@ impl ConversationState {
         if self.subagents.running.pop_front() != Some(joined.id) {
             return Err(inconsistent("a subagent is joined out of turn"));
         }
-        let Outcome { status, summary, .. } = joined.outcome;
-        self.subagents.answers.push_back(format!("{status}\n{summary}\n[details: recall {}]", joined.handoff_name));
+        let Outcome {
+            status, summary, ..
+        } = joined.outcome;
+        self.subagents.answers.push_back(format!(
+            "{status}\n{summary}\n[details: recall {}]",
+            joined.handoff_name
+        ));
         self.work.add(&joined.work);
         self.inherited.merge(&joined.inherited);
         self.inherited.lessons.apply_to(&self.settings.model);
@@ -368,7 +435,9 @@ impl ConversationState {
     }
 
     fn add_to_handoff(&mut self, text: &str) {
-        *self.handoff.get_or_insert_with(|| format!("# Handoff: {}\n", self.purpose.title())) += text;
+        *self
+            .handoff
+            .get_or_insert_with(|| format!("# Handoff: {}\n", self.purpose.title())) += text;
     }
 
     fn close(&mut self, closing: Closing) {

@@ -18,7 +18,11 @@ pub struct Inheritance {
 impl Inheritance {
     /// The share of the one at `place`, among `count` conversations that run side by side.
     pub(crate) fn share(&self, place: u32, count: u32) -> Self {
-        Self { results: self.results.share(place, count), tasks: self.tasks.share(place, count), ..self.clone() }
+        Self {
+            results: self.results.share(place, count),
+            tasks: self.tasks.share(place, count),
+            ..self.clone()
+        }
     }
 
     /// Takes back what another conversation used up and learned.
@@ -60,7 +64,10 @@ impl Sequence {
     }
 
     fn share(self, place: u32, count: u32) -> Self {
-        Self { next: self.ahead(place), stride: self.stride.saturating_mul(count) }
+        Self {
+            next: self.ahead(place),
+            stride: self.stride.saturating_mul(count),
+        }
     }
 
     fn merge(&mut self, other: Self) {
@@ -85,7 +92,10 @@ impl Lessons {
     /// Forgets what does not hold for this model.
     pub fn apply_to(&mut self, model: &ModelInfo) {
         if self.origin != model.origin {
-            *self = Self { origin: model.origin.clone(), ..Self::default() };
+            *self = Self {
+                origin: model.origin.clone(),
+                ..Self::default()
+            };
         }
         if self.window != model.window {
             self.window = model.window;
@@ -116,7 +126,9 @@ mod tests {
                 continue;
             }
             let count = random.u32(1..4);
-            let children: Vec<_> = (0..count).map(|place| sequence.share(place, count)).collect();
+            let children: Vec<_> = (0..count)
+                .map(|place| sequence.share(place, count))
+                .collect();
             for mut child in children {
                 work(&mut child, depth - 1, random, given);
                 sequence.merge(child);
@@ -128,7 +140,12 @@ mod tests {
     fn no_number_is_given_out_twice() {
         for seed in 0..500 {
             let mut given = Vec::new();
-            work(&mut Sequence::default(), 3, &mut fastrand::Rng::with_seed(seed), &mut given);
+            work(
+                &mut Sequence::default(),
+                3,
+                &mut fastrand::Rng::with_seed(seed),
+                &mut given,
+            );
             let distinct: std::collections::HashSet<_> = given.iter().collect();
             assert_eq!(distinct.len(), given.len(), "seed {seed}");
         }

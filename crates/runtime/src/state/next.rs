@@ -83,7 +83,9 @@ impl ConversationState {
             return Action::Remind(prompt!("text-call"));
         }
         if is_text_call {
-            return self.halt("the model keeps writing its tool calls as text, so none of them ran".into());
+            return self.halt(
+                "the model keeps writing its tool calls as text, so none of them ran".into(),
+            );
         }
         let is_answer = !reply.text.trim().is_empty() && !self.was_cut_short;
         let is_whole_task = self.purpose.is_whole_task();
@@ -97,17 +99,28 @@ impl ConversationState {
             _ if is_answer && (is_whole_task || self.purpose.phase().is_none()) => {
                 self.through_gate(Finish::new(Status::Done, reply.text.trim()))
             }
-            _ if self.replies_without_call < MOST_SILENT_REPLIES => Action::Remind(prompt!("silent")),
-            _ if self.was_cut_short => partial("Its replies kept being cut off at the output limit."),
+            _ if self.replies_without_call < MOST_SILENT_REPLIES => {
+                Action::Remind(prompt!("silent"))
+            }
+            _ if self.was_cut_short => {
+                partial("Its replies kept being cut off at the output limit.")
+            }
             _ => Action::Close(Finish {
                 findings: reply.text.clone(),
-                ..Finish::new(Status::PartialResumable, "It stopped without calling `finish`.")
+                ..Finish::new(
+                    Status::PartialResumable,
+                    "It stopped without calling `finish`.",
+                )
             }),
         }
     }
 
     fn through_gate(&self, finish: Finish) -> Action {
-        let Some(order) = self.purpose.phase().filter(|_| finish.status == Status::Done) else {
+        let Some(order) = self
+            .purpose
+            .phase()
+            .filter(|_| finish.status == Status::Done)
+        else {
             return Action::Close(finish);
         };
         if let Some(check) = order.checks.get(self.gate.passed) {
@@ -124,7 +137,11 @@ impl ConversationState {
 
     /// The user's conversation stays open for them.
     fn halt(&self, why: String) -> Action {
-        if self.purpose.is_chat() { Action::Stop(Ending::NeedsPerson(why)) } else { Action::Halt(why) }
+        if self.purpose.is_chat() {
+            Action::Stop(Ending::NeedsPerson(why))
+        } else {
+            Action::Halt(why)
+        }
     }
 
     /// Whether the next request is to be constrained.
@@ -148,7 +165,8 @@ impl ConversationState {
             Some("The model wrote a tool call as text")
         } else {
             // It was told to end with a report, and nothing yet shows that it could.
-            (self.purpose.reports() && !self.inherited.lessons.makes_calls).then_some("The model made no tool call")
+            (self.purpose.reports() && !self.inherited.lessons.makes_calls)
+                .then_some("The model made no tool call")
         }
     }
 }

@@ -32,12 +32,17 @@ static VARYING: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
 });
 
 /// The numbers that we give to each new job and subagent.
-static OWN_NUMBERS: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^\[job [0-9]+:|handoff-task[0-9]+\.md\]$").expect("a valid built-in pattern"));
+static OWN_NUMBERS: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^\[job [0-9]+:|handoff-task[0-9]+\.md\]$").expect("a valid built-in pattern")
+});
 
 /// A command's output without its durations, addresses and temporary paths.
 pub(crate) fn without_varying(output: &str) -> String {
-    VARYING.iter().fold(output.into(), |text, (pattern, stand_in)| pattern.replace_all(&text, *stand_in).into())
+    VARYING
+        .iter()
+        .fold(output.into(), |text, (pattern, stand_in)| {
+            pattern.replace_all(&text, *stand_in).into()
+        })
 }
 
 /// The same for two calls that are the same and got the same. `stored` is the hash of the whole output.
@@ -107,8 +112,9 @@ impl Repetition {
 
     /// Why the conversation must stop, if it must.
     pub fn stop_reason(&self) -> Option<String> {
-        (self.times() >= STOP_AT)
-            .then(|| format!("the model made the same calls {STOP_AT} times, with the same results"))
+        (self.times() >= STOP_AT).then(|| {
+            format!("the model made the same calls {STOP_AT} times, with the same results")
+        })
     }
 }
 
@@ -124,18 +130,33 @@ mod tests {
             repetition.end_turn();
             repetition.stop_reason().is_some()
         };
-        turns.take(500).map(stops).position(|stops| stops).map(|at| at + 1)
+        turns
+            .take(500)
+            .map(stops)
+            .position(|stops| stops)
+            .map(|at| at + 1)
     }
 
     #[test]
     fn any_order_of_a_few_calls_is_stopped_unless_something_new_comes() {
         for length in 1..=LONGEST_CYCLE {
-            assert_eq!(stopped_at((0..).map(|turn| (turn % length, 0))), Some(5 * length + 1));
-            assert_eq!(stopped_at((0..).map(|turn| (turn % length, if turn % length == 0 { turn } else { 0 }))), None);
+            assert_eq!(
+                stopped_at((0..).map(|turn| (turn % length, 0))),
+                Some(5 * length + 1)
+            );
+            assert_eq!(
+                stopped_at(
+                    (0..).map(|turn| (turn % length, if turn % length == 0 { turn } else { 0 }))
+                ),
+                None
+            );
         }
         for seed in 0..50 {
             let mut random = fastrand::Rng::with_seed(seed);
-            assert!(stopped_at(std::iter::repeat_with(|| (random.usize(0..3), 0))).is_some_and(|turn| turn <= 50));
+            assert!(
+                stopped_at(std::iter::repeat_with(|| (random.usize(0..3), 0)))
+                    .is_some_and(|turn| turn <= 50)
+            );
         }
     }
 }

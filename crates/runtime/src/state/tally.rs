@@ -32,7 +32,11 @@ impl Tally {
 
     /// The same as a front end shows it.
     pub fn spend(&self) -> Spend {
-        Spend { steps: self.steps, usage: self.usage, cost: (self.unpriced_steps == 0).then_some(self.known_cost) }
+        Spend {
+            steps: self.steps,
+            usage: self.usage,
+            cost: (self.unpriced_steps == 0).then_some(self.known_cost),
+        }
     }
 }
 

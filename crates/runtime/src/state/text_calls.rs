@@ -33,23 +33,35 @@ static JSON: LazyLock<Regex> = LazyLock::new(|| {
 });
 /// A name and its first argument's: `name(key=`, `name {"key":`, `"name": {"key":` or `<name key=`.
 static KEYWORD: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"([\w-]+)(?:\(\s*\{?|"?:?[ ]*\{|[ ])\s*["']?([A-Za-z_]+)["']?[ ]*(?:=[ ]*["'\d]|:\s*["'])"#)
+    pattern(
+        r#"([\w-]+)(?:\(\s*\{?|"?:?[ ]*\{|[ ])\s*["']?([A-Za-z_]+)["']?[ ]*(?:=[ ]*["'\d]|:\s*["'])"#,
+    )
 });
 /// `[name arguments]`, `<name>` or `name("argument")`. A Markdown link goes on with a parenthesis.
 static BARE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"(?m)\[([\w-]+)[ :(][^\n\]]*\](?:[^(\n]|$)|^\s*<([\w-]+)>|^\s*(\w+_\w+)\(["'].*\)\s*$"#)
+    pattern(
+        r#"(?m)\[([\w-]+)[ :(][^\n\]]*\](?:[^(\n]|$)|^\s*<([\w-]+)>|^\s*(\w+_\w+)\(["'].*\)\s*$"#,
+    )
 });
 
 /// Whether a reply's text holds a call of one of these tools, as opposed to words about one.
 pub(crate) fn holds_call(text: &str, tools: &[ToolSpec]) -> bool {
     let tool = |name: &str| tools.iter().find(|tool| tool.name == name);
-    let is_keyword_call = |found: Captures| tool(&found[1]).is_some_and(|tool| is_argument(&found[2], tool));
+    let is_keyword_call =
+        |found: Captures| tool(&found[1]).is_some_and(|tool| is_argument(&found[2], tool));
     let is_json_call = |found: Captures| {
-        let is_wrapper = ["arguments", "args", "parameters", "input", "action_input"].contains(&&found[2]);
-        tool(&found[1]).is_some_and(|tool| (is_wrapper && &found[3] != "[") || is_flat(&found[2], tool))
+        let is_wrapper =
+            ["arguments", "args", "parameters", "input", "action_input"].contains(&&found[2]);
+        tool(&found[1])
+            .is_some_and(|tool| (is_wrapper && &found[3] != "[") || is_flat(&found[2], tool))
     };
     let is_bare_call = |found: Captures| {
-        let name = found.iter().skip(1).flatten().next().map_or("", |name| name.as_str());
+        let name = found
+            .iter()
+            .skip(1)
+            .flatten()
+            .next()
+            .map_or("", |name| name.as_str());
         tool(name).is_some() && !EVERYDAY_NAMES.contains(&name)
     };
     let mut prose_after = 0;
@@ -82,9 +94,22 @@ enum Part {
 /// Code that is the whole of a reply explains nothing, so it counts as prose.
 fn parts(text: &str) -> Vec<Part> {
     let text = text.trim();
-    let fences = text.lines().filter(|line| line.trim_start().starts_with("```")).count();
-    if text.starts_with('`') && text.ends_with('`') && (fences == 2 || text.matches('`').count() == 2) {
-        return vec![Part::Prose(if fences == 0 { text.trim_matches('`') } else { text }.into())];
+    let fences = text
+        .lines()
+        .filter(|line| line.trim_start().starts_with("```"))
+        .count();
+    if text.starts_with('`')
+        && text.ends_with('`')
+        && (fences == 2 || text.matches('`').count() == 2)
+    {
+        return vec![Part::Prose(
+            if fences == 0 {
+                text.trim_matches('`')
+            } else {
+                text
+            }
+            .into(),
+        )];
     }
     let mut parts = Vec::new();
     let mut current = String::new();
@@ -92,12 +117,20 @@ fn parts(text: &str) -> Vec<Part> {
     for line in text.split_inclusive('\n') {
         if line.trim_start().starts_with("```") {
             let ended = std::mem::take(&mut current);
-            parts.push(if is_in_block { Part::Code(ended) } else { prose(&ended) });
+            parts.push(if is_in_block {
+                Part::Code(ended)
+            } else {
+                prose(&ended)
+            });
             is_in_block = !is_in_block;
         }
         current += line;
     }
-    parts.push(if is_in_block { Part::Code(current) } else { prose(&current) });
+    parts.push(if is_in_block {
+        Part::Code(current)
+    } else {
+        prose(&current)
+    });
     parts
 }
 
@@ -117,7 +150,14 @@ mod tests {
             description: String::new(),
             parameters: json!({"properties": {argument: {}}}),
         };
-        [("read_file", "path"), ("shell", "command"), ("test", "command"), ("task", "prompt")].map(tool).into()
+        [
+            ("read_file", "path"),
+            ("shell", "command"),
+            ("test", "command"),
+            ("task", "prompt"),
+        ]
+        .map(tool)
+        .into()
     }
 
     #[test]
@@ -140,7 +180,10 @@ mod tests {
             "1. I will call read_file(path=\"b\") now.",
             "`read_file(\"a\")`",
             "I will look. [read_file a.py offset 0]",
-            &format!("```\n{{\"name\": \"shell\", \"arguments\": {{}}}}\n```\n{}", "It is done now. ".repeat(9)),
+            &format!(
+                "```\n{{\"name\": \"shell\", \"arguments\": {{}}}}\n```\n{}",
+                "It is done now. ".repeat(9)
+            ),
             "test(command=\"make\")",
             "shell {\"command\": \"ls\"}",
         ] {
@@ -160,7 +203,9 @@ mod tests {
             "{\"name\": \"test\", \"version\": \"1.0.0\"}",
             "<task>\nA step of the plan\n</task>",
             "shell scripts are fine.\nread_file is a tool.",
-            &format!("```\n<tool_call>\n{{\"name\": \"weather\", \"arguments\": {{}}}}\n```\n{explanation}"),
+            &format!(
+                "```\n<tool_call>\n{{\"name\": \"weather\", \"arguments\": {{}}}}\n```\n{explanation}"
+            ),
             "Python prints <function f at 0x7f00> for it.",
             "Use this:\n```\n{\"name\": \"test\", \"args\": [\"-v\"]}\n[shell]\nread_file(\"config.yaml\")\n```",
         ] {

@@ -28,7 +28,12 @@ impl StoredRun {
         Ok((requests, divergence))
     }
 
-    fn compare_logs(&self, other: &Self, id: &ConversationId, requests: &mut usize) -> Result<Option<Divergence>> {
+    fn compare_logs(
+        &self,
+        other: &Self,
+        id: &ConversationId,
+        requests: &mut usize,
+    ) -> Result<Option<Divergence>> {
         let log = id.log_name();
         let mut our_lines = Reader::open(&self.logs().join(&log))?;
         let mut their_lines = Reader::open(&other.logs().join(&log))?;
@@ -39,11 +44,18 @@ impl StoredRun {
             if ours != theirs {
                 let ours = ours.map(|record| self.with_text(record));
                 let theirs = theirs.map(|record| other.with_text(record));
-                return Ok(Some(Divergence { log, line, ours, theirs }));
+                return Ok(Some(Divergence {
+                    log,
+                    line,
+                    ours,
+                    theirs,
+                }));
             }
             let Some(record) = ours else { break };
             *requests += usize::from(record.get("request").is_some());
-            let children = record.get("started").map_or(0, |start| start["ids"].as_array().map_or(1, Vec::len));
+            let children = record
+                .get("started")
+                .map_or(0, |start| start["ids"].as_array().map_or(1, Vec::len));
             for _ in 0..children {
                 started += 1;
                 if let Some(divergence) = self.compare_logs(other, &id.child(started), requests)? {

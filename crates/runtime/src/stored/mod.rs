@@ -25,10 +25,15 @@ pub struct StoredRun {
 impl StoredRun {
     /// Opens a run of any released format.
     pub fn open(folder: &RunFolder) -> Result<Self> {
-        Ok(Self { folder: folder.clone(), converted: format1::convert_aside(folder)? })
+        Ok(Self {
+            folder: folder.clone(),
+            converted: format1::convert_aside(folder)?,
+        })
     }
 
     fn logs(&self) -> &Path {
-        self.converted.as_ref().map_or(self.folder.path(), TempDir::path)
+        self.converted
+            .as_ref()
+            .map_or(self.folder.path(), TempDir::path)
     }
 }

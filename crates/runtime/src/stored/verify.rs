@@ -30,14 +30,22 @@ impl StoredRun {
             let is_our_policy = visit.state.settings.policy_version == POLICY_VERSION;
             decisions_derived &= is_our_policy;
             match (visit.record, visit.request) {
-                (Record::Request { hash, .. }, Some((number, body))) if crate::hash(body) != *hash => {
-                    let problem = format!("request {number} does not rebuild to the bytes that were sent");
+                (Record::Request { hash, .. }, Some((number, body)))
+                    if crate::hash(body) != *hash =>
+                {
+                    let problem =
+                        format!("request {number} does not rebuild to the bytes that were sent");
                     return Err(visit.lines.damaged(problem).into());
                 }
                 // One whose text is only there has been read already.
-                (Record::Result(record), _) if !record.text_is_stored => drop(stored_output(&self.folder, record)?),
+                (Record::Result(record), _) if !record.text_is_stored => {
+                    drop(stored_output(&self.folder, record)?)
+                }
                 _ if is_our_policy && !policy_agrees(&visit) => {
-                    return Err(visit.lines.damaged("the policy would have decided otherwise").into());
+                    return Err(visit
+                        .lines
+                        .damaged("the policy would have decided otherwise")
+                        .into());
                 }
                 _ => {}
             }
@@ -46,25 +54,43 @@ impl StoredRun {
         let meta = self.folder.meta()?;
         // Converted logs have other lines, and were counted before they were converted.
         if meta.format == coppice_journal::FORMAT_VERSION && walked.tally.records < meta.records {
-            return Err(Error::Altered(format!("a log ends early: the last of {} lines", meta.records)));
+            return Err(Error::Altered(format!(
+                "a log ends early: the last of {} lines",
+                meta.records
+            )));
         }
         // A killed run may not have got to writing its last handoff.
         for (name, text) in walked.handoffs.iter().filter(|_| meta.exit.is_some()) {
-            let stored = self.folder.stored(name).and_then(|path| std::fs::read_to_string(path).ok());
+            let stored = self
+                .folder
+                .stored(name)
+                .and_then(|path| std::fs::read_to_string(path).ok());
             if stored.as_ref() != Some(text) {
                 return Err(Error::Altered(name.clone()));
             }
         }
-        Ok(Verified { records: walked.tally.records, requests: walked.tally.requests, decisions_derived })
+        Ok(Verified {
+            records: walked.tally.records,
+            requests: walked.tally.requests,
+            decisions_derived,
+        })
     }
 }
 
 /// Whether the policy, asked afresh, makes the decision that the record holds.
 fn policy_agrees(visit: &Visit) -> bool {
     let expected = match visit.record {
-        Record::Edit { cause: Cause::Policy, edit } => Decision::Edit(edit.clone()),
-        Record::Request { summarizes: None, .. } => Decision::Ready,
-        Record::Request { summarizes: Some(entries), .. } => Decision::Summarize(entries.clone()),
+        Record::Edit {
+            cause: Cause::Policy,
+            edit,
+        } => Decision::Edit(edit.clone()),
+        Record::Request {
+            summarizes: None, ..
+        } => Decision::Ready,
+        Record::Request {
+            summarizes: Some(entries),
+            ..
+        } => Decision::Summarize(entries.clone()),
         _ => return true,
     };
     visit.state.context.decide() == expected

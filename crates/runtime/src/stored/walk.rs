@@ -47,7 +47,11 @@ impl StoredRun {
                 Some((number, _)) => found = Err(number),
                 None => {}
             }
-            Ok(if found.is_ok() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            Ok(if found.is_ok() {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            })
         })?;
         Ok(found)
     }
@@ -59,7 +63,10 @@ impl StoredRun {
             is_over: false,
             requests: 0,
             ends: BTreeMap::new(),
-            walked: Walked { tally: Tally::default(), handoffs: BTreeMap::new() },
+            walked: Walked {
+                tally: Tally::default(),
+                handoffs: BTreeMap::new(),
+            },
         };
         walk.run_log()?;
         Ok(walk.walked)
@@ -115,7 +122,9 @@ impl Walk<'_, '_> {
                 }
                 RunRecord::Job { .. } | RunRecord::Uncommitted { .. } => {}
             }
-            state.apply(line.record).map_err(|error| lines.damaged(error))?;
+            state
+                .apply(line.record)
+                .map_err(|error| lines.damaged(error))?;
         }
         if let Some(chat) = chat {
             self.finish(chat)?;
@@ -130,7 +139,10 @@ impl Walk<'_, '_> {
     fn open(&mut self, id: &ConversationId) -> Result<Cursor> {
         let (reader, opening) = ConversationReader::open(self.run.logs(), id.clone())?;
         self.show(&reader, &opening)?;
-        Ok(Cursor { reader, waiting: None })
+        Ok(Cursor {
+            reader,
+            waiting: None,
+        })
     }
 
     /// Reads on until the log ends, or its next record tells of a job's end.
@@ -159,9 +171,12 @@ impl Walk<'_, '_> {
         }
         let state = cursor.reader.state;
         if let Some(text) = state.handoff {
-            self.walked.handoffs.insert(state.purpose.handoff_name(), text);
+            self.walked
+                .handoffs
+                .insert(state.purpose.handoff_name(), text);
         }
-        self.ends.insert(state.id, (cursor.reader.lines.head(), state.work.tally));
+        self.ends
+            .insert(state.id, (cursor.reader.lines.head(), state.work.tally));
         Ok(())
     }
 
@@ -175,8 +190,16 @@ impl Walk<'_, '_> {
             Record::Started { ids } => {
                 for (place, id) in ids.iter().enumerate() {
                     // Any other id could lead back to a log that is being read.
-                    if *id != reader.state.id.child(reader.state.subagents.started + 1 + place) {
-                        return Err(reader.lines.damaged("this is not the id of its next subagent").into());
+                    if *id
+                        != reader
+                            .state
+                            .id
+                            .child(reader.state.subagents.started + 1 + place)
+                    {
+                        return Err(reader
+                            .lines
+                            .damaged("this is not the id of its next subagent")
+                            .into());
                     }
                     let cursor = self.open(id)?;
                     self.finish(cursor)?;
@@ -195,7 +218,13 @@ impl Walk<'_, '_> {
         let body = reader.body(record);
         self.requests += usize::from(body.is_some());
         let request = body.map(|body| (self.requests, body));
-        self.is_over = (self.visit)(Visit { record, state: &reader.state, request, lines: &reader.lines })?.is_break();
+        self.is_over = (self.visit)(Visit {
+            record,
+            state: &reader.state,
+            request,
+            lines: &reader.lines,
+        })?
+        .is_break();
         Ok(())
     }
 
@@ -205,6 +234,9 @@ impl Walk<'_, '_> {
         if self.is_over || end.is_some_and(|(hash, _)| hash == joined.hash) {
             return Ok(());
         }
-        Err(Error::Altered(format!("the end of {}", joined.id.log_name())))
+        Err(Error::Altered(format!(
+            "the end of {}",
+            joined.id.log_name()
+        )))
     }
 }

@@ -14,9 +14,18 @@ use crate::{Layout, child::LEFT_RUNNING};
 pub(super) fn enter(holder: &str, layout: &str, command: &[String]) -> io::Result<i32> {
     let (layout, folder): (Layout, _) = (serde_json::from_str(layout)?, env::current_dir()?);
     let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-    for kind in ["user", "ipc", "net", "mnt"].into_iter().filter(|kind| *kind != "net" || !layout.network) {
-        let namespace = step("finding the sandbox", File::open(format!("/proc/{holder}/ns/{kind}")))?;
-        step("entering the sandbox", setns(namespace, CloneFlags::empty()))?;
+    for kind in ["user", "ipc", "net", "mnt"]
+        .into_iter()
+        .filter(|kind| *kind != "net" || !layout.network)
+    {
+        let namespace = step(
+            "finding the sandbox",
+            File::open(format!("/proc/{holder}/ns/{kind}")),
+        )?;
+        step(
+            "entering the sandbox",
+            setns(namespace, CloneFlags::empty()),
+        )?;
     }
     in_own_processes(|| {
         mounts::arrange(&layout)?;
@@ -33,13 +42,19 @@ pub(super) fn enter(holder: &str, layout: &str, command: &[String]) -> io::Resul
 
 /// Runs `work` as the first process of new process and mount namespaces, and returns its exit code.
 pub(super) fn in_own_processes(work: impl FnOnce() -> io::Result<i32>) -> io::Result<i32> {
-    step("creating a process namespace", unshare(CloneFlags::CLONE_NEWPID))?;
+    step(
+        "creating a process namespace",
+        unshare(CloneFlags::CLONE_NEWPID),
+    )?;
     // SAFETY: a helper never starts a thread, so the child inherits no lock that another holds.
     #[allow(unsafe_code)]
     match unsafe { fork() }? {
         ForkResult::Parent { child } => exit_code_of(child),
         ForkResult::Child => {
-            step("creating a mount namespace", unshare(CloneFlags::CLONE_NEWNS))?;
+            step(
+                "creating a mount namespace",
+                unshare(CloneFlags::CLONE_NEWNS),
+            )?;
             std::process::exit(work()?)
         }
     }

@@ -22,10 +22,15 @@ const ENTER: &str = "--sandbox-enter";
 
 /// If this process was started as a helper, does that job and exits. Call it first, before any thread exists.
 pub fn run_as_helper() {
-    let arguments: Vec<String> = env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect();
+    let arguments: Vec<String> = env::args_os()
+        .skip(1)
+        .map(|word| word.to_string_lossy().into())
+        .collect();
     let outcome = match &arguments[..] {
         [role, caches] if role == HOLD => hold::hold(caches),
-        [role, holder, layout, command @ ..] if role == ENTER => enter::enter(holder, layout, command),
+        [role, holder, layout, command @ ..] if role == ENTER => {
+            enter::enter(holder, layout, command)
+        }
         _ => return,
     };
     process::exit(outcome.unwrap_or_else(|error| {
@@ -53,31 +58,63 @@ impl Jail {
     /// Notes in `caches` which of them could be layered.
     pub fn start(caches: &mut Vec<Cache>) -> io::Result<Self> {
         let mut holder = Command::new(this_binary());
-        holder.args([HOLD, &serde_json::to_string(caches)?]).env_clear().process_group(0);
-        let mut jail =
-            Self { holder: holder.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()? };
+        holder
+            .args([HOLD, &serde_json::to_string(caches)?])
+            .env_clear()
+            .process_group(0);
+        let mut jail = Self {
+            holder: holder
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped())
+                .spawn()?,
+        };
         match jail.shake_hands() {
             Ok(layered) => *caches = layered,
             Err(error) => {
                 drop(jail.holder.stdin.take());
-                let said = jail.holder.stderr.take().map(io::read_to_string).transpose()?.unwrap_or_default();
-                return Err(if said.is_empty() { error } else { io::Error::other(said.trim().to_owned()) });
+                let said = jail
+                    .holder
+                    .stderr
+                    .take()
+                    .map(io::read_to_string)
+                    .transpose()?
+                    .unwrap_or_default();
+                return Err(if said.is_empty() {
+                    error
+                } else {
+                    io::Error::other(said.trim().to_owned())
+                });
             }
         }
         Ok(jail)
     }
 
     fn shake_hands(&mut self) -> io::Result<Vec<Cache>> {
-        let mut lines = BufReader::new(self.holder.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?).lines();
-        let mut next_line = || lines.next().unwrap_or(Err(io::ErrorKind::UnexpectedEof.into()));
+        let mut lines =
+            BufReader::new(self.holder.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?).lines();
+        let mut next_line = || {
+            lines
+                .next()
+                .unwrap_or(Err(io::ErrorKind::UnexpectedEof.into()))
+        };
         next_line()?;
         map_ids(self.holder.id())?;
-        self.holder.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.write_all(b"\n")?;
+        self.holder
+            .stdin
+            .as_mut()
+            .ok_or(io::ErrorKind::BrokenPipe)?
+            .write_all(b"\n")?;
         Ok(serde_json::from_str(&next_line()?)?)
     }
 
     pub fn command_prefix(&self, layout: Layout) -> io::Result<Vec<String>> {
-        Ok(vec![this_binary(), ENTER.into(), self.holder.id().to_string(), serde_json::to_string(&layout)?])
+        Ok(vec![
+            this_binary(),
+            ENTER.into(),
+            self.holder.id().to_string(),
+            serde_json::to_string(&layout)?,
+        ])
     }
 }
 
@@ -86,8 +123,12 @@ fn map_ids(holder: u32) -> io::Result<()> {
     let (user, group) = (rustix::process::geteuid(), rustix::process::getegid());
     for (map, own) in [("uid_map", user.as_raw()), ("gid_map", group.as_raw())] {
         let known = fs::read_to_string(format!("/proc/self/{map}"))?;
-        let ranges = known.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
-        let all: String = ranges.map(|range| format!("{0} {0} {1}\n", range[0], range[2])).collect();
+        let ranges = known
+            .lines()
+            .map(|line| line.split_whitespace().collect::<Vec<_>>());
+        let all: String = ranges
+            .map(|range| format!("{0} {0} {1}\n", range[0], range[2]))
+            .collect();
         let path = format!("/proc/{holder}/{map}");
         if !user.is_root() || fs::write(&path, all).is_err() {
             fs::write(format!("/proc/{holder}/setgroups"), "deny").ok();
@@ -98,6 +139,9 @@ fn map_ids(holder: u32) -> io::Result<()> {
 }
 
 /// Names the step that failed, which an errno alone does not.
-fn step<T>(name: impl std::fmt::Display, outcome: Result<T, impl std::fmt::Display>) -> io::Result<T> {
+fn step<T>(
+    name: impl std::fmt::Display,
+    outcome: Result<T, impl std::fmt::Display>,
+) -> io::Result<T> {
     outcome.map_err(|error| io::Error::other(format!("{name}: {error}")))
 }

@@ -28,9 +28,17 @@ pub(super) fn detach() -> nix::Result<()> {
 pub(super) fn layer(original: &Path, own: &Path) -> io::Result<()> {
     let (upper, work) = (own.with_extension("upper"), own.with_extension("work"));
     fs::create_dir_all(&upper).and(fs::create_dir_all(&work))?;
-    let [lower, upper, work] = [original, &upper, &work]
-        .map(|path| path.to_string_lossy().replace('\\', r"\\").replace(',', r"\,").replace(':', r"\:"));
-    fresh("overlay", original, &format!("lowerdir={lower},upperdir={upper},workdir={work},userxattr"))
+    let [lower, upper, work] = [original, &upper, &work].map(|path| {
+        path.to_string_lossy()
+            .replace('\\', r"\\")
+            .replace(',', r"\,")
+            .replace(':', r"\:")
+    });
+    fresh(
+        "overlay",
+        original,
+        &format!("lowerdir={lower},upperdir={upper},workdir={work},userxattr"),
+    )
 }
 
 pub(super) fn arrange(layout: &Layout) -> io::Result<()> {
@@ -38,9 +46,17 @@ pub(super) fn arrange(layout: &Layout) -> io::Result<()> {
     let writable = || layout.writable.iter().filter(|path| path.exists());
     // A folder that is mounted on itself cannot be renamed, which would carry a protected path out from under us.
     let mut pinned = Vec::new();
-    let guarded = layout.read_only.iter().chain(&layout.hidden).filter(|path| path.exists());
+    let guarded = layout
+        .read_only
+        .iter()
+        .chain(&layout.hidden)
+        .filter(|path| path.exists());
     for path in guarded.filter(|path| within(&layout.writable, path).is_some()) {
-        pinned.extend(path.ancestors().skip(1).take_while(|folder| within(&layout.writable, folder).is_some()));
+        pinned.extend(
+            path.ancestors()
+                .skip(1)
+                .take_while(|folder| within(&layout.writable, folder).is_some()),
+        );
     }
     pinned.extend(writable().map(|path| path.as_path()));
     pinned.sort();
@@ -81,19 +97,42 @@ pub(super) fn own_proc() -> io::Result<()> {
 /// Root could otherwise read and write the disks themselves.
 fn own_devices(layout: &Layout) -> io::Result<()> {
     let dev = Path::new("/dev");
-    let allowed = layout.writable.iter().filter(|path| path.starts_with(dev)).cloned();
-    let open = |path: &Path| rustix::fs::open(path, rustix::fs::OFlags::PATH | rustix::fs::OFlags::CLOEXEC, 0.into());
+    let allowed = layout
+        .writable
+        .iter()
+        .filter(|path| path.starts_with(dev))
+        .cloned();
+    let open = |path: &Path| {
+        rustix::fs::open(
+            path,
+            rustix::fs::OFlags::PATH | rustix::fs::OFlags::CLOEXEC,
+            0.into(),
+        )
+    };
     let kept = DEVICES.iter().map(|name| dev.join(name)).chain(allowed);
-    let kept: Vec<_> = kept.filter_map(|path| Some((File::from(open(&path).ok()?), path))).collect();
+    let kept: Vec<_> = kept
+        .filter_map(|path| Some((File::from(open(&path).ok()?), path)))
+        .collect();
     fresh("tmpfs", dev, "mode=755")?;
     fs::create_dir(dev.join("shm")).and(fs::create_dir(dev.join("pts")))?;
     fresh("devpts", &dev.join("pts"), "newinstance,ptmxmode=0666")?;
     for (source, path) in kept {
-        if source.metadata()?.is_dir() { fs::create_dir_all(&path) } else { fs::write(&path, "") }?;
+        if source.metadata()?.is_dir() {
+            fs::create_dir_all(&path)
+        } else {
+            fs::write(&path, "")
+        }?;
         bind(held(&source).as_ref(), &path)?;
     }
-    let links = [("fd", ""), ("stdin", "/0"), ("stdout", "/1"), ("stderr", "/2")];
-    links.iter().try_for_each(|(name, number)| symlink(format!("/proc/self/fd{number}"), dev.join(name)))?;
+    let links = [
+        ("fd", ""),
+        ("stdin", "/0"),
+        ("stdout", "/1"),
+        ("stderr", "/2"),
+    ];
+    links
+        .iter()
+        .try_for_each(|(name, number)| symlink(format!("/proc/self/fd{number}"), dev.join(name)))?;
     symlink("pts/ptmx", dev.join("ptmx"))
 }
 
@@ -102,33 +141,65 @@ fn held(file: &File) -> String {
 }
 
 fn fresh(kind: &str, at: &Path, options: &str) -> io::Result<()> {
-    let flags =
-        MsFlags::MS_NOSUID | if kind == "proc" { MsFlags::MS_NODEV | MsFlags::MS_NOEXEC } else { MsFlags::empty() };
-    step(format_args!("mounting {}", at.display()), mount(Some(kind), at, Some(kind), flags, Some(options)))
+    let flags = MsFlags::MS_NOSUID
+        | if kind == "proc" {
+            MsFlags::MS_NODEV | MsFlags::MS_NOEXEC
+        } else {
+            MsFlags::empty()
+        };
+    step(
+        format_args!("mounting {}", at.display()),
+        mount(Some(kind), at, Some(kind), flags, Some(options)),
+    )
 }
 
 fn bind(source: &Path, at: &Path) -> io::Result<()> {
     step(
         format_args!("mounting {}", at.display()),
-        mount(Some(source), at, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE),
+        mount(
+            Some(source),
+            at,
+            NONE,
+            MsFlags::MS_BIND | MsFlags::MS_REC,
+            NONE,
+        ),
     )
 }
 
 pub(super) fn freeze(path: &Path, read_only: bool) -> io::Result<()> {
     let flag = libc::MOUNT_ATTR_RDONLY;
-    if read_only { set_attributes(path, flag, 0) } else { set_attributes(path, 0, flag) }
+    if read_only {
+        set_attributes(path, flag, 0)
+    } else {
+        set_attributes(path, 0, flag)
+    }
 }
 
 /// mount_setattr(2), which neither nix nor rustix wraps. Setting covers the mounts below `path`; clearing tries to.
 fn set_attributes(path: &Path, attr_set: u64, attr_clr: u64) -> io::Result<()> {
     let name = CString::new(path.as_os_str().as_bytes())?;
-    let attributes = libc::mount_attr { attr_set, attr_clr, propagation: 0, userns_fd: 0 };
+    let attributes = libc::mount_attr {
+        attr_set,
+        attr_clr,
+        propagation: 0,
+        userns_fd: 0,
+    };
     let (pointer, size) = (&raw const attributes, size_of_val(&attributes));
     // SAFETY: both pointers outlive the call, and `size` is that of what the second points to.
     #[allow(unsafe_code)]
     let call = |flags: i32| unsafe {
-        libc::syscall(libc::SYS_mount_setattr, libc::AT_FDCWD, name.as_ptr(), flags, pointer, size) == 0
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            libc::AT_FDCWD,
+            name.as_ptr(),
+            flags,
+            pointer,
+            size,
+        ) == 0
     };
     let worked = call(libc::AT_RECURSIVE) || (attr_set == 0 && call(0));
-    step(format_args!("protecting {}", path.display()), worked.then_some(()).ok_or_else(io::Error::last_os_error))
+    step(
+        format_args!("protecting {}", path.display()),
+        worked.then_some(()).ok_or_else(io::Error::last_os_error),
+    )
 }

@@ -3,12 +3,13 @@
 use std::io;
 
 use landlock::{
-    AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError, Scope,
-    path_beneath_rules,
+    AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError,
+    Scope, path_beneath_rules,
 };
 use rustix::thread::{self, CapabilitySet};
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
 };
 
 use super::step;
@@ -31,8 +32,9 @@ pub(super) fn restrict(layout: &Layout) -> io::Result<()> {
         step("applying Landlock", landlock(layout, false))?;
     }
     step("applying seccomp", seccomp(!scopes_sockets))?;
-    for bit in
-        (0..u64::BITS).map(|bit| CapabilitySet::from_bits_retain(1 << bit)).filter(|bit| !HARMLESS.contains(*bit))
+    for bit in (0..u64::BITS)
+        .map(|bit| CapabilitySet::from_bits_retain(1 << bit))
+        .filter(|bit| !HARMLESS.contains(*bit))
     {
         match thread::remove_capability_from_bounding_set(bit) {
             Err(rustix::io::Errno::INVAL) => break,
@@ -40,7 +42,14 @@ pub(super) fn restrict(layout: &Layout) -> io::Result<()> {
         }
     }
     let (effective, permitted, inheritable) = (HARMLESS, HARMLESS, CapabilitySet::empty());
-    Ok(thread::set_capabilities(None, thread::CapabilitySets { effective, permitted, inheritable })?)
+    Ok(thread::set_capabilities(
+        None,
+        thread::CapabilitySets {
+            effective,
+            permitted,
+            inheritable,
+        },
+    )?)
 }
 
 /// A read-only mount still lets a program write to a named pipe, or connect to a socket.
@@ -48,31 +57,67 @@ fn landlock(layout: &Layout, with_sockets: bool) -> Result<(), RulesetError> {
     let (mut ruleset, mut access) = (Ruleset::default(), AccessFs::WriteFile | AccessFs::Refer);
     if with_sockets {
         access |= AccessFs::ResolveUnix;
-        ruleset = ruleset.set_compatibility(CompatLevel::HardRequirement).scope(Scope::AbstractUnixSocket)?;
-    } else if Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(access).is_err() {
+        ruleset = ruleset
+            .set_compatibility(CompatLevel::HardRequirement)
+            .scope(Scope::AbstractUnixSocket)?;
+    } else if Ruleset::default()
+        .set_compatibility(CompatLevel::HardRequirement)
+        .handle_access(access)
+        .is_err()
+    {
         // The first version of Landlock forbids every rename between folders, which breaks most builds.
         return Ok(());
     }
-    let inside = layout.writable.iter().map(|path| path.as_path()).chain(["/dev".as_ref(), "/proc".as_ref()]);
-    let rules = ruleset.handle_access(access)?.create()?.set_compatibility(CompatLevel::BestEffort);
-    rules.add_rules(path_beneath_rules(inside, access))?.restrict_self().map(drop)
+    let inside = layout
+        .writable
+        .iter()
+        .map(|path| path.as_path())
+        .chain(["/dev".as_ref(), "/proc".as_ref()]);
+    let rules = ruleset
+        .handle_access(access)?
+        .create()?
+        .set_compatibility(CompatLevel::BestEffort);
+    rules
+        .add_rules(path_beneath_rules(inside, access))?
+        .restrict_self()
+        .map(drop)
 }
 
 /// Where the kernel cannot tell inside sockets from outside ones, only connected pairs are left.
 fn seccomp(deny_unix_sockets: bool) -> Result<(), seccompiler::Error> {
     let argument = |index, operator, value: i32| {
-        SeccompRule::new(vec![SeccompCondition::new(index, SeccompCmpArgLen::Dword, operator, value as u64)?])
+        SeccompRule::new(vec![SeccompCondition::new(
+            index,
+            SeccompCmpArgLen::Dword,
+            operator,
+            value as u64,
+        )?])
     };
     let mut families = vec![argument(0, SeccompCmpOp::Eq, libc::AF_VSOCK)?];
     // io_uring would open sockets unseen, and the kernel's keyrings are a credential store.
-    let mut rules = vec![(libc::SYS_io_uring_setup, Vec::new()), (libc::SYS_keyctl, Vec::new())];
+    let mut rules = vec![
+        (libc::SYS_io_uring_setup, Vec::new()),
+        (libc::SYS_keyctl, Vec::new()),
+    ];
     if deny_unix_sockets {
         families.push(argument(0, SeccompCmpOp::Eq, libc::AF_UNIX)?);
-        let datagrams = [libc::SOCK_DGRAM, libc::SOCK_RAW].map(|kind| argument(1, SeccompCmpOp::MaskedEq(0xf), kind));
-        rules.push((libc::SYS_socketpair, datagrams.into_iter().collect::<Result<_, _>>()?));
+        let datagrams = [libc::SOCK_DGRAM, libc::SOCK_RAW]
+            .map(|kind| argument(1, SeccompCmpOp::MaskedEq(0xf), kind));
+        rules.push((
+            libc::SYS_socketpair,
+            datagrams.into_iter().collect::<Result<_, _>>()?,
+        ));
     }
     rules.push((libc::SYS_socket, families));
-    let (refuse, architecture) = (SeccompAction::Errno(libc::EACCES as u32), std::env::consts::ARCH.try_into()?);
-    let filter = SeccompFilter::new(rules.into_iter().collect(), SeccompAction::Allow, refuse, architecture)?;
+    let (refuse, architecture) = (
+        SeccompAction::Errno(libc::EACCES as u32),
+        std::env::consts::ARCH.try_into()?,
+    );
+    let filter = SeccompFilter::new(
+        rules.into_iter().collect(),
+        SeccompAction::Allow,
+        refuse,
+        architecture,
+    )?;
     seccompiler::apply_filter(&BpfProgram::try_from(filter)?)
 }

@@ -6,10 +6,23 @@ use super::RawArguments;
 
 /// Each of our names, and the others that stand for it in a tool which has no argument of that name itself.
 const ALIASES: &[(&str, &[&str])] = &[
-    ("path", &["filepath", "file", "filename", "targetfile", "absolutepath", "notebookpath"]),
+    (
+        "path",
+        &[
+            "filepath",
+            "file",
+            "filename",
+            "targetfile",
+            "absolutepath",
+            "notebookpath",
+        ],
+    ),
     ("path", &["dir", "dirpath", "directory", "folder"]),
     ("old", &["oldstring", "oldstr", "oldtext", "search", "find"]),
-    ("new", &["newstring", "newstr", "newtext", "replace", "replacement"]),
+    (
+        "new",
+        &["newstring", "newstr", "newtext", "replace", "replacement"],
+    ),
     ("all", &["replaceall"]),
     ("edits", &["changes", "replacements"]),
     ("content", &["contents", "filetext", "text"]),
@@ -18,7 +31,10 @@ const ALIASES: &[(&str, &[&str])] = &[
     ("timeout_s", &["timeoutseconds", "timeoutsec"]),
     ("job", &["jobid"]),
     ("pattern", &["query", "regex"]),
-    ("glob", &["include", "pattern", "globpattern", "filepattern"]),
+    (
+        "glob",
+        &["include", "pattern", "globpattern", "filepattern"],
+    ),
     ("context", &["contextlines"]),
     ("ignored", &["includeignored", "noignore"]),
     ("offset", &["startline", "linestart", "start"]),
@@ -34,26 +50,42 @@ const ALIASES: &[(&str, &[&str])] = &[
 ];
 
 /// These are addressed to a person, or ask for what is done anyway, so nothing is lost with them.
-const COMMENTARY: &[&str] = &["description", "explanation", "justification", "reason", "thought", "instruction", "n"];
+const COMMENTARY: &[&str] = &[
+    "description",
+    "explanation",
+    "justification",
+    "reason",
+    "thought",
+    "instruction",
+    "n",
+];
 
 /// To drop one of these could replace a file that was only to be added to or looked at.
 const EFFECTS: &[&str] = &["append", "mode", "dryrun", "insertline"];
 
 /// A name without its letter case and separators: `filePath` and `file_path` are one.
 pub fn plain(name: &str) -> String {
-    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    name.chars()
+        .filter(|c| c.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 /// The property of a schema that `key` names.
 pub fn property<'a>(key: &str, properties: &'a RawArguments) -> Option<(&'a String, &'a Value)> {
-    let own = properties.iter().find(|(name, _)| plain(name) == plain(key));
+    let own = properties
+        .iter()
+        .find(|(name, _)| plain(name) == plain(key));
     own.or_else(|| properties.iter().find(|(name, _)| means(key, name)))
 }
 
 /// Whether `key` is our `name`, or an alias of it.
 pub fn means(key: &str, name: &str) -> bool {
     let key = plain(key);
-    key == plain(name) || ALIASES.iter().any(|(ours, theirs)| *ours == name && theirs.contains(&key.as_str()))
+    key == plain(name)
+        || ALIASES
+            .iter()
+            .any(|(ours, theirs)| *ours == name && theirs.contains(&key.as_str()))
 }
 
 pub fn is_commentary(key: &str) -> bool {

@@ -34,7 +34,9 @@ impl Tool for EditFile {
     }
 
     async fn run(&self, arguments: EditFileArguments, context: &ToolContext) -> Attempt {
-        context.blocking(|context| edit_file(context, arguments)).await
+        context
+            .blocking(|context| edit_file(context, arguments))
+            .await
     }
 }
 
@@ -58,12 +60,21 @@ struct Replacement {
 impl EditFileArguments {
     fn replacements(self) -> Attempt<Vec<Replacement>> {
         let mut edits = self.edits.unwrap_or_default();
-        edits.iter_mut().for_each(|edit| edit.all = edit.all.or(self.all));
+        edits
+            .iter_mut()
+            .for_each(|edit| edit.all = edit.all.or(self.all));
         // Some models fill in every argument, and leave those that they do not mean empty.
-        let is_given = [&self.old, &self.new].into_iter().flatten().any(|text| !text.is_empty());
+        let is_given = [&self.old, &self.new]
+            .into_iter()
+            .flatten()
+            .any(|text| !text.is_empty());
         match (self.old, self.new) {
             _ if !edits.is_empty() && !is_given => Ok(edits),
-            (Some(old), Some(new)) if edits.is_empty() => Ok(vec![Replacement { old, new, all: self.all }]),
+            (Some(old), Some(new)) if edits.is_empty() => Ok(vec![Replacement {
+                old,
+                new,
+                all: self.all,
+            }]),
             _ => refuse("Give either `old` and `new`, or `edits`."),
         }
     }
@@ -73,12 +84,18 @@ fn edit_file(context: &ToolContext, arguments: EditFileArguments) -> Attempt {
     let path = context.workspace.writable(&arguments.path)?;
     let name = context.workspace.name(&path);
     let replacements = arguments.replacements()?;
-    let before = text::read_bytes(&path, text::LARGEST_FILE).map_err(|error| cannot(context, "edit", &path, &error))?;
+    let before = text::read_bytes(&path, text::LARGEST_FILE)
+        .map_err(|error| cannot(context, "edit", &path, &error))?;
     if text::is_binary(&before) {
         return refuse(format!("{name} is a binary file."));
     }
     let original = text::decode(&before);
-    let file = File { context, path: &path, name: &name, encoding: original.encoding };
+    let file = File {
+        context,
+        path: &path,
+        name: &name,
+        encoding: original.encoding,
+    };
     let mut after = before.clone();
     let mut places = Vec::new();
     for (replacement, number) in replacements.iter().zip(1..) {
@@ -88,19 +105,33 @@ fn edit_file(context: &ToolContext, arguments: EditFileArguments) -> Attempt {
                 places.push(place);
             }
             Err(failure) if replacements.len() > 1 => {
-                return refuse(format!("No edit was made, because of edit {number}: {}", failure.text));
+                return refuse(format!(
+                    "No edit was made, because of edit {number}: {}",
+                    failure.text
+                ));
             }
             Err(failure) => return Err(failure),
         }
     }
     if after == before {
-        return refuse(format!("Nothing changed: {name} would be as it is. `new` must differ from `old`."));
+        return refuse(format!(
+            "Nothing changed: {name} would be as it is. `new` must differ from `old`."
+        ));
     }
     replace_file(&path, &after).map_err(|error| cannot(context, "write", &path, &error))?;
     context.seen.edited(&path, &before, &after);
-    let diff = diff(&as_shown(&path, &original.text), &as_shown(&path, &file.decode(&after).text));
-    let output = Output::new(Kind::Edit, format!("Edited {name} {}.", places.join(", then ")));
-    Ok(Output { diff: Some(diff), ..output.about(&name) })
+    let diff = diff(
+        &as_shown(&path, &original.text),
+        &as_shown(&path, &file.decode(&after).text),
+    );
+    let output = Output::new(
+        Kind::Edit,
+        format!("Edited {name} {}.", places.join(", then ")),
+    );
+    Ok(Output {
+        diff: Some(diff),
+        ..output.about(&name)
+    })
 }
 
 struct File<'a> {
@@ -113,7 +144,10 @@ struct File<'a> {
 
 impl File<'_> {
     fn decode<'a>(&self, bytes: &'a [u8]) -> text::Decoded<'a> {
-        text::Decoded { text: self.encoding.decode(bytes).0, encoding: self.encoding }
+        text::Decoded {
+            text: self.encoding.decode(bytes).0,
+            encoding: self.encoding,
+        }
     }
 
     /// The bytes after one replacement, and where it was made, in words.
@@ -126,23 +160,49 @@ impl File<'_> {
             );
         }
         check_new_text(self.context, new, &file.text)?;
-        if let Some(mask) = self.context.workspace.secrets.mask_in(old).filter(|mask| !file.text.contains(mask)) {
-            return refuse(format!("`old` holds {mask}, which stands for a secret. Match the text beside it instead."));
+        if let Some(mask) = self
+            .context
+            .workspace
+            .secrets
+            .mask_in(old)
+            .filter(|mask| !file.text.contains(mask))
+        {
+            return refuse(format!(
+                "`old` holds {mask}, which stands for a secret. Match the text beside it instead."
+            ));
         }
         if let Some(notebook) = Notebook::parse(self.path, &file.text) {
             return self.replace_in_notebook(bytes, &file, &notebook, replacement);
         }
         let (ranges, place) = self.locate(&text::with_line_feeds(&file.text), replacement)?;
-        Ok((splice(bytes, &file, &in_original(&file.text, ranges.into_iter()), new)?, place))
+        Ok((
+            splice(
+                bytes,
+                &file,
+                &in_original(&file.text, ranges.into_iter()),
+                new,
+            )?,
+            place,
+        ))
     }
 
     /// The ranges of `text` to replace, and where they are, in words.
-    fn locate(&self, text: &str, replacement: &Replacement) -> Attempt<(Vec<Range<usize>>, String)> {
+    fn locate(
+        &self,
+        text: &str,
+        replacement: &Replacement,
+    ) -> Attempt<(Vec<Range<usize>>, String)> {
         let name = self.name;
         let old = replacement.old.replace("\r\n", "\n");
         let lines = |ranges: &[Range<usize>]| {
-            let line_of = |range: &Range<usize>| (text[..range.start].matches('\n').count() + 1).to_string();
-            ranges.iter().take(10).map(line_of).collect::<Vec<_>>().join(", ")
+            let line_of =
+                |range: &Range<usize>| (text[..range.start].matches('\n').count() + 1).to_string();
+            ranges
+                .iter()
+                .take(10)
+                .map(line_of)
+                .collect::<Vec<_>>()
+                .join(", ")
         };
         let at = |range: Range<usize>, remark: &str| {
             let ranges = vec![range];
@@ -151,7 +211,10 @@ impl File<'_> {
         };
         match matching::find(text, &old) {
             Found::Once(range) => at(range, ""),
-            Found::Loosely(range) => at(range, " (its trailing or invisible white space differed from `old`)"),
+            Found::Loosely(range) => at(
+                range,
+                " (its trailing or invisible white space differed from `old`)",
+            ),
             Found::Repeatedly(ranges) if replacement.all == Some(true) => {
                 let place = format!("in {} places", ranges.len());
                 Ok((ranges, place))
@@ -166,7 +229,8 @@ impl File<'_> {
                 lines(&ranges)
             )),
             Found::Nowhere => {
-                let explanation = matching::explain_miss(&self.context.workspace.secrets.mask(text), &old);
+                let explanation =
+                    matching::explain_miss(&self.context.workspace.secrets.mask(text), &old);
                 refuse(format!("`old` is not in {name}.{explanation}"))
             }
         }
@@ -184,20 +248,36 @@ impl File<'_> {
         let sources = notebook.sources(&file.text);
         let has_match = |at: &usize| matching::find(&sources[*at].text, &old) != Found::Nowhere;
         let cells: Vec<usize> = (0..sources.len()).filter(has_match).collect();
-        let numbers = cells.iter().map(|at| (at + 1).to_string()).collect::<Vec<_>>().join(", ");
+        let numbers = cells
+            .iter()
+            .map(|at| (at + 1).to_string())
+            .collect::<Vec<_>>()
+            .join(", ");
         if cells.is_empty() {
             // What is in no cell may be in the JSON around them, such as the kernel's name.
             let Found::Once(range) = matching::find(&file.text, &old) else {
-                let explanation = matching::explain_miss(&self.context.workspace.secrets.mask(notebook.render()), &old);
-                return refuse(format!("`old` is not within one cell of {}.{explanation}", self.name));
+                let explanation = matching::explain_miss(
+                    &self.context.workspace.secrets.mask(notebook.render()),
+                    &old,
+                );
+                return refuse(format!(
+                    "`old` is not within one cell of {}.{explanation}",
+                    self.name
+                ));
             };
             let after = splice(bytes, file, &[range], &replacement.new)?;
             if Notebook::parse(self.path, &self.decode(&after).text).is_none() {
-                return refuse(format!("`old` is in no cell of {}, and this edit would break its JSON.", self.name));
+                return refuse(format!(
+                    "`old` is in no cell of {}, and this edit would break its JSON.",
+                    self.name
+                ));
             }
             return Ok((after, "outside the text of its cells".into()));
         } else if cells.len() > 1 && replacement.all != Some(true) {
-            return refuse(format!("`old` is in cells {numbers} of {}. Add context, or set `all`.", self.name));
+            return refuse(format!(
+                "`old` is in cells {numbers} of {}. Add context, or set `all`.",
+                self.name
+            ));
         }
         let mut after = bytes.to_vec();
         // From the last on, so that the places of those before stay true.
@@ -207,7 +287,12 @@ impl File<'_> {
                 text.replace_range(range, &replacement.new);
             }
             let json = source.replacement(&file.text, &text);
-            after = splice(&after, &self.decode(&after), std::slice::from_ref(&source.range), &json)?;
+            after = splice(
+                &after,
+                &self.decode(&after),
+                std::slice::from_ref(&source.range),
+                &json,
+            )?;
         }
         Ok((after, format!("in cell {numbers}")))
     }
@@ -215,15 +300,29 @@ impl File<'_> {
 
 /// Maps ranges of the text with line feeds to ranges of the text as it is.
 fn in_original(text: &str, ranges: impl Iterator<Item = Range<usize>>) -> Vec<Range<usize>> {
-    let shortened: Vec<usize> = text.match_indices("\r\n").enumerate().map(|(earlier, (at, _))| at - earlier).collect();
+    let shortened: Vec<usize> = text
+        .match_indices("\r\n")
+        .enumerate()
+        .map(|(earlier, (at, _))| at - earlier)
+        .collect();
     let map = |at: usize| at + shortened.partition_point(|&line_end| line_end < at);
-    ranges.map(|range| map(range.start)..map(range.end)).collect()
+    ranges
+        .map(|range| map(range.start)..map(range.end))
+        .collect()
 }
 
 /// Replaces ranges of the text. Every byte outside them stays as it was, even one that cannot be decoded.
-fn splice(bytes: &[u8], file: &text::Decoded, ranges: &[Range<usize>], new: &str) -> Attempt<Vec<u8>> {
+fn splice(
+    bytes: &[u8],
+    file: &text::Decoded,
+    ranges: &[Range<usize>],
+    new: &str,
+) -> Attempt<Vec<u8>> {
     let is_exact = round_trips(bytes, file);
-    let lost = || "Nothing was written: the match cannot be told apart from bytes that cannot be decoded.".to_owned();
+    let lost = || {
+        "Nothing was written: the match cannot be told apart from bytes that cannot be decoded."
+            .to_owned()
+    };
     let usual = with_line_ends_of(&file.text, new);
     let mut after = Vec::with_capacity(bytes.len());
     let (mut copied, mut at_byte, mut at_text) = (0, text::bom(bytes).len(), 0);
@@ -232,12 +331,18 @@ fn splice(bytes: &[u8], file: &text::Decoded, ranges: &[Range<usize>], new: &str
         let old = encode(matched, file).map_err(|_| lost())?;
         at_byte += match is_exact {
             true => encode(&file.text[at_text..range.start], file)?.len(),
-            false if memchr::memmem::find_iter(bytes, &old).count() != ranges.len() => return refuse(lost()),
+            false if memchr::memmem::find_iter(bytes, &old).count() != ranges.len() => {
+                return refuse(lost());
+            }
             false => memchr::memmem::find(&bytes[at_byte..], &old).ok_or_else(lost)?,
         };
         after.extend(&bytes[copied..at_byte]);
         after.extend(encode(
-            &if matched.contains('\n') { with_line_ends_of(matched, new) } else { usual.clone() },
+            &if matched.contains('\n') {
+                with_line_ends_of(matched, new)
+            } else {
+                usual.clone()
+            },
             file,
         )?);
         at_byte += old.len();

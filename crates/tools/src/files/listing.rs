@@ -25,9 +25,15 @@ impl Listing {
         self.count += count;
         self.bytes += text.len();
         let mut key = path.into_os_string().into_encoded_bytes();
-        key.iter_mut().filter(|byte| **byte == b'/').for_each(|byte| *byte = 0);
+        key.iter_mut()
+            .filter(|byte| **byte == b'/')
+            .for_each(|byte| *byte = 0);
         self.first.insert(key, text);
-        while let Some(last) = self.first.last_entry().filter(|last| self.bytes - last.get().len() > KEPT_BYTES) {
+        while let Some(last) = self
+            .first
+            .last_entry()
+            .filter(|last| self.bytes - last.get().len() > KEPT_BYTES)
+        {
             self.bytes -= last.remove().len();
         }
     }
@@ -42,12 +48,18 @@ impl Listing {
             return Output::new(Kind::Search, all);
         }
         let shown = tokens::leading(all.lines(), context.budget.otherwise.saturating_sub(60));
-        let (count, id, head) =
-            (self.count, context.budget.id, all.split_inclusive('\n').take(shown).collect::<String>());
+        let (count, id, head) = (
+            self.count,
+            context.budget.id,
+            all.split_inclusive('\n').take(shown).collect::<String>(),
+        );
         let text = format!(
             "{head}[cut: {count} {things} in all; narrow the search, or recall {id} from offset {}]",
             shown + 1
         );
-        Output { full: Some(all), ..Output::new(Kind::Search, text) }
+        Output {
+            full: Some(all),
+            ..Output::new(Kind::Search, text)
+        }
     }
 }

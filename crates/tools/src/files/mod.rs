@@ -45,12 +45,22 @@ fn cannot(context: &ToolContext, verb: &str, path: &Path, error: &io::Error) -> 
     if error.kind() != io::ErrorKind::NotFound {
         return format!("Cannot {verb} {name}: {error}.");
     }
-    let siblings = path.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
-    let siblings: Vec<String> = siblings.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    let siblings = path
+        .parent()
+        .and_then(|folder| folder.read_dir().ok())
+        .into_iter()
+        .flatten()
+        .flatten();
+    let siblings: Vec<String> = siblings
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect();
     let wanted = path.file_name().unwrap_or_default().to_string_lossy();
     match nearest(&wanted, siblings.iter().map(String::as_str)) {
         Some(near) => {
-            format!("{name} does not exist. Did you mean {}?", context.workspace.name(&path.with_file_name(near)))
+            format!(
+                "{name} does not exist. Did you mean {}?",
+                context.workspace.name(&path.with_file_name(near))
+            )
         }
         None => format!("{name} does not exist."),
     }

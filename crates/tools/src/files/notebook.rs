@@ -34,7 +34,8 @@ pub struct Source {
 impl<'a> Notebook<'a> {
     /// Nothing for another kind of file, or for a notebook that is damaged, which is then treated as plain text.
     pub fn parse(path: &Path, json: &'a str) -> Option<Self> {
-        path.extension().filter(|extension| extension.eq_ignore_ascii_case("ipynb"))?;
+        path.extension()
+            .filter(|extension| extension.eq_ignore_ascii_case("ipynb"))?;
         serde_json::from_str(json).ok()
     }
 
@@ -42,7 +43,10 @@ impl<'a> Notebook<'a> {
     pub fn sources(&self, json: &str) -> Vec<Source> {
         let source = |cell: &Cell| {
             let start = cell.source.get().as_ptr() as usize - json.as_ptr() as usize;
-            Source { text: cell.text(), range: start..start + cell.source.get().len() }
+            Source {
+                text: cell.text(),
+                range: start..start + cell.source.get().len(),
+            }
         };
         self.cells.iter().map(source).collect()
     }
@@ -50,9 +54,16 @@ impl<'a> Notebook<'a> {
     pub fn render(&self) -> String {
         let mut text = String::new();
         for (cell, number) in self.cells.iter().zip(1..) {
-            text += &format!("[cell {number}: {}]\n{}\n", cell.cell_type, cell.text().trim_end_matches('\n'));
+            text += &format!(
+                "[cell {number}: {}]\n{}\n",
+                cell.cell_type,
+                cell.text().trim_end_matches('\n')
+            );
             for output in &cell.outputs {
-                text += &format!("[output of cell {number}]\n{}\n", shortened(&output_text(output)));
+                text += &format!(
+                    "[output of cell {number}]\n{}\n",
+                    shortened(&output_text(output))
+                );
             }
         }
         text
@@ -61,7 +72,10 @@ impl<'a> Notebook<'a> {
 
 impl Cell<'_> {
     fn text(&self) -> String {
-        joined(&serde_json::from_str(self.source.get()).unwrap_or_default(), "")
+        joined(
+            &serde_json::from_str(self.source.get()).unwrap_or_default(),
+            "",
+        )
     }
 }
 
@@ -70,11 +84,20 @@ impl Source {
     pub fn replacement(&self, json: &str, text: &str) -> String {
         let old = &json[self.range.clone()];
         let lines: Vec<&str> = text.split_inclusive('\n').collect();
-        let Some(inside) = old.strip_prefix('[').and_then(|old| old.strip_suffix(']')) else { return quoted(&text) };
+        let Some(inside) = old.strip_prefix('[').and_then(|old| old.strip_suffix(']')) else {
+            return quoted(&text);
+        };
         let before_item = &inside[..inside.len() - inside.trim_start().len()];
         let before_end = &inside[inside.trim_end().len()..];
-        let items: Vec<String> = lines.iter().map(|line| format!("{before_item}{}", quoted(line))).collect();
-        if items.is_empty() { "[]".into() } else { format!("[{}{before_end}]", items.join(",")) }
+        let items: Vec<String> = lines
+            .iter()
+            .map(|line| format!("{before_item}{}", quoted(line)))
+            .collect();
+        if items.is_empty() {
+            "[]".into()
+        } else {
+            format!("[{}{before_end}]", items.join(","))
+        }
     }
 }
 
@@ -85,18 +108,32 @@ fn quoted(text: &impl Serialize) -> String {
 /// The format allows a text to be one string or a list of them.
 fn joined(text: &Value, separator: &str) -> String {
     match text {
-        Value::Array(lines) => lines.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(separator),
+        Value::Array(lines) => lines
+            .iter()
+            .filter_map(Value::as_str)
+            .collect::<Vec<_>>()
+            .join(separator),
         text => text.as_str().unwrap_or_default().into(),
     }
 }
 
 fn output_text(output: &Value) -> String {
-    let mut parts = vec![joined(&output["text"], ""), joined(&output["traceback"], "\n")];
-    if let Some(name) = output["ename"].as_str().filter(|name| !parts[1].contains(name)) {
+    let mut parts = vec![
+        joined(&output["text"], ""),
+        joined(&output["traceback"], "\n"),
+    ];
+    if let Some(name) = output["ename"]
+        .as_str()
+        .filter(|name| !parts[1].contains(name))
+    {
         parts.push(format!("{name}: {}", joined(&output["evalue"], "")));
     }
     for (kind, data) in output["data"].as_object().into_iter().flatten() {
-        parts.push(if kind == "text/plain" { joined(data, "") } else { format!("({kind}, not shown)") });
+        parts.push(if kind == "text/plain" {
+            joined(data, "")
+        } else {
+            format!("({kind}, not shown)")
+        });
     }
     parts.retain(|part| !part.is_empty());
     without_escapes(parts.join("\n"))
@@ -107,7 +144,10 @@ fn shortened(text: &str) -> String {
     let mut lines: Vec<_> = text.lines().map(|line| around(line, 0)).collect();
     if lines.len() > OUTPUT_LINES {
         let mark = format!("[cut: {} lines of output]", lines.len() - OUTPUT_LINES);
-        lines.splice(OUTPUT_LINES / 2..lines.len() - OUTPUT_LINES / 2, [mark.into()]);
+        lines.splice(
+            OUTPUT_LINES / 2..lines.len() - OUTPUT_LINES / 2,
+            [mark.into()],
+        );
     }
     lines.join("\n")
 }

@@ -39,11 +39,20 @@ impl Page {
         };
         let first = first.max(text.first);
         if first > end.max(text.first) {
-            return refuse(format!("Offset {first} is past the end: the last line is {end}."));
+            return refuse(format!(
+                "Offset {first} is past the end: the last line is {end}."
+            ));
         }
-        let (body, shown, clipped) = fill(text.body.split_inclusive('\n').skip(first - text.first), first, paging);
+        let (body, shown, clipped) = fill(
+            text.body.split_inclusive('\n').skip(first - text.first),
+            first,
+            paging,
+        );
         let last = first + shown - 1;
-        let remark = paging.remark.map(|remark| format!("; {remark}")).unwrap_or_default();
+        let remark = paging
+            .remark
+            .map(|remark| format!("; {remark}"))
+            .unwrap_or_default();
         let text = if count == 0 {
             "[empty]".into()
         } else if shown == total && remark.is_empty() {
@@ -51,26 +60,41 @@ impl Page {
         } else if last == end || paging.limit == Some(shown) {
             format!("[lines {first}-{last} of {total}{remark}]\n{body}")
         } else {
-            format!("[lines {first}-{last} of {total}{remark}; go on with offset {}]\n{body}", last + 1)
+            format!(
+                "[lines {first}-{last} of {total}{remark}; go on with offset {}]\n{body}",
+                last + 1
+            )
         };
-        Ok(Self { text, lines: first..=last - usize::from(clipped), total })
+        Ok(Self {
+            text,
+            lines: first..=last - usize::from(clipped),
+            total,
+        })
     }
 }
 
 pub(super) fn count_lines(text: &str) -> usize {
-    memchr::memchr_iter(b'\n', text.as_bytes()).count() + usize::from(!text.is_empty() && !text.ends_with('\n'))
+    memchr::memchr_iter(b'\n', text.as_bytes()).count()
+        + usize::from(!text.is_empty() && !text.ends_with('\n'))
 }
 
 /// As many lines as fit, their number, and whether the only one had to be clipped. They are numbered from `first`.
-pub(super) fn fill<'a>(lines: impl Iterator<Item = &'a str>, first: usize, paging: Paging) -> (String, usize, bool) {
+pub(super) fn fill<'a>(
+    lines: impl Iterator<Item = &'a str>,
+    first: usize,
+    paging: Paging,
+) -> (String, usize, bool) {
     const HEADER: usize = 40;
     let room = paging.room.saturating_sub(HEADER).max(HEADER);
     let shown = |(line, number): (&'a str, usize)| match paging.line_numbers {
         true => Cow::from(format!("{number}\t{line}")),
         false => Cow::from(line),
     };
-    let lines: Vec<Cow<str>> =
-        lines.zip(first..).take(paging.limit.unwrap_or(DEFAULT_LINES).max(1)).map(shown).collect();
+    let lines: Vec<Cow<str>> = lines
+        .zip(first..)
+        .take(paging.limit.unwrap_or(DEFAULT_LINES).max(1))
+        .map(shown)
+        .collect();
     let mut bytes = 0;
     let plausible = lines.iter().take_while(|line| {
         bytes += line.len();
@@ -85,7 +109,14 @@ pub(super) fn fill<'a>(lines: impl Iterator<Item = &'a str>, first: usize, pagin
         (0, Some(line)) => {
             let end = line.floor_char_boundary(room);
             let rest = line.len() - end;
-            (format!("{}\n[cut: {rest} more bytes in this line; search it with a pattern]", &line[..end]), 1, true)
+            (
+                format!(
+                    "{}\n[cut: {rest} more bytes in this line; search it with a pattern]",
+                    &line[..end]
+                ),
+                1,
+                true,
+            )
         }
         (fitting, _) => (plausible[..fitting].concat(), fitting, false),
     }
@@ -98,5 +129,9 @@ pub fn around(line: &str, at: usize) -> Cow<'_, str> {
         return line.into();
     }
     let start = line.floor_char_boundary(at.saturating_sub(LONGEST / 4));
-    format!("…{}…", &line[start..line.floor_char_boundary(start + LONGEST)]).into()
+    format!(
+        "…{}…",
+        &line[start..line.floor_char_boundary(start + LONGEST)]
+    )
+    .into()
 }

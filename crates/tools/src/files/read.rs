@@ -46,7 +46,9 @@ impl Tool for ReadFile {
     }
 
     async fn run(&self, arguments: ReadFileArguments, context: &ToolContext) -> Attempt {
-        context.blocking(|context| read_file(context, arguments)).await
+        context
+            .blocking(|context| read_file(context, arguments))
+            .await
     }
 }
 
@@ -62,19 +64,36 @@ pub struct ReadFileArguments {
 
 fn read_file(
     context: &ToolContext,
-    ReadFileArguments { path, offset, limit, line_numbers }: ReadFileArguments,
+    ReadFileArguments {
+        path,
+        offset,
+        limit,
+        line_numbers,
+    }: ReadFileArguments,
 ) -> Attempt {
     let path = context.workspace.readable(&path)?;
-    let (name, failed) = (context.workspace.name(&path), |error| cannot(context, "read", &path, &error));
+    let (name, failed) = (context.workspace.name(&path), |error| {
+        cannot(context, "read", &path, &error)
+    });
     let size = text::regular_size(&path).map_err(failed)?;
     let is_huge = size > text::LARGEST_FILE;
-    let bytes = if is_huge { portion(context, &path, offset.unwrap_or(1)) } else { fs::read(&path) }.map_err(failed)?;
+    let bytes = if is_huge {
+        portion(context, &path, offset.unwrap_or(1))
+    } else {
+        fs::read(&path)
+    }
+    .map_err(failed)?;
     let mut output = Output::new(Kind::Read, "").about(&name);
     if let Some(media_type) = image_type(&bytes).filter(|_| !is_huge) {
         if size > LARGEST_IMAGE {
-            return refuse(format!("{name} has {size} bytes, and the limit for an image is {LARGEST_IMAGE}."));
+            return refuse(format!(
+                "{name} has {size} bytes, and the limit for an image is {LARGEST_IMAGE}."
+            ));
         }
-        output.image = Some(Image { media_type: media_type.into(), base64: BASE64_STANDARD.encode(&bytes) });
+        output.image = Some(Image {
+            media_type: media_type.into(),
+            base64: BASE64_STANDARD.encode(&bytes),
+        });
         output.text = format!("[{media_type}, {size} bytes]");
         return Ok(output);
     } else if text::is_binary(&bytes) {
@@ -82,7 +101,13 @@ fn read_file(
     }
     let secrets = &context.workspace.secrets;
     let line_numbers = line_numbers == Some(true);
-    let mut paging = Paging { offset, limit, room: context.budget.for_reading, line_numbers, remark: None };
+    let mut paging = Paging {
+        offset,
+        limit,
+        room: context.budget.for_reading,
+        line_numbers,
+        remark: None,
+    };
     if is_huge {
         output.text = huge_page(&secrets.mask(String::from_utf8_lossy(&bytes)), size, paging);
         output.info.lines = Lines::Unknown;
@@ -98,7 +123,13 @@ fn read_file(
         (paging.offset, paging.limit) = (None, None);
     }
     let page = Page::of(Numbered::whole(&shown), paging)?;
-    context.seen.read(&path, &bytes, context.budget.id, page.lines.clone(), page.total);
+    context.seen.read(
+        &path,
+        &bytes,
+        context.budget.id,
+        page.lines.clone(),
+        page.total,
+    );
     output.text = page.text;
     let (first, last) = page.lines.into_inner();
     output.info.label = format!("read_file {name}");
@@ -115,7 +146,21 @@ fn image_type(bytes: &[u8]) -> Option<&'static str> {
         [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
         [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
         [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
+        [
+            b'R',
+            b'I',
+            b'F',
+            b'F',
+            _,
+            _,
+            _,
+            _,
+            b'W',
+            b'E',
+            b'B',
+            b'P',
+            ..,
+        ] => Some("image/webp"),
         _ => None,
     }
 }
@@ -135,7 +180,9 @@ fn portion(context: &ToolContext, path: &Path, offset: i64) -> io::Result<Vec<u8
         } else if text::is_binary(chunk) {
             break;
         }
-        let last = (ends >= lines_to_skip).then(|| memchr::memchr_iter(b'\n', chunk).nth(lines_to_skip - 1)).flatten();
+        let last = (ends >= lines_to_skip)
+            .then(|| memchr::memchr_iter(b'\n', chunk).nth(lines_to_skip - 1))
+            .flatten();
         let used = last.map_or(chunk.len(), |at| at + 1);
         file.consume(used);
         lines_to_skip = lines_to_skip.saturating_sub(ends);
@@ -151,12 +198,23 @@ fn huge_page(portion: &str, size: u64, paging: Paging) -> String {
     let lines: Vec<&str> = portion.split_inclusive('\n').collect();
     if offset < 0 {
         // The portion starts in the middle of a line.
-        let back = (offset.unsigned_abs() as usize).min(lines.len().saturating_sub(1).max(1)).min(lines.len());
-        let (body, shown, _) =
-            fill(lines[lines.len() - back..].iter().copied(), 1, Paging { line_numbers: false, ..paging });
+        let back = (offset.unsigned_abs() as usize)
+            .min(lines.len().saturating_sub(1).max(1))
+            .min(lines.len());
+        let (body, shown, _) = fill(
+            lines[lines.len() - back..].iter().copied(),
+            1,
+            Paging {
+                line_numbers: false,
+                ..paging
+            },
+        );
         return format!("[{shown} lines from offset -{back} of a file of {size} bytes]\n{body}");
     }
     let (body, shown, _) = fill(lines.into_iter(), offset.max(1) as usize, paging);
     let (first, next) = (offset.max(1), offset.max(1) + shown as i64);
-    format!("[lines {first}-{} of a file of {size} bytes; go on with offset {next}]\n{body}", next - 1)
+    format!(
+        "[lines {first}-{} of a file of {size} bytes; go on with offset {next}]\n{body}",
+        next - 1
+    )
 }

@@ -36,15 +36,36 @@ impl<'a> Scope<'a> {
         ignored: Option<bool>,
     ) -> Attempt<Self> {
         let start = context.workspace.readable(&path.unwrap_or_default())?;
-        start.metadata().map_err(|error| cannot(context, "search", &start, &error))?;
+        start
+            .metadata()
+            .map_err(|error| cannot(context, "search", &start, &error))?;
         let glob = glob.filter(|glob| !glob.is_empty()).map(|glob| {
             let glob: String = glob.nfc().collect();
-            let glob = if glob.contains('/') { glob.trim_start_matches("./").into() } else { format!("**/{glob}") };
-            GlobBuilder::new(&glob).literal_separator(true).build().map(|glob| glob.compile_matcher())
+            let glob = if glob.contains('/') {
+                glob.trim_start_matches("./").into()
+            } else {
+                format!("**/{glob}")
+            };
+            GlobBuilder::new(&glob)
+                .literal_separator(true)
+                .build()
+                .map(|glob| glob.compile_matcher())
         });
-        let glob = glob.transpose().map_err(|error| format!("Bad glob: {error}."))?;
-        let layout = context.workspace.layout().map(|layout| layout.below(&start));
-        Ok(Self { context, start, glob, with_ignored: ignored == Some(true), layout, is_shallow: false })
+        let glob = glob
+            .transpose()
+            .map_err(|error| format!("Bad glob: {error}."))?;
+        let layout = context
+            .workspace
+            .layout()
+            .map(|layout| layout.below(&start));
+        Ok(Self {
+            context,
+            start,
+            glob,
+            with_ignored: ignored == Some(true),
+            layout,
+            is_shallow: false,
+        })
     }
 
     pub fn has_glob(&self) -> bool {
@@ -57,13 +78,18 @@ impl<'a> Scope<'a> {
             true => glob.is_match(path),
             false => glob.is_match(path.to_string_lossy().nfc().collect::<String>()),
         };
-        [&self.start, &self.context.workspace.folder].into_iter().filter_map(|base| below(base, path)).any(matches)
+        [&self.start, &self.context.workspace.folder]
+            .into_iter()
+            .filter_map(|base| below(base, path))
+            .any(matches)
     }
 
     /// Each thread gets its own `visit`.
     fn walk<Visit: FnMut(DirEntry) + Send>(&self, visit: impl Fn() -> Visit) {
         let mut walk = WalkBuilder::new(&self.start);
-        walk.standard_filters(!self.with_ignored).hidden(false).require_git(false);
+        walk.standard_filters(!self.with_ignored)
+            .hidden(false)
+            .require_git(false);
         let layout = self.layout.clone();
         walk.filter_entry(move |entry| !is_off_limits(entry.path(), layout.as_ref()));
         if self.is_shallow {
@@ -74,7 +100,11 @@ impl<'a> Scope<'a> {
             let mut visit = visit();
             Box::new(move |entry| {
                 entry.into_iter().for_each(&mut visit);
-                if self.context.is_abandoned() { WalkState::Quit } else { WalkState::Continue }
+                if self.context.is_abandoned() {
+                    WalkState::Quit
+                } else {
+                    WalkState::Continue
+                }
             })
         });
     }
@@ -89,7 +119,10 @@ impl<'a> Scope<'a> {
             let (mut look, listing) = (look(), &listing);
             move |entry: DirEntry| {
                 if let Some(finding) = self.includes(entry.path()).then(|| look(&entry)).flatten() {
-                    listing.lock().unwrap_or_else(PoisonError::into_inner).add(entry.into_path(), finding);
+                    listing
+                        .lock()
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .add(entry.into_path(), finding);
                 }
             }
         });
@@ -104,18 +137,40 @@ impl<'a> Scope<'a> {
     /// ignores, so this takes a second walk.
     fn passed_over(&self) -> String {
         let entries = Mutex::new(Vec::new());
-        self.walk(|| |entry| entries.lock().unwrap_or_else(PoisonError::into_inner).push(entry));
+        self.walk(|| {
+            |entry| {
+                entries
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .push(entry)
+            }
+        });
         let entries: Vec<DirEntry> = entries.into_inner().unwrap_or_else(PoisonError::into_inner);
-        let visited: HashSet<&std::ffi::OsStr> = entries.iter().map(|entry| entry.path().as_os_str()).collect();
+        let visited: HashSet<&std::ffi::OsStr> = entries
+            .iter()
+            .map(|entry| entry.path().as_os_str())
+            .collect();
         let is_entered = |entry: &&DirEntry| {
-            entry.file_type().is_some_and(|kind| kind.is_dir()) && (entry.depth() == 0 || !self.is_shallow)
+            entry.file_type().is_some_and(|kind| kind.is_dir())
+                && (entry.depth() == 0 || !self.is_shallow)
         };
-        let children = entries.iter().filter(is_entered).filter_map(|folder| folder.path().read_dir().ok());
+        let children = entries
+            .iter()
+            .filter(is_entered)
+            .filter_map(|folder| folder.path().read_dir().ok());
         let children = children.flatten().flatten().map(|child| child.path());
         let ignored = children.filter(|path| !visited.contains(path.as_os_str()));
-        let links = entries.iter().filter(|entry| entry.path_is_symlink()).map(|link| link.path().to_owned());
-        self.remark("Ignored, and not searched unless you set `ignored`", ignored)
-            + &self.remark("Links, and not followed unless you give one as `path`", links)
+        let links = entries
+            .iter()
+            .filter(|entry| entry.path_is_symlink())
+            .map(|link| link.path().to_owned());
+        self.remark(
+            "Ignored, and not searched unless you set `ignored`",
+            ignored,
+        ) + &self.remark(
+            "Links, and not followed unless you give one as `path`",
+            links,
+        )
     }
 
     fn remark(&self, what: &str, paths: impl Iterator<Item = PathBuf>) -> String {
@@ -124,11 +179,21 @@ impl<'a> Scope<'a> {
         let mut names: Vec<(bool, String)> = paths
             .map(|path| (path.is_dir(), path))
             .filter(|(is_folder, path)| *is_folder || self.includes(path))
-            .map(|(is_folder, path)| (is_folder, self.context.workspace.name(&path) + if is_folder { "/" } else { "" }))
+            .map(|(is_folder, path)| {
+                (
+                    is_folder,
+                    self.context.workspace.name(&path) + if is_folder { "/" } else { "" },
+                )
+            })
             .collect();
         // A file that the glob names is the likeliest.
         names.sort_by(|a, b| (a.0 == self.has_glob(), &a.1).cmp(&(b.0 == self.has_glob(), &b.1)));
-        let shown = names.iter().take(NAMED).map(|(_, name)| name.as_str()).collect::<Vec<_>>().join(", ");
+        let shown = names
+            .iter()
+            .take(NAMED)
+            .map(|(_, name)| name.as_str())
+            .collect::<Vec<_>>()
+            .join(", ");
         match names.len() {
             0 => String::new(),
             1..=NAMED => format!("\n{what}: {shown}"),
@@ -138,5 +203,6 @@ impl<'a> Scope<'a> {
 }
 
 fn is_off_limits(path: &Path, layout: Option<&Layout>) -> bool {
-    path.as_os_str().as_encoded_bytes().ends_with(b"/.git") || layout.is_some_and(|layout| layout.hides(path))
+    path.as_os_str().as_encoded_bytes().ends_with(b"/.git")
+        || layout.is_some_and(|layout| layout.hides(path))
 }

@@ -11,7 +11,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{around, as_shown, listing::KEPT_BYTES, scope::Scope};
-use crate::{Effects, RawArguments, Tool, ToolContext, arguments::habits, description, output::Attempt};
+use crate::{
+    Effects, RawArguments, Tool, ToolContext, arguments::habits, description, output::Attempt,
+};
 
 const LONGEST_LINE: usize = 16 << 20;
 const MOST_CONTEXT: usize = 50;
@@ -71,34 +73,66 @@ pub struct LsArguments {
 
 fn grep(
     context: &ToolContext,
-    GrepArguments { pattern, path, glob, context: around, ignored }: GrepArguments,
+    GrepArguments {
+        pattern,
+        path,
+        glob,
+        context: around,
+        ignored,
+    }: GrepArguments,
 ) -> Attempt {
     let scope = Scope::new(context, path, glob, ignored)?;
-    let matcher = RegexMatcherBuilder::new().multi_line(true).crlf(true).line_terminator(Some(b'\n')).build(&pattern);
-    let matcher = matcher
-        .map_err(|error| format!("Bad pattern: {error}\nEscape ( [ {{ . * with a backslash to match them as text."))?;
+    let matcher = RegexMatcherBuilder::new()
+        .multi_line(true)
+        .crlf(true)
+        .line_terminator(Some(b'\n'))
+        .build(&pattern);
+    let matcher = matcher.map_err(|error| {
+        format!("Bad pattern: {error}\nEscape ( [ {{ . * with a backslash to match them as text.")
+    })?;
     let around = around.unwrap_or(0).min(MOST_CONTEXT);
     Ok(scope.search("matches", || {
         let mut searcher = SearcherBuilder::new();
-        searcher.heap_limit(Some(LONGEST_LINE)).before_context(around).after_context(around);
+        searcher
+            .heap_limit(Some(LONGEST_LINE))
+            .before_context(around)
+            .after_context(around);
         let (mut searcher, matcher, mut buffer) = (searcher.build(), matcher.clone(), Vec::new());
         move |entry: &DirEntry| {
             entry.file_type().filter(std::fs::FileType::is_file)?;
             if is_env_file(&entry.file_name().to_string_lossy()) {
-                context.workspace.secrets.refresh([entry.path().into()].into_iter());
+                context
+                    .workspace
+                    .secrets
+                    .refresh([entry.path().into()].into_iter());
             }
-            let mut found = Matches { context, matcher: &matcher, lines: String::new(), count: 0 };
+            let mut found = Matches {
+                context,
+                matcher: &matcher,
+                lines: String::new(),
+                count: 0,
+            };
             if let Err(error) = search_file(&mut searcher, entry.path(), &mut buffer, &mut found) {
                 found.lines += &format!("[not searched to its end: {error}]\n");
             }
             let Matches { lines, count, .. } = found;
-            (!lines.is_empty()).then(|| (format!("{}\n{lines}", context.workspace.name(entry.path())), count))
+            (!lines.is_empty()).then(|| {
+                (
+                    format!("{}\n{lines}", context.workspace.name(entry.path())),
+                    count,
+                )
+            })
         }
     }))
 }
 
 /// Searches the text that `read_file` shows, so that the two agree on encodings, line ends and notebooks.
-fn search_file(searcher: &mut Searcher, path: &Path, buffer: &mut Vec<u8>, found: &mut Matches) -> io::Result<()> {
+fn search_file(
+    searcher: &mut Searcher,
+    path: &Path,
+    buffer: &mut Vec<u8>,
+    found: &mut Matches,
+) -> io::Result<()> {
     let mut file = File::open(path)?;
     buffer.clear();
     buffer.reserve(FIRST_READ as usize);
@@ -110,7 +144,11 @@ fn search_file(searcher: &mut Searcher, path: &Path, buffer: &mut Vec<u8>, found
     } else if has_more {
         file.read_to_end(buffer)?;
     }
-    searcher.search_slice(found.matcher, as_shown(path, &text::decode(buffer).text).as_bytes(), found)
+    searcher.search_slice(
+        found.matcher,
+        as_shown(path, &text::decode(buffer).text).as_bytes(),
+        found,
+    )
 }
 
 /// One file's lines, as grep prints them: `12:` before a match and `13-` before its context.
@@ -127,8 +165,17 @@ impl Matches<'_> {
         if self.lines.len() <= KEPT_BYTES {
             let line = String::from_utf8_lossy(line);
             let line = self.context.workspace.secrets.mask(line.trim_end());
-            let at = self.matcher.find(line.as_bytes()).ok().flatten().map_or(0, |found| found.start());
-            self.lines += &format!("{}{separator}{}\n", number.unwrap_or_default(), around(&line, at));
+            let at = self
+                .matcher
+                .find(line.as_bytes())
+                .ok()
+                .flatten()
+                .map_or(0, |found| found.start());
+            self.lines += &format!(
+                "{}{separator}{}\n",
+                number.unwrap_or_default(),
+                around(&line, at)
+            );
         }
         !self.context.is_abandoned()
     }
@@ -147,16 +194,27 @@ impl Sink for Matches<'_> {
     }
 }
 
-fn ls(context: &ToolContext, LsArguments { path, glob, ignored }: LsArguments) -> Attempt {
+fn ls(
+    context: &ToolContext,
+    LsArguments {
+        path,
+        glob,
+        ignored,
+    }: LsArguments,
+) -> Attempt {
     let mut scope = Scope::new(context, path, glob, ignored)?;
     let is_deep = scope.has_glob();
     scope.is_shallow = !is_deep;
     Ok(scope.search("entries", || {
         |entry: &DirEntry| {
             let is_folder = entry.file_type()?.is_dir();
-            let name =
-                if is_deep { context.workspace.name(entry.path()) } else { entry.file_name().to_string_lossy().into() };
-            (!is_folder || entry.depth() > 0).then(|| (name + if is_folder { "/\n" } else { "\n" }, 1))
+            let name = if is_deep {
+                context.workspace.name(entry.path())
+            } else {
+                entry.file_name().to_string_lossy().into()
+            };
+            (!is_folder || entry.depth() > 0)
+                .then(|| (name + if is_folder { "/\n" } else { "\n" }, 1))
         }
     }))
 }

@@ -35,8 +35,12 @@ struct Read {
 
 impl Version {
     fn is_covered_at(&self, reply: usize) -> bool {
-        let mut ranges: Vec<_> =
-            self.reads.iter().filter(|read| read.known_from <= reply).map(|it| &it.lines).collect();
+        let mut ranges: Vec<_> = self
+            .reads
+            .iter()
+            .filter(|read| read.known_from <= reply)
+            .map(|it| &it.lines)
+            .collect();
         ranges.sort_by_key(|range| range.start());
         let mut reached = 0;
         for range in ranges {
@@ -54,12 +58,30 @@ impl Seen {
     }
 
     /// Notes a read of some of a file's `total` lines. It counts once the model has replied to it.
-    pub fn read(&self, path: &Path, bytes: &[u8], id: ResultId, lines: RangeInclusive<usize>, total: usize) {
+    pub fn read(
+        &self,
+        path: &Path,
+        bytes: &[u8],
+        id: ResultId,
+        lines: RangeInclusive<usize>,
+        total: usize,
+    ) {
         let hash = blake3::hash(bytes);
         let mut ledger = self.ledger();
-        let known = ledger.files.remove(path).filter(|version| version.hash == hash);
-        let mut version = known.unwrap_or(Version { hash, reads: Vec::new(), lines: total });
-        version.reads.push(Read { id: Some(id), lines, known_from: ledger.replies + 1 });
+        let known = ledger
+            .files
+            .remove(path)
+            .filter(|version| version.hash == hash);
+        let mut version = known.unwrap_or(Version {
+            hash,
+            reads: Vec::new(),
+            lines: total,
+        });
+        version.reads.push(Read {
+            id: Some(id),
+            lines,
+            known_from: ledger.replies + 1,
+        });
         ledger.files.insert(path.into(), version);
     }
 
@@ -74,8 +96,19 @@ impl Seen {
 
     /// The model knows every line of these bytes, because it wrote them.
     pub fn wrote(&self, path: &Path, bytes: &[u8]) {
-        let all = Read { id: None, lines: 1..=usize::MAX - 1, known_from: 0 };
-        self.ledger().files.insert(path.into(), Version { hash: blake3::hash(bytes), reads: vec![all], lines: 1 });
+        let all = Read {
+            id: None,
+            lines: 1..=usize::MAX - 1,
+            known_from: 0,
+        };
+        self.ledger().files.insert(
+            path.into(),
+            Version {
+                hash: blake3::hash(bytes),
+                reads: vec![all],
+                lines: 1,
+            },
+        );
     }
 
     /// Whoever knows all of a file, and their own edit of it, knows all of the outcome.
@@ -91,7 +124,10 @@ impl Seen {
 
     /// Whether this result was a read of the file.
     pub fn was_read_as(&self, path: &Path, id: ResultId) -> bool {
-        self.ledger().files.get(path).is_some_and(|version| version.reads.iter().any(|read| read.id == Some(id)))
+        self.ledger()
+            .files
+            .get(path)
+            .is_some_and(|version| version.reads.iter().any(|read| read.id == Some(id)))
     }
 
     /// Why the model does not know all of these bytes, if it does not.
@@ -100,9 +136,13 @@ impl Seen {
         match ledger.files.get(path) {
             _ if bytes.is_empty() => None,
             None => Some("you have not read it"),
-            Some(version) if version.hash != blake3::hash(bytes) => Some("it has changed since you read it"),
+            Some(version) if version.hash != blake3::hash(bytes) => {
+                Some("it has changed since you read it")
+            }
             Some(version) if version.is_covered_at(ledger.replies) => None,
-            Some(version) if version.is_covered_at(usize::MAX) => Some("you wrote this before its text reached you"),
+            Some(version) if version.is_covered_at(usize::MAX) => {
+                Some("you wrote this before its text reached you")
+            }
             Some(_) => Some("you have read only part of it"),
         }
     }

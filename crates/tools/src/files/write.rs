@@ -23,7 +23,9 @@ impl Tool for WriteFile {
     const EFFECTS: Effects = Effects::Writes;
 
     async fn run(&self, arguments: WriteFileArguments, context: &ToolContext) -> Attempt {
-        context.blocking(|context| write_file(context, arguments)).await
+        context
+            .blocking(|context| write_file(context, arguments))
+            .await
     }
 }
 
@@ -33,7 +35,10 @@ pub struct WriteFileArguments {
     content: String,
 }
 
-fn write_file(context: &ToolContext, WriteFileArguments { path, content }: WriteFileArguments) -> Attempt {
+fn write_file(
+    context: &ToolContext,
+    WriteFileArguments { path, content }: WriteFileArguments,
+) -> Attempt {
     let path = context.workspace.writable(&path)?;
     let name = context.workspace.name(&path);
     let before = match text::read_bytes(&path, text::LARGEST_FILE) {
@@ -42,12 +47,27 @@ fn write_file(context: &ToolContext, WriteFileArguments { path, content }: Write
     };
     let old = text::decode(&before);
     check_new_text(context, &content, &old.text)?;
-    let opening = content.lines().next().filter(|line| line.starts_with("[r") && !old.text.contains(line));
-    if let Some(id) = opening.and_then(|line| line.parse().ok()).filter(|id| context.seen.was_read_as(&path, *id)) {
-        return refuse(format!("Nothing was written: [{id}] is the id of a result, and not part of the file."));
+    let opening = content
+        .lines()
+        .next()
+        .filter(|line| line.starts_with("[r") && !old.text.contains(line));
+    if let Some(id) = opening
+        .and_then(|line| line.parse().ok())
+        .filter(|id| context.seen.was_read_as(&path, *id))
+    {
+        return refuse(format!(
+            "Nothing was written: [{id}] is the id of a result, and not part of the file."
+        ));
     }
-    let mut new = if old.text.is_empty() { content } else { with_line_ends_of(&old.text, &content) };
-    match (old.text.ends_with(['\n', '\r']), new.ends_with(['\n', '\r'])) {
+    let mut new = if old.text.is_empty() {
+        content
+    } else {
+        with_line_ends_of(&old.text, &content)
+    };
+    match (
+        old.text.ends_with(['\n', '\r']),
+        new.ends_with(['\n', '\r']),
+    ) {
         _ if old.text.is_empty() || new.is_empty() => {}
         (true, false) => new += line_end(&old.text),
         (false, true) => new.truncate(new.len() - line_end(&old.text).len()),
@@ -56,31 +76,55 @@ fn write_file(context: &ToolContext, WriteFileArguments { path, content }: Write
     let after = [text::bom(&before), &encode(&new, &old)?].concat();
     if after != before {
         if Notebook::parse(&path, &old.text).is_some() && Notebook::parse(&path, &new).is_none() {
-            return refuse(format!("{name} was not replaced: this is not a notebook's JSON. Use edit_file on a cell."));
+            return refuse(format!(
+                "{name} was not replaced: this is not a notebook's JSON. Use edit_file on a cell."
+            ));
         } else if let Some(gap) = context.seen.gap(&path, &before) {
-            return refuse(format!("{name} was not replaced: {gap}. Read all of it first, or use edit_file."));
+            return refuse(format!(
+                "{name} was not replaced: {gap}. Read all of it first, or use edit_file."
+            ));
         } else if context.workspace.secrets.mask(&*old.text) != old.text {
-            return refuse(format!("{name} was not replaced: it holds a secret that you cannot see. Use edit_file."));
+            return refuse(format!(
+                "{name} was not replaced: it holds a secret that you cannot see. Use edit_file."
+            ));
         } else if !round_trips(&before, &old) {
-            return refuse(format!("{name} holds bytes that cannot be decoded, which this would lose. Use edit_file."));
+            return refuse(format!(
+                "{name} holds bytes that cannot be decoded, which this would lose. Use edit_file."
+            ));
         }
     }
     replace_file(&path, &after).map_err(|error| cannot(context, "write", &path, &error))?;
     context.seen.wrote(&path, &after);
-    let output = Output::new(Kind::Write, format!("Wrote {} lines to {name}.", new.lines().count())).about(&name);
-    Ok(Output { diff: Some(diff(&old.text, &new)), ..output })
+    let output = Output::new(
+        Kind::Write,
+        format!("Wrote {} lines to {name}.", new.lines().count()),
+    )
+    .about(&name);
+    Ok(Output {
+        diff: Some(diff(&old.text, &new)),
+        ..output
+    })
 }
 
 /// Refuses text that only stands for the real thing.
 pub(super) fn check_new_text(context: &ToolContext, new: &str, file: &str) -> Attempt<()> {
-    if let Some(mask) = context.workspace.secrets.mask_in(new).filter(|mask| !file.contains(mask)) {
-        return refuse(format!("Nothing was written: {mask} stands for a secret. Edit around it with edit_file."));
+    if let Some(mask) = context
+        .workspace
+        .secrets
+        .mask_in(new)
+        .filter(|mask| !file.contains(mask))
+    {
+        return refuse(format!(
+            "Nothing was written: {mask} stands for a secret. Edit around it with edit_file."
+        ));
     }
     if let Some(objection) = marks::objection(new, file) {
         return refuse(format!("Nothing was written: {objection}"));
     }
     if marks::has_line_numbers(new) && !file.is_empty() && !has_tabular_lines(file) {
-        return refuse("Nothing was written: the lines start with line numbers, which are not part of the file.");
+        return refuse(
+            "Nothing was written: the lines start with line numbers, which are not part of the file.",
+        );
     }
     Ok(())
 }
@@ -92,13 +136,17 @@ fn has_tabular_lines(file: &str) -> bool {
 
 pub(super) fn encode(new: &str, old: &text::Decoded) -> Attempt<Vec<u8>> {
     let lacking = || {
-        format!("Nothing was written: the file is in {}, which lacks some of these characters.", old.encoding.name())
+        format!(
+            "Nothing was written: the file is in {}, which lacks some of these characters.",
+            old.encoding.name()
+        )
     };
     Ok(text::encode(new, old.encoding).ok_or_else(lacking)?)
 }
 
 pub(super) fn round_trips(bytes: &[u8], decoded: &text::Decoded) -> bool {
-    text::encode(&decoded.text, decoded.encoding).is_some_and(|again| again == bytes[text::bom(bytes).len()..])
+    text::encode(&decoded.text, decoded.encoding)
+        .is_some_and(|again| again == bytes[text::bom(bytes).len()..])
 }
 
 /// The line end that most of the text uses.

@@ -45,16 +45,31 @@ pub struct RecallArguments {
 }
 
 pub(super) fn locate(context: &ToolContext, id: &str) -> Attempt<PathBuf> {
-    let unknown = || format!("There is no `{id}`. Give a result's id, such as r17, or a handoff's file name.");
+    let unknown = || {
+        format!("There is no `{id}`. Give a result's id, such as r17, or a handoff's file name.")
+    };
     Ok((context.archive)(id).ok_or_else(unknown)?)
 }
 
-fn recall(context: &ToolContext, RecallArguments { id, pattern, offset, limit }: RecallArguments) -> Attempt {
+fn recall(
+    context: &ToolContext,
+    RecallArguments {
+        id,
+        pattern,
+        offset,
+        limit,
+    }: RecallArguments,
+) -> Attempt {
     let stored = text::read_bytes(&locate(context, &id)?, text::LARGEST_FILE);
     let stored = stored.map_err(|error| format!("Cannot read {id}: {error}."))?;
     let stored = String::from_utf8_lossy(&stored);
     let stored = Numbered::of(&stored);
-    let paging = Paging { offset, limit, room: context.budget.for_reading, ..Paging::default() };
+    let paging = Paging {
+        offset,
+        limit,
+        room: context.budget.for_reading,
+        ..Paging::default()
+    };
     let page = match pattern {
         None => Page::of(stored, paging)?,
         Some(pattern) => Page::of(Numbered::whole(&matching_lines(stored, &pattern)?), paging)?,
@@ -66,7 +81,16 @@ fn matching_lines(text: Numbered, pattern: &str) -> Attempt<String> {
     let regex = regex::Regex::new(pattern).map_err(|error| format!("Bad pattern: {error}"))?;
     let numbered = text.body.lines().zip(text.first..);
     let found: String = numbered
-        .filter_map(|(line, number)| Some(format!("{number}: {}\n", around(line, regex.find(line)?.start()))))
+        .filter_map(|(line, number)| {
+            Some(format!(
+                "{number}: {}\n",
+                around(line, regex.find(line)?.start())
+            ))
+        })
         .collect();
-    Ok(if found.is_empty() { "No line matches.".into() } else { found })
+    Ok(if found.is_empty() {
+        "No line matches.".into()
+    } else {
+        found
+    })
 }

@@ -31,7 +31,10 @@ fn load(skills: &Skills, SkillArguments { name }: SkillArguments) -> Attempt {
         let known = skills.0.keys().cloned().collect::<Vec<_>>().join(", ");
         return Err(format!("There is no skill `{name}`. The skills are: {known}.").into());
     };
-    let mut output = Output::new(Kind::Read, format!("[its files are in {}]\n{}", skill.folder, skill.text));
+    let mut output = Output::new(
+        Kind::Read,
+        format!("[its files are in {}]\n{}", skill.folder, skill.text),
+    );
     output.info.pin = Some(Pin::Kept);
     Ok(output)
 }

@@ -4,7 +4,10 @@ use coppice_context::{Kind, Pin};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{Effects, Output, RawArguments, Tool, ToolContext, arguments::habits, description, output::Attempt};
+use crate::{
+    Effects, Output, RawArguments, Tool, ToolContext, arguments::habits, description,
+    output::Attempt,
+};
 
 pub struct Todo;
 
@@ -32,8 +35,14 @@ pub struct TodoArguments {
 }
 
 fn todo(TodoArguments { items }: TodoArguments) -> Output {
-    let done =
-        items.iter().filter(|item| item.trim_start_matches(['-', ' ']).to_lowercase().starts_with("[x]")).count();
+    let done = items
+        .iter()
+        .filter(|item| {
+            item.trim_start_matches(['-', ' '])
+                .to_lowercase()
+                .starts_with("[x]")
+        })
+        .count();
     let mut output = Output::new(Kind::Other, format!("{done} of {} done.", items.len()));
     output.info.pin = Some(Pin::Todo);
     output

@@ -25,7 +25,9 @@ impl Tool for Commit {
     const EFFECTS: Effects = Effects::RunsCommands;
 
     async fn run(&self, arguments: CommitArguments, context: &ToolContext) -> Attempt {
-        Git(&context.workspace).commit(&arguments.paths, &arguments.message).await?;
+        Git(&context.workspace)
+            .commit(&arguments.paths, &arguments.message)
+            .await?;
         Ok(Output::new(Kind::Command, "Committed."))
     }
 }

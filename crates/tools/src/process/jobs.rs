@@ -46,10 +46,18 @@ impl Jobs {
         self.put_back();
         let mut jobs = lock(&self.background);
         if jobs.iter().filter(|job| !job.task.is_finished()).count() >= MOST_RUNNING {
-            return Err(io::Error::other(format!("{MOST_RUNNING} jobs are running; stop one first")));
+            return Err(io::Error::other(format!(
+                "{MOST_RUNNING} jobs are running; stop one first"
+            )));
         }
         let guard = Guard::start(workspace)?;
-        let mut child = Child::spawn(&guard.as_ref().map_or(workspace, |guard| &guard.workspace).launcher(), script)?;
+        let mut child = Child::spawn(
+            &guard
+                .as_ref()
+                .map_or(workspace, |guard| &guard.workspace)
+                .launcher(),
+            script,
+        )?;
         let unread = SharedCapture::default();
         let ((report, ending), capture) = (watch::channel(None), unread.clone());
         let task = tokio::spawn(async move {
@@ -59,14 +67,27 @@ impl Jobs {
             };
             report.send_replace(child.pump(sink).await.ok());
         });
-        jobs.push(Arc::new(Job { unread, ending, task: task.abort_handle(), guard: guard.into() }));
+        jobs.push(Arc::new(Job {
+            unread,
+            ending,
+            task: task.abort_handle(),
+            guard: guard.into(),
+        }));
         Ok(jobs.len())
     }
 
     /// What the job has printed since it was last read, after waiting up to `wait` for it to end.
-    pub async fn read(&self, workspace: &Workspace, number: usize, wait: Duration, stop: bool) -> Attempt<String> {
+    pub async fn read(
+        &self,
+        workspace: &Workspace,
+        number: usize,
+        wait: Duration,
+        stop: bool,
+    ) -> Attempt<String> {
         let job = lock(&self.background).get(number.wrapping_sub(1)).cloned();
-        let job = job.ok_or_else(|| format!("There is no job {number}. Jobs end with their conversation."))?;
+        let job = job.ok_or_else(|| {
+            format!("There is no job {number}. Jobs end with their conversation.")
+        })?;
         if stop {
             job.task.abort();
         }
@@ -78,7 +99,11 @@ impl Jobs {
         };
         workspace.secrets.refresh(std::iter::empty());
         let text = workspace.secrets.mask(job.unread.take().into_text());
-        let put_back = self.put_back().into_iter().map(|notice| notice + "\n").collect::<String>();
+        let put_back = self
+            .put_back()
+            .into_iter()
+            .map(|notice| notice + "\n")
+            .collect::<String>();
         Ok(format!("[job {number}: {state}]\n{put_back}{text}"))
     }
 
@@ -86,7 +111,11 @@ impl Jobs {
     pub fn put_back(&self) -> Vec<String> {
         let put_back = |job: &Arc<Job>| {
             let mut guard = lock(&job.guard);
-            if job.task.is_finished() { guard.take()?.finish() } else { guard.as_ref()?.put_back() }
+            if job.task.is_finished() {
+                guard.take()?.finish()
+            } else {
+                guard.as_ref()?.put_back()
+            }
         };
         lock(&self.background).iter().filter_map(put_back).collect()
     }

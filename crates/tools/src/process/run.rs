@@ -27,10 +27,21 @@ pub async fn text_of(
     let by_jobs = jobs.put_back();
     let guard = Guard::start(workspace).map_err(not_started)?;
     let place = guard.as_ref().map_or(workspace, |guard| &guard.workspace);
-    let (capture, ending) = place.launcher().run_into(command, limit, &jobs.foreground).await.map_err(not_started)?;
+    let (capture, ending) = place
+        .launcher()
+        .run_into(command, limit, &jobs.foreground)
+        .await
+        .map_err(not_started)?;
     let mut text = masked(workspace, command, capture);
     for notice in by_jobs.into_iter().chain(guard.and_then(Guard::finish)) {
-        text += &format!("{}{notice}\n", if text.is_empty() || text.ends_with('\n') { "" } else { "\n" });
+        text += &format!(
+            "{}{notice}\n",
+            if text.is_empty() || text.ends_with('\n') {
+                ""
+            } else {
+                "\n"
+            }
+        );
     }
     Ok((text, ending))
 }
@@ -38,26 +49,37 @@ pub async fn text_of(
 /// A command's output without secrets, among them those of the `.env` files that it names.
 pub fn masked(workspace: &Workspace, command: &str, capture: Capture) -> String {
     let words = command.split(|c: char| c.is_whitespace() || "'\";|&<>".contains(c));
-    workspace.secrets.refresh(words.filter(|word| word.contains(".env")).map(|word| workspace.folder.join(word)));
+    workspace.secrets.refresh(
+        words
+            .filter(|word| word.contains(".env"))
+            .map(|word| workspace.folder.join(word)),
+    );
     workspace.secrets.mask(capture.into_text()).into_owned()
 }
 
 pub fn admit(workspace: &Workspace, command: &str) -> Attempt<()> {
     if let Some(mask) = workspace.secrets.mask_in(command) {
-        return refuse(format!("Not run: {mask} stands for a secret, and must not be used in its place."));
+        return refuse(format!(
+            "Not run: {mask} stands for a secret, and must not be used in its place."
+        ));
     }
     if let Some(objection) = crate::marks::objection(&command.replace(r"\n", "\n"), "") {
         return refuse(format!("Not run: {objection}"));
     }
     match workspace.sandbox_problem() {
-        Some(_) => Err(Denial { what: "running a command with no sandbox".into(), grant: Grant::Unconfined }.into()),
+        Some(_) => Err(Denial {
+            what: "running a command with no sandbox".into(),
+            grant: Grant::Unconfined,
+        }
+        .into()),
         None => Ok(()),
     }
 }
 
 pub fn with_denial(workspace: &Workspace, command: &str, mut output: Output) -> Output {
     // A log or source file that is printed can quote any error, and so can a test that passes.
-    let is_suspect = output.info.failed || (output.info.kind == Kind::Command && output.full.is_none());
+    let is_suspect =
+        output.info.failed || (output.info.kind == Kind::Command && output.full.is_none());
     if !is_suspect {
         return output;
     }

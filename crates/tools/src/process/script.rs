@@ -10,14 +10,17 @@ use regex::bytes::Regex;
 pub const BROKEN_PIPE: i32 = 141;
 
 /// A failure early in a negated pipe would count as success.
-static NEGATED: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*([({]\s*|(if|while|then|do)\s+)*!\s"));
+static NEGATED: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^\s*([({]\s*|(if|while|then|do)\s+)*!\s"));
 /// `./tool --bad 2>&1 | grep -q usage` asks only about the output.
 static ASKS_ABOUT_OUTPUT: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\|\s*([ef]?grep|rg)\s(.*\s)?(-[a-zA-Z]*q[a-zA-Z]*|--quiet)\s"));
-static STOPS_READING: LazyLock<Regex> = LazyLock::new(|| pattern(r"\|\s*(head|[ef]?grep|rg|sed|awk)\b|\byes\b"));
+static STOPS_READING: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\|\s*(head|[ef]?grep|rg|sed|awk)\b|\byes\b"));
 /// These may name a test's file without running it.
-static ONLY_LOOKS: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^\s*(cat|[ef]?grep|rg|ls|wc|head|tail|sed|awk|find|git|diff|test|\[)\s"));
+static ONLY_LOOKS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^\s*(cat|[ef]?grep|rg|ls|wc|head|tail|sed|awk|find|git|diff|test|\[)\s")
+});
 
 /// Readers that take the rest of their input, so that tests run to their end and give their own status.
 const PATIENT_READERS: &str = concat!(
@@ -35,7 +38,9 @@ pub enum Lenient {
 
 /// The parts of a line between `&&`, `||` and `;`.
 fn commands(line: &str) -> impl Iterator<Item = &str> {
-    line.split("&&").flat_map(|part| part.split("||")).flat_map(|part| part.split([';', '\n']))
+    line.split("&&")
+        .flat_map(|part| part.split("||"))
+        .flat_map(|part| part.split([';', '\n']))
 }
 
 fn pipes(line: &str) -> impl Iterator<Item = &str> {
@@ -55,15 +60,30 @@ pub fn of_check(command: &str, lenient: Lenient) -> String {
     if !command.contains(['\n', '|']) {
         return format!("set -e\n{command}");
     }
-    let lines = command.lines().zip(1..).filter(|(line, _)| last_decides(line, lenient));
-    let numbers = lines.map(|(_, number)| format!("{number}")).collect::<Vec<_>>().join(" ");
-    let readers = if pipes(command).any(is_test_run) { PATIENT_READERS } else { "" };
-    format!("{readers}script={} last_decides='{numbers}'\n{}", quote(command), include_str!("check.sh"))
+    let lines = command
+        .lines()
+        .zip(1..)
+        .filter(|(line, _)| last_decides(line, lenient));
+    let numbers = lines
+        .map(|(_, number)| format!("{number}"))
+        .collect::<Vec<_>>()
+        .join(" ");
+    let readers = if pipes(command).any(is_test_run) {
+        PATIENT_READERS
+    } else {
+        ""
+    };
+    format!(
+        "{readers}script={} last_decides='{numbers}'\n{}",
+        quote(command),
+        include_str!("check.sh")
+    )
 }
 
 fn last_decides(line: &str, lenient: Lenient) -> bool {
     let asks_for_it = |pipe: &str| {
-        let stops_early = lenient == Lenient::EarlyReaders && STOPS_READING.is_match(pipe.as_bytes());
+        let stops_early =
+            lenient == Lenient::EarlyReaders && STOPS_READING.is_match(pipe.as_bytes());
         is_negated(pipe) || ASKS_ABOUT_OUTPUT.is_match(pipe.as_bytes()) || stops_early
     };
     pipes(line).any(asks_for_it) && !pipes(line).any(is_test_run)
@@ -74,7 +94,11 @@ pub fn of_tests(command: &str) -> String {
     if pipes(command).next().is_none() || pipes(command).any(is_negated) {
         return command.into();
     }
-    let readers = if pipes(command).any(is_test_run) { PATIENT_READERS } else { "" };
+    let readers = if pipes(command).any(is_test_run) {
+        PATIENT_READERS
+    } else {
+        ""
+    };
     format!("{readers}(set -o pipefail) 2>/dev/null && set -o pipefail; {command}")
 }
 

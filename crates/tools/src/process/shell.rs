@@ -56,30 +56,73 @@ pub struct ShellArguments {
 }
 
 async fn shell(workspace: &Workspace, jobs: &Jobs, arguments: ShellArguments) -> Attempt {
-    let limit =
-        arguments.timeout_s.filter(|&seconds| seconds > 0).map(|seconds| Duration::from_secs(seconds.min(86_400)));
-    let job = match (arguments.command.filter(|command| !command.trim().is_empty()), arguments.job) {
+    let limit = arguments
+        .timeout_s
+        .filter(|&seconds| seconds > 0)
+        .map(|seconds| Duration::from_secs(seconds.min(86_400)));
+    let job = match (
+        arguments
+            .command
+            .filter(|command| !command.trim().is_empty()),
+        arguments.job,
+    ) {
         (Some(command), _) if arguments.background == Some(true) => {
             admit(workspace, &command)?;
             jobs.start(workspace, &command).map_err(not_started)?
         }
         (Some(command), _) => {
-            let script = if script::expects_tests(&command) { script::of_tests(&command) } else { command.clone() };
-            let (mut text, ending) =
-                text_of(workspace, jobs, &script, limit.unwrap_or(Duration::from_secs(SHELL_LIMIT_S))).await?;
+            let script = if script::expects_tests(&command) {
+                script::of_tests(&command)
+            } else {
+                command.clone()
+            };
+            let (mut text, ending) = text_of(
+                workspace,
+                jobs,
+                &script,
+                limit.unwrap_or(Duration::from_secs(SHELL_LIMIT_S)),
+            )
+            .await?;
             if ending != ExitReason::Exit(0) || text.is_empty() {
-                text += &format!("{}[{ending}]", if text.is_empty() || text.ends_with('\n') { "" } else { "\n" });
+                text += &format!(
+                    "{}[{ending}]",
+                    if text.is_empty() || text.ends_with('\n') {
+                        ""
+                    } else {
+                        "\n"
+                    }
+                );
             }
             let failed = ending != ExitReason::Exit(0);
-            let info = ResultInfo { failed, ..command::info("shell", &command, &text, failed) };
+            let info = ResultInfo {
+                failed,
+                ..command::info("shell", &command, &text, failed)
+            };
             let is_test_run = script::expects_tests(&command);
-            return Ok(with_denial(workspace, &command, Output { info, text, is_test_run, ..Output::default() }));
+            return Ok(with_denial(
+                workspace,
+                &command,
+                Output {
+                    info,
+                    text,
+                    is_test_run,
+                    ..Output::default()
+                },
+            ));
         }
         (None, Some(job)) => job,
-        (None, None) => return refuse("Give a `command` to run, or the number of a `job` to read."),
+        (None, None) => {
+            return refuse("Give a `command` to run, or the number of a `job` to read.");
+        }
     };
     Ok(Output::new(
         Kind::Command,
-        jobs.read(workspace, job, limit.unwrap_or(JOB_GLANCE), arguments.stop == Some(true)).await?,
+        jobs.read(
+            workspace,
+            job,
+            limit.unwrap_or(JOB_GLANCE),
+            arguments.stop == Some(true),
+        )
+        .await?,
     ))
 }

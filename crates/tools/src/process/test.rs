@@ -16,7 +16,8 @@ use super::{
     verdict::{self, Verdict},
 };
 use crate::{
-    Effects, Output, OutputBudget, RawArguments, Tool, ToolContext, arguments::habits, description, output::Attempt,
+    Effects, Output, OutputBudget, RawArguments, Tool, ToolContext, arguments::habits, description,
+    output::Attempt,
 };
 
 const TEST_LIMIT: Duration = Duration::from_secs(30 * 60);
@@ -57,7 +58,11 @@ async fn test(
         None => runner::detect(workspace).await?,
     };
     let (log, ending) = text_of(workspace, jobs, &script::of_tests(&command), TEST_LIMIT).await?;
-    Ok(with_denial(workspace, &command, report("test", &command, verdict::judge(&log, ending), log, budget)))
+    Ok(with_denial(
+        workspace,
+        &command,
+        report("test", &command, verdict::judge(&log, ending), log, budget),
+    ))
 }
 
 /// Runs one of a phase's checks. The runtime calls it, and no model is offered it.
@@ -77,20 +82,42 @@ impl Tool for Check {
     const EFFECTS: Effects = Effects::RunsCommands;
 
     async fn run(&self, arguments: CheckArguments, context: &ToolContext) -> Attempt {
-        check(&context.workspace, &context.jobs, &arguments.command, context.budget).await
+        check(
+            &context.workspace,
+            &context.jobs,
+            &arguments.command,
+            context.budget,
+        )
+        .await
     }
 }
 
 /// A check is whatever a person wrote, so exit codes decide: each command of a block must pass.
 async fn check(workspace: &Workspace, jobs: &Jobs, command: &str, budget: OutputBudget) -> Attempt {
-    let mut ran = text_of(workspace, jobs, &script::of_check(command, Lenient::None), TEST_LIMIT).await?;
+    let mut ran = text_of(
+        workspace,
+        jobs,
+        &script::of_check(command, Lenient::None),
+        TEST_LIMIT,
+    )
+    .await?;
     let lenient = script::of_check(command, Lenient::EarlyReaders);
-    if ran.1 == ExitReason::Exit(script::BROKEN_PIPE) && lenient != script::of_check(command, Lenient::None) {
+    if ran.1 == ExitReason::Exit(script::BROKEN_PIPE)
+        && lenient != script::of_check(command, Lenient::None)
+    {
         ran = text_of(workspace, jobs, &lenient, TEST_LIMIT).await?;
     }
     let (log, ending) = ran;
-    let verdict = if script::expects_tests(command) { verdict::judge(&log, ending) } else { Verdict::by_exit(ending) };
-    Ok(with_denial(workspace, command, report("check", command, verdict, log, budget)))
+    let verdict = if script::expects_tests(command) {
+        verdict::judge(&log, ending)
+    } else {
+        Verdict::by_exit(ending)
+    };
+    Ok(with_denial(
+        workspace,
+        command,
+        report("check", command, verdict, log, budget),
+    ))
 }
 
 fn report(
@@ -102,19 +129,44 @@ fn report(
 ) -> Output {
     const CLOSING_LINES: usize = 5;
     let mut info = command::info(tool, command, &log, !passed);
-    (info.kind, info.failed, info.pin) = (Kind::Command, !passed, (!passed).then_some(Pin::FailedTests));
+    (info.kind, info.failed, info.pin) = (
+        Kind::Command,
+        !passed,
+        (!passed).then_some(Pin::FailedTests),
+    );
     let headline = format!("{headline} (`{command}`)");
     let mut digest = verdict::without_noise(&log);
     if passed {
-        let lines: Vec<&str> = digest.lines().filter(|line| !line.trim().is_empty()).collect();
+        let lines: Vec<&str> = digest
+            .lines()
+            .filter(|line| !line.trim().is_empty())
+            .collect();
         digest = lines[lines.len().saturating_sub(CLOSING_LINES)..].join("\n");
     }
-    let left_out = log.trim_matches('\n').lines().count().saturating_sub(digest.lines().count());
+    let left_out = log
+        .trim_matches('\n')
+        .lines()
+        .count()
+        .saturating_sub(digest.lines().count());
     let full = format!("{headline}\n{log}");
-    let digest = format!("{headline}\n{digest}\n[{left_out} other lines: recall {}]", budget.id);
+    let digest = format!(
+        "{headline}\n{digest}\n[{left_out} other lines: recall {}]",
+        budget.id
+    );
     // What is still too long goes in whole, to be cut around its errors with line numbers that `recall` understands.
     match left_out > 0 && tokens::fits(&digest, budget.otherwise) {
-        true => Output { info, text: digest, full: Some(full), is_test_run: true, ..Output::default() },
-        false => Output { info, text: full, is_test_run: true, ..Output::default() },
+        true => Output {
+            info,
+            text: digest,
+            full: Some(full),
+            is_test_run: true,
+            ..Output::default()
+        },
+        false => Output {
+            info,
+            text: full,
+            is_test_run: true,
+            ..Output::default()
+        },
     }
 }

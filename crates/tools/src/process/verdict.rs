@@ -40,8 +40,9 @@ static COUNTED: LazyLock<Regex> = LazyLock::new(|| {
     ];
     pattern(&format!("(?m)^(?:{})$", summaries.join("|")))
 });
-static UNITTEST: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?m)^Ran ([0-9]+) tests? in [0-9.]+s$(?:\s+OK \(skipped=([0-9]+))?"));
+static UNITTEST: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?m)^Ran ([0-9]+) tests? in [0-9.]+s$(?:\s+OK \(skipped=([0-9]+))?")
+});
 static TAP_PLAN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^1\.\.[0-9]+(?: +#.*)?$"));
 static TAP_SKIP: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)# *skip"));
 /// Summaries that say that no test ran, without a count.
@@ -69,8 +70,18 @@ impl Verdict {
     /// For a command that need not run any tests.
     pub fn by_exit(ending: ExitReason) -> Self {
         let passed = ending == ExitReason::Exit(0);
-        let hint = if ending == ExitReason::Exit(BROKEN_PIPE) { ": a pipe cut it off before its end" } else { "" };
-        Self { passed, headline: format!("{} with {ending}{hint}", if passed { "PASSED" } else { "FAILED" }) }
+        let hint = if ending == ExitReason::Exit(BROKEN_PIPE) {
+            ": a pipe cut it off before its end"
+        } else {
+            ""
+        };
+        Self {
+            passed,
+            headline: format!(
+                "{} with {ending}{hint}",
+                if passed { "PASSED" } else { "FAILED" }
+            ),
+        }
     }
 }
 
@@ -80,13 +91,23 @@ pub fn judge(output: &str, ending: ExitReason) -> Verdict {
     const NO_TESTS: i32 = 5;
     let mut verdict = match (ending, tests_passed(output)) {
         (ExitReason::Exit(0 | NO_TESTS), Some(0)) => {
-            return Verdict { passed: false, headline: "NO TESTS RAN, which is not a pass".into() };
+            return Verdict {
+                passed: false,
+                headline: "NO TESTS RAN, which is not a pass".into(),
+            };
         }
-        (ExitReason::Exit(0), Some(1)) => Verdict { passed: true, headline: "PASSED: 1 test".into() },
-        (ExitReason::Exit(0), Some(count)) => Verdict { passed: true, headline: format!("PASSED: {count} tests") },
-        (ExitReason::Exit(0), None) => {
-            Verdict { passed: true, headline: "PASSED: exit 0, with no count of tests".into() }
-        }
+        (ExitReason::Exit(0), Some(1)) => Verdict {
+            passed: true,
+            headline: "PASSED: 1 test".into(),
+        },
+        (ExitReason::Exit(0), Some(count)) => Verdict {
+            passed: true,
+            headline: format!("PASSED: {count} tests"),
+        },
+        (ExitReason::Exit(0), None) => Verdict {
+            passed: true,
+            headline: "PASSED: exit 0, with no count of tests".into(),
+        },
         _ => return Verdict::by_exit(ending),
     };
     if reports_failed_tests(output) {
@@ -97,13 +118,20 @@ pub fn judge(output: &str, ending: ExitReason) -> Verdict {
 
 /// How many tests passed, over all the summaries in the output, if it has any that say.
 fn tests_passed(output: &str) -> Option<usize> {
-    let number = |found: Option<regex::Match>| found.and_then(|digits| digits.as_str().parse::<usize>().ok());
-    let counted = COUNTED.captures_iter(output).filter_map(|found| number(found.iter().skip(1).flatten().next()));
+    let number = |found: Option<regex::Match>| {
+        found.and_then(|digits| digits.as_str().parse::<usize>().ok())
+    };
+    let counted = COUNTED
+        .captures_iter(output)
+        .filter_map(|found| number(found.iter().skip(1).flatten().next()));
     let unittest = UNITTEST.captures_iter(output).filter_map(|found| {
         let skipped = number(found.get(2)).unwrap_or(0);
         Some(number(found.get(1))?.saturating_sub(skipped))
     });
-    let total = counted.chain(unittest).reduce(usize::saturating_add).or_else(|| tap_passed(output));
+    let total = counted
+        .chain(unittest)
+        .reduce(usize::saturating_add)
+        .or_else(|| tap_passed(output));
     match total.or(FOUND_NONE.is_match(output).then_some(0)) {
         // Go gives no count, and a runner that fails some may count none as passed.
         Some(0) if GO_PACKAGE_PASSED.is_match(output) || reports_failed_tests(output) => None,
@@ -112,8 +140,11 @@ fn tests_passed(output: &str) -> Option<usize> {
 }
 
 fn tap_passed(output: &str) -> Option<usize> {
-    let has_passed = |line: &&str| (*line == "ok" || line.starts_with("ok ")) && !TAP_SKIP.is_match(line);
-    TAP_PLAN.is_match(output).then(|| output.lines().filter(has_passed).count())
+    let has_passed =
+        |line: &&str| (*line == "ok" || line.starts_with("ok ")) && !TAP_SKIP.is_match(line);
+    TAP_PLAN
+        .is_match(output)
+        .then(|| output.lines().filter(has_passed).count())
 }
 
 /// The output without the lines about what passed.
@@ -133,32 +164,81 @@ mod tests {
     #[test]
     fn zero_tests_are_not_a_pass() {
         for (output, code, headline) in [
-            ("test result: ok. 0 passed; 0 failed\ntest result: ok. 2 passed; 0 failed", 0, "PASSED: 2 tests"),
-            ("test result: ok. 0 passed; 0 failed; 4 filtered out", 0, "NO TESTS"),
+            (
+                "test result: ok. 0 passed; 0 failed\ntest result: ok. 2 passed; 0 failed",
+                0,
+                "PASSED: 2 tests",
+            ),
+            (
+                "test result: ok. 0 passed; 0 failed; 4 filtered out",
+                0,
+                "NO TESTS",
+            ),
             ("==== no tests ran in 0.01s ====", 5, "NO TESTS"),
             ("==== 3 skipped in 0.01s ====", 0, "NO TESTS"),
-            ("?   \tx/a\t[no test files]\nok  \tx/b\t0.002s", 0, "PASSED: exit 0"),
+            (
+                "?   \tx/a\t[no test files]\nok  \tx/b\t0.002s",
+                0,
+                "PASSED: exit 0",
+            ),
             ("ok  \tx/b\t0.002s [no tests to run]", 0, "NO TESTS"),
             ("# tests 0\n# pass 0\n# fail 0", 0, "NO TESTS"),
-            ("Test Suites: 2 passed, 2 total\nTests: 7 passed, 7 total", 0, "PASSED: 7 tests"),
-            ("1 failed, 3 passed", 0, "PASSED: 3 tests, by its exit status"),
-            ("==== 2 passed, 1 warning in 0.10s ====", 1, "FAILED with exit 1"),
-            ("Ran 3 tests in 0.001s\n\nOK (skipped=1)", 0, "PASSED: 2 tests"),
+            (
+                "Test Suites: 2 passed, 2 total\nTests: 7 passed, 7 total",
+                0,
+                "PASSED: 7 tests",
+            ),
+            (
+                "1 failed, 3 passed",
+                0,
+                "PASSED: 3 tests, by its exit status",
+            ),
+            (
+                "==== 2 passed, 1 warning in 0.10s ====",
+                1,
+                "FAILED with exit 1",
+            ),
+            (
+                "Ran 3 tests in 0.001s\n\nOK (skipped=1)",
+                0,
+                "PASSED: 2 tests",
+            ),
             ("Ran 2 tests in 0.001s\n\nOK (skipped=2)", 0, "NO TESTS"),
-            ("1..3\nok 1 - a\nok 2 # SKIP no disk\nok 3 - b", 0, "PASSED: 2 tests"),
+            (
+                "1..3\nok 1 - a\nok 2 # SKIP no disk\nok 3 - b",
+                0,
+                "PASSED: 2 tests",
+            ),
             ("1..0 # Skipped: no database", 0, "NO TESTS"),
             ("ok 1 - a\n1..1\n# tests 1\n# pass 1", 0, "PASSED: 1 test"),
             ("Ran 0 tests in 0.000s\n\nOK", 0, "NO TESTS"),
         ] {
-            assert!(judge(output, ExitReason::Exit(code)).headline.starts_with(headline), "{output}");
+            assert!(
+                judge(output, ExitReason::Exit(code))
+                    .headline
+                    .starts_with(headline),
+                "{output}"
+            );
         }
     }
 
     #[test]
     fn a_tests_name_is_not_its_verdict() {
-        for name in ["locks after 3 failed logins", "says no tests ran in time", "shows 0 passed", "No tests found"] {
-            for line in [format!("ok 1 - {name}"), format!("  ✓ {name}"), format!("test_a ({name}) ... ok")] {
-                assert_eq!(judge(&line, ExitReason::Exit(0)).headline, "PASSED: exit 0, with no count of tests");
+        for name in [
+            "locks after 3 failed logins",
+            "says no tests ran in time",
+            "shows 0 passed",
+            "No tests found",
+        ] {
+            for line in [
+                format!("ok 1 - {name}"),
+                format!("  ✓ {name}"),
+                format!("test_a ({name}) ... ok"),
+            ] {
+                assert_eq!(
+                    judge(&line, ExitReason::Exit(0)).headline,
+                    "PASSED: exit 0, with no count of tests"
+                );
             }
         }
     }

@@ -37,21 +37,44 @@ pub struct Guard {
 impl Guard {
     /// Nothing, if no file is protected.
     pub fn start(workspace: &Workspace) -> io::Result<Option<Self>> {
-        let Some(protection) = workspace.protection.clone() else { return Ok(None) };
+        let Some(protection) = workspace.protection.clone() else {
+            return Ok(None);
+        };
         let mut workspace = workspace.clone();
         let entries = protection.entries();
         let mut read_only = BTreeSet::new();
         if workspace.sandbox().is_some() {
-            read_only.extend(entries.iter().filter(|path| !path.is_symlink()).take(MOST_READ_ONLY).cloned());
+            read_only.extend(
+                entries
+                    .iter()
+                    .filter(|path| !path.is_symlink())
+                    .take(MOST_READ_ONLY)
+                    .cloned(),
+            );
             workspace.limits.frozen.extend(read_only.iter().cloned());
         }
         let files = files(entries.difference(&read_only).cloned());
-        let size: u64 = files.iter().filter_map(|path| path.symlink_metadata().ok()).map(|file| file.len()).sum();
+        let size: u64 = files
+            .iter()
+            .filter_map(|path| path.symlink_metadata().ok())
+            .map(|file| file.len())
+            .sum();
         if size > MOST_SAVED_BYTES {
-            return Err(io::Error::other("to protect these files would take copies of over 256 MiB"));
+            return Err(io::Error::other(
+                "to protect these files would take copies of over 256 MiB",
+            ));
         }
-        let saved = files.into_iter().map(|path| Ok((path.clone(), content(&path)?))).collect::<io::Result<_>>()?;
-        Ok(Some(Self { workspace, protection, read_only, saved, is_finished: false }))
+        let saved = files
+            .into_iter()
+            .map(|path| Ok((path.clone(), content(&path)?)))
+            .collect::<io::Result<_>>()?;
+        Ok(Some(Self {
+            workspace,
+            protection,
+            read_only,
+            saved,
+            is_finished: false,
+        }))
     }
 
     /// Puts the files back for the last time.
@@ -62,17 +85,30 @@ impl Guard {
 
     /// Undoes every change so far. The line that tells the model, if there were any.
     pub fn put_back(&self) -> Option<String> {
-        let mut paths = files(self.protection.entries().difference(&self.read_only).cloned());
+        let mut paths = files(
+            self.protection
+                .entries()
+                .difference(&self.read_only)
+                .cloned(),
+        );
         paths.extend(self.saved.keys().cloned());
         let mut names = Vec::new();
-        for path in paths.iter().filter(|path| content(path).ok().as_ref() != self.saved.get(*path)) {
+        for path in paths
+            .iter()
+            .filter(|path| content(path).ok().as_ref() != self.saved.get(*path))
+        {
             let name = self.workspace.name(path);
             names.push(match self.restore(path) {
                 Ok(()) => name,
                 Err(error) => format!("{name} (which failed: {error})"),
             });
         }
-        (!names.is_empty()).then(|| format!("[protected by the user, and put back as before: {}]", names.join(", ")))
+        (!names.is_empty()).then(|| {
+            format!(
+                "[protected by the user, and put back as before: {}]",
+                names.join(", ")
+            )
+        })
     }
 
     fn restore(&self, path: &Path) -> io::Result<()> {
@@ -85,7 +121,9 @@ impl Guard {
                 self.set_aside(step)?;
             }
         }
-        self.saved.get(path).map_or(Ok(()), |content| write(path, content))
+        self.saved
+            .get(path)
+            .map_or(Ok(()), |content| write(path, content))
     }
 
     /// The change may be a person's, made while the command ran, so it is kept.
@@ -93,7 +131,10 @@ impl Guard {
         if let Ok(content) = content(path) {
             let store = self.workspace.caches.join("set-aside");
             fs::create_dir_all(&store)?;
-            let folder = tempfile::Builder::new().prefix("").tempdir_in(store)?.keep();
+            let folder = tempfile::Builder::new()
+                .prefix("")
+                .tempdir_in(store)?
+                .keep();
             write(&folder.join(path.file_name().unwrap_or_default()), &content)?;
         }
         fs::remove_file(path)
@@ -115,7 +156,8 @@ pub(super) fn files(entries: impl Iterator<Item = PathBuf>) -> BTreeSet<PathBuf>
     while let Some(path) = waiting.pop() {
         match path.symlink_metadata() {
             Ok(found) if found.is_dir() => {
-                let inside = children(&path).filter(|(path, is_folder)| !is_folder || !is_generated(path));
+                let inside =
+                    children(&path).filter(|(path, is_folder)| !is_folder || !is_generated(path));
                 waiting.extend(inside.map(|(path, _)| path));
             }
             Ok(found) if found.is_file() || found.is_symlink() => drop(files.insert(path)),

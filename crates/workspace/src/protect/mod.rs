@@ -47,7 +47,11 @@ impl Protection {
                 for (start, rest) in anchored(root, folder, glob) {
                     let fixed = start.strip_prefix(root).unwrap_or(&start).to_string_lossy();
                     let line = format!("/{}/{rest}", globset::escape(&fixed)).replace("//", "/");
-                    lines.push(if line == "/" { "/*".into() } else { line.trim_end_matches('/').to_owned() });
+                    lines.push(if line == "/" {
+                        "/*".into()
+                    } else {
+                        line.trim_end_matches('/').to_owned()
+                    });
                     starts.insert(start);
                 }
             } else {
@@ -60,19 +64,42 @@ impl Protection {
             }
             for line in lines {
                 for spelling in spellings(&line) {
-                    builder.add_line(None, &spelling).map_err(|error| bad(&error))?;
+                    builder
+                        .add_line(None, &spelling)
+                        .map_err(|error| bad(&error))?;
                 }
             }
         }
-        let starts = starts.iter().flat_map(|start| spellings(&start.to_string_lossy())).map(PathBuf::from).collect();
+        let starts = starts
+            .iter()
+            .flat_map(|start| spellings(&start.to_string_lossy()))
+            .map(PathBuf::from)
+            .collect();
         let failed = |error| format!("the protected globs: {error}");
-        let mut protection =
-            Self { globs: globs.into(), root: root.into(), matcher: builder.build().map_err(failed)?, starts };
+        let mut protection = Self {
+            globs: globs.into(),
+            root: root.into(),
+            matcher: builder.build().map_err(failed)?,
+            starts,
+        };
         // A protected link stands for what it leads to.
-        for link in guard::files(protection.entries().into_iter()).iter().filter(|path| path.is_symlink()) {
-            let Some(target) = real_path(link).ok().filter(|target| target.starts_with(root)) else { continue };
-            let inside = target.strip_prefix(root).unwrap_or(&target).to_string_lossy();
-            builder.add_line(None, &format!("/{}", globset::escape(&inside))).map_err(failed)?;
+        for link in guard::files(protection.entries().into_iter())
+            .iter()
+            .filter(|path| path.is_symlink())
+        {
+            let Some(target) = real_path(link)
+                .ok()
+                .filter(|target| target.starts_with(root))
+            else {
+                continue;
+            };
+            let inside = target
+                .strip_prefix(root)
+                .unwrap_or(&target)
+                .to_string_lossy();
+            builder
+                .add_line(None, &format!("/{}", globset::escape(&inside)))
+                .map_err(failed)?;
             protection.starts.insert(target);
         }
         protection.matcher = builder.build().map_err(failed)?;
@@ -80,15 +107,26 @@ impl Protection {
     }
 
     pub fn covers(&self, path: &Path) -> bool {
-        let inside = path.strip_prefix(&self.root).ok().filter(|inside| !inside.as_os_str().is_empty());
-        inside.is_some_and(|inside| self.matcher.matched_path_or_any_parents(inside, path.is_dir()).is_ignore())
+        let inside = path
+            .strip_prefix(&self.root)
+            .ok()
+            .filter(|inside| !inside.as_os_str().is_empty());
+        inside.is_some_and(|inside| {
+            self.matcher
+                .matched_path_or_any_parents(inside, path.is_dir())
+                .is_ignore()
+        })
     }
 
     /// The files, links and whole folders that are protected now.
     pub fn entries(&self) -> BTreeSet<PathBuf> {
         let mut entries = BTreeSet::new();
         // A command may have put a link in the place of a folder, and what is behind that is not ours to touch.
-        let is_real = |start: &&PathBuf| start.parent().is_none_or(|up| up.canonicalize().is_ok_and(|real| real == up));
+        let is_real = |start: &&PathBuf| {
+            start
+                .parent()
+                .is_none_or(|up| up.canonicalize().is_ok_and(|real| real == up))
+        };
         for start in self.starts.iter().filter(is_real) {
             match start.symlink_metadata() {
                 Ok(_) if self.covers(start) => drop(entries.insert(start.clone())),
@@ -119,14 +157,25 @@ fn spellings(name: &str) -> BTreeSet<String> {
 fn anchored(root: &Path, folder: &Path, glob: &str) -> BTreeSet<(PathBuf, String)> {
     let glob = glob.trim_end_matches('/');
     let glob = glob.strip_suffix("/**").unwrap_or(glob);
-    let fixed_end =
-        glob.find(['*', '?', '[', '{']).map_or(glob.len(), |at| glob[..at].rfind('/').map_or(0, |at| at + 1));
+    let fixed_end = glob.find(['*', '?', '[', '{']).map_or(glob.len(), |at| {
+        glob[..at].rfind('/').map_or(0, |at| at + 1)
+    });
     let (fixed, rest) = glob.split_at(fixed_end);
     // A leading slash is the root of the repository, unless the path is an absolute one within it.
-    let fixed = if Path::new(fixed).starts_with(root) { fixed } else { fixed.trim_start_matches('/') };
+    let fixed = if Path::new(fixed).starts_with(root) {
+        fixed
+    } else {
+        fixed.trim_start_matches('/')
+    };
     let as_written = [root, folder].map(|base| without_dots(&base.join(fixed)));
-    let through_links = as_written.clone().into_iter().filter_map(|start| real_path(&start).ok());
-    let starts = as_written.into_iter().chain(through_links).filter(|start| start.starts_with(root));
+    let through_links = as_written
+        .clone()
+        .into_iter()
+        .filter_map(|start| real_path(&start).ok());
+    let starts = as_written
+        .into_iter()
+        .chain(through_links)
+        .filter(|start| start.starts_with(root));
     starts.map(|start| (start, rest.to_owned())).collect()
 }
 
@@ -143,11 +192,22 @@ fn without_dots(path: &Path) -> PathBuf {
 
 /// Each entry of a folder but git's own, and whether it is a folder itself. Links are not followed.
 fn children(folder: &Path) -> impl Iterator<Item = (PathBuf, bool)> {
-    let entries = folder.read_dir().into_iter().flatten().flatten().filter(|entry| entry.file_name() != ".git");
-    entries.map(|entry| (entry.path(), entry.file_type().is_ok_and(|kind| kind.is_dir())))
+    let entries = folder
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(|entry| entry.file_name() != ".git");
+    entries.map(|entry| {
+        (
+            entry.path(),
+            entry.file_type().is_ok_and(|kind| kind.is_dir()),
+        )
+    })
 }
 
 /// Builds and installs write files of every name, which a glob does not mean unless it names their folder.
 fn is_generated(folder: &Path) -> bool {
-    DEPENDENCY_FOLDERS.iter().any(|name| folder.ends_with(name)) || folder.join("CACHEDIR.TAG").exists()
+    DEPENDENCY_FOLDERS.iter().any(|name| folder.ends_with(name))
+        || folder.join("CACHEDIR.TAG").exists()
 }

@@ -73,7 +73,12 @@ impl Snapshots {
     /// `stores` holds a store for each workspace.
     pub fn new(root: &Path, stores: &Path, excluded: Vec<PathBuf>) -> Self {
         let store = stores.join(store_name(root));
-        Self { root: root.into(), excluded, objects: Objects::new(store), cache: Mutex::default() }
+        Self {
+            root: root.into(),
+            excluded,
+            objects: Objects::new(store),
+            cache: Mutex::default(),
+        }
     }
 
     pub fn take(&self) -> io::Result<Digest> {
@@ -93,7 +98,9 @@ impl Snapshots {
     }
 
     fn listing(&self, folder: Option<Digest>) -> io::Result<Listing> {
-        folder.map_or(Ok(Listing::new()), |folder| Ok(serde_json::from_slice(&self.objects.get(folder)?)?))
+        folder.map_or(Ok(Listing::new()), |folder| {
+            Ok(serde_json::from_slice(&self.objects.get(folder)?)?)
+        })
     }
 
     fn compare(
@@ -108,15 +115,29 @@ impl Snapshots {
         }
         let (before, after) = (self.listing(before)?, self.listing(after)?);
         for name in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
-            let (path, nodes) = (format!("{at}{name}"), [before.get(name).copied(), after.get(name).copied()]);
+            let (path, nodes) = (
+                format!("{at}{name}"),
+                [before.get(name).copied(), after.get(name).copied()],
+            );
             let [old, new] = nodes.map(|node| node.filter(|node| node.form != FileType::Folder));
-            if old.map(|node| (node.form, node.digest)) != new.map(|node| (node.form, node.digest)) {
-                into.push(Change { path: path.clone(), before: old, after: new });
+            if old.map(|node| (node.form, node.digest)) != new.map(|node| (node.form, node.digest))
+            {
+                into.push(Change {
+                    path: path.clone(),
+                    before: old,
+                    after: new,
+                });
             }
             // A folder that has only become ignored, or stopped being so, has neither lost nor gained its files.
-            if nodes.iter().flatten().all(|node| node.form != FileType::Unwatched) {
-                let [old, new] =
-                    nodes.map(|node| node.filter(|node| node.form == FileType::Folder).map(|node| node.digest));
+            if nodes
+                .iter()
+                .flatten()
+                .all(|node| node.form != FileType::Unwatched)
+            {
+                let [old, new] = nodes.map(|node| {
+                    node.filter(|node| node.form == FileType::Folder)
+                        .map(|node| node.digest)
+                });
                 self.compare(&format!("{path}/"), old, new, into)?;
             }
         }
@@ -125,10 +146,18 @@ impl Snapshots {
 
     /// What a snapshot holds at a path.
     pub fn find(&self, snapshot: Digest, path: &str) -> io::Result<Option<Node>> {
-        let mut node = Some(Node { form: FileType::Folder, digest: snapshot, ignored: false });
+        let mut node = Some(Node {
+            form: FileType::Folder,
+            digest: snapshot,
+            ignored: false,
+        });
         for name in path.split('/') {
-            node =
-                self.listing(node.filter(|node| node.form == FileType::Folder).map(|node| node.digest))?.remove(name);
+            node = self
+                .listing(
+                    node.filter(|node| node.form == FileType::Folder)
+                        .map(|node| node.digest),
+                )?
+                .remove(name);
         }
         Ok(node)
     }

@@ -16,7 +16,9 @@ pub struct Digest(u128);
 impl Digest {
     pub fn of(bytes: &[u8]) -> Self {
         let hash = blake3::hash(bytes);
-        Self(u128::from_be_bytes(std::array::from_fn(|at| hash.as_bytes()[at])))
+        Self(u128::from_be_bytes(std::array::from_fn(|at| {
+            hash.as_bytes()[at]
+        })))
     }
 }
 
@@ -51,7 +53,10 @@ impl Objects {
 
     /// The store holds copies of files such as `.env`, so it is private.
     pub fn create(&self) -> io::Result<()> {
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.folder)
     }
 
     pub fn has(&self, digest: Digest) -> bool {
@@ -60,7 +65,9 @@ impl Objects {
 
     pub fn get(&self, digest: Digest) -> io::Result<Vec<u8>> {
         let bytes = fs::read(self.folder.join(digest.to_string()))?;
-        (Digest::of(&bytes) == digest).then_some(bytes).ok_or_else(|| io::Error::other("a snapshot is damaged"))
+        (Digest::of(&bytes) == digest)
+            .then_some(bytes)
+            .ok_or_else(|| io::Error::other("a snapshot is damaged"))
     }
 
     pub fn put(&self, bytes: &[u8]) -> io::Result<Digest> {
@@ -74,6 +81,8 @@ impl Objects {
     pub fn write(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
         file.write_all(bytes)?;
-        file.persist(self.folder.join(name)).map(drop).map_err(Into::into)
+        file.persist(self.folder.join(name))
+            .map(drop)
+            .map_err(Into::into)
     }
 }

@@ -21,7 +21,14 @@ const LARGEST_IGNORED_FILE: u64 = 256 << 10;
 const MOST_NEW_BYTES: u64 = 2 << 30;
 const MOST_ENTRIES: u64 = 1_000_000;
 /// Installed or generated, whether or not a `.gitignore` says so.
-pub const DEPENDENCY_FOLDERS: [&str; 6] = ["node_modules", ".venv", "venv", "__pycache__", ".pytest_cache", ".tox"];
+pub const DEPENDENCY_FOLDERS: [&str; 6] = [
+    "node_modules",
+    ".venv",
+    "venv",
+    "__pycache__",
+    ".pytest_cache",
+    ".tox",
+];
 /// A file could change again within one tick of the file system's clock and keep its times.
 const SETTLING: Duration = Duration::from_millis(50);
 /// The cache on disk only saves work, so it is rewritten once this many files have had to be read.
@@ -62,15 +69,24 @@ impl<'a> Rules<'a> {
             // Git passes over a malformed pattern too.
             builder.add_line(None, line).ok();
         }
-        let inherited = outer.map(|outer| outer.digest.to_string()).unwrap_or_default();
+        let inherited = outer
+            .map(|outer| outer.digest.to_string())
+            .unwrap_or_default();
         let digest = Digest::of(&[inherited.as_bytes(), &bytes].concat());
-        Self { own: builder.build().unwrap_or_else(|_| Gitignore::empty()), digest, outer }
+        Self {
+            own: builder.build().unwrap_or_else(|_| Gitignore::empty()),
+            digest,
+            outer,
+        }
     }
 
     fn ignore(&self, path: &Path, is_folder: bool) -> bool {
-        let matches =
-            std::iter::successors(Some(self), |rules| rules.outer).map(|rules| rules.own.matched(path, is_folder));
-        matches.into_iter().find(|found| !found.is_none()).is_some_and(|found| found.is_ignore())
+        let matches = std::iter::successors(Some(self), |rules| rules.outer)
+            .map(|rules| rules.own.matched(path, is_folder));
+        matches
+            .into_iter()
+            .find(|found| !found.is_none())
+            .is_some_and(|found| found.is_ignore())
     }
 }
 
@@ -78,11 +94,27 @@ pub fn take(snapshots: &Snapshots, cache: &mut Option<Cache>) -> io::Result<Dige
     let objects = &snapshots.objects;
     objects.create()?;
     let stored = || serde_json::from_slice(&fs::read(objects.folder.join("cache")).ok()?).ok();
-    let known = cache.take().or_else(stored).filter(|known: &Cache| objects.has(known.digest)).unwrap_or_default();
-    let settled = (SystemTime::now() - SETTLING).duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    let known = cache
+        .take()
+        .or_else(stored)
+        .filter(|known: &Cache| objects.has(known.digest))
+        .unwrap_or_default();
+    let settled = (SystemTime::now() - SETTLING)
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default();
     let settled = (settled.as_secs() as i64, settled.subsec_nanos().into());
-    let scan = Scan { snapshots, settled, entries: 0.into(), reads: 0.into(), bytes: 0.into() };
-    let now = scan.folder(&snapshots.root, &Rules::new(&snapshots.root, ".git/info/exclude", None), known)?;
+    let scan = Scan {
+        snapshots,
+        settled,
+        entries: 0.into(),
+        reads: 0.into(),
+        bytes: 0.into(),
+    };
+    let now = scan.folder(
+        &snapshots.root,
+        &Rules::new(&snapshots.root, ".git/info/exclude", None),
+        known,
+    )?;
     if scan.reads.load(Relaxed) >= READS_WORTH_SAVING {
         objects.write("cache", &serde_json::to_vec(&now)?)?;
     }
@@ -91,21 +123,34 @@ pub fn take(snapshots: &Snapshots, cache: &mut Option<Cache>) -> io::Result<Dige
 
 impl Scan<'_> {
     fn folder(&self, folder: &Path, outer: &Rules, mut cache: Cache) -> io::Result<Cache> {
-        let entries: Vec<fs::DirEntry> = fs::read_dir(folder).into_iter().flatten().flatten().collect();
+        let entries: Vec<fs::DirEntry> = fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .collect();
         if self.entries.fetch_add(entries.len() as u64, Relaxed) > MOST_ENTRIES {
             return Err(io::Error::other(format!(
                 "the workspace has more than {MOST_ENTRIES} files that are not ignored"
             )));
         }
-        let entries = entries
-            .into_iter()
-            .filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.metadata().ok()?)));
-        let entries: Vec<(String, Metadata)> =
-            entries.filter(|(name, _)| name != ".git" && !name.starts_with(".coppice-")).collect();
-        let own =
-            entries.iter().any(|(name, _)| name == ".gitignore").then(|| Rules::new(folder, ".gitignore", Some(outer)));
+        let entries = entries.into_iter().filter_map(|entry| {
+            Some((
+                entry.file_name().into_string().ok()?,
+                entry.metadata().ok()?,
+            ))
+        });
+        let entries: Vec<(String, Metadata)> = entries
+            .filter(|(name, _)| name != ".git" && !name.starts_with(".coppice-"))
+            .collect();
+        let own = entries
+            .iter()
+            .any(|(name, _)| name == ".gitignore")
+            .then(|| Rules::new(folder, ".gitignore", Some(outer)));
         let rules = own.as_ref().unwrap_or(outer);
-        let (mut known, same_rules) = (std::mem::take(&mut cache.entries), cache.rules == rules.digest);
+        let (mut known, same_rules) = (
+            std::mem::take(&mut cache.entries),
+            cache.rules == rules.digest,
+        );
         let mut changed = cache.digest == Digest::default();
 
         let mut pending = Vec::new();
@@ -128,11 +173,17 @@ impl Scan<'_> {
             cache.entries.extend(new.map(|new| (name, new)));
         }
         if changed || !known.is_empty() {
-            let listing: std::collections::BTreeMap<_, _> =
-                cache.entries.iter().map(|(name, entry)| (name, entry.1)).collect();
+            let listing: std::collections::BTreeMap<_, _> = cache
+                .entries
+                .iter()
+                .map(|(name, entry)| (name, entry.1))
+                .collect();
             cache.digest = self.snapshots.objects.put(&serde_json::to_vec(&listing)?)?;
         }
-        Ok(Cache { rules: rules.digest, ..cache })
+        Ok(Cache {
+            rules: rules.digest,
+            ..cache
+        })
     }
 
     fn entry(
@@ -144,7 +195,12 @@ impl Scan<'_> {
     ) -> io::Result<Option<Cached>> {
         let ignored = rules.ignore(path, file.is_dir());
         if file.is_dir() {
-            if self.snapshots.excluded.iter().any(|excluded| excluded == path) {
+            if self
+                .snapshots
+                .excluded
+                .iter()
+                .any(|excluded| excluded == path)
+            {
                 return Ok(None);
             } else if ignored
                 || DEPENDENCY_FOLDERS.iter().any(|name| path.ends_with(name))
@@ -152,32 +208,72 @@ impl Scan<'_> {
             {
                 return Ok(Some(Cached(
                     None,
-                    Node { form: FileType::Unwatched, digest: Digest::default(), ignored: true },
+                    Node {
+                        form: FileType::Unwatched,
+                        digest: Digest::default(),
+                        ignored: true,
+                    },
                     None,
                 )));
             }
-            let inside = self.folder(path, rules, inside.map(|inside| *inside).unwrap_or_default())?;
+            let inside = self.folder(
+                path,
+                rules,
+                inside.map(|inside| *inside).unwrap_or_default(),
+            )?;
             return Ok(Some(Cached(
                 None,
-                Node { form: FileType::Folder, digest: inside.digest, ignored },
+                Node {
+                    form: FileType::Folder,
+                    digest: inside.digest,
+                    ignored,
+                },
                 Some(inside.into()),
             )));
         }
         self.reads.fetch_add(1, Relaxed);
-        let is_small = file.len() <= if ignored { LARGEST_IGNORED_FILE } else { LARGEST_FILE };
+        let is_small = file.len()
+            <= if ignored {
+                LARGEST_IGNORED_FILE
+            } else {
+                LARGEST_FILE
+            };
         let content = if file.is_symlink() {
-            path.read_link().ok().map(|target| (FileType::Link, target.into_os_string().into_encoded_bytes()))
-        } else if file.is_file() && is_small && self.bytes.fetch_add(file.len(), Relaxed) < MOST_NEW_BYTES {
-            fs::read(path).ok().map(|bytes| (FileType::File { mode: file.mode() & 0o7777 }, bytes))
+            path.read_link()
+                .ok()
+                .map(|target| (FileType::Link, target.into_os_string().into_encoded_bytes()))
+        } else if file.is_file()
+            && is_small
+            && self.bytes.fetch_add(file.len(), Relaxed) < MOST_NEW_BYTES
+        {
+            fs::read(path).ok().map(|bytes| {
+                (
+                    FileType::File {
+                        mode: file.mode() & 0o7777,
+                    },
+                    bytes,
+                )
+            })
         } else {
             None
         };
         let (form, digest) = match content {
             Some((form, bytes)) => (form, self.snapshots.objects.put(&bytes)?),
-            None => (FileType::Unkept, Digest::of(format!("{:?}", stamp(file)).as_bytes())),
+            None => (
+                FileType::Unkept,
+                Digest::of(format!("{:?}", stamp(file)).as_bytes()),
+            ),
         };
         let is_settled = (file.ctime(), file.ctime_nsec()) < self.settled;
-        Ok(Some(Cached(is_settled.then(|| stamp(file)), Node { form, digest, ignored }, None)))
+        Ok(Some(Cached(
+            is_settled.then(|| stamp(file)),
+            Node {
+                form,
+                digest,
+                ignored,
+            },
+            None,
+        )))
     }
 }
 

@@ -45,7 +45,8 @@ pub struct Restoration {
 }
 
 fn content(node: Option<Node>) -> Option<(FileType, Digest)> {
-    node.filter(|node| node.form != FileType::Folder).map(|node| (node.form, node.digest))
+    node.filter(|node| node.form != FileType::Folder)
+        .map(|node| (node.form, node.digest))
 }
 
 impl Snapshots {
@@ -61,15 +62,24 @@ impl Snapshots {
         let mut steps = self.steps();
         change(&mut steps);
         steps.retain(|step| step.after != Some(step.before));
-        self.objects.write(STEPS_FILE, &serde_json::to_vec(&steps[steps.len().saturating_sub(STEPS_KEPT)..])?)
+        self.objects.write(
+            STEPS_FILE,
+            &serde_json::to_vec(&steps[steps.len().saturating_sub(STEPS_KEPT)..])?,
+        )
     }
 
     /// Deletes the folders in `stores` that belong to none of these workspaces.
     pub fn clear_others(stores: &Path, workspaces: &[PathBuf]) -> io::Result<()> {
         for store in fs::read_dir(stores).into_iter().flatten().flatten() {
-            if !workspaces.iter().any(|root| store.file_name() == *super::store_name(root)) {
+            if !workspaces
+                .iter()
+                .any(|root| store.file_name() == *super::store_name(root))
+            {
                 // Go and overlayfs leave folders that their owner may not write.
-                std::process::Command::new("chmod").args(["-R", "u+rwX"]).arg(store.path()).status()?;
+                std::process::Command::new("chmod")
+                    .args(["-R", "u+rwX"])
+                    .arg(store.path())
+                    .status()?;
                 fs::remove_dir_all(store.path())?;
             }
         }
@@ -79,25 +89,41 @@ impl Snapshots {
     /// Ends the step that a killed run left open, and returns the changes that are the run's own: those made while it
     /// was `alive`.
     pub fn end_killed(&self, run: &str, alive: SystemTime) -> io::Result<Vec<Change>> {
-        let Some(step) = self.steps().into_iter().rfind(|step| step.run == run && step.after.is_none()) else {
+        let Some(step) = self
+            .steps()
+            .into_iter()
+            .rfind(|step| step.run == run && step.after.is_none())
+        else {
             return Ok(Vec::new());
         };
         // A file that is gone has no time, but its folder has.
         let is_later = |change: &Change| {
-            let file = self.root.join(&change.path).ancestors().find_map(|path| path.symlink_metadata().ok());
+            let file = self
+                .root
+                .join(&change.path)
+                .ancestors()
+                .find_map(|path| path.symlink_metadata().ok());
             file.is_some_and(|file| {
-                SystemTime::UNIX_EPOCH + Duration::new(file.ctime() as u64, file.ctime_nsec() as u32) > alive
+                SystemTime::UNIX_EPOCH
+                    + Duration::new(file.ctime() as u64, file.ctime_nsec() as u32)
+                    > alive
             })
         };
         let after = self.take()?;
-        let (foreign, own): (Vec<_>, Vec<_>) = self.changes(step.before, after)?.into_iter().partition(is_later);
+        let (foreign, own): (Vec<_>, Vec<_>) = self
+            .changes(step.before, after)?
+            .into_iter()
+            .partition(is_later);
         let ended = UndoStep {
             after: Some(after),
             foreign: foreign.into_iter().map(|change| change.path).collect(),
             ..step.clone()
         };
         self.change_steps(|steps| {
-            steps.iter_mut().filter(|known| **known == step).for_each(|known| *known = ended.clone())
+            steps
+                .iter_mut()
+                .filter(|known| **known == step)
+                .for_each(|known| *known = ended.clone())
         })?;
         Ok(own)
     }
@@ -105,11 +131,15 @@ impl Snapshots {
     /// The newest step, of one run or of any, joined with the like-named ones just before it.
     pub fn last_step(&self, run: Option<&str>) -> Option<(UndoStep, Vec<UndoStep>)> {
         let steps = self.steps();
-        let mut own = steps.into_iter().rev().filter(|step| run.is_none_or(|run| step.run == run));
+        let mut own = steps
+            .into_iter()
+            .rev()
+            .filter(|step| run.is_none_or(|run| step.run == run));
         let mut whole = own.next()?;
         let mut parts = vec![whole.clone()];
         for step in own {
-            if (&step.run, &step.name, step.after) != (&whole.run, &whole.name, Some(whole.before)) {
+            if (&step.run, &step.name, step.after) != (&whole.run, &whole.name, Some(whole.before))
+            {
                 break;
             }
             whole.before = step.before;
@@ -124,16 +154,26 @@ impl Snapshots {
         let (before, after) = (step.before, step.after.ok_or(io::ErrorKind::InvalidInput)?);
         let (now, mut undone, mut wanted) = (self.take()?, Restoration::default(), Vec::new());
         let changes = self.changes(before, after)?;
-        let since: std::collections::HashMap<String, Option<Node>> =
-            self.changes(after, now)?.into_iter().map(|change| (change.path, change.after)).collect();
-        let is_kept =
-            |node: Option<Node>| node.is_none_or(|node| !matches!(node.form, FileType::Unkept | FileType::Unwatched));
+        let since: std::collections::HashMap<String, Option<Node>> = self
+            .changes(after, now)?
+            .into_iter()
+            .map(|change| (change.path, change.after))
+            .collect();
+        let is_kept = |node: Option<Node>| {
+            node.is_none_or(|node| !matches!(node.form, FileType::Unkept | FileType::Unwatched))
+        };
         // What cannot be restored may only have been moved, and then a new file is the last copy of it.
-        let may_have_moved = changes.iter().any(|change| !is_kept(change.before) && change.after.is_none());
+        let may_have_moved = changes
+            .iter()
+            .any(|change| !is_kept(change.before) && change.after.is_none());
         for change in changes {
             match since.get(&change.path) {
                 Some(&current) if content(current) == content(change.before) => {}
-                _ if !is_kept(change.before) || change.after.is_some_and(|node| node.form == FileType::Unwatched) => {
+                _ if !is_kept(change.before)
+                    || change
+                        .after
+                        .is_some_and(|node| node.form == FileType::Unwatched) =>
+                {
                     undone.beyond_reach.push(change.path);
                 }
                 _ if !is_kept(change.after)
@@ -150,13 +190,26 @@ impl Snapshots {
             return Ok(undone);
         }
         // Removals go first and deepest first, so that a file can take a folder's place and no link is followed.
-        for Change { path, before: old, after: new } in wanted.iter().rev() {
-            let is_file = |node: &Option<Node>| matches!(node, Some(Node { form: FileType::File { .. }, .. }));
+        for Change {
+            path,
+            before: old,
+            after: new,
+        } in wanted.iter().rev()
+        {
+            let is_file = |node: &Option<Node>| {
+                matches!(
+                    node,
+                    Some(Node {
+                        form: FileType::File { .. },
+                        ..
+                    })
+                )
+            };
             // Writing in place would also change the file's other names, which is right only if they changed with it.
             let is_linked = || {
-                let twins = wanted
-                    .iter()
-                    .filter(|other| (content(other.before), content(other.after)) == (content(*old), content(*new)));
+                let twins = wanted.iter().filter(|other| {
+                    (content(other.before), content(other.after)) == (content(*old), content(*new))
+                });
                 self.root
                     .join(path)
                     .metadata()
@@ -172,7 +225,9 @@ impl Snapshots {
             }
         }
         for change in wanted {
-            change.before.map_or(Ok(()), |node| self.restore(&change.path, node))?;
+            change
+                .before
+                .map_or(Ok(()), |node| self.restore(&change.path, node))?;
             undone.restored.push(change.path);
         }
         Ok(undone)
@@ -182,11 +237,15 @@ impl Snapshots {
         let (path, bytes) = (self.root.join(name), self.objects.get(node.digest)?);
         let folder = path.parent().unwrap_or(&self.root);
         if coppice_sandbox::paths::real_path(folder)? != folder {
-            return Err(io::Error::other(format!("a folder above {name} has become a link")));
+            return Err(io::Error::other(format!(
+                "a folder above {name} has become a link"
+            )));
         }
         fs::create_dir_all(folder)?;
         fs::remove_dir(&path).ok();
-        let FileType::File { mode } = node.form else { return symlink(std::ffi::OsString::from_vec(bytes), path) };
+        let FileType::File { mode } = node.form else {
+            return symlink(std::ffi::OsString::from_vec(bytes), path);
+        };
         fs::set_permissions(&path, fs::Permissions::from_mode(mode | 0o200)).ok();
         crate::replace_file(&path, &bytes)?;
         fs::set_permissions(&path, fs::Permissions::from_mode(mode))
@@ -195,10 +254,19 @@ impl Snapshots {
     /// A unified diff, for reading.
     pub fn diff(&self, before: Digest, after: Digest) -> io::Result<String> {
         let mut diff = String::new();
-        for Change { path, before, after } in self.changes(before, after)? {
+        for Change {
+            path,
+            before,
+            after,
+        } in self.changes(before, after)?
+        {
             let read = |node: Option<Node>| match node {
                 None => Some(Vec::new()),
-                Some(node) => self.objects.get(node.digest).ok().filter(|bytes| !text::is_binary(bytes)),
+                Some(node) => self
+                    .objects
+                    .get(node.digest)
+                    .ok()
+                    .filter(|bytes| !text::is_binary(bytes)),
             };
             diff += &match read(before).zip(read(after)) {
                 Some((old, new)) => {

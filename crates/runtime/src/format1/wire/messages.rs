@@ -11,10 +11,20 @@ pub(super) fn body(wire: &Wire, prompt: &Prompt) -> Value {
         let (role, mut blocks) = match *shown {
             Shown::System(text) if messages.is_empty() => ("system", said(text)),
             Shown::System(text) | Shown::User(text) => ("user", said(text)),
-            Shown::Assistant { text, calls, reasoning } => {
-                ("assistant", assistant(text, calls, wire.own(reasoning), &mut ids))
-            }
-            Shown::Result { call_id, text, failed, image } => {
+            Shown::Assistant {
+                text,
+                calls,
+                reasoning,
+            } => (
+                "assistant",
+                assistant(text, calls, wire.own(reasoning), &mut ids),
+            ),
+            Shown::Result {
+                call_id,
+                text,
+                failed,
+                image,
+            } => {
                 let mut content = said(text);
                 content.extend(image.map(|image| {
                     json!({
@@ -22,20 +32,28 @@ pub(super) fn body(wire: &Wire, prompt: &Prompt) -> Value {
                         "source": {"type": "base64", "media_type": image.media_type, "data": image.base64},
                     })
                 }));
-                let mut block =
-                    json!({"type": "tool_result", "tool_use_id": ids.of_result(call_id), "is_error": failed});
+                let mut block = json!({"type": "tool_result", "tool_use_id": ids.of_result(call_id), "is_error": failed});
                 block["content"] = content.into();
                 ("user", vec![block])
             }
         };
-        let Some(last) = blocks.last_mut() else { continue };
+        let Some(last) = blocks.last_mut() else {
+            continue;
+        };
         if (prompt.is_marked(at) || at + 1 == prompt.messages.len()) && !is_thinking(last) {
             last["cache_control"] = json!({"type": "ephemeral"});
         }
-        match messages.last_mut().filter(|last| last["role"] == role).and_then(|last| last["content"].as_array_mut()) {
+        match messages
+            .last_mut()
+            .filter(|last| last["role"] == role)
+            .and_then(|last| last["content"].as_array_mut())
+        {
             Some(content) => content.append(&mut blocks),
             None if role == "system" => system.append(&mut blocks),
-            None => messages.push(Value::from_iter([("role", role.into()), ("content", Value::Array(blocks))])),
+            None => messages.push(Value::from_iter([
+                ("role", role.into()),
+                ("content", Value::Array(blocks)),
+            ])),
         }
     }
     let mut body = json!({"model": wire.model, "stream": true, "max_tokens": wire.max_output});
@@ -58,7 +76,11 @@ pub(super) fn body(wire: &Wire, prompt: &Prompt) -> Value {
 
 /// A text block must hold more than white space.
 fn said(text: &str) -> Vec<Value> {
-    if text.trim().is_empty() { Vec::new() } else { vec![json!({"type": "text", "text": text})] }
+    if text.trim().is_empty() {
+        Vec::new()
+    } else {
+        vec![json!({"type": "text", "text": text})]
+    }
 }
 
 fn is_thinking(block: &Value) -> bool {
@@ -66,7 +88,12 @@ fn is_thinking(block: &Value) -> bool {
 }
 
 /// Where there was thinking, the blocks go back in the order in which they came.
-fn assistant(said_text: &str, calls: &[Call], own: Option<&Value>, ids: &mut CallIds) -> Vec<Value> {
+fn assistant(
+    said_text: &str,
+    calls: &[Call],
+    own: Option<&Value>,
+    ids: &mut CallIds,
+) -> Vec<Value> {
     let mut uses = calls.iter().map(|call| {
         let input: Value = serde_json::from_str(arguments(call)).unwrap_or_else(|_| json!({}));
         json!({"type": "tool_use", "id": ids.of_call(&call.id), "name": name(call), "input": input})
@@ -74,7 +101,13 @@ fn assistant(said_text: &str, calls: &[Call], own: Option<&Value>, ids: &mut Cal
     match own {
         None => said(said_text).into_iter().chain(uses).collect(),
         Some(blocks) => {
-            let block = |block: &Value| if block["type"] == "tool_use" { uses.next() } else { Some(block.clone()) };
+            let block = |block: &Value| {
+                if block["type"] == "tool_use" {
+                    uses.next()
+                } else {
+                    Some(block.clone())
+                }
+            };
             items(blocks).iter().filter_map(block).collect()
         }
     }

@@ -75,20 +75,26 @@ impl Wire {
     }
 
     fn own<'a>(&self, reasoning: Option<&'a Reasoning>) -> Option<&'a Value> {
-        reasoning.filter(|reasoning| reasoning.origin == self.origin()).map(|reasoning| &reasoning.data)
+        reasoning
+            .filter(|reasoning| reasoning.origin == self.origin())
+            .map(|reasoning| &reasoning.data)
     }
 }
 
 /// Servers refuse a history with arguments that are not a JSON object. The call's result tells the model of its slip.
 fn arguments(call: &Call) -> &str {
-    let is_object = serde_json::from_str::<&RawValue>(&call.arguments).is_ok_and(|raw| raw.get().starts_with('{'));
+    let is_object = serde_json::from_str::<&RawValue>(&call.arguments)
+        .is_ok_and(|raw| raw.get().starts_with('{'));
     if is_object { &call.arguments } else { "{}" }
 }
 
 /// Servers refuse a history with a tool's name that is not a plain word, even one that their model made up.
 fn name(call: &Call) -> &str {
     let is_plain = (1..=64).contains(&call.name.len())
-        && call.name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+        && call
+            .name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
     if is_plain { &call.name } else { "unknown" }
 }
 
@@ -105,7 +111,11 @@ struct CallIds {
 
 impl CallIds {
     pub fn new(wire: &Wire) -> Self {
-        Self { is_short: wire.dialect.short_call_ids, is_strict: wire.api != Api::Chat, uses: HashMap::new() }
+        Self {
+            is_short: wire.dialect.short_call_ids,
+            is_strict: wire.api != Api::Chat,
+            uses: HashMap::new(),
+        }
     }
 
     pub fn of_call(&mut self, id: &str) -> String {
@@ -119,13 +129,19 @@ impl CallIds {
         const SHORT: usize = 9;
         const LONGEST: usize = 64;
         let uses = self.uses.get(id).copied().unwrap_or(1);
-        let is_spelled_with =
-            |others: &[u8]| id.bytes().all(|byte| byte.is_ascii_alphanumeric() || others.contains(&byte));
+        let is_spelled_with = |others: &[u8]| {
+            id.bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || others.contains(&byte))
+        };
         let fits = match () {
             () if self.is_short => id.len() == SHORT && is_spelled_with(b""),
             () => id.len() <= LONGEST && (!self.is_strict || (uses == 1 && is_spelled_with(b"_-"))),
         };
-        if fits { id.into() } else { blake3::hash(format!("{id} {uses}").as_bytes()).to_hex()[..SHORT].into() }
+        if fits {
+            id.into()
+        } else {
+            blake3::hash(format!("{id} {uses}").as_bytes()).to_hex()[..SHORT].into()
+        }
     }
 }
 
@@ -149,7 +165,11 @@ pub fn transcript(messages: &[Shown]) -> String {
         };
         text.extend(["## ", speaker, "\n", message.text(), "\n"]);
         if let Shown::Assistant { calls, .. } = message {
-            text.extend(calls.iter().flat_map(|call| ["calls ", &call.name, " ", &call.arguments, "\n"]));
+            text.extend(
+                calls
+                    .iter()
+                    .flat_map(|call| ["calls ", &call.name, " ", &call.arguments, "\n"]),
+            );
         }
     }
     text + "</transcript>"

@@ -16,13 +16,25 @@ pub(super) fn body(wire: &Wire, prompt: &Prompt) -> Value {
         match *shown {
             Shown::System(_) => input.push(json!({"role": "system", "content": [part]})),
             Shown::User(_) => input.push(json!({"role": "user", "content": [part]})),
-            Shown::Assistant { text, calls, reasoning } => {
-                input.extend(assistant(text, calls, wire.own(reasoning), &mut ids))
-            }
-            Shown::Result { call_id, text, image, .. } => {
-                let mut item = json!({"type": "function_call_output", "call_id": ids.of_result(call_id)});
+            Shown::Assistant {
+                text,
+                calls,
+                reasoning,
+            } => input.extend(assistant(text, calls, wire.own(reasoning), &mut ids)),
+            Shown::Result {
+                call_id,
+                text,
+                image,
+                ..
+            } => {
+                let mut item =
+                    json!({"type": "function_call_output", "call_id": ids.of_result(call_id)});
                 item["output"] = match image {
-                    Some(image) => vec![json!({"type": "input_image", "image_url": data_url(image)}), part].into(),
+                    Some(image) => vec![
+                        json!({"type": "input_image", "image_url": data_url(image)}),
+                        part,
+                    ]
+                    .into(),
                     None if wire.dialect.cache_marks => vec![part].into(),
                     None => text.into(),
                 };
@@ -58,13 +70,19 @@ pub(super) fn body(wire: &Wire, prompt: &Prompt) -> Value {
 /// A reply's items go back as one ordered group, or are rebuilt without their ids.
 fn assistant(said: &str, calls: &[Call], own: Option<&Value>, ids: &mut CallIds) -> Vec<Value> {
     let rebuilt = || {
-        let message =
-            json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": said}]});
+        let message = json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": said}]});
         let message = Some(message).filter(|_| !said.is_empty());
-        message.into_iter().chain(calls.iter().map(|_| json!({"type": "function_call"}))).collect()
+        message
+            .into_iter()
+            .chain(calls.iter().map(|_| json!({"type": "function_call"})))
+            .collect()
     };
     let mut group: Vec<Value> = own.map_or_else(rebuilt, |own| items(own).to_vec());
-    for (item, call) in group.iter_mut().filter(|item| item["type"] == "function_call").zip(calls) {
+    for (item, call) in group
+        .iter_mut()
+        .filter(|item| item["type"] == "function_call")
+        .zip(calls)
+    {
         item["call_id"] = ids.of_call(&call.id).into();
         (item["name"], item["arguments"]) = (name(call).into(), arguments(call).into());
     }
