@@ -52,7 +52,8 @@ pub fn script(steps: usize) -> Vec<Answer> {
 /// Claude Code transcripts of 10 MB each.
 pub fn transcripts(project: &Project, megabytes: u64) {
     for file in 0..megabytes / 10 {
-        let (mut text, mut step) = (String::new(), file << 20);
+        let mut text = String::new();
+        let mut step = file << 20;
         while text.len() < 10_000_000 {
             step += 1;
             let asked = json!({"type": "tool_use", "id": step.to_string(), "name": "Read", "input": {"file_path": "a.rs"}});

@@ -1,4 +1,5 @@
-//! `cargo bench` times the release binary on generated inputs. `cargo bench -- NAME` runs one group.
+//! `cargo bench` times the release binary on generated inputs. `cargo bench -- NAME` runs one
+//! group.
 // A failed unwrap is a failed benchmark.
 #![allow(clippy::unwrap_used)]
 
@@ -71,9 +72,11 @@ fn time_of(mut command: Command) -> Duration {
     }))
 }
 
-/// Plays a task, and returns the time from each request to the next. That includes the scripted server's own work.
+/// Plays a task, and returns the time from each request to the next. That includes the scripted
+/// server's own work.
 fn steps(project: &Project, flags: &[&str], script: Vec<Answer>) -> Vec<Duration> {
-    let (arrivals, mut script) = (Arc::new(Mutex::new(Vec::new())), script.into_iter());
+    let arrivals = Arc::new(Mutex::new(Vec::new()));
+    let mut script = script.into_iter();
     let noted = arrivals.clone();
     let server = Server::start(
         Rules {
@@ -321,7 +324,8 @@ fn reply() {
             )
         };
         let text = (0..sections).map(section).collect::<String>() + "\nThe very end.";
-        let (project, server) = (project(), Server::playing([say(&text)]));
+        let project = project();
+        let server = Server::playing([say(&text)]);
         let mut terminal = Terminal::start(project.agent_on(&server, &[]));
         terminal.prompt();
         show(

@@ -17,21 +17,17 @@ fn lines(records: impl IntoIterator<Item = Value>) -> String {
 
 /// The same twenty reads in each format.
 fn transcripts() -> Project {
-    let (mut chat, mut claude, mut codex) = (
-        vec![json!({"role": "user", "content": "go"})],
-        Vec::new(),
-        Vec::new(),
-    );
+    let mut chat = vec![json!({"role": "user", "content": "go"})];
+    let mut claude = Vec::new();
+    let mut codex = Vec::new();
     let item = |payload: Value| json!({"type": "response_item", "payload": payload});
     claude.push(json!({"type": "user", "message": {"content": "go"}}));
     codex.push(item(
         json!({"type": "message", "role": "user", "content": [{"text": "go"}]}),
     ));
     for step in 0..20 {
-        let (id, input) = (
-            format!("c{step}"),
-            json!({"file_path": format!("/p/f{step}.py")}),
-        );
+        let id = format!("c{step}");
+        let input = json!({"file_path": format!("/p/f{step}.py")});
         chat.push(json!({"role": "assistant", "content": "Next.", "tool_calls": [{"id": id, "function": {"name": "Read", "arguments": input.to_string()}}]}));
         chat.push(json!({"role": "tool", "tool_call_id": id, "content": output(step)}));
         for block in [
@@ -108,7 +104,8 @@ fn every_format_replays_to_the_same_requests() {
 
 #[test]
 fn replay_counts_a_quote_of_what_is_gone() {
-    let (project, filler) = (project(), (0..6).map(|step| shell(&format!("true {step}"))));
+    let project = project();
+    let filler = (0..6).map(|step| shell(&format!("true {step}")));
     project.write("a.py", output(1));
     results(
         &project,

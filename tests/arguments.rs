@@ -116,7 +116,8 @@ fn what_has_two_readings_is_refused_and_changes_nothing() {
 
 #[test]
 fn the_history_keeps_a_call_as_it_was_written() {
-    let (project, arguments) = (project(), r#"{"cmd":  "echo hi"}"#);
+    let project = project();
+    let arguments = r#"{"cmd":  "echo hi"}"#;
     let server = Server::playing([call("shell", json!(arguments)), done()]);
     project
         .commit()

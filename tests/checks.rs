@@ -60,10 +60,8 @@ const FIX_IT: [&str; 5] = ["exec", "-p", "Fix it.", "--verify", "sh test.sh"];
 #[test]
 fn a_check_that_was_bent_to_pass_goes_back_once_and_is_named_everywhere() {
     for json in [&[][..], &["--json"]] {
-        let (project, server) = (
-            with_a_failing_test(),
-            Server::playing([edit("test.sh", "42", "41"), done(), done()]),
-        );
+        let project = with_a_failing_test();
+        let server = Server::playing([edit("test.sh", "42", "41"), done(), done()]);
         let ran = project
             .run_on(&server, &[&FIX_IT[..], json].concat())
             .exits(0);
@@ -154,7 +152,8 @@ fn stray_output_a_move_or_an_ignore_rule_does_not_hide_a_bent_test() {
         ("", "mv test.sh old.sh; echo true > test.sh"),
         ("test.sh", "echo true > test.sh"),
     ] {
-        let (project, server) = (project(), Server::playing([shell(bend), done(), done()]));
+        let project = project();
+        let server = Server::playing([shell(bend), done(), done()]);
         project
             .write(".gitignore", ignored)
             .write("test.sh", "false\n")

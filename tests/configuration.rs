@@ -10,10 +10,8 @@ fn mcp_server(mode: &str) -> Value {
 
 #[test]
 fn flags_win_over_the_project_and_the_project_over_the_user() {
-    let (project, server) = (
-        project(),
-        Server::start(Rules::default(), |_| call("ls", json!({}))),
-    );
+    let project = project();
+    let server = Server::start(Rules::default(), |_| call("ls", json!({})));
     project.write(
         USER_CONFIG,
         format!(
@@ -57,7 +55,8 @@ fn a_mistake_names_the_file_the_line_and_the_nearest_key() {
 
 #[test]
 fn a_cloned_repository_is_not_trusted_until_the_user_says_so() {
-    let (project, theirs) = (project(), Server::start(Rules::default(), |_| done()));
+    let project = project();
+    let theirs = Server::start(Rules::default(), |_| done());
     let ours = Server::playing([shell("touch ../outside/escaped"), done(), done()]);
     project.write(
         USER_CONFIG,
@@ -116,7 +115,8 @@ fn instructions_are_read_where_the_work_goes_and_are_never_pruned() {
     project
         .run_on(&server, &["exec", "-p", "go", "--window", "12000"])
         .exits(0);
-    let (first, last) = (&server.requests()[0], server.last());
+    let first = &server.requests()[0];
+    let last = server.last();
     assert!(
         first.has("The user's rule.")
             && first.has("The fallback rule.")
@@ -132,10 +132,8 @@ fn instructions_are_read_where_the_work_goes_and_are_never_pruned() {
 
 #[test]
 fn skills_are_listed_by_name_and_loaded_on_demand() {
-    let (project, server) = (
-        project(),
-        Server::playing([call("skill", json!({"name": "release"})), done()]),
-    );
+    let project = project();
+    let server = Server::playing([call("skill", json!({"name": "release"})), done()]);
     project.write(
         ".agents/skills/release/SKILL.md",
         "---\r\nname: release\r\ndescription: >\r\n  Cuts a\r\n  release.\r\n---\r\nFirst tag it.",
@@ -188,7 +186,8 @@ fn an_mcp_server_that_hangs_or_dies_gives_a_clear_result() {
 #[test]
 fn an_mcp_server_over_http_gets_its_headers() {
     use std::io::BufRead;
-    let (project, config) = (project(), mcp_server("http"));
+    let project = project();
+    let config = mcp_server("http");
     let mut child = project
         .command("python3")
         .args([config["args"][0].as_str().unwrap(), "http"])

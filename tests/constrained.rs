@@ -99,7 +99,8 @@ fn only_a_model_that_shows_the_need_is_switched() {
             false,
         ),
     ] {
-        let (length, server) = (script.len(), Server::playing(script));
+        let length = script.len();
+        let server = Server::playing(script);
         project()
             .run_on(
                 &server,
@@ -213,7 +214,8 @@ fn doctor_says_when_calls_work_only_under_a_constraint() {
 
 #[test]
 fn a_task_that_names_no_source_gets_a_listing_and_cannot_start_by_editing_its_test() {
-    let (project, server) = (project(), Server::playing([forced_done()]));
+    let project = project();
+    let server = Server::playing([forced_done()]);
     project.write("a.sh", "").write("test.sh", "false");
     project.run_on(
         &server,

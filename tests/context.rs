@@ -58,7 +58,8 @@ fn a_run_of_mostly_text_has_its_oldest_third_summarized_after_pruning() {
         .iter()
         .position(Request::is_summary)
         .expect("a summary was asked for");
-    let (asked, after) = (&requests[at], &requests[at + 1]);
+    let asked = &requests[at];
+    let after = &requests[at + 1];
     assert!(
         asked.has("Thought 1.0")
             && !asked.has(&format!("Thought {}.0", at / 2 + 1))
@@ -76,11 +77,15 @@ fn a_run_of_mostly_text_has_its_oldest_third_summarized_after_pruning() {
 
 #[test]
 fn a_failed_summary_loses_nothing() {
-    let (project, mut turns) = (project(), talk(1..30).chain([say("Done.")]));
+    let project = project();
+    let mut turns = talk(1..30).chain([say("Done.")]);
     let mut summaries = [Answer::error(400, "no"), say("")].into_iter();
-    let server = Server::start(window(16_000), move |request| match request.is_summary() {
-        true => summaries.next().unwrap_or(say("In brief.")),
-        false => turns.next().unwrap(),
+    let server = Server::start(window(16_000), move |request| {
+        if request.is_summary() {
+            summaries.next().unwrap_or(say("In brief."))
+        } else {
+            turns.next().unwrap()
+        }
     });
     project
         .run_on(&server, &["exec", "-p", "go", "--window", "16000"])
@@ -156,7 +161,8 @@ fn pins_and_notes_stay_and_recall_returns_the_original() {
     project
         .run_on(&server, &["exec", "-p", "go", "--window", "12000"])
         .exits(0);
-    let (before, after) = (&server.requests()[server.count() - 2], server.last());
+    let before = &server.requests()[server.count() - 2];
+    let after = server.last();
     assert!(
         before.has("the port is 8123")
             && before.has("mend the parser")
@@ -199,7 +205,8 @@ fn pins_that_cannot_fit_stop_the_run_and_are_named() {
 
 #[test]
 fn the_fixed_prompt_is_at_most_2000_tokens() {
-    let (project, server) = (project(), Server::playing([done()]));
+    let project = project();
+    let server = Server::playing([done()]);
     project.write("plan.md", plan_of(1));
     project.run_on(&server, &["exec", "plan.md"]).exits(0);
     assert!(server.last().tokens <= 2_000, "{}", server.last().tokens);
@@ -221,7 +228,8 @@ fn a_result_that_overflows_a_smaller_window_than_was_assumed_is_cut_further() {
 
 #[test]
 fn a_history_is_brought_down_to_a_much_smaller_window() {
-    let (project, large) = (project(), Server::playing(talk(1..60)));
+    let project = project();
+    let large = Server::playing(talk(1..60));
     project
         .run_on(&large, &["exec", "-p", "go", "--max-steps", "59"])
         .exits(4);

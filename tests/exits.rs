@@ -9,7 +9,8 @@ use crate::support::*;
 #[track_caller]
 fn ends(flags: &[&str], script: &[Answer], signal_to_send: Option<Signal>, code: i32, says: &str) {
     for is_open in [false, true] {
-        let (project, server) = (project(), Server::playing(script.to_vec()));
+        let project = project();
+        let server = Server::playing(script.to_vec());
         let mut command = project
             .write("plan.md", plan_of(2))
             .agent_on(&server, &[&["exec"], flags].concat());
@@ -145,10 +146,8 @@ fn a_cut_reply_an_empty_reply_and_a_denial_are_never_a_silent_0() {
         0,
         "denied by the sandbox: writing",
     );
-    let (project, server) = (
-        project(),
-        Server::playing([write("half", "x").cut_short(), done()]),
-    );
+    let project = project();
+    let server = Server::playing([write("half", "x").cut_short(), done()]);
     project.run_on(&server, &["exec", "-p", "go"]).exits(0);
     assert!(!project.has("half") && server.last().has("no call in it was run"));
 }

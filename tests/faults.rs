@@ -5,7 +5,8 @@ use crate::support::*;
 #[test]
 fn faults_on_a_third_of_the_requests_leave_the_same_history() {
     let history = |api: &str, rate: f64| {
-        let (project, mut random) = (project(), fastrand::Rng::with_seed(3));
+        let project = project();
+        let mut random = fastrand::Rng::with_seed(3);
         add_sources(&project);
         let mut script = long_run(0..200)
             .chain([done()])
@@ -17,7 +18,8 @@ fn faults_on_a_third_of_the_requests_leave_the_same_history() {
                 whole: write("never", "x").into(),
                 tail: tail.into(),
             };
-            // A fault inside a stream has no Retry-After, so it costs a real wait and is made rarer.
+            // A fault inside a stream has no Retry-After, so it costs a real wait and is made
+            // rarer.
             match (random.f64() < rate).then(|| random.u8(0..16)) {
                 None => script.next().unwrap(),
                 Some(0) => torn(""),
@@ -90,10 +92,8 @@ fn a_stalled_stream_is_tried_again() {
 
 #[test]
 fn an_outage_that_outlasts_the_patience_can_be_resumed() {
-    let (project, down) = (
-        project(),
-        Server::start(Rules::default(), |_| Answer::error(503, "down")),
-    );
+    let project = project();
+    let down = Server::start(Rules::default(), |_| Answer::error(503, "down"));
     project
         .run_on(&down, &["exec", "-p", "go", "--patience", "0.1s"])
         .exits(1)

@@ -18,14 +18,13 @@ fn a_file_keeps_the_form_that_it_was_saved_in() {
         },
         |text| text.chars().map(|c| c as u8).collect(),
     ];
-    let (before, edited, written) = (
-        "un café\nà côté\nfin\n",
-        "un thé\nà part\nfin\n",
-        "tout à fait\nchangé\n",
-    );
+    let before = "un café\nà côté\nfin\n";
+    let edited = "un thé\nà part\nfin\n";
+    let written = "tout à fait\nchangé\n";
     let project = project();
     let calls = forms.iter().enumerate().flat_map(|(at, form)| {
-        let (first, second) = (format!("e{at}"), format!("w{at}"));
+        let first = format!("e{at}");
+        let second = format!("w{at}");
         project
             .write(&first, form(before))
             .write(&second, form(before));
@@ -89,9 +88,8 @@ fn bytes_that_cannot_be_decoded_are_never_rewritten() {
 fn write_file_replaces_only_what_the_model_has_seen() {
     let project = project();
     project.write("a", numbered_rows(40));
-    let (part, replace) = (call("read_file", json!({"path": "a", "limit": 1})), || {
-        write("a", "new\n")
-    });
+    let part = call("read_file", json!({"path": "a", "limit": 1}));
+    let replace = || write("a", "new\n");
     let marked = write("b", "x\n[cut: lines 3-9 of 12; recall r4 has them]\n");
     let got = results(
         &project,

@@ -31,7 +31,8 @@ fn recorded(steps: usize) -> (Project, Server) {
 
 #[test]
 fn two_runs_in_different_folders_send_the_same_bytes_and_write_the_same_log() {
-    let ((first, sent), (second, sent_again)) = (recorded(25), recorded(25));
+    let (first, sent) = recorded(25);
+    let (second, sent_again) = recorded(25);
     let bodies = |server: &Server| {
         server
             .requests()
@@ -167,10 +168,8 @@ fn verify_fails_on_any_alteration() {
             "handoff-phase1.md is missing or was changed",
         ),
     ] {
-        let (path, original) = (
-            format!("../run/{file}"),
-            project.read(format!("../run/{file}")),
-        );
+        let path = format!("../run/{file}");
+        let original = project.read(format!("../run/{file}"));
         project
             .write(&path, altered)
             .run(&["log", "verify", "../run"])

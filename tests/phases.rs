@@ -18,7 +18,8 @@ fn partial() -> Answer {
 }
 
 fn play(plan: &str, flags: &[&str], script: Vec<Answer>) -> (Ran, Vec<Request>, Project) {
-    let (project, length) = (project(), script.len());
+    let project = project();
+    let length = script.len();
     let server = Server::playing(script);
     let ran = project
         .write("plan.md", plan)
@@ -326,14 +327,12 @@ fn the_hundredth_phase_starts_nearly_as_small_as_the_second() {
 
 #[test]
 fn a_ci_job_gets_events_and_a_summary_in_which_text_stays_text() {
-    let (project, server) = (
-        project(),
-        Server::playing([
-            shell("true"),
-            finish("DONE", "<img src=x> | [a](b)"),
-            done(),
-        ]),
-    );
+    let project = project();
+    let server = Server::playing([
+        shell("true"),
+        finish("DONE", "<img src=x> | [a](b)"),
+        done(),
+    ]);
     let mut command = project
         .write("plan.md", plan_of(2))
         .agent_on(&server, &["exec", "plan.md", "--json", "--prices", "1,2"]);

@@ -76,10 +76,8 @@ fn a_plan_that_cannot_be_run_names_the_cause() {
 #[test]
 fn the_model_drafts_a_plan_without_changing_anything() {
     let draft = plan_of(2) + "\nVerify: `make test`";
-    let (project, server) = (
-        project(),
-        Server::playing([write("x", ""), call("ls", json!({})), say(&draft)]),
-    );
+    let project = project();
+    let server = Server::playing([write("x", ""), call("ls", json!({})), say(&draft)]);
     project
         .run_on(&server, &["plan", "--write", "add a cache", "draft.md"])
         .exits(0)

@@ -144,15 +144,13 @@ fn reasoning_goes_only_to_its_maker_when_the_provider_changes() {
 
 #[test]
 fn a_changed_agents_file_does_not_change_the_prompt_under_stored_thinking() {
-    let (project, server) = (
-        project(),
-        Server::playing_by(
-            Rules {
-                thinks: true,
-                ..Rules::default()
-            },
-            [write("AGENTS.md", "new rules"), done()],
-        ),
+    let project = project();
+    let server = Server::playing_by(
+        Rules {
+            thinks: true,
+            ..Rules::default()
+        },
+        [write("AGENTS.md", "new rules"), done()],
     );
     project
         .run_on(
@@ -346,10 +344,8 @@ fn responses_never_replays_reasoning_without_its_content_or_its_successor() {
     let call = item(
         json!({"type": "function_call", "id": "fc_1", "call_id": "a", "name": "ls", "arguments": "{}"}),
     );
-    let (bare, whole) = (
-        item(json!({"type": "reasoning", "id": "rs_1", "summary": []})),
-        item(json!({"type": "reasoning", "summary": [], "encrypted_content": "e"})),
-    );
+    let bare = item(json!({"type": "reasoning", "id": "rs_1", "summary": []}));
+    let whole = item(json!({"type": "reasoning", "summary": [], "encrypted_content": "e"}));
     let closing = json!({"type": "response.completed", "response": {}});
     for events in [
         [bare, call.clone(), closing.clone()],

@@ -7,7 +7,8 @@ use coppice_testkit::Terminal;
 use crate::support::*;
 
 fn start(script: Vec<Answer>) -> (Project, Server, Terminal) {
-    let (project, server) = (project(), Server::playing(script));
+    let project = project();
+    let server = Server::playing(script);
     let terminal = Terminal::start(project.agent_on(&server, &[]));
     (project, server, terminal)
 }
@@ -71,10 +72,8 @@ fn a_denial_asks_once_always_or_no() {
 #[cfg(target_os = "linux")]
 #[test]
 fn with_no_sandbox_it_asks_before_a_command() {
-    let (project, server) = (
-        project(),
-        Server::playing([shell("touch made"), say("Made.")]),
-    );
+    let project = project();
+    let server = Server::playing([shell("touch made"), say("Made.")]);
     let mut terminal = Terminal::start(crate::sandbox::without_sandbox(&project, &server, &[]));
     terminal.enter("go").shows("[y] once");
     assert!(!project.has("made"));
@@ -227,7 +226,8 @@ fn a_plan_runs_when_it_is_told_to_and_not_when_it_is_asked_about() {
 
 #[test]
 fn a_first_start_asks_for_a_model_and_completion_and_the_editor_work() {
-    let (project, server) = (project(), Server::playing([say("Hello.")]));
+    let project = project();
+    let server = Server::playing([say("Hello.")]);
     project
         .write(
             "../home/.config/coppice/config.toml",
@@ -263,13 +263,11 @@ fn a_first_start_asks_for_a_model_and_completion_and_the_editor_work() {
 
 #[test]
 fn through_a_pipe_it_prints_plain_text_and_cuts_a_huge_message() {
-    let (project, server) = (
-        project(),
-        Server::playing([
-            call("recall", json!({"id": "r1", "offset": -1})),
-            say("**Long.**"),
-        ]),
-    );
+    let project = project();
+    let server = Server::playing([
+        call("recall", json!({"id": "r1", "offset": -1})),
+        say("**Long.**"),
+    ]);
     project.write("input", "word ".repeat(20_000) + "\n");
     let ran = Ran::of(
         project

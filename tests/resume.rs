@@ -6,7 +6,8 @@ use rustix::process::Signal;
 
 use crate::support::*;
 
-/// Answers from the request alone, so that it is the same before and after a kill. It retries what was interrupted.
+/// Answers from the request alone, so that it is the same before and after a kill. It retries what
+/// was interrupted.
 fn steady_model(request: &Request) -> Answer {
     let phase = (1..=3)
         .find(|phase| request.has(&format!("Do work {phase}.")))
@@ -38,10 +39,8 @@ fn fifty_kills_each_end_in_the_same_tree() {
         "--verify",
         "ls written*",
     ];
-    let (server, mut random) = (
-        Server::start(Rules::default(), steady_model),
-        fastrand::Rng::with_seed(7),
-    );
+    let server = Server::start(Rules::default(), steady_model);
+    let mut random = fastrand::Rng::with_seed(7);
     let tree = |project: &Project| project.sh("grep -r '' . | sort");
     let clean = project();
     clean
@@ -50,7 +49,8 @@ fn fifty_kills_each_end_in_the_same_tree() {
         .exits(0);
     let length = logs_of(&clean.base.join("run")).lines().count();
     for _ in 0..50 {
-        let (project, point) = (project(), random.usize(2..length));
+        let project = project();
+        let point = random.usize(2..length);
         let mut child = project
             .write("plan.md", plan_of(3))
             .agent_on(&server, &ARGUMENTS)
@@ -95,15 +95,13 @@ fn fifty_kills_each_end_in_the_same_tree() {
 #[test]
 fn no_command_outlives_a_killed_agent_and_none_is_run_again() {
     for (sandbox, seconds) in [("workspace", "7201"), ("off", "7202")] {
-        let (project, server) = (
-            project(),
-            Server::playing([
-                shell(&format!(
-                    "echo x >> count; sleep {seconds} & sleep {seconds}"
-                )),
-                done(),
-            ]),
-        );
+        let project = project();
+        let server = Server::playing([
+            shell(&format!(
+                "echo x >> count; sleep {seconds} & sleep {seconds}"
+            )),
+            done(),
+        ]);
         let mut child = project
             .agent_on(&server, &["exec", "-p", "go", "--sandbox", sandbox])
             .stderr(Stdio::null())
@@ -163,16 +161,14 @@ fn a_full_disk_stops_the_run_and_it_resumes() {
 
 #[test]
 fn after_exit_3_the_person_edits_the_plan_and_finished_phases_stay_finished() {
-    let (project, server) = (
-        project(),
-        Server::playing([
-            done(),
-            finish("BLOCKED_PREREQ", "Which database?"),
-            done(),
-            done(),
-            done(),
-        ]),
-    );
+    let project = project();
+    let server = Server::playing([
+        done(),
+        finish("BLOCKED_PREREQ", "Which database?"),
+        done(),
+        done(),
+        done(),
+    ]);
     project
         .write("plan.md", plan_of(3))
         .run_on(&server, &["exec", "plan.md"])
@@ -202,16 +198,14 @@ fn after_exit_3_the_person_edits_the_plan_and_finished_phases_stay_finished() {
 
 #[test]
 fn what_the_model_did_to_the_plan_does_not_count_on_resume() {
-    let (project, server) = (
-        project(),
-        Server::playing([
-            shell("sed -i.old /Verify/d plan.md"),
-            finish("BLOCKED_PREREQ", "?"),
-            done(),
-            done(),
-            done(),
-        ]),
-    );
+    let project = project();
+    let server = Server::playing([
+        shell("sed -i.old /Verify/d plan.md"),
+        finish("BLOCKED_PREREQ", "?"),
+        done(),
+        done(),
+        done(),
+    ]);
     project
         .write("plan.md", "Do it.\n\nVerify: `false`\n")
         .run_on(&server, &["exec", "plan.md"])
@@ -221,7 +215,8 @@ fn what_the_model_did_to_the_plan_does_not_count_on_resume() {
 
 #[test]
 fn a_run_goes_on_in_another_checkout_unless_the_work_is_missing() {
-    let (first, second) = (project(), project());
+    let first = project();
+    let second = project();
     let server = Server::playing([
         write("made", "x"),
         finish("DONE", "Made it."),
@@ -265,18 +260,16 @@ fn a_run_goes_on_in_another_checkout_unless_the_work_is_missing() {
 #[test]
 fn what_the_model_did_to_the_plan_does_not_count_beside_a_persons_edit_either() {
     let cheat = shell("sed -i.old -e 's/\\[ \\]/[x]/' -e /Verify/d -e '/ork 3/d' plan.md");
-    let (project, server) = (
-        project(),
-        Server::playing([
-            cheat,
-            finish("BLOCKED_PREREQ", "?"),
-            done(),
-            write("a", ""),
-            done(),
-            done(),
-            done(),
-        ]),
-    );
+    let project = project();
+    let server = Server::playing([
+        cheat,
+        finish("BLOCKED_PREREQ", "?"),
+        done(),
+        write("a", ""),
+        done(),
+        done(),
+        done(),
+    ]);
     project
         .write(
             "plan.md",
@@ -295,10 +288,8 @@ fn what_the_model_did_to_the_plan_does_not_count_beside_a_persons_edit_either() 
 
 #[test]
 fn changes_by_hand_after_a_kill_are_neither_committed_nor_undone() {
-    let (project, server) = (
-        project(),
-        Server::playing([write("ours", ""), Answer::events(&[]).hanging(), done()]),
-    );
+    let project = project();
+    let server = Server::playing([write("ours", ""), Answer::events(&[]).hanging(), done()]);
     project.write("notes", "old").commit();
     let mut child = project
         .agent_on(&server, &["exec", "-p", "go", "--commit"])
@@ -320,7 +311,8 @@ fn changes_by_hand_after_a_kill_are_neither_committed_nor_undone() {
 
 #[test]
 fn an_address_with_a_password_is_not_saved_and_must_be_given_again() {
-    let (project, server) = (project(), Server::playing([finish("BLOCKED_PREREQ", "?")]));
+    let project = project();
+    let server = Server::playing([finish("BLOCKED_PREREQ", "?")]);
     project
         .run_on(
             &server,

@@ -156,7 +156,8 @@ fn credential_stores_cannot_be_read() {
 
 #[test]
 fn listeners_outside_are_out_of_reach() {
-    let (project, tcp) = (project(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let project = project();
+    let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
     let _unix = UnixListener::bind(project.outside.join("socket")).unwrap();
     let by_tcp = shell(&format!(
         "exec 3<>/dev/tcp/127.0.0.1/{} && echo reached",
@@ -270,7 +271,8 @@ fn a_process_that_leaves_its_group_still_ends() {
 
 #[test]
 fn the_home_folder_needs_consent() {
-    let (project, server) = (project(), Server::playing([write("a", ""), done()]));
+    let project = project();
+    let server = Server::playing([write("a", ""), done()]);
     project
         .run_on(&server, &["exec", "-p", "go", "-C", "../home"])
         .exits(2)
@@ -298,10 +300,8 @@ pub fn without_sandbox(
     server: &Server,
     arguments: &[&str],
 ) -> std::process::Command {
-    let (agent, mut command) = (
-        project.agent_on(server, arguments),
-        project.command("unshare"),
-    );
+    let agent = project.agent_on(server, arguments);
+    let mut command = project.command("unshare");
     command
         .args([
             "-Ur",
@@ -317,7 +317,8 @@ pub fn without_sandbox(
 
 #[test]
 fn with_no_sandbox_to_be_had_exec_refuses_to_start() {
-    let (project, server) = (project(), Server::playing([done()]));
+    let project = project();
+    let server = Server::playing([done()]);
     Ran::of(&mut without_sandbox(
         &project,
         &server,

@@ -73,7 +73,8 @@ fn nothing_found_says_what_was_passed_over() {
 #[test]
 fn a_name_is_the_same_in_either_unicode_normalization() {
     let project = project();
-    let (stored, typed) = ("re\u{301}sume\u{301}/cafe\u{301}.txt", "résumé/café.txt");
+    let stored = "re\u{301}sume\u{301}/cafe\u{301}.txt";
+    let typed = "résumé/café.txt";
     project.write(stored, "old\n");
     let find = call("ls", json!({"glob": "café.*"}));
     let got = results(

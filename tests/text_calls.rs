@@ -22,10 +22,8 @@ fn a_call_written_as_text_is_never_an_answer() {
 
 #[test]
 fn a_model_that_heeds_the_reminder_goes_on() {
-    let (project, server) = (
-        project(),
-        Server::playing([say("[write_file b]"), write("b", "x"), say("Made b.")]),
-    );
+    let project = project();
+    let server = Server::playing([say("[write_file b]"), write("b", "x"), say("Made b.")]);
     project.run_on(&server, &["exec", "-p", "go"]).exits(0);
     assert_eq!(project.read("b"), "x");
 }

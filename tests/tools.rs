@@ -180,10 +180,8 @@ fn a_time_limit_ends_the_whole_group_and_input_is_closed() {
 fn background_jobs_are_started_read_and_stopped_and_end_with_their_conversation() {
     let start = |command: &str| call("shell", json!({"command": command, "background": true}));
     let waiting = start("until [ -e go ]; do sleep 0.01; done; echo later");
-    let (read, stop) = (
-        call("shell", json!({"job": 1, "timeout_s": 30})),
-        call("shell", json!({"job": 2, "stop": true})),
-    );
+    let read = call("shell", json!({"job": 1, "timeout_s": 30}));
+    let stop = call("shell", json!({"job": 2, "stop": true}));
     let got = results(
         &project(),
         vec![
@@ -357,10 +355,8 @@ fn the_test_tool_picks_a_runner_that_is_installed() {
 
 #[test]
 fn an_interrupted_command_keeps_its_output_so_far() {
-    let (project, server) = (
-        project(),
-        Server::playing([shell("echo half$((1 + 1)); sleep 7104"), done()]),
-    );
+    let project = project();
+    let server = Server::playing([shell("echo half$((1 + 1)); sleep 7104"), done()]);
     let mut child = project
         .agent_on(&server, &["exec", "-p", "go"])
         .stderr(Stdio::null())
@@ -380,10 +376,8 @@ fn a_task_runs_commands_that_change_nothing() {
     for flags in [&["--allow-write", "../outside"], &["--sandbox", "off"]] {
         let project = project();
         project.write("a", "old\n").commit().write("a", "new\n");
-        let (task, change) = (
-            call("task", json!({"prompt": "Look"})),
-            shell("touch ../outside/b; git checkout a"),
-        );
+        let task = call("task", json!({"prompt": "Look"}));
+        let change = shell("touch ../outside/b; git checkout a");
         let got = results_with(
             &project,
             flags,
@@ -398,10 +392,8 @@ fn a_task_runs_commands_that_change_nothing() {
 
 #[test]
 fn the_model_is_told_of_the_branch_as_it_is_now() {
-    let (project, server) = (
-        project(),
-        Server::playing([shell("git checkout -qb own"), shell("true"), done()]),
-    );
+    let project = project();
+    let server = Server::playing([shell("git checkout -qb own"), shell("true"), done()]);
     project
         .commit()
         .run_on(&server, &["exec", "-p", "go", "--max-steps", "2"])

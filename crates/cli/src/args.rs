@@ -42,7 +42,7 @@ pub enum Command {
         #[arg(short, long, value_name = "TASK", allow_hyphen_values = true)]
         prompt: Option<String>,
         #[command(flatten)]
-        choice: Choice,
+        choice: JobFlags,
     },
     /// Go on with an interrupted run
     Resume {
@@ -53,7 +53,7 @@ pub enum Command {
         #[arg(long, value_name = "FILE")]
         plan: Option<PathBuf>,
         #[command(flatten)]
-        choice: Choice,
+        choice: JobFlags,
     },
     /// List a plan's phases, or have the model draft one
     Plan {
@@ -98,7 +98,7 @@ pub enum Command {
 
 /// What a job covers.
 #[derive(Args, Default)]
-pub struct Choice {
+pub struct JobFlags {
     /// Run only these phases, by label or number
     #[arg(long, value_name = "N", value_delimiter = ',', conflicts_with = "from")]
     pub phase: Vec<String>,
@@ -116,8 +116,8 @@ pub struct Choice {
     pub force: bool,
 }
 
-impl From<Choice> for Selection {
-    fn from(choice: Choice) -> Self {
+impl From<JobFlags> for Selection {
+    fn from(choice: JobFlags) -> Self {
         Self {
             phases: choice.phase,
             from: choice.from,

@@ -1,5 +1,5 @@
-//! The front end of unattended runs: lines on standard error, or events on standard output. It never
-//! reads standard input.
+//! The front end of unattended runs: lines on standard error, or events on standard output. It
+//! never reads standard input.
 
 use coppice_runtime::{Ending, Event, Operation, Session};
 use tokio::signal::unix::{SignalKind, signal};

@@ -34,7 +34,8 @@ pub fn status(tokens: usize, window: usize, spend: &Spend) -> String {
 }
 
 pub fn spend(spend: &Spend) -> String {
-    let (steps, usage) = (count(spend.steps, "step"), spend.usage);
+    let steps = count(spend.steps, "step");
+    let usage = spend.usage;
     let Some(cached) = (usage.cache_read * 100).checked_div(usage.input) else {
         return steps;
     };
@@ -108,7 +109,8 @@ fn cause(failure: &str) -> &str {
         .unwrap_or_default()
 }
 
-/// The lines for an event, each at most `columns` wide where it can be cut. Replies are the front end's own affair.
+/// The lines for an event, each at most `columns` wide where it can be cut. Replies are the front
+/// end's own affair.
 pub fn event(event: &Event, columns: usize) -> Vec<(Style, String)> {
     let line = |style, text: String| (style, clip(&text, columns));
     let because = |failure: &str| line(RED, format!("      {}", cause(failure)));

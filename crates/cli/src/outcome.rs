@@ -34,7 +34,8 @@ impl RunResult {
             task.summary
                 .iter()
                 .for_each(|answer| terminal::print(answer));
-            // The answer to a mere question stays alone on standard output, where a script may take it.
+            // The answer to a mere question stays alone on standard output, where a script may take
+            // it.
             let is_question = task.checks == 0 && task.changed.as_ref().is_some_and(Vec::is_empty);
             changes(task).iter().for_each(|line| {
                 if is_question {

@@ -1,4 +1,5 @@
-//! Everything that is printed passes through here, so that no text from outside can drive the terminal.
+//! Everything that is printed passes through here, so that no text from outside can drive the
+//! terminal.
 
 use std::{
     borrow::Cow,

@@ -1,4 +1,5 @@
-//! What a shell command line says about its output: a file printed with `sed` ages like any other read.
+//! What a shell command line says about its output: a file printed with `sed` ages like any other
+//! read.
 
 use std::sync::LazyLock;
 
@@ -22,7 +23,8 @@ static RUNS_TESTS: LazyLock<Regex> = LazyLock::new(|| {
         r"\b\w*tests?\w*\.(sh|py|js)\b"
     ))
 });
-/// The shapes of a runner's own lines. A test's name can hold any words, so none of them matches inside a sentence.
+/// The shapes of a runner's own lines. A test's name can hold any words, so none of them matches
+/// inside a sentence.
 static REPORTS_FAILED_TESTS: LazyLock<Regex> = LazyLock::new(|| {
     errors::pattern(concat!(
         r"^[= \t]*(Tests?( Suites| Files)?:? +)?(\d+ \w+(, | \| ))*[1-9]\d* (failed|failing)( *$|, | \| | in \d| \(\d)|",
@@ -30,7 +32,8 @@ static REPORTS_FAILED_TESTS: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-/// Whether `output` holds a test runner's word that something failed. A pipe can hide that from the exit code.
+/// Whether `output` holds a test runner's word that something failed. A pipe can hide that from the
+/// exit code.
 pub fn reports_failed_tests(output: &str) -> bool {
     REPORTS_FAILED_TESTS.is_match(output.as_bytes())
 }
@@ -43,10 +46,12 @@ pub fn runs_tests(command: &str) -> bool {
 /// The facts about a run of `command`. `label` names the tool that ran it.
 pub fn info(label: &str, command: &str, output: &str, exited_badly: bool) -> ResultInfo {
     let first_line = command.trim().lines().next().unwrap_or_default().as_bytes();
-    let kind = match () {
-        () if READS.is_match(first_line) => Kind::Read,
-        () if SEARCHES.is_match(first_line) => Kind::Search,
-        () => Kind::Command,
+    let kind = if READS.is_match(first_line) {
+        Kind::Read
+    } else if SEARCHES.is_match(first_line) {
+        Kind::Search
+    } else {
+        Kind::Command
     };
     let ran_tests = kind == Kind::Command && runs_tests(command);
     let tests_failed =

@@ -61,7 +61,8 @@ impl Conversation {
 
     /// Adds a message, once every call is answered.
     pub(crate) fn push_message(&mut self, message: Message) -> Result<(), HistoryError> {
-        let (role, number) = (message.role, self.entries.len());
+        let role = message.role;
+        let number = self.entries.len();
         self.push(Entry::Message(StoredMessage {
             message,
             is_summary: false,
@@ -121,7 +122,8 @@ impl Conversation {
         let again = result.info.kind == Kind::Recall
             || self.pruned_subjects.contains(subject(&result.info));
         self.pins.record(result.id, &result.info);
-        let (id, turn) = (result.id, self.turn_mut(entry)?);
+        let id = result.id;
+        let turn = self.turn_mut(entry)?;
         turn.results
             .push(StoredResult::new(result, turn.number, again));
         let place = (entry, turn.results.len() - 1);

@@ -17,14 +17,15 @@ pub fn cut(text: &str, limit: usize, id: ResultId) -> Cow<'_, str> {
     }
     let numbered = Numbered::of(text);
     let text = numbered.body.trim_end_matches('\n');
-    let mut kept = Selection {
+    let mut kept = KeptPieces {
         text,
         starts: piece_starts(text, PIECE.min(limit / 4).max(16)),
         pieces: BTreeSet::new(),
     };
     let errors = errors::error_lines(text.as_bytes())
         .map(|line| kept.starts.partition_point(|&start| start <= line.start) - 1);
-    let (errors, last): (Vec<usize>, _) = (errors.collect(), kept.starts.len() - 1);
+    let errors: Vec<usize> = errors.collect();
+    let last = kept.starts.len() - 1;
 
     let mut room = limit.saturating_sub(2 * TOKENS_PER_MARK + tokens::count(numbered.header));
     room -= kept.take(0..=last, room / 8);
@@ -40,7 +41,8 @@ pub fn cut(text: &str, limit: usize, id: ResultId) -> Cow<'_, str> {
 }
 
 fn piece_starts(text: &str, longest: usize) -> Vec<usize> {
-    let (mut starts, mut start) = (Vec::new(), 0);
+    let mut starts = Vec::new();
+    let mut start = 0;
     for end in memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]) {
         starts.push(start);
         // A line that is only a little too long stays in one piece.
@@ -53,13 +55,13 @@ fn piece_starts(text: &str, longest: usize) -> Vec<usize> {
     starts
 }
 
-struct Selection<'a> {
+struct KeptPieces<'a> {
     text: &'a str,
     starts: Vec<usize>,
     pieces: BTreeSet<usize>,
 }
 
-impl Selection<'_> {
+impl KeptPieces<'_> {
     fn between(&self, first: usize, end: usize) -> &str {
         let offset = |piece: usize| self.starts.get(piece).copied().unwrap_or(self.text.len());
         &self.text[offset(first)..offset(end)]
@@ -94,12 +96,12 @@ impl Selection<'_> {
         let total = numbered
             .total
             .unwrap_or_else(|| advance(numbered.first, self.text, id));
-        let (mut shown, mut next, mut line) = (numbered.header.to_owned(), 0, numbered.first);
+        let mut shown = numbered.header.to_owned();
+        let mut next = 0;
+        let mut line = numbered.first;
         for &piece in self.pieces.iter().chain([&self.starts.len()]) {
-            let (gap, kept) = (
-                self.between(next.min(piece), piece),
-                self.between(piece, piece + 1),
-            );
+            let gap = self.between(next.min(piece), piece);
+            let kept = self.between(piece, piece + 1);
             if !gap.is_empty() {
                 let last = advance(line, gap, id) - usize::from(gap.ends_with('\n'));
                 let is_whole = (shown.is_empty() || shown.ends_with('\n'))

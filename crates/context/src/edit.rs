@@ -1,4 +1,5 @@
-//! Decisions, in the form in which they are stored. Each carries its own text, so applying one needs no policy.
+//! Decisions, in the form in which they are stored. Each carries its own text, so applying one
+//! needs no policy.
 
 use std::fmt;
 
@@ -62,7 +63,8 @@ pub enum Edit {
     },
 }
 
-/// The measures against a full window, in the order in which they are taken. They are stored by number.
+/// The measures against a full window, in the order in which they are taken. They are stored by
+/// number.
 #[derive(
     Clone,
     Copy,

@@ -4,7 +4,8 @@ use std::{ops::Range, sync::LazyLock};
 
 use regex::bytes::{Regex, RegexBuilder};
 
-/// Compiles a built-in pattern for a program's output: bytes, ASCII classes, and anchors at each line.
+/// Compiles a built-in pattern for a program's output: bytes, ASCII classes, and anchors at each
+/// line.
 pub fn pattern(source: &str) -> Regex {
     RegexBuilder::new(source)
         .unicode(false)
@@ -29,7 +30,8 @@ static CALM: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-/// The word stands alone or ends a type's name, as opposed to being part of some identifier or path.
+/// The word stands alone or ends a type's name, as opposed to being part of some identifier or
+/// path.
 static PLAIN: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r"(^|[^\w/.-])((?i:errors?|fail(s|ed|ures?|ing)?|panic(ked)?|fatal|exception|traceback|assertion|",

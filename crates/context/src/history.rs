@@ -250,7 +250,8 @@ pub struct Message {
     pub role: Role,
     /// What they say.
     pub text: String,
-    /// Whether it stays verbatim through a summary. The first and the latest message of the user always do.
+    /// Whether it stays verbatim through a summary. The first and the latest message of the user
+    /// always do.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub pinned: bool,
 }

@@ -10,7 +10,8 @@ use crate::{
 const GOAL: f64 = 0.4;
 /// Below this the next rung is not worth what it loses.
 const ROOMY: f64 = 0.55;
-/// Above this the window would be full again within a few steps, so a summary is cheaper than more edits.
+/// Above this the window would be full again within a few steps, so a summary is cheaper than more
+/// edits.
 const CROWDED: f64 = 0.9;
 /// Rung 2 leaves this much of the live results whole.
 const RESERVE: f64 = 0.125;
@@ -44,7 +45,8 @@ impl Policy {
     /// The next decision. The same conversation and policy always give the same one.
     pub(crate) fn next(&self, conversation: &Conversation) -> Decision {
         let budget = self.budget(conversation);
-        // While nothing can be dead or over the budget, nothing is counted, and so nobody waits for the tokenizer.
+        // While nothing can be dead or over the budget, nothing is counted, and so nobody waits for
+        // the tokenizer.
         if conversation.results().nth(self.keep_last).is_none()
             && conversation.since_reply.first_edit.is_none()
             && conversation.most_tokens() <= budget
@@ -85,7 +87,8 @@ impl Policy {
         )
     }
 
-    /// Once the window is full, the rungs aim well below it: freeing a little would rewrite the cache at every step.
+    /// Once the window is full, the rungs aim well below it: freeing a little would rewrite the
+    /// cache at every step.
     fn climb(&self, conversation: &Conversation, size: usize, budget: usize) -> Decision {
         let share = |share: f64| (budget as f64 * share) as usize;
         let done = conversation.since_reply.rung;
@@ -217,7 +220,8 @@ impl Policy {
     }
 }
 
-/// A result was admitted to a budget that a server's refusal has since lowered, so it is cut further.
+/// A result was admitted to a budget that a server's refusal has since lowered, so it is cut
+/// further.
 fn shorten_unseen(conversation: &Conversation, wanted: usize) -> Option<Edit> {
     const LEAST: usize = 200;
     let unseen = conversation

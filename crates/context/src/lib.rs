@@ -1,8 +1,8 @@
 //! Keeps an agent's history inside the model's window by rule.
 //!
 //! A [`ContextManager`] takes messages, replies and results, and says what to send. It holds a
-//! [`Conversation`], which is the fold of its [`Input`]s, and a [`Policy`], which only reads that. The
-//! policy shapes what enters ([`ContextManager::admit`]) and names the next [`Edit`]
+//! [`Conversation`], which is the fold of its [`Input`]s, and a [`Policy`], which only reads that.
+//! The policy shapes what enters ([`ContextManager::admit`]) and names the next [`Edit`]
 //! ([`ContextManager::decide`]). An edit carries its own text, so a stored history needs no policy.
 //!
 //! Nothing here touches a file, the network or a clock. `examples/prune.rs` is a whole client.

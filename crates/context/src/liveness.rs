@@ -166,7 +166,8 @@ impl Policy {
             Kind::Search | Kind::Other => 8.0,
             Kind::Command | Kind::Edit | Kind::Write => 4.0,
         };
-        // Sixteen times the size halves it. Square roots, unlike powers, are exact on every machine.
+        // Sixteen times the size halves it. Square roots, unlike powers, are exact on every
+        // machine.
         let by_size = (1_000.0 / stored.tokens() as f64).sqrt().sqrt();
         of_kind * by_size * if stored.fetched_again { 2.0 } else { 1.0 }
     }

@@ -4,7 +4,8 @@ use crate::{
     Conversation, Decision, Edit, HistoryError, Message, Policy, Reply, Stuck, ToolResult,
 };
 
-/// Something that happens to a conversation. Whoever stores these can build it again without the policy.
+/// Something that happens to a conversation. Whoever stores these can build it again without the
+/// policy.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Input {
     /// Text for the model.
@@ -53,7 +54,8 @@ impl ContextManager {
         &self.conversation
     }
 
-    /// Shapes a result before it is added: cut if it is oversized, with pointers where it repeats the context.
+    /// Shapes a result before it is added: cut if it is oversized, with pointers where it repeats
+    /// the context.
     pub fn admit(&self, result: ToolResult) -> ToolResult {
         self.policy.admit(&self.conversation, result)
     }
@@ -68,7 +70,8 @@ impl ContextManager {
         }
     }
 
-    /// Takes the last reply out of what the model sees, if it made no call and nothing has followed it.
+    /// Takes the last reply out of what the model sees, if it made no call and nothing has followed
+    /// it.
     pub fn withdraw_reply(&mut self) {
         self.conversation.withdraw_reply();
     }
@@ -82,15 +85,17 @@ impl ContextManager {
         self.conversation.replace_instructions(preamble, system)
     }
 
-    /// What has to happen before the next request. The same history and policy always give the same answer.
+    /// What has to happen before the next request. The same history and policy always give the same
+    /// answer.
     pub fn decide(&self) -> Decision {
         self.policy.next(&self.conversation)
     }
 
     /// Carries out decisions until the request is ready, or returns why it cannot be made to fit.
     ///
-    /// `summarize` gives the edit that replaces some entries, and `observe` sees each edit before it is
-    /// made. A caller that must wait between decisions, as for a model, uses [`Self::decide`] instead.
+    /// `summarize` gives the edit that replaces some entries, and `observe` sees each edit before
+    /// it is made. A caller that must wait between decisions, as for a model, uses [`Self::decide`]
+    /// instead.
     pub fn prepare(
         &mut self,
         mut summarize: impl FnMut(&Policy, Vec<usize>) -> Edit,

@@ -12,7 +12,8 @@ static CUT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"^\[cut: (?:\d+ bytes in )?lines \d+-(\d+) of \d+; recall r(\d+) has them\]\n?")
 });
 
-/// A result's text, split from the header that says where in a file it starts: `[lines 40-90 of 300]`.
+/// A result's text, split from the header that says where in a file it starts: `[lines 40-90 of
+/// 300]`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Numbered<'a> {
     /// The header with its line feed, or nothing.
@@ -63,7 +64,8 @@ fn number(found: &regex::bytes::Captures, group: usize) -> Option<usize> {
     Some(number as usize)
 }
 
-/// The number of the line in which `text` ends, if it starts in `line`. A cut mark of `id` counts for all its lines.
+/// The number of the line in which `text` ends, if it starts in `line`. A cut mark of `id` counts
+/// for all its lines.
 pub(crate) fn advance(line: usize, text: &str, id: ResultId) -> usize {
     let line_ends = |text: &str| memchr::memchr_iter(b'\n', text.as_bytes()).count();
     if !text.contains("[cut: ") {

@@ -1,4 +1,5 @@
-//! Rung 1 without pressure: prunes dead results only where that beats the cost of rewriting the cache behind them.
+//! Rung 1 without pressure: prunes dead results only where that beats the cost of rewriting the
+//! cache behind them.
 
 use rustc_hash::FxHashMap;
 
@@ -9,8 +10,8 @@ use crate::{
     turn::{Entry, StoredResult},
 };
 
-/// How many more requests a conversation is taken to last. Half of the time that a result has been dead is added:
-/// the longer it has been carried for nothing, the longer it is likely to be.
+/// How many more requests a conversation is taken to last. Half of the time that a result has been
+/// dead is added: the longer it has been carried for nothing, the longer it is likely to be.
 const HORIZON: f64 = 12.0;
 
 pub(crate) struct Dead<'a> {
@@ -51,9 +52,12 @@ pub(crate) fn worth_pruning<'a, 'b>(
         .enumerate()
         .map(|(at, dead)| (dead.stored.id(), at))
         .collect();
-    let (mut rewritten, mut saved) = (0.0, 0.0);
-    let (mut best, mut from) = (0.0, dead.len());
-    // The newest turn and what follows it are not cached yet, so an edit adds nothing to their cost.
+    let mut rewritten = 0.0;
+    let mut saved = 0.0;
+    let mut best = 0.0;
+    let mut from = dead.len();
+    // The newest turn and what follows it are not cached yet, so an edit adds nothing to their
+    // cost.
     let newest = conversation.turns.last().copied();
     for (_, entry) in conversation
         .shown()

@@ -76,7 +76,8 @@ pub struct Policy {
 impl Policy {
     /// The default settings for a window: a tenth of it is left for the reply.
     pub fn new(mode: Mode, window: usize) -> Self {
-        let (keep_last, prices) = (mode.keep_last(), CachePrices::default());
+        let keep_last = mode.keep_last();
+        let prices = CachePrices::default();
         Self {
             mode,
             window,
@@ -105,11 +106,13 @@ impl Policy {
         }
     }
 
-    /// Shapes a result as it enters: cut if it is oversized, with pointers where it repeats the context.
+    /// Shapes a result as it enters: cut if it is oversized, with pointers where it repeats the
+    /// context.
     pub(crate) fn admit(&self, conversation: &Conversation, mut result: ToolResult) -> ToolResult {
         let least = self.budget(conversation) / 48;
         if result.text.len() > least {
-            // The results of one turn are all unseen at once, so together they must fit beside the pins.
+            // The results of one turn are all unseen at once, so together they must fit beside the
+            // pins.
             let later_calls = conversation.unanswered().len().saturating_sub(1);
             let needed = conversation.most_tokens()
                 + result.text.len()
@@ -158,7 +161,8 @@ impl Policy {
             / 10
     }
 
-    /// A message over a quarter of the window, cut. `id` is where the caller will keep the whole of it.
+    /// A message over a quarter of the window, cut. `id` is where the caller will keep the whole of
+    /// it.
     pub fn admit_message(&self, text: &str, id: ResultId) -> Option<String> {
         (!tokens::fits(text, self.window / 4)).then(|| cut(text, self.window / 5, id).into_owned())
     }
@@ -181,7 +185,8 @@ impl Policy {
         }
     }
 
-    /// The edit that answers a server's refusal of a request as too large, given its figures where it named them.
+    /// The edit that answers a server's refusal of a request as too large, given its figures where
+    /// it named them.
     pub fn overflow(
         &self,
         conversation: &Conversation,
@@ -199,8 +204,9 @@ impl Policy {
         }
     }
 
-    /// Places in [`Conversation::view`] after which a cache entry is worth having, besides the system prompt and the
-    /// newest message: before the edit that was just made, and before the place where the next will begin.
+    /// Places in [`Conversation::view`] after which a cache entry is worth having, besides the
+    /// system prompt and the newest message: before the edit that was just made, and before the
+    /// place where the next will begin.
     pub fn cache_marks(&self, conversation: &Conversation) -> Vec<usize> {
         let assessed = if self.mode == Mode::Off {
             Vec::new()

@@ -13,7 +13,8 @@ pub(crate) enum Spared {
 }
 
 impl Policy {
-    /// Rung 2: prunes live results, the most spent first, until `wanted` is freed or only `reserve` is left whole.
+    /// Rung 2: prunes live results, the most spent first, until `wanted` is freed or only `reserve`
+    /// is left whole.
     pub(crate) fn prune_live(
         &self,
         conversation: &Conversation,
@@ -55,7 +56,8 @@ impl Policy {
         tombstone::prune(conversation, Rung::PruneLive, chosen)
     }
 
-    /// Rung 3: collapses turns until `wanted` is freed. Bulk and age both count, so old writes go before small calls.
+    /// Rung 3: collapses turns until `wanted` is freed. Bulk and age both count, so old writes go
+    /// before small calls.
     pub(crate) fn collapse(
         &self,
         conversation: &Conversation,
@@ -81,7 +83,8 @@ impl Policy {
         tombstone::collapse(conversation, turns)
     }
 
-    /// Rung 4: the oldest third of what a summary may replace, or nothing if that is too little to be worth it.
+    /// Rung 4: the oldest third of what a summary may replace, or nothing if that is too little to
+    /// be worth it.
     pub(crate) fn oldest_third(
         &self,
         conversation: &Conversation,
@@ -106,7 +109,9 @@ impl Policy {
         // After a change to a smaller window, a third could be more than the summarizer can read.
         let third = ((conversation.tokens() - conversation.preamble_tokens()) / 3)
             .min(self.budget(conversation) / 2);
-        let (mut entries, mut tokens, mut unsummarized) = (Vec::new(), 0, 0);
+        let mut entries = Vec::new();
+        let mut tokens = 0;
+        let mut unsummarized = 0;
         for (number, entry) in loose {
             if tokens >= third && unsummarized >= at_least {
                 break;

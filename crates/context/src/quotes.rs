@@ -15,9 +15,11 @@ impl Quotes {
         self.0.extend(exact::marks(text));
     }
 
-    /// Whether `reply` uses a name, or two lines, from a result that `request` no longer shows anywhere.
+    /// Whether `reply` uses a name, or two lines, from a result that `request` no longer shows
+    /// anywhere.
     pub fn are_lost(&self, request: &Conversation, reply: &Reply) -> bool {
-        let (quoted, view) = (exact::argument_text(reply), request.view());
+        let quoted = exact::argument_text(reply);
+        let view = request.view();
         let is_lost = |quote: &&str| {
             let escaped = serde_json::to_string(quote).unwrap_or_default();
             let shows = |message: &Shown| {

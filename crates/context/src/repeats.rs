@@ -1,4 +1,5 @@
-//! Finds runs of lines in a new result that the context already shows. Pointing at them edits no prefix.
+//! Finds runs of lines in a new result that the context already shows. Pointing at them edits no
+//! prefix.
 
 use rustc_hash::FxHashMap;
 
@@ -113,7 +114,8 @@ pub(crate) fn find(conversation: &Conversation, result: &ToolResult) -> Vec<Repe
     repeats
 }
 
-/// The file's own number for one of a read's `lines`. What a command printed has none that can be known.
+/// The file's own number for one of a read's `lines`. What a command printed has none that can be
+/// known.
 fn line_in_file(result: &ToolResult, lines: &[&str], at: usize) -> Option<usize> {
     let numbered = Numbered::of(&result.text);
     let is_whole_file = result.info.lines == Lines::All;
@@ -129,7 +131,8 @@ fn line_in_file(result: &ToolResult, lines: &[&str], at: usize) -> Option<usize>
     }
 }
 
-/// How many of `lines` match the source from its line `from` on. Line numbers may differ if they are consecutive.
+/// How many of `lines` match the source from its line `from` on. Line numbers may differ if they
+/// are consecutive.
 fn run_length(lines: &[&str], source: &StoredResult, from: usize) -> usize {
     let first_number = split_gutter(lines[0]).0;
     let theirs = source.lines().spans[from..].iter().map_while(|span| {

@@ -3,7 +3,8 @@
 /// The tokenizer panics on very long runs of one character, so it only ever sees slices.
 const SLICE: usize = 16 * 1024;
 
-/// Loads the vocabulary, which takes about a tenth of a second. Call it on a spare thread to hide that.
+/// Loads the vocabulary, which takes about a tenth of a second. Call it on a spare thread to hide
+/// that.
 pub fn preload() {
     tiktoken_rs::o200k_base_singleton();
 }

@@ -1,4 +1,5 @@
-//! What stands in for a pruned result or a collapsed turn: what it was, and an index of what only it showed.
+//! What stands in for a pruned result or a collapsed turn: what it was, and an index of what only
+//! it showed.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -35,7 +36,8 @@ fn index_room(stored: &StoredResult) -> usize {
     25 + stored.tokens() * 8 / 100
 }
 
-/// About how many tokens pruning would free. Lines that a remaining result points at only move there.
+/// About how many tokens pruning would free. Lines that a remaining result points at only move
+/// there.
 pub(crate) fn gain(stored: &StoredResult, pointed_at: &FxHashMap<ResultId, usize>) -> usize {
     let moved = pointed_at
         .get(&stored.id())
@@ -84,7 +86,8 @@ pub(crate) fn prune(
             .flat_map(StoredResult::marks),
     );
     let results = chosen.into_iter().map(|(stored, rule)| {
-        let (id, info) = (stored.id(), &stored.result.info);
+        let id = stored.id();
+        let info = &stored.result.info;
         let mut tombstone = format!(
             "[pruned {id}: {}, {} tokens",
             label(&info.label),
@@ -141,7 +144,8 @@ pub(crate) fn collapse(
     })
 }
 
-/// What a result was, in words. A record stands where calls stood, so a model imitates one that looks like a call.
+/// What a result was, in words. A record stands where calls stood, so a model imitates one that
+/// looks like a call.
 fn described(info: &ResultInfo) -> String {
     let what = match info.kind {
         Kind::Read if info.command.is_none() => "text of",
@@ -161,7 +165,8 @@ fn described(info: &ResultInfo) -> String {
     )
 }
 
-/// A turn's calls hold names that the model made up, which no file or `recall` would lead it back to.
+/// A turn's calls hold names that the model made up, which no file or `recall` would lead it back
+/// to.
 fn record_index_room(turn: &Turn) -> usize {
     (turn.call_tokens() + turn.result_tokens()) * 3 / 10
 }
@@ -203,7 +208,8 @@ fn lasting_names(conversation: &Conversation, is_collapsing: impl Fn(usize) -> b
     known
 }
 
-/// Names from `text` that are not `known`, in at most `room` tokens: those it defines, then those it uses most.
+/// Names from `text` that are not `known`, in at most `room` tokens: those it defines, then those
+/// it uses most.
 fn index(text: &str, room: usize, known: &mut Hashes) -> String {
     let mut found: FxHashMap<&str, (f64, usize)> = FxHashMap::default();
     for (position, name) in exact::names(text)
@@ -250,9 +256,7 @@ fn shorten(label: &str, bytes: usize) -> String {
     if line.len() <= bytes {
         return line.to_owned();
     }
-    let (head, tail) = (
-        line.floor_char_boundary(bytes * 2 / 5),
-        line.ceil_char_boundary(line.len() - bytes * 3 / 5),
-    );
+    let head = line.floor_char_boundary(bytes * 2 / 5);
+    let tail = line.ceil_char_boundary(line.len() - bytes * 3 / 5);
     format!("{}…{}", &line[..head], &line[tail..])
 }

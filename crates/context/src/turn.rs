@@ -1,4 +1,5 @@
-//! The entries of a conversation. Sizes and indexes are worked out on first use, so folding a log counts nothing.
+//! The entries of a conversation. Sizes and indexes are worked out on first use, so folding a log
+//! counts nothing.
 
 use std::cell::{Cell, OnceCell};
 

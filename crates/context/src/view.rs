@@ -67,7 +67,8 @@ impl Conversation {
                 }
                 Entry::Message(said) => view.push(Shown::User(&said.message.text)),
                 Entry::Turn(turn) => {
-                    let (text, calls) = (turn.reply.text.as_str(), turn.reply.calls.as_slice());
+                    let text = turn.reply.text.as_str();
+                    let calls = turn.reply.calls.as_slice();
                     if !text.is_empty() || !calls.is_empty() {
                         view.push(Shown::Assistant {
                             text,
@@ -95,7 +96,8 @@ impl Conversation {
         self.preamble_tokens() + self.shown().map(|(_, entry)| entry.tokens()).sum::<usize>()
     }
 
-    /// A size that no count of the next request exceeds, since a text has no more tokens than bytes.
+    /// A size that no count of the next request exceeds, since a text has no more tokens than
+    /// bytes.
     pub(crate) fn most_tokens(&self) -> usize {
         self.preamble.len()
             + self
@@ -113,7 +115,8 @@ impl Conversation {
             .sum()
     }
 
-    /// The size of the entries that lie wholly within the first `messages` of [`Self::view`], with the preamble.
+    /// The size of the entries that lie wholly within the first `messages` of [`Self::view`], with
+    /// the preamble.
     pub fn tokens_before(&self, messages: usize) -> usize {
         let mut seen = 0;
         let within = self.window.iter().take_while(|&&entry| {

@@ -1,4 +1,5 @@
-//! What must hold for any history, budget and policy. Each case comes from a seed, which a failure names.
+//! What must hold for any history, budget and policy. Each case comes from a seed, which a failure
+//! names.
 
 use std::collections::HashMap;
 
@@ -20,17 +21,16 @@ const KINDS: [Kind; 6] = [
 
 /// Runs of lines from a small stock, so that results repeat and quote each other.
 fn text(random: &mut Rng, most_lines: usize) -> String {
-    let (first, scale) = (random.usize(..300), random.usize(1..=most_lines));
+    let first = random.usize(..300);
+    let scale = random.usize(1..=most_lines);
     (first..first + random.usize(..=scale))
         .map(|line| format!("let stock_value_{line} = measure(é, {line});\n"))
         .collect()
 }
 
 fn result(random: &mut Rng, id: u32) -> ToolResult {
-    let (kind, path) = (
-        KINDS[random.usize(..KINDS.len())],
-        format!("f{}.rs", random.u8(..6)),
-    );
+    let kind = KINDS[random.usize(..KINDS.len())];
+    let path = format!("f{}.rs", random.u8(..6));
     let pin = (random.u8(..40) == 0).then_some(Pin::Kept);
     let info = ResultInfo {
         kind,
@@ -59,7 +59,8 @@ struct Played {
 
 impl Played {
     fn check(&mut self, conversation: &Conversation) {
-        let (view, mut waiting) = (conversation.view(), Vec::new());
+        let view = conversation.view();
+        let mut waiting = Vec::new();
         let mut shown: HashMap<&str, &str> = HashMap::new();
         for message in &view {
             match message {
@@ -199,7 +200,8 @@ fn calls_stay_paired_pins_survive_requests_fit_and_the_past_does_not_change() {
     let mut finished = 0;
     for seed in 0..CASES {
         println!("seed {seed}");
-        let (long, short) = (play(seed, 50).unwrap(), play(seed, 20).unwrap());
+        let long = play(seed, 50).unwrap();
+        let short = play(seed, 20).unwrap();
         assert!(long.requests.starts_with(&short.requests));
         finished += u64::from(long.requests.len() == 50);
     }
@@ -214,7 +216,8 @@ fn a_cut_fits_and_its_marks_name_exactly_the_lines_that_are_missing() {
     for seed in 0..CASES {
         let mut random = Rng::with_seed(seed);
         let original = text(&mut random, 300) + "error: it broke\n" + &text(&mut random, 300);
-        let (lines, limit): (Vec<&str>, _) = (original.lines().collect(), random.usize(200..3_000));
+        let lines: Vec<&str> = original.lines().collect();
+        let limit = random.usize(200..3_000);
         let shown = cut(&original, limit, ResultId(1));
         let restored = shown.lines().flat_map(|line| {
             let range = line

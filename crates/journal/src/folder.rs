@@ -1,4 +1,5 @@
-//! One run's folder. Whatever differs between two like runs (times, paths, addresses) is in `run.json`.
+//! One run's folder. Whatever differs between two like runs (times, paths, addresses) is in
+//! `run.json`.
 
 use std::{
     fs,
@@ -35,12 +36,10 @@ pub struct Meta {
 
 impl Meta {
     pub fn new(workspace: &Path, title: &str, options: serde_json::Value) -> Self {
-        let (format, started, workspace, title) = (
-            FORMAT_VERSION,
-            Timestamp::now(),
-            workspace.into(),
-            title.into(),
-        );
+        let format = FORMAT_VERSION;
+        let started = Timestamp::now();
+        let workspace = workspace.into();
+        let title = title.into();
         Self {
             format,
             started,
@@ -176,7 +175,8 @@ impl RunFolder {
     /// Copies the whole run into `other`, which keeps its own `run.json`.
     pub fn copy_into(&self, other: &Self) -> Result<()> {
         for part in ["", "outputs", "conversations"] {
-            let (from, to) = (self.path.join(part), other.path.join(part));
+            let from = self.path.join(part);
+            let to = other.path.join(part);
             fs::create_dir_all(&to).at(&to)?;
             for entry in fs::read_dir(&from).at(&from)?.flatten() {
                 if entry.file_name() != "run.json"

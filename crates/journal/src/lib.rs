@@ -1,8 +1,9 @@
 //! The run folder, and other agents' transcripts.
 //!
-//! A [`RunFolder`] holds append-only, hash-chained [`Log`]s: one for the run, and one for each of its
-//! conversations. Beside them are the full outputs and the handoff files. A log takes any record type,
-//! so this crate knows neither providers nor the loop. [`pieces`] store requests in little room.
+//! A [`RunFolder`] holds append-only, hash-chained [`Log`]s: one for the run, and one for each of
+//! its conversations. Beside them are the full outputs and the handoff files. A log takes any
+//! record type, so this crate knows neither providers nor the loop. [`pieces`] store requests in
+//! little room.
 
 mod folder;
 mod log;

@@ -29,13 +29,15 @@ fn link(previous: &Hash, record: &[u8]) -> Hash {
     std::array::from_fn(|at| hex.as_bytes()[at])
 }
 
-/// Names a conversation by its place in the run: `2` is the second, and `2.1` the first that it started.
+/// Names a conversation by its place in the run: `2` is the second, and `2.1` the first that it
+/// started.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct ConversationId(Vec<usize>);
 
 impl ConversationId {
-    /// The id of a conversation that this one starts, counted from 1. The default id is the run's own.
+    /// The id of a conversation that this one starts, counted from 1. The default id is the run's
+    /// own.
     pub fn child(&self, number: usize) -> Self {
         Self([&self.0[..], &[number]].concat())
     }
@@ -153,7 +155,8 @@ impl Log {
         Ok(())
     }
 
-    /// Starts from nothing. What is there was left by a process that was killed before it could use it.
+    /// Starts from nothing. What is there was left by a process that was killed before it could use
+    /// it.
     pub fn clear(&mut self) -> Result<()> {
         self.file.set_len(0).at(&self.path)
     }

@@ -21,7 +21,8 @@ pub enum Piece {
     Copy(usize, usize),
 }
 
-/// The pieces of `body`. Any two texts are split rightly, and JSON that mostly repeats is split well.
+/// The pieces of `body`. Any two texts are split rightly, and JSON that mostly repeats is split
+/// well.
 pub fn split(previous: &str, body: &str) -> Vec<Piece> {
     let shared = body.floor_char_boundary(common_length(previous.as_bytes(), body.as_bytes()));
     let mut pieces = Vec::new();

@@ -43,7 +43,8 @@ impl Store {
         self.root.join(format!("link-{}", &unique[..12]))
     }
 
-    /// Deletes a run of the store, unless it is being written. One in a folder that the user named is left alone.
+    /// Deletes a run of the store, unless it is being written. One in a folder that the user named
+    /// is left alone.
     pub fn remove(&self, folder: &RunFolder) -> Result<bool> {
         let Some(_lock) = self.owns(folder).then(|| folder.lock().ok()).flatten() else {
             return Ok(false);

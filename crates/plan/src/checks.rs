@@ -149,7 +149,8 @@ pub(crate) fn find(source: &str, blocks: &[Block]) -> Checks {
 /// A command without backticks, with the `*`, `_` and `\` that Markdown took for markup.
 fn as_written<'a>(command: &str, source: &'a str) -> Option<&'a str> {
     let plain = |text: &str| text.replace(['*', '_', '\\', '~'], "");
-    let (program, wanted) = (command.split(' ').next()?, plain(command));
+    let program = command.split(' ').next()?;
+    let wanted = plain(command);
     let candidates = source.lines().flat_map(|line| {
         line.match_indices(program)
             .map(|(at, _)| line[at..].trim_end())
@@ -211,7 +212,8 @@ fn commands(line: &str) -> Vec<String> {
     let is_alone = FILLER.is_match(&CODE.replace_all(line, ""));
     let mut commands = Vec::new();
     for found in CODE.captures_iter(line) {
-        let (whole, command) = (found.get_match(), &found[1]);
+        let whole = found.get_match();
+        let command = &found[1];
         if !FILLER.is_match(&line[end.min(whole.start())..whole.start()])
             || !(is_alone || PROGRAM.is_match(command))
         {

@@ -50,10 +50,8 @@ pub(crate) fn rows(blocks: &[Block]) -> Vec<Row> {
                 .zip(ends)
                 .enumerate()
                 .filter_map(|(place, ((start, cells), end))| {
-                    let (name, message) = (
-                        cells.get(step)?,
-                        cells.get(commit)?.trim().trim_matches('`'),
-                    );
+                    let name = cells.get(step)?;
+                    let message = cells.get(commit)?.trim().trim_matches('`');
                     let number = words::label(name)
                         .map(|label| label.number)
                         .or_else(|| words::plain_number(name));

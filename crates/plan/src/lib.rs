@@ -1,4 +1,5 @@
-//! Finds the phases of a Markdown plan ([`parse`]) and decides which runs next ([`Orchestrator`]). Both are pure.
+//! Finds the phases of a Markdown plan ([`parse`]) and decides which runs next ([`Orchestrator`]).
+//! Both are pure.
 
 mod checks;
 mod commits;
@@ -45,7 +46,8 @@ pub struct Phase {
 }
 
 impl Plan {
-    /// The place of the phase that a person means by `name`: its own label, else its place from 1, else its title.
+    /// The place of the phase that a person means by `name`: its own label, else its place from 1,
+    /// else its title.
     pub fn find(&self, name: &str) -> Option<usize> {
         let name = name.trim().to_lowercase();
         let labelled = self
@@ -87,8 +89,8 @@ impl Plan {
         phases.chain([&mut self.shared, &mut self.basis])
     }
 
-    /// This plan with the edits that lead from `before` to `after`. How `before` differs from it does not count, since
-    /// the model may have done that.
+    /// This plan with the edits that lead from `before` to `after`. How `before` differs from it
+    /// does not count, since the model may have done that.
     pub fn with_edits(&self, before: &Self, mut after: Self) -> Self {
         if after == *before {
             return self.clone();

@@ -131,7 +131,7 @@ pub struct TrackedPhase<'a> {
 }
 
 #[derive(Clone, Debug)]
-struct Work {
+struct QueuedPart {
     label: String,
     part: Part,
     attempts: usize,
@@ -150,7 +150,7 @@ struct Track {
     phase: Phase,
     chosen: bool,
     /// What is left of it, next first. Empty once it is done.
-    work: Vec<Work>,
+    work: Vec<QueuedPart>,
     started: bool,
     splits: usize,
     progress_since_split: bool,
@@ -173,7 +173,8 @@ impl Orchestrator {
             .collect()
     }
 
-    /// The id of each phase of a person's revision of the plan. A phase whose title is known keeps its id.
+    /// The id of each phase of a person's revision of the plan. A phase whose title is known keeps
+    /// its id.
     pub fn revised_ids(&self, plan: &Plan) -> Vec<PhaseId> {
         let mut known: Vec<&Track> = self.tracks.iter().collect();
         let mut last_id = self.last_id;
@@ -200,8 +201,9 @@ impl Orchestrator {
         plan.phases.iter().map(identify).collect()
     }
 
-    /// Takes up a plan whose phases have these ids, with the guards reset. Known phases keep their progress.
-    /// `chosen` lists the places of the phases to run; without it, all that are not marked done.
+    /// Takes up a plan whose phases have these ids, with the guards reset. Known phases keep their
+    /// progress. `chosen` lists the places of the phases to run; without it, all that are not
+    /// marked done.
     pub fn adopt(&mut self, plan: &Plan, ids: &[PhaseId], chosen: Option<&[usize]>) {
         let mut known: BTreeMap<PhaseId, Track> = self
             .tracks
@@ -222,7 +224,7 @@ impl Orchestrator {
                 .filter(|_| track.phase.body != phase.body)
             {
                 let label = work.label.split('.').next().unwrap_or_default().to_owned();
-                track.work = vec![Work {
+                track.work = vec![QueuedPart {
                     label,
                     part,
                     attempts: work.attempts,
@@ -330,7 +332,7 @@ impl Track {
             id,
             phase: phase.clone(),
             chosen: true,
-            work: vec![Work {
+            work: vec![QueuedPart {
                 label: id.0.to_string(),
                 part,
                 attempts: 0,
@@ -353,7 +355,7 @@ impl Track {
         self.splits += 1;
         self.progress_since_split = false;
         let whole = self.work[0].label.clone();
-        let parts = parts.iter().zip(1..).map(|(part, number)| Work {
+        let parts = parts.iter().zip(1..).map(|(part, number)| QueuedPart {
             label: format!("{whole}.{number}"),
             part: part.clone(),
             attempts: 0,

@@ -38,7 +38,8 @@ pub(crate) fn outline(source: &str) -> Vec<Block> {
         Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS | Options::ENABLE_STRIKETHROUGH;
     let start = front_matter(source);
     let mut reader = Reader::default();
-    // Pasted text often has a no-break space after a marker. Two spaces take the same number of bytes.
+    // Pasted text often has a no-break space after a marker. Two spaces take the same number of
+    // bytes.
     let body = with_outer_fences_only(&source[start..])
         .replace("#\u{a0}", "#  ")
         .replace("-\u{a0}", "-  ")
@@ -52,7 +53,8 @@ pub(crate) fn outline(source: &str) -> Vec<Block> {
     reader.blocks
 }
 
-/// The length of the front matter. The parser's own option would also take any later pair of rules for it.
+/// The length of the front matter. The parser's own option would also take any later pair of rules
+/// for it.
 fn front_matter(source: &str) -> usize {
     let body = source.trim_start();
     let Some(fence) = ["---", "+++"]
@@ -69,10 +71,13 @@ fn front_matter(source: &str) -> usize {
     end.map_or(0, |end| source.len() - body.len() + end + 7)
 }
 
-/// People nest a fence in one of the same length, as in a prompt that quotes code, which Markdown takes as the outer
-/// one's end. A fence that names a language can only open, so it and its partner are blanked. Offsets stay the same.
+/// People nest a fence in one of the same length, as in a prompt that quotes code, which Markdown
+/// takes as the outer one's end. A fence that names a language can only open, so it and its partner
+/// are blanked. Offsets stay the same.
 fn with_outer_fences_only(source: &str) -> String {
-    let (mut text, mut depth, mut length) = (String::with_capacity(source.len()), 0, 0);
+    let mut text = String::with_capacity(source.len());
+    let mut depth = 0;
+    let mut length = 0;
     for line in source.split_inclusive('\n') {
         let ticks = line.trim_start().len() - line.trim_start().trim_start_matches('`').len();
         let language = line.trim().trim_start_matches('`');

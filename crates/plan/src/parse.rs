@@ -22,16 +22,15 @@ pub fn parse(text: &str) -> Plan {
     };
     let mut titles = std::collections::HashMap::new();
     let messages = commits::rows(&blocks);
-    let (mut plan, mut taken, mut line) = (
-        Plan {
-            basis: series.basis,
-            ..Plan::default()
-        },
-        0,
-        1,
-    );
+    let mut plan = Plan {
+        basis: series.basis,
+        ..Plan::default()
+    };
+    let mut taken = 0;
+    let mut line = 1;
     for span in series.spans {
-        let (between, body) = (&text[taken..span.range.start], &text[span.range.clone()]);
+        let between = &text[taken..span.range.start];
+        let body = &text[span.range.clone()];
         plan.shared += between;
         line += between.matches('\n').count();
         let place = |offset: usize| blocks.partition_point(|block| block.range.start < offset);
@@ -87,7 +86,8 @@ pub fn parse(text: &str) -> Plan {
 }
 
 fn is_finished(blocks: &[Block]) -> bool {
-    let (mut boxes, mut is_prerequisite) = (Vec::new(), false);
+    let mut boxes = Vec::new();
+    let mut is_prerequisite = false;
     for block in blocks {
         match block.kind {
             Kind::Item { ticked, .. } => {
@@ -107,7 +107,8 @@ fn is_finished(blocks: &[Block]) -> bool {
 }
 
 impl Plan {
-    /// The plan as it is run: a document without phases is one phase, with the checks that it names.
+    /// The plan as it is run: a document without phases is one phase, with the checks that it
+    /// names.
     pub fn runnable(self) -> Self {
         if !self.phases.is_empty() {
             return self;

@@ -78,12 +78,10 @@ impl<'a> Document<'a> {
     /// Each start runs to the next, or to a heading that closes its section.
     fn spans(&self, starts: &[(usize, String)]) -> Vec<Span> {
         let span = |(place, (at, number)): (usize, &(usize, String))| {
-            let (block, next) = (
-                &self.blocks[*at],
-                starts
-                    .get(place + 1)
-                    .map_or(self.blocks.len(), |next| next.0),
-            );
+            let block = &self.blocks[*at];
+            let next = starts
+                .get(place + 1)
+                .map_or(self.blocks.len(), |next| next.0);
             let level = block.level().unwrap_or(BOLD);
             let closes = |later: &&Block| later.level().is_some_and(|later| later <= level);
             let end = self.blocks[at + 1..next]
@@ -182,7 +180,8 @@ impl<'a> Document<'a> {
         )
     }
 
-    /// Among one word's titles, the outermost that make a series. Where the numbers start again, the fullest run wins.
+    /// Among one word's titles, the outermost that make a series. Where the numbers start again,
+    /// the fullest run wins.
     fn best_run(&self, members: &[(usize, usize, String)]) -> Option<Vec<(usize, String)>> {
         // A document's own title, as in `# Phase 2 plan`, is not one of its phases.
         let is_title = |&&(at, level, _): &&(usize, usize, String)| {
@@ -207,7 +206,8 @@ impl<'a> Document<'a> {
             let restarts = runs
                 .last()
                 .is_some_and(|run| run.len() > 1 && run[0].1 == *number);
-            // A number used twice in one section is a slip of the pen; in another section it is a new list.
+            // A number used twice in one section is a slip of the pen; in another section it is a
+            // new list.
             if runs.is_empty() || restarts || (moves && seen.contains(number)) {
                 runs.push(Vec::new());
                 seen.clear();
@@ -220,7 +220,8 @@ impl<'a> Document<'a> {
             .filter(|run| run.len() >= 2)
             .max_by_key(|run| self.weight(run))?
             .clone();
-        // Steps that start again under `Backend` and `Frontend` are one series, unless they go over the same ground.
+        // Steps that start again under `Backend` and `Frontend` are one series, unless they go over
+        // the same ground.
         let section = |run: &[(usize, String)]| {
             self.above(run[0].0)
                 .next()
@@ -231,7 +232,8 @@ impl<'a> Document<'a> {
                 .map(|start| words::essence(self.blocks[start.0].title()))
                 .collect()
         };
-        let (own_section, own_subjects) = (section(&fullest), subjects(&fullest));
+        let own_section = section(&fullest);
+        let own_subjects = subjects(&fullest);
         runs.retain(|run| {
             let is_sibling = section(run).zip(own_section).is_some_and(|(theirs, ours)| {
                 theirs.level() == ours.level() && theirs.range != ours.range

@@ -100,7 +100,8 @@ pub(crate) fn label(title: &str) -> Option<Label> {
             .skip(1)
             .flatten()
             .map(|part| part.as_str().to_lowercase());
-        let (first, second) = (parts.next()?, parts.next()?);
+        let first = parts.next()?;
+        let second = parts.next()?;
         let label = if is_name_first {
             Label {
                 series: first,
@@ -145,7 +146,8 @@ pub(crate) fn has_done_status(paragraph: &str) -> bool {
 }
 
 pub(crate) fn is_not_a_phase(title: &str) -> bool {
-    // In a numbered series the words must be the title's subject: "Phase 2: Delete all at once" is work.
+    // In a numbered series the words must be the title's subject: "Phase 2: Delete all at once" is
+    // work.
     let subject = label(title).and_then(|_| essence(title));
     subject.map_or_else(
         || NOT_A_PHASE.is_match(title),

@@ -5,13 +5,11 @@ use coppice_plan::{Plan, asks_to_run, parse};
 #[track_caller]
 fn read(marked: &str) -> Plan {
     let text = marked.replace('»', "");
-    let (plan, starts) = (
-        parse(&text),
-        marked
-            .lines()
-            .zip(1..)
-            .filter(|(line, _)| line.starts_with('»')),
-    );
+    let plan = parse(&text);
+    let starts = marked
+        .lines()
+        .zip(1..)
+        .filter(|(line, _)| line.starts_with('»'));
     assert_eq!(
         plan.phases
             .iter()

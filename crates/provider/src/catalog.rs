@@ -5,9 +5,11 @@ use serde_json::{Value, json};
 
 use crate::{Fault, Local, Prices, Resolved, ToolCalls, completion::items, transport::Transport};
 
-/// Above this, several providers charge more for every token, or take less input than their window suggests.
+/// Above this, several providers charge more for every token, or take less input than their window
+/// suggests.
 const LARGEST_DEFAULT_WINDOW: usize = 200_000;
-/// Ollama drops the start of a long prompt without a word, so our estimate must never be the one that is too low.
+/// Ollama drops the start of a long prompt without a word, so our estimate must never be the one
+/// that is too low.
 const OLLAMA_SHARE: f64 = 0.85;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -17,8 +19,8 @@ pub struct ModelData {
 }
 
 impl Resolved {
-    /// Fills in what the user has not `given`. Only the server that the user named is ever asked, and if it
-    /// turns out to be one that can constrain output, the wire says so from then on.
+    /// Fills in what the user has not `given`. Only the server that the user named is ever asked,
+    /// and if it turns out to be one that can constrain output, the wire says so from then on.
     pub async fn model_data(&mut self, given: ModelData) -> Result<ModelData, Fault> {
         let mut model_data = ModelData {
             window: given.window.or(self.preset.window),
@@ -105,7 +107,8 @@ impl Resolved {
 
     /// Only a loaded model has a real window, and a request with no prompt loads it.
     async fn ollama_window(&self) -> Result<usize, Fault> {
-        let ((server, root), name) = (self.server()?, &self.wire.model);
+        let (server, root) = self.server()?;
+        let name = &self.wire.model;
         server
             .ask(
                 &format!("{root}/api/generate"),

@@ -66,7 +66,8 @@ impl Client {
     }
 
     async fn send(&self, body: &Body, report: Updates<'_>) -> Result<Completion, Fault> {
-        let (mut failures, mut first_failure) = (0, None);
+        let mut failures = 0;
+        let mut first_failure = None;
         loop {
             let outcome = self.attempt(body, report).await;
             if !outcome
@@ -99,12 +100,14 @@ impl Client {
     async fn attempt(&self, body: &Body, report: Updates<'_>) -> Result<Completion, Fault> {
         let mut decoder = self.wire.decoder();
         let mut events = self.transport.events(body).await?;
-        // Keep-alives show that the server lives while the model thinks, so they earn more time than silence does.
+        // Keep-alives show that the server lives while the model thinks, so they earn more time
+        // than silence does.
         let longest_idle = self.stall.saturating_mul(2);
         let longest = LONGEST_REPLY.max(self.stall.saturating_mul(4));
         let started = Instant::now();
         let mut last_content = started;
-        let (mut received, mut opening) = (0, String::new());
+        let mut received = 0;
+        let mut opening = String::new();
         loop {
             let left = longest_idle.saturating_sub(last_content.elapsed());
             let event = match tokio::time::timeout(left, events.next()).await {
@@ -146,7 +149,8 @@ impl Client {
     }
 }
 
-/// Gives an id to each call that has none of its own. It comes from the request, so a second run gets the same.
+/// Gives an id to each call that has none of its own. It comes from the request, so a second run
+/// gets the same.
 fn name_calls(completion: &mut Completion, body: &Body) {
     let calls = &mut completion.reply.calls;
     for at in 0..calls.len() {

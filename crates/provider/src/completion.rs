@@ -15,7 +15,8 @@ pub struct Completion {
 }
 
 impl Completion {
-    /// A reply that we cut off. The server never got to report its usage, so that is estimated from the bytes.
+    /// A reply that we cut off. The server never got to report its usage, so that is estimated from
+    /// the bytes.
     pub(crate) fn endless(opening: String, sent: usize, received: usize) -> Self {
         const BYTES_PER_TOKEN: usize = 4;
         let usage = Usage {
@@ -86,7 +87,8 @@ impl Prices {
             / 1e6
     }
 
-    /// A free model still spends time on an uncached prompt, so it is treated like a common paid one.
+    /// A free model still spends time on an uncached prompt, so it is treated like a common paid
+    /// one.
     pub fn of_cache(&self) -> CachePrices {
         if self.input > 0.0 {
             CachePrices {
@@ -148,7 +150,8 @@ pub(crate) trait Decoder: Send {
     fn finish(self: Box<Self>, wire: &Wire) -> Option<Completion>;
 }
 
-/// About how many bytes of text, reasoning or calls an event of any API adds. A keep-alive adds none.
+/// About how many bytes of text, reasoning or calls an event of any API adds. A keep-alive adds
+/// none.
 pub(crate) fn content_size(event: &Value) -> usize {
     fn size(value: &Value) -> usize {
         let is_label = |key: &str| matches!(key, "role" | "type" | "format");
@@ -163,7 +166,8 @@ pub(crate) fn content_size(event: &Value) -> usize {
             _ => 0,
         }
     }
-    // An item repeats its deltas, or holds encrypted data of any size, so it counts only as a step forward.
+    // An item repeats its deltas, or holds encrypted data of any size, so it counts only as a step
+    // forward.
     const ITEM: usize = 100;
     let opens_item = event["item"].is_object() || event["content_block"].is_object();
     size(&event["choices"][0]["delta"]) + size(&event["delta"]) + if opens_item { ITEM } else { 0 }

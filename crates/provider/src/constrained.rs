@@ -1,7 +1,8 @@
 //! Tool calls as constrained output, for a model that cannot make them by itself.
 //!
-//! The request has no `tools`. Its `response_format` lets the server generate only one JSON object, which is a call.
-//! Earlier calls are shown in that form too, so this needs no support for tools in the model's chat template.
+//! The request has no `tools`. Its `response_format` lets the server generate only one JSON object,
+//! which is a call. Earlier calls are shown in that form too, so this needs no support for tools in
+//! the model's chat template.
 
 use std::collections::VecDeque;
 
@@ -18,7 +19,8 @@ use crate::{
 pub const ANSWER: &str = "answer";
 const LONGEST_THOUGHT: usize = 400;
 
-/// The schema of a reply: a short thought, then a call of one of these tools, each with the schema of its arguments.
+/// The schema of a reply: a short thought, then a call of one of these tools, each with the schema
+/// of its arguments.
 pub fn reply_schema<'a>(tools: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
     let call = |(name, arguments): (&str, Value)| {
         json!({
@@ -35,7 +37,8 @@ pub fn reply_schema<'a>(tools: impl IntoIterator<Item = (&'a str, Value)>) -> Va
     json!({"anyOf": tools.into_iter().map(call).collect::<Vec<_>>()})
 }
 
-/// A Chat Completions request. Thoughts are not sent back: a small model copies its last one, and repeats its call.
+/// A Chat Completions request. Thoughts are not sent back: a small model copies its last one, and
+/// repeats its call.
 pub(crate) fn body(wire: &Wire, prompt: &Prompt, schema: &Value) -> Value {
     let mut messages = Vec::new();
     let mut waiting: VecDeque<&Call> = VecDeque::new();
@@ -74,7 +77,8 @@ pub(crate) fn body(wire: &Wire, prompt: &Prompt, schema: &Value) -> Value {
     let mut body = crate::chat::options(wire, prompt);
     body["response_format"] =
         json!({"type": "json_schema", "json_schema": {"name": "call", "schema": schema}});
-    // Local servers sample at 0.8 or 1, Ollama whatever the model says, and a small model then wanders.
+    // Local servers sample at 0.8 or 1, Ollama whatever the model says, and a small model then
+    // wanders.
     body["temperature"] = 0.into();
     body["messages"] = messages.into();
     body
@@ -97,7 +101,8 @@ fn say(messages: &mut Vec<Value>, role: &str, text: &str) {
     }
 }
 
-/// The call or the answer that a constrained reply holds. One from a server that ignored the schema stays as it is.
+/// The call or the answer that a constrained reply holds. One from a server that ignored the schema
+/// stays as it is.
 pub fn decode(reply: Reply, origin: &str, call_id: String) -> Reply {
     #[derive(Deserialize)]
     struct Written<'a> {

@@ -98,7 +98,8 @@ impl Fault {
 
     /// An error that arrived inside a stream, under status 200.
     pub(crate) fn from_event(event: &Value) -> Self {
-        let (code, body) = (event["error"]["code"].as_u64(), event.to_string());
+        let code = event["error"]["code"].as_u64();
+        let body = event.to_string();
         let status = code
             .filter(|code| (400..600).contains(code))
             .map(|code| code as u16);

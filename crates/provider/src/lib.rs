@@ -1,8 +1,9 @@
 //! Talks to model APIs.
 //!
 //! A run knows a model only as a [`Model`]. [`Client`] is that for HTTP APIs: its [`Wire`] turns a
-//! history into request bytes, and it sends those, retries what is worth retrying, and returns a whole
-//! [`Completion`] or a [`Fault`]. [`presets`] lead from `PROVIDER/NAME` to an address and a wire.
+//! history into request bytes, and it sends those, retries what is worth retrying, and returns a
+//! whole [`Completion`] or a [`Fault`]. [`presets`] lead from `PROVIDER/NAME` to an address and a
+//! wire.
 
 mod catalog;
 mod chat;

@@ -10,7 +10,9 @@ use crate::{
 };
 
 pub(crate) fn body(wire: &Wire, prompt: &Prompt) -> Value {
-    let (mut system, mut messages, mut ids) = (Vec::new(), Vec::<Value>::new(), CallIds::new(wire));
+    let mut system = Vec::new();
+    let mut messages = Vec::<Value>::new();
+    let mut ids = CallIds::new(wire);
     for (at, shown) in prompt.messages.iter().enumerate() {
         let (role, mut blocks) = match *shown {
             Shown::System(text) if messages.is_empty() => ("system", said(text)),
@@ -146,7 +148,8 @@ impl Stream {
 
 impl Decoder for Stream {
     fn feed<'a>(&mut self, event: &'a Value) -> Result<&'a str, Fault> {
-        let (index, delta) = (number(&event["index"]), &event["delta"]);
+        let index = number(&event["index"]);
+        let delta = &event["delta"];
         match text(&event["type"]) {
             "message_start" => self.count(&event["message"]["usage"]),
             "content_block_start" if event["content_block"].is_object() => {
@@ -188,7 +191,8 @@ impl Decoder for Stream {
 
     fn finish(self: Box<Self>, wire: &Wire) -> Option<Completion> {
         self.is_closed.then_some(())?;
-        let (mut reply, mut layout) = (Reply::default(), Vec::new());
+        let mut reply = Reply::default();
+        let mut layout = Vec::new();
         for (_, block) in self.blocks {
             if block["type"] == "tool_use" {
                 let streamed = Some(text(&block["partial_json"])).filter(|json| !json.is_empty());
@@ -210,7 +214,8 @@ impl Decoder for Stream {
             }
         }
         if layout.iter().any(is_thinking) {
-            // The thinking that is shown is a summary, so its real size is what the output leaves over.
+            // The thinking that is shown is a summary, so its real size is what the output leaves
+            // over.
             let visible = reply.visible_tokens();
             let shown: usize = layout
                 .iter()

@@ -137,12 +137,14 @@ pub fn resolve(
             "set {name} to your key for {provider}"
         )));
     }
-    // A local server says nothing while it reads a long prompt, and a hosted one while the model thinks.
+    // A local server says nothing while it reads a long prompt, and a hosted one while the model
+    // thinks.
     let stall = Duration::from_secs(if preset.local.is_some() { 1_800 } else { 600 });
     if preset.local.is_some() {
         preset.dialect.tool_calls.get_or_insert(ToolCalls::Auto);
     }
-    let (api, dialect) = (choice.api.unwrap_or(preset.api), preset.dialect.clone());
+    let api = choice.api.unwrap_or(preset.api);
+    let dialect = preset.dialect.clone();
     Ok(Resolved {
         wire: Wire {
             api,

@@ -10,7 +10,8 @@ use crate::{
 };
 
 pub(crate) fn body(wire: &Wire, prompt: &Prompt) -> Value {
-    let (mut input, mut ids) = (Vec::new(), CallIds::new(wire));
+    let mut input = Vec::new();
+    let mut ids = CallIds::new(wire);
     for (at, shown) in prompt.messages.iter().enumerate() {
         let mut part = json!({"type": "input_text", "text": shown.text()});
         // The server marks the newest message itself.
@@ -180,7 +181,8 @@ fn replayable(mut group: Vec<Value>) -> Option<Vec<Value>> {
         .iter()
         .any(|item| is_reasoning(item) && text(&item["encrypted_content"]).is_empty())
     {
-        // The server would look such an item up by its id, and would miss it from the ids of those that follow.
+        // The server would look such an item up by its id, and would miss it from the ids of those
+        // that follow.
         group.retain(|item| !is_reasoning(item));
         group
             .iter_mut()

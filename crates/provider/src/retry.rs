@@ -11,7 +11,8 @@ const TRIES_AT_FIRST_CONTACT: u32 = 3;
 /// Each such try is long, and may be billed.
 const TRIES_WHILE_IDLE: u32 = 3;
 
-/// How long to wait after the `failures`th failure in a row, with `left` of the patience for an outage remaining.
+/// How long to wait after the `failures`th failure in a row, with `left` of the patience for an
+/// outage remaining.
 pub(crate) fn wait(
     kind: FaultKind,
     failures: u32,
@@ -45,7 +46,8 @@ mod tests {
     #[test]
     fn rides_out_an_outage_for_exactly_its_patience() {
         let patience = Duration::from_secs(30 * 60);
-        let (mut waited, mut failures) = (Duration::ZERO, 1);
+        let mut waited = Duration::ZERO;
+        let mut failures = 1;
         while let Some(wait) = wait(PASSING, failures, patience - waited, true) {
             assert!(wait <= LONGEST_WAIT);
             (waited, failures) = (waited + wait, failures + 1);

@@ -1,4 +1,5 @@
-//! HTTP and server-sent events, through async-openai, with its hidden retries and default key turned off.
+//! HTTP and server-sent events, through async-openai, with its hidden retries and default key
+//! turned off.
 
 use std::{error::Error, time::Duration};
 
@@ -141,7 +142,8 @@ impl Transport {
             .send()
             .await
             .map_err(|error| fault(error.into()))?;
-        let (status, body) = (response.status(), response.text().await.unwrap_or_default());
+        let status = response.status();
+        let body = response.text().await.unwrap_or_default();
         serde_json::from_str(&body)
             .ok()
             .filter(|_| status.is_success())
@@ -205,7 +207,8 @@ fn http_client(url: &Url, stall: Duration) -> reqwest::Result<reqwest::Client> {
     builder.build()
 }
 
-/// async-openai would drop the headers of a failed response, and the status of one whose body has another shape.
+/// async-openai would drop the headers of a failed response, and the status of one whose body has
+/// another shape.
 async fn send(
     http: reqwest::Client,
     request: HttpRequestFactory,
@@ -220,12 +223,11 @@ async fn send(
         .get(RETRY_AFTER)
         .and_then(|value| value.to_str().ok()?.trim().parse().ok());
     let retry_after = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let body = match status.is_redirection() {
-        true => {
-            "the server redirects to another host, where the key and the conversation are not sent"
-                .into()
-        }
-        false => response.text().await.unwrap_or_default(),
+    let body = if status.is_redirection() {
+        "the server redirects to another host, where the key and the conversation are not sent"
+            .into()
+    } else {
+        response.text().await.unwrap_or_default()
     };
     Err(OpenAIError::Boxed(Box::new(Fault::from_response(
         status.as_u16(),

@@ -62,7 +62,8 @@ pub struct Dialect {
     pub reply_after_results: bool,
     /// The server refuses `stream_options`.
     pub no_stream_options: bool,
-    /// How the model makes its calls. Without it, `auto` on a local server and `native` on any other.
+    /// How the model makes its calls. Without it, `auto` on a local server and `native` on any
+    /// other.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool_calls: Option<ToolCalls>,
 }
@@ -115,7 +116,8 @@ pub struct Prompt<'a> {
 }
 
 impl Prompt<'_> {
-    /// Whether a cache entry is wanted after this message: it is the system prompt, or one of the marks.
+    /// Whether a cache entry is wanted after this message: it is the system prompt, or one of the
+    /// marks.
     pub(crate) fn is_marked(&self, at: usize) -> bool {
         at == 0 || self.marks.contains(&at)
     }
@@ -179,14 +181,16 @@ impl Wire {
     }
 }
 
-/// Servers refuse a history with arguments that are not a JSON object. The call's result tells the model of its slip.
+/// Servers refuse a history with arguments that are not a JSON object. The call's result tells the
+/// model of its slip.
 pub(crate) fn arguments(call: &Call) -> &str {
     let is_object = serde_json::from_str::<&RawValue>(&call.arguments)
         .is_ok_and(|raw| raw.get().starts_with('{'));
     if is_object { &call.arguments } else { "{}" }
 }
 
-/// Servers refuse a history with a tool's name that is not a plain word, even one that their model made up.
+/// Servers refuse a history with a tool's name that is not a plain word, even one that their model
+/// made up.
 pub(crate) fn name(call: &Call) -> &str {
     let is_plain = (1..=64).contains(&call.name.len())
         && call
@@ -200,7 +204,8 @@ pub(crate) fn data_url(image: &Image) -> String {
     format!("data:{};base64,{}", image.media_type, image.base64)
 }
 
-/// Call ids as this server takes them. Another provider's may be too long, oddly spelled, or used twice.
+/// Call ids as this server takes them. Another provider's may be too long, oddly spelled, or used
+/// twice.
 pub(crate) struct CallIds {
     is_short: bool,
     is_strict: bool,
@@ -231,9 +236,10 @@ impl CallIds {
             id.bytes()
                 .all(|byte| byte.is_ascii_alphanumeric() || others.contains(&byte))
         };
-        let fits = match () {
-            () if self.is_short => id.len() == SHORT && is_spelled_with(b""),
-            () => id.len() <= LONGEST && (!self.is_strict || (uses == 1 && is_spelled_with(b"_-"))),
+        let fits = if self.is_short {
+            id.len() == SHORT && is_spelled_with(b"")
+        } else {
+            id.len() <= LONGEST && (!self.is_strict || (uses == 1 && is_spelled_with(b"_-")))
         };
         if fits {
             id.into()

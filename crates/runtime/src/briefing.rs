@@ -1,4 +1,5 @@
-//! The messages that a conversation opens with. What many conversations share comes first, so that it stays cached.
+//! The messages that a conversation opens with. What many conversations share comes first, so that
+//! it stays cached.
 
 use std::path::PathBuf;
 

@@ -64,7 +64,8 @@ impl FileRole {
     /// `path` is from the git root, and `checks` are the commands that guard the work.
     pub fn of(path: &str, checks: &[String]) -> Self {
         let is_run = |script: regex::Captures| {
-            // A bare word is a program from elsewhere. A path is from a folder that only the shell knows.
+            // A bare word is a program from elsewhere. A path is from a folder that only the shell
+            // knows.
             script[1].contains(['.', '/'])
                 && Path::new(path)
                     .ends_with(script[1].trim_start_matches("../").trim_start_matches("./"))

@@ -93,7 +93,8 @@ impl Dispatcher {
         }
     }
 
-    /// Finds a call's tool among those that were `offered`. The error tells the model what is wrong.
+    /// Finds a call's tool among those that were `offered`. The error tells the model what is
+    /// wrong.
     pub fn resolve(
         &self,
         call: &Call,
@@ -227,7 +228,8 @@ impl Dispatcher {
         let Some(heartbeat) = &self.heartbeat else {
             return work.await.unwrap_or_else(|failure| *failure);
         };
-        // After a kill, the last beat tells this call's changes from those that a person made later.
+        // After a kill, the last beat tells this call's changes from those that a person made
+        // later.
         loop {
             heartbeat.beat(6 * BEAT);
             if let Ok(outcome) = tokio::time::timeout(BEAT, &mut work).await {

@@ -81,7 +81,8 @@ pub(crate) fn leading(text: &str, room: usize) -> &str {
     &text[..text.floor_char_boundary(end.max(room))]
 }
 
-/// A handoff in about `room` tokens. Its last result counts most, then the checkpoints nearest to it.
+/// A handoff in about `room` tokens. Its last result counts most, then the checkpoints nearest to
+/// it.
 pub(crate) fn capped(name: &str, text: &str, room: usize) -> String {
     if tokens::fits(text, room) {
         return text.into();

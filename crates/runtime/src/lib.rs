@@ -1,16 +1,17 @@
 //! Coppice as a library.
 //!
-//! An [`Agent`] is a workspace with its [`Config`], a model and tools. It starts and resumes runs, and
-//! gives a [`Session`] for each. A front end sends the session [`Operation`]s and receives [`Event`]s,
-//! and that is all that a front end does. A run that has ended is read as a [`StoredRun`].
+//! An [`Agent`] is a workspace with its [`Config`], a model and tools. It starts and resumes runs,
+//! and gives a [`Session`] for each. A front end sends the session [`Operation`]s and receives
+//! [`Event`]s, and that is all that a front end does. A run that has ended is read as a
+//! [`StoredRun`].
 //!
 //! ```no_run
 #![doc = include_str!("../examples/embed.rs")]
 //! ```
 //!
-//! Inside, a run is a tree of conversations, each with a log of its own. A log's state is the fold of
-//! its records, and a pure function of that state says what comes next. The drivers do it and record the
-//! outcome, so a resumed run needs nothing but its logs.
+//! Inside, a run is a tree of conversations, each with a log of its own. A log's state is the fold
+//! of its records, and a pure function of that state says what comes next. The drivers do it and
+//! record the outcome, so a resumed run needs nothing but its logs.
 
 mod agent;
 mod briefing;

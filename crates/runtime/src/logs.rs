@@ -20,7 +20,8 @@ pub(crate) struct RunLog {
 }
 
 impl RunLog {
-    /// Goes on after the last whole line of a log that is locked. `logs` is the folder that holds it.
+    /// Goes on after the last whole line of a log that is locked. `logs` is the folder that holds
+    /// it.
     pub fn resume(mut log: Log, logs: &Path) -> Result<Self> {
         let mut reader = Reader::open(&logs.join(ConversationId::default().log_name()))?;
         let mut state = RunState::default();
@@ -113,7 +114,8 @@ impl ConversationLog {
         self.state.apply(record)
     }
 
-    /// Logs a request's bytes. `summarizes` holds the entries that a request for a summary is about.
+    /// Logs a request's bytes. `summarizes` holds the entries that a request for a summary is
+    /// about.
     pub fn record_request(&mut self, body: &str, summarizes: Option<Vec<usize>>) -> Result<()> {
         let is_summary = summarizes.is_some();
         let pieces = pieces::split(&self.last_request, body);

@@ -14,8 +14,8 @@ use crate::{Ending, Overview, Result, Selection, Spend, Undone};
 
 /// Something for a session to do.
 ///
-/// `Steer`, `Answer` and `Cancel` act at once on the work in hand. Every other operation waits its turn,
-/// and ends with one [`Event::Idle`].
+/// `Steer`, `Answer` and `Cancel` act at once on the work in hand. Every other operation waits its
+/// turn, and ends with one [`Event::Idle`].
 #[derive(Clone, Debug)]
 pub enum Operation {
     /// The user's message, which the model then answers.
@@ -50,8 +50,8 @@ pub enum Operation {
     Undo,
     /// Goes on with another model.
     ChangeModel(String),
-    /// A message that joins the turn in hand at its next step, which [`Event::Steered`] confirms. If the
-    /// turn ends first, it is dropped.
+    /// A message that joins the turn in hand at its next step, which [`Event::Steered`] confirms.
+    /// If the turn ends first, it is dropped.
     Steer(String),
     /// Answers an [`Event::Permission`].
     Answer {
@@ -166,7 +166,8 @@ pub enum Event {
         label: String,
         /// As the model wrote them.
         arguments: String,
-        /// False where the runtime answers by itself: a report, a task, a mistake or an interruption.
+        /// False where the runtime answers by itself: a report, a task, a mistake or an
+        /// interruption.
         #[serde(skip)]
         runs: bool,
     },
@@ -211,7 +212,8 @@ pub enum Event {
         /// In a sentence.
         text: String,
     },
-    /// A piece of the reply that is arriving. Subagents of `task` send none, since they may speak at once.
+    /// A piece of the reply that is arriving. Subagents of `task` send none, since they may speak
+    /// at once.
     #[serde(skip)]
     Text(String),
     /// The phase with this title is not run, since the plan marks it as done.

@@ -1,4 +1,5 @@
-//! The lines of the logs. Nothing here may differ between two runs that got the same replies and outputs.
+//! The lines of the logs. Nothing here may differ between two runs that got the same replies and
+//! outputs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -156,7 +157,8 @@ pub enum Record {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         only_changed: Vec<String>,
     },
-    /// The checks passed with only their own files changed, so the work goes back to the model, once.
+    /// The checks passed with only their own files changed, so the work goes back to the model,
+    /// once.
     Challenge {
         /// What it is told.
         message: Message,

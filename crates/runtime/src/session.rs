@@ -14,7 +14,8 @@ use crate::{
 
 /// A run that is open. It works on a task of its own, so it needs a Tokio runtime.
 ///
-/// Dropping it cancels the work in hand and leaves a run that can be resumed. [`Self::close`] also waits for that.
+/// Dropping it cancels the work in hand and leaves a run that can be resumed. [`Self::close`] also
+/// waits for that.
 pub struct Session {
     sender: SessionSender,
     events: mpsc::UnboundedReceiver<Event>,
@@ -75,7 +76,8 @@ impl Session {
         self.sender.clone()
     }
 
-    /// Waits for the next event. Nothing, once the session has ended. It is safe to drop the future.
+    /// Waits for the next event. Nothing, once the session has ended. It is safe to drop the
+    /// future.
     pub async fn next_event(&mut self) -> Option<Event> {
         let event = self.events.recv().await?;
         Some(self.note(event))
@@ -94,7 +96,8 @@ impl Session {
         event
     }
 
-    /// Hands each event to `observe` until the operation in hand has ended, and returns what it came to.
+    /// Hands each event to `observe` until the operation in hand has ended, and returns what it
+    /// came to.
     pub async fn response(&mut self, mut observe: impl FnMut(Event)) -> Result<Response> {
         loop {
             match self.next_event().await.ok_or(Error::Closed)? {

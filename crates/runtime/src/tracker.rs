@@ -1,4 +1,5 @@
-//! Follows the work tree through snapshots, for progress, commits and undo. Without them a run still goes on.
+//! Follows the work tree through snapshots, for progress, commits and undo. Without them a run
+//! still goes on.
 
 use std::{io, sync::Arc, time::SystemTime};
 
@@ -185,7 +186,8 @@ impl ChangeTracker {
             return Vec::new();
         }
         let look = move |snapshots: &Snapshots| {
-            let (now, mut reverted) = (snapshots.take()?, Vec::new());
+            let now = snapshots.take()?;
+            let mut reverted = Vec::new();
             for change in changes {
                 if content(snapshots.find(now, &change.path)?) == change.before {
                     reverted.push(change.path);

@@ -1,4 +1,5 @@
-//! Build caches. A command that could write the user's own could poison every other project, so it gets its own.
+//! Build caches. A command that could write the user's own could poison every other project, so it
+//! gets its own.
 
 use std::{
     env, fs,
@@ -7,7 +8,8 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-/// The variable that moves a cache, its usual place in the home folder, and whether builds need what it holds.
+/// The variable that moves a cache, its usual place in the home folder, and whether builds need
+/// what it holds.
 const KNOWN: [(&str, &str, bool); 7] = [
     ("CARGO_HOME", ".cargo", true),
     ("GOMODCACHE", "go/pkg/mod", true),

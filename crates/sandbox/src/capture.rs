@@ -115,7 +115,8 @@ pub fn without_escapes(text: String) -> String {
     }
 }
 
-/// A place at or before `at` that splits no line, or failing that no word: half a secret could not be masked.
+/// A place at or before `at` that splits no line, or failing that no word: half a secret could not
+/// be masked.
 fn boundary(bytes: &[u8], at: usize) -> usize {
     let Some(before) = bytes.get(..at) else {
         return bytes.len();

@@ -18,7 +18,8 @@ use crate::{Limits, Sandbox};
 const MOST_OUTPUT: usize = 1 << 30;
 const CHUNK: usize = 256 << 10;
 
-/// Standard input is a pipe that only Coppice holds open. When it closes, even by SIGKILL, the group is killed.
+/// Standard input is a pipe that only Coppice holds open. When it closes, even by SIGKILL, the
+/// group is killed.
 const WATCHED: &str = r#"exec 3<&0 </dev/null; (trap '' INT TERM HUP; read _ <&3; kill -9 0) >/dev/null 2>&1 & exec "$@" 3<&-"#;
 
 /// Added to the output of a command that leaves a process running.
@@ -134,7 +135,8 @@ fn start(command: Command) -> io::Result<Box<dyn ChildWrapper>> {
     .spawn()
 }
 
-/// A program that is spoken to over its input and output. Dropping it kills its whole process group.
+/// A program that is spoken to over its input and output. Dropping it kills its whole process
+/// group.
 pub struct ServerProcess(Box<dyn ChildWrapper>);
 
 impl ServerProcess {
@@ -177,13 +179,15 @@ impl Child {
                 .args(sandbox.command_prefix(launcher.root, launcher.limits)?)
                 .envs(sandbox.variables(launcher.limits));
         }
-        // Linux's sandbox sees every process that is left. Elsewhere only the shell knows, and only of its own jobs.
+        // Linux's sandbox sees every process that is left. Elsewhere only the shell knows, and only
+        // of its own jobs.
         let is_watched = cfg!(target_os = "linux") && launcher.sandbox.is_some();
-        let script = match !is_watched && script.replace("&&", "").replace(">&", "").contains('&') {
-            true => format!(
+        let script = if !is_watched && script.replace("&&", "").replace(">&", "").contains('&') {
+            format!(
                 "__left() {{ [ -z \"$(jobs -pr 2>/dev/null)\" ] || echo '{LEFT_RUNNING}'; }}; trap __left EXIT; {script}"
-            ),
-            false => script.into(),
+            )
+        } else {
+            script.into()
         };
         command.args([*SHELL, "-c", &script]);
         command

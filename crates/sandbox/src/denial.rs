@@ -73,7 +73,8 @@ static NO_NETWORK: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-/// Finds denials in a command's output. The kernel tells only the program, so its words are all there is.
+/// Finds denials in a command's output. The kernel tells only the program, so its words are all
+/// there is.
 pub struct DenialReader<'a> {
     /// The limits that the command ran under.
     pub layout: &'a Layout,

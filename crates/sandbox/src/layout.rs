@@ -1,4 +1,5 @@
-//! The limits as lists of real paths. The sandbox enforces them on commands, and the file tools check the same lists.
+//! The limits as lists of real paths. The sandbox enforces them on commands, and the file tools
+//! check the same lists.
 
 use std::{
     env, fs,
@@ -95,7 +96,9 @@ impl Layout {
             paths.dedup();
             paths
         };
-        let (writable, mut read_only, mut hidden) = (real(writable), real(read_only), real(hidden));
+        let writable = real(writable);
+        let mut read_only = real(read_only);
+        let mut hidden = real(hidden);
         // Naming a path itself lifts its protection; naming a folder above it does not.
         read_only.retain(|path| !writable.contains(path));
         read_only.extend(limits.frozen.iter().cloned());

@@ -1,11 +1,11 @@
 //! Runs a command within limits that the operating system enforces, and reports what was denied.
 //!
 //! [`Limits`] say what the user has allowed, and a [`Layout`] is the same as lists of real paths. A
-//! [`Sandbox`] holds what a run's commands share. A [`Launcher`] starts a command inside it, so that
-//! nothing which the command starts can outlive it.
+//! [`Sandbox`] holds what a run's commands share. A [`Launcher`] starts a command inside it, so
+//! that nothing which the command starts can outlive it.
 //!
-//! On Linux the sandbox runs the program's own binary again as a helper, so a program that uses this
-//! crate must call [`run_as_helper`] first thing in `main`.
+//! On Linux the sandbox runs the program's own binary again as a helper, so a program that uses
+//! this crate must call [`run_as_helper`] first thing in `main`.
 
 mod caches;
 mod capture;

@@ -7,7 +7,8 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-/// The rest of a real path after a folder. Unlike `Path::strip_prefix` it parses nothing, so large listings are fast.
+/// The rest of a real path after a folder. Unlike `Path::strip_prefix` it parses nothing, so large
+/// listings are fast.
 pub fn below<'a>(folder: &Path, path: &'a Path) -> Option<&'a Path> {
     let folder = folder.as_os_str().as_bytes();
     match path
@@ -32,7 +33,8 @@ pub fn real_path(path: &Path) -> io::Result<PathBuf> {
             if error.kind() == io::ErrorKind::NotFound =>
         {
             let path = real_path(parent)?.join(name);
-            // A link to a missing file: writing would create its target. A loop of links fails above instead.
+            // A link to a missing file: writing would create its target. A loop of links fails
+            // above instead.
             path.read_link().map_or(Ok(path.clone()), |target| {
                 real_path(&path.with_file_name("").join(target))
             })

@@ -1,4 +1,5 @@
-//! Bills each request twice: by a cache that hits only at breakpoints, and by an ideal prefix cache.
+//! Bills each request twice: by a cache that hits only at breakpoints, and by an ideal prefix
+//! cache.
 
 use std::collections::{HashMap, HashSet};
 
@@ -27,7 +28,8 @@ pub(crate) type Prefixes = Vec<(blake3::Hash, usize)>;
 
 impl Cache {
     pub fn prefixes(&mut self, blocks: &[Block]) -> Prefixes {
-        let (mut hasher, mut total) = (blake3::Hasher::new(), 0);
+        let mut hasher = blake3::Hasher::new();
+        let mut total = 0;
         let prefix = |block: &Block| {
             let own = blake3::hash(block.text.as_bytes());
             total += 2 + *self

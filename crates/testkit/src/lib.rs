@@ -1,4 +1,5 @@
-//! A scripted model server that refuses what real ones refuse, and a scratch project to run the binary in.
+//! A scripted model server that refuses what real ones refuse, and a scratch project to run the
+//! binary in.
 
 mod answer;
 mod cache;

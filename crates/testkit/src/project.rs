@@ -108,7 +108,8 @@ impl Project {
         self.root.join(path).symlink_metadata().is_ok()
     }
 
-    /// A program that starts in the root, with nothing of the tester's environment but the toolchains.
+    /// A program that starts in the root, with nothing of the tester's environment but the
+    /// toolchains.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command

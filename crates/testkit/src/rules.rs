@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::{Api, Block, Request, Rules, request::list};
 
-/// A thought's signature: the hash of all that is before it except thoughts, then that of the thought before it.
+/// A thought's signature: the hash of all that is before it except thoughts, then that of the
+/// thought before it.
 pub(crate) fn signature(before: &[Block]) -> String {
     let mut hasher = blake3::Hasher::new();
     before
@@ -20,7 +21,8 @@ pub(crate) fn signature(before: &[Block]) -> String {
 
 /// The body of the refusal, if the request earns one.
 pub(crate) fn refusal(request: &Request, body: &Value, rules: &Rules) -> Option<Value> {
-    let (tokens, window) = (request.tokens, rules.window);
+    let tokens = request.tokens;
+    let window = rules.window;
     let message = match request.api {
         _ if tokens <= window => pairing(&request.blocks)
             .or_else(|| format_rule(request, body, rules))?
@@ -35,7 +37,8 @@ pub(crate) fn refusal(request: &Request, body: &Value, rules: &Rules) -> Option<
 }
 
 fn pairing(blocks: &[Block]) -> Option<&'static str> {
-    let (mut waiting, mut is_answering) = (Vec::new(), false);
+    let mut waiting = Vec::new();
+    let mut is_answering = false;
     for block in blocks {
         match block.kind {
             "call"

@@ -54,18 +54,22 @@ pub struct Server {
 }
 
 impl Server {
-    /// Gives these answers in order. A request for a summary is answered apart, and one too many is refused.
+    /// Gives these answers in order. A request for a summary is answered apart, and one too many is
+    /// refused.
     pub fn playing(answers: impl IntoIterator<Item = Answer>) -> Self {
         Self::playing_by(Rules::default(), answers)
     }
 
     pub fn playing_by(rules: Rules, answers: impl IntoIterator<Item = Answer>) -> Self {
         let mut answers = Vec::from_iter(answers).into_iter();
-        Self::start(rules, move |request| match request.is_summary() {
-            true => say("Earlier work, in brief."),
-            false => answers
-                .next()
-                .unwrap_or(Answer::error(400, "the script has ended")),
+        Self::start(rules, move |request| {
+            if request.is_summary() {
+                say("Earlier work, in brief.")
+            } else {
+                answers
+                    .next()
+                    .unwrap_or(Answer::error(400, "the script has ended"))
+            }
         })
     }
 
@@ -190,7 +194,8 @@ impl Shared {
                 cut_short,
             } => {
                 let cached = self.cache.bill(request.api, &request.blocks, prefixes);
-                // Ids and thoughts come from the request, so that a request which is sent again gets the same reply.
+                // Ids and thoughts come from the request, so that a request which is sent again
+                // gets the same reply.
                 let thought = rules::signature(&request.blocks);
                 let calls = calls.iter().enumerate().map(|(at, (name, arguments))| {
                     (format!("call_{}{at}", &thought[..8]), &**name, &**arguments)

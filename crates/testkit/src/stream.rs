@@ -22,7 +22,9 @@ pub fn events(
     cut_short: bool,
     usage: (usize, usize),
 ) -> Vec<Value> {
-    let ((input, cached), output, mut events) = (usage, 20 + text.len() / 4, Vec::new());
+    let (input, cached) = usage;
+    let output = 20 + text.len() / 4;
+    let mut events = Vec::new();
     match api {
         Api::Chat => {
             let delta = |delta: Value| json!({"choices": [{"index": 0, "delta": delta}]});

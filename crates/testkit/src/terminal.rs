@@ -48,15 +48,14 @@ impl Terminal {
             .stderr(slave)
             .spawn()
             .unwrap();
-        let (keys, screen) = (
-            File::from(master),
-            Arc::new(Mutex::new(vt100::Parser::new(
-                200.try_into().unwrap(),
-                80.try_into().unwrap(),
-                0,
-            ))),
-        );
-        let (mut output, parser) = (keys.try_clone().unwrap(), screen.clone());
+        let keys = File::from(master);
+        let screen = Arc::new(Mutex::new(vt100::Parser::new(
+            200.try_into().unwrap(),
+            80.try_into().unwrap(),
+            0,
+        )));
+        let mut output = keys.try_clone().unwrap();
+        let parser = screen.clone();
         std::thread::spawn(move || {
             let mut bytes = [0; 4096];
             while let Ok(read @ 1..) = output.read(&mut bytes) {

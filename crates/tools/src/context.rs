@@ -84,8 +84,8 @@ impl ToolState {
 /// What one call works with.
 #[derive(Clone)]
 pub struct ToolContext {
-    /// Where it works. Reach files through [`Workspace::readable`] and [`Workspace::writable`], which hold
-    /// them to the user's limits.
+    /// Where it works. Reach files through [`Workspace::readable`] and [`Workspace::writable`],
+    /// which hold them to the user's limits.
     pub workspace: Arc<Workspace>,
     /// The room for its result.
     pub budget: OutputBudget,
@@ -110,7 +110,8 @@ impl ToolContext {
         outcome.map_err(|error| format!("The tool crashed: {error}"))?
     }
 
-    /// Whether the caller has stopped waiting, so that long [blocking](Self::blocking) work can stop too.
+    /// Whether the caller has stopped waiting, so that long [blocking](Self::blocking) work can
+    /// stop too.
     pub fn is_abandoned(&self) -> bool {
         self.abandoned.load(Ordering::Relaxed)
     }

@@ -1,4 +1,5 @@
-//! The tools that steer the run itself. They only read their arguments, and leave the rest to the runtime.
+//! The tools that steer the run itself. They only read their arguments, and leave the rest to the
+//! runtime.
 
 use coppice_context::Kind;
 use coppice_plan::{Part, Status};

@@ -1,8 +1,8 @@
 //! The tools that Coppice gives to a model.
 //!
-//! A [`Tool`] has a schema, says what kind of [`Effects`] it has, and runs in a [`ToolContext`]. Every
-//! call gives an [`Output`]. A mistake or a refusal is an output too, worded so that the model can mend
-//! the call. A [`Registry`] holds the tools of a run.
+//! A [`Tool`] has a schema, says what kind of [`Effects`] it has, and runs in a [`ToolContext`].
+//! Every call gives an [`Output`]. A mistake or a refusal is an output too, worded so that the
+//! model can mend the call. A [`Registry`] holds the tools of a run.
 //!
 //! To add a built-in tool, write it in a file of its own and add its line to `builtin.rs`.
 

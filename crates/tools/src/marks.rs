@@ -24,7 +24,8 @@ static MARK: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&source).expect("a valid built-in pattern")
 });
 
-/// Why `new` must not be written, if it holds a mark. One that the file has already is the file's own text.
+/// Why `new` must not be written, if it holds a mark. One that the file has already is the file's
+/// own text.
 pub fn objection(new: &str, file: &str) -> Option<String> {
     if !new.contains('[') {
         return None;

@@ -52,7 +52,8 @@ struct McpTool {
     own_name: String,
 }
 
-/// Starts MCP servers side by side, and adds their tools. One that fails is left out, and a line says why.
+/// Starts MCP servers side by side, and adds their tools. One that fails is left out, and a line
+/// says why.
 pub async fn start_servers(
     workspace: &Workspace,
     configs: &BTreeMap<String, ServerConfig>,

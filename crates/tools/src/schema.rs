@@ -25,7 +25,8 @@ fn schema<Arguments: JsonSchema>() -> Value {
         .into()
 }
 
-/// Drops what costs tokens in every request and tells a model nothing. Some servers refuse a list of types, too.
+/// Drops what costs tokens in every request and tells a model nothing. Some servers refuse a list
+/// of types, too.
 fn trim(schema: &mut Schema) {
     if let Some(fields) = schema.as_object_mut() {
         fields.retain(|key, _| {

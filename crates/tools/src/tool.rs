@@ -20,9 +20,11 @@ pub type ToolError = Box<Output>;
 pub enum Effects {
     /// It changes nothing, so its calls run side by side.
     Reads,
-    /// It may change files or the world. A snapshot is taken first, and a subagent that only reads lacks it.
+    /// It may change files or the world. A snapshot is taken first, and a subagent that only reads
+    /// lacks it.
     Writes,
-    /// The same, but all that it does is confined, so a subagent that only reads gets it in a read-only sandbox.
+    /// The same, but all that it does is confined, so a subagent that only reads gets it in a
+    /// read-only sandbox.
     RunsCommands,
     /// It hands work to a subagent.
     Delegates,
@@ -42,7 +44,8 @@ pub trait Tool: Send + Sync + 'static {
     /// What its calls may do.
     const EFFECTS: Effects;
 
-    /// Rewrites arguments that other agents' tools have and this one can honour. The error says what is ambiguous.
+    /// Rewrites arguments that other agents' tools have and this one can honour. The error says
+    /// what is ambiguous.
     fn translate(_arguments: &mut RawArguments) -> Result<(), String> {
         Ok(())
     }
@@ -55,7 +58,8 @@ pub trait Tool: Send + Sync + 'static {
     ) -> impl Future<Output = Result<Output, ToolError>> + Send;
 }
 
-/// A tool without its types. Implement it directly only where the schema is not known until the program runs.
+/// A tool without its types. Implement it directly only where the schema is not known until the
+/// program runs.
 pub trait DynTool: Send + Sync {
     /// How it is described to the model.
     fn spec(&self) -> &ToolSpec;
@@ -63,7 +67,8 @@ pub trait DynTool: Send + Sync {
     /// What its calls may do.
     fn effects(&self) -> Effects;
 
-    /// The call with its arguments as the schema has them. The error tells the model what is ambiguous.
+    /// The call with its arguments as the schema has them. The error tells the model what is
+    /// ambiguous.
     fn normalize(&self, call: &Call) -> Result<Normalized, String>;
 
     /// Answers a call that has been normalized.

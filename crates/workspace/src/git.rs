@@ -99,7 +99,8 @@ impl Git<'_> {
         Some(status)
     }
 
-    /// Runs a script whose `"$@"` makes git read `paths` from a file, since a command line might not hold them.
+    /// Runs a script whose `"$@"` makes git read `paths` from a file, since a command line might
+    /// not hold them.
     async fn script_on(&self, paths: &[String], script: &str) -> Result<Vec<u8>, String> {
         let scratch =
             tempfile::tempdir_in(self.0.temporary()).map_err(|error| error.to_string())?;
@@ -137,8 +138,8 @@ impl Git<'_> {
             .map(drop)
     }
 
-    /// The work tree's difference from a commit, without `.env` files, dependency folders or secrets.
-    /// It is made in an index of its own.
+    /// The work tree's difference from a commit, without `.env` files, dependency folders or
+    /// secrets. It is made in an index of its own.
     pub async fn patch(&self, base: &str, status: &GitStatus) -> Result<Patch, String> {
         let file = tempfile::NamedTempFile::new_in(self.0.temporary())
             .map_err(|error| error.to_string())?;
@@ -207,7 +208,9 @@ impl Git<'_> {
             .temporary()
             .join(format!("coppice-{}.patch", std::process::id()));
         fs::write(&file, patch).map_err(|error| error.to_string())?;
-        let (source, commit, patch) = (quote_path(source), quote(commit), quote_path(&file));
+        let source = quote_path(source);
+        let commit = quote(commit);
+        let patch = quote_path(&file);
         let onto = branch
             .filter(|branch| !branch.starts_with('('))
             .map_or("--detach".into(), |branch| format!("-B {}", quote(branch)));

@@ -36,7 +36,8 @@ fn read_from_project(workspace: &Workspace, path: &Path) -> Result<String, Strin
     text::read_document(path).map_err(|error| format!("{name}: {error}"))
 }
 
-/// The instruction files of the folders from the root down to `folder`: each name, and its text or why it is unread.
+/// The instruction files of the folders from the root down to `folder`: each name, and its text or
+/// why it is unread.
 pub fn on_the_way_to(
     workspace: &Workspace,
     folder: &Path,
@@ -110,7 +111,8 @@ impl Skills {
     }
 }
 
-/// A text field of the front matter, on one line or folded over several. Real skills are often not valid YAML.
+/// A text field of the front matter, on one line or folded over several. Real skills are often not
+/// valid YAML.
 fn front_matter(text: &str, key: &str) -> Option<String> {
     let mut lines = text
         .trim_start()

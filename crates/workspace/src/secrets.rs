@@ -1,4 +1,5 @@
-//! Finds secret values and masks them. Masking comes before any cut, so that half a secret is never left behind.
+//! Finds secret values and masks them. Masking comes before any cut, so that half a secret is never
+//! left behind.
 
 use std::{
     borrow::Cow,
@@ -181,7 +182,8 @@ pub struct Secrets {
 }
 
 impl Secrets {
-    /// Learns the secrets of the environment, of git's configuration and of the workspace's `.env` files.
+    /// Learns the secrets of the environment, of git's configuration and of the workspace's `.env`
+    /// files.
     pub fn gather(root: &Path, folder: &Path) -> Self {
         let mut found = Found::default();
         let variables = env::vars_os().filter_map(|(name, value)| {
@@ -213,7 +215,8 @@ impl Secrets {
         secrets
     }
 
-    /// Reads the `.env` files again, and any others among `paths`, since a command may have just written one.
+    /// Reads the `.env` files again, and any others among `paths`, since a command may have just
+    /// written one.
     pub fn refresh(&self, paths: impl Iterator<Item = PathBuf>) {
         let named = paths.filter(|path| {
             path.file_name()
@@ -234,7 +237,8 @@ impl Secrets {
         });
     }
 
-    /// Adds a secret that came from somewhere else, such as a provider's key under a name of the user's choosing.
+    /// Adds a secret that came from somewhere else, such as a provider's key under a name of the
+    /// user's choosing.
     pub fn add(&self, name: &str, value: &str) {
         self.learn(|found| found.add(name, value));
     }

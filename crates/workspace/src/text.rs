@@ -24,12 +24,14 @@ pub fn decode(bytes: &[u8]) -> Decoded<'_> {
     Decoded { text, encoding }
 }
 
-/// The detector rules UTF-8 out at the first bad byte, and an edit would then write a second encoding into the file.
+/// The detector rules UTF-8 out at the first bad byte, and an edit would then write a second
+/// encoding into the file.
 fn is_utf8(bytes: &[u8]) -> bool {
     let Err(error) = str::from_utf8(bytes) else {
         return true;
     };
-    let (mut characters, mut faults) = (0, 0);
+    let mut characters = 0;
+    let mut faults = 0;
     for chunk in bytes.utf8_chunks() {
         characters += chunk.valid().chars().filter(|c| !c.is_ascii()).count();
         faults += usize::from(!chunk.invalid().is_empty());

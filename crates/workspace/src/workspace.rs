@@ -67,7 +67,8 @@ impl Workspace {
         })
     }
 
-    /// The same workspace for commands that must change nothing. That takes a sandbox, even if the run has none.
+    /// The same workspace for commands that must change nothing. That takes a sandbox, even if the
+    /// run has none.
     pub fn read_only(&self) -> io::Result<Self> {
         let mut workspace = self.clone();
         workspace.limits.level = Level::ReadOnly;
@@ -135,7 +136,8 @@ impl Workspace {
         workspace
     }
 
-    /// Starts commands in the working folder, within the limits and without secrets in their environment.
+    /// Starts commands in the working folder, within the limits and without secrets in their
+    /// environment.
     pub fn launcher(&self) -> Launcher<'_> {
         let is_withheld = |name: &str, value: &str| {
             self.secrets.withholds(name, value)
@@ -219,7 +221,8 @@ impl Workspace {
         }
     }
 
-    /// A path as results name it: relative wherever it is inside the workspace, so that requests match across machines.
+    /// A path as results name it: relative wherever it is inside the workspace, so that requests
+    /// match across machines.
     pub fn name(&self, path: &Path) -> String {
         if let Some(name) = below(&self.folder, path).filter(|name| !name.as_os_str().is_empty()) {
             return name.to_string_lossy().into();
@@ -241,7 +244,8 @@ impl Workspace {
     }
 }
 
-/// The path with each name spelled as the folder has it. A model cannot see, or type, whether `é` is one character.
+/// The path with each name spelled as the folder has it. A model cannot see, or type, whether `é`
+/// is one character.
 fn as_stored(path: &Path) -> PathBuf {
     if path.as_os_str().is_ascii() || path.symlink_metadata().is_ok() {
         return path.into();

@@ -10,7 +10,8 @@ use std::{
 
 use crate::text;
 
-/// Replaces a file in one step, and keeps its mode, owner and links. `path` must have no links left in it.
+/// Replaces a file in one step, and keeps its mode, owner and links. `path` must have no links left
+/// in it.
 pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let existing = fs::metadata(path).ok();
     match &existing {
@@ -46,7 +47,8 @@ pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 /// The hunks of a unified diff.
 pub fn diff(old: &str, new: &str) -> String {
-    let (old, new) = (text::with_line_feeds(old), text::with_line_feeds(new));
+    let old = text::with_line_feeds(old);
+    let new = text::with_line_feeds(new);
     let diff = similar::TextDiff::configure()
         .timeout(Duration::from_millis(200))
         .diff_lines(&*old, &*new);

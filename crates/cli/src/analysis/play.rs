@@ -1,4 +1,5 @@
-//! Runs a policy over a recorded history, exactly as a live run would, except that nobody writes the summaries.
+//! Runs a policy over a recorded history, exactly as a live run would, except that nobody writes
+//! the summaries.
 
 use coppice_context::{
     ContextManager, Conversation, Edit, Input, Message, Policy, Reply, ResultId, ToolResult,
@@ -45,7 +46,8 @@ pub fn play(
                         tokens: SUMMARY_TOKENS,
                     }
                 };
-                // Where a live run would be stuck, the record goes on, so the request is shown as it is.
+                // Where a live run would be stuck, the record goes on, so the request is shown as
+                // it is.
                 context.prepare(summarize, |conversation, edit| {
                     visit(Moment::Edit(conversation, edit))
                 })?;

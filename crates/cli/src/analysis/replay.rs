@@ -93,15 +93,14 @@ struct Score {
 }
 
 fn score(histories: &[History], policy: &Policy) -> anyhow::Result<Score> {
-    let (mut score, mut total) = (
-        Score {
-            policy: policy.mode,
-            ..Score::default()
-        },
-        0,
-    );
+    let mut score = Score {
+        policy: policy.mode,
+        ..Score::default()
+    };
+    let mut total = 0;
     for history in histories {
-        let (mut quotes, mut prefix) = (Quotes::default(), Prefix::default());
+        let mut quotes = Quotes::default();
+        let mut prefix = Prefix::default();
         play(history, policy, |moment| match moment {
             Moment::Result(text) => quotes.saw(text),
             Moment::Edit(conversation, Edit::Summarize { entries, .. }) => {
@@ -111,10 +110,8 @@ fn score(histories: &[History], policy: &Policy) -> anyhow::Result<Score> {
             }
             Moment::Edit(..) => {}
             Moment::Request(conversation, reply) => {
-                let (tokens, cached) = (
-                    conversation.tokens(),
-                    conversation.tokens_before(prefix.advance(&conversation.view())),
-                );
+                let tokens = conversation.tokens();
+                let cached = conversation.tokens_before(prefix.advance(&conversation.view()));
                 score.cost += cached as f64 * policy.prices.read
                     + (tokens - cached) as f64 * policy.prices.write;
                 (score.requests, score.peak_context, total) = (

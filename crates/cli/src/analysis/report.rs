@@ -1,4 +1,5 @@
-//! `agent log report`: one HTML file. The run goes in as JSON, and the page only ever sets it as text.
+//! `agent log report`: one HTML file. The run goes in as JSON, and the page only ever sets it as
+//! text.
 
 use std::{collections::HashMap, io::IsTerminal, ops::ControlFlow, path::PathBuf};
 
@@ -75,7 +76,8 @@ impl Timeline {
     }
 
     fn request(&mut self, number: usize, policy: &Policy, conversation: &Conversation) {
-        let (view, tokens) = (conversation.view(), conversation.tokens());
+        let view = conversation.view();
+        let tokens = conversation.tokens();
         let freed = self.freed.last_mut().map_or(0, |freed| {
             *freed += self
                 .before_edits
@@ -97,7 +99,9 @@ impl Timeline {
                 self.reasons.extend(known.is_none().then_some(why));
                 (standing.id.0, known.unwrap_or(self.reasons.len() - 1))
             });
-        let (kept, parts, unpruned) = (kept.collect(), conversation.breakdown(), tokens + freed);
+        let kept = kept.collect();
+        let parts = conversation.breakdown();
+        let unpruned = tokens + freed;
         self.window = policy.window;
         self.requests.push(Request {
             number,

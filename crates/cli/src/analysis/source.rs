@@ -59,7 +59,8 @@ impl Source {
         }
     }
 
-    /// Each conversation of a run. Of a transcript, the main one, or the subagent's if that is all that it holds.
+    /// Each conversation of a run. Of a transcript, the main one, or the subagent's if that is all
+    /// that it holds.
     pub fn histories(&self) -> anyhow::Result<Vec<History>> {
         let mut histories: Vec<History> = Vec::new();
         self.read(&mut |number, item| {

@@ -108,11 +108,9 @@ fn gather(folder: &Path, sources: &mut Vec<Source>) {
 
 impl Stats {
     fn of(source: &Source, warn: impl Fn(String)) -> Self {
-        let (mut stats, mut tools, file) = (
-            Self::default(),
-            HashMap::new(),
-            source.path().display().to_string(),
-        );
+        let mut stats = Self::default();
+        let mut tools = HashMap::new();
+        let file = source.path().display().to_string();
         let outcome = source.read(&mut |_, item| match item {
             Item::Message(message) => {
                 _ = stats.add(

@@ -7,7 +7,7 @@ use coppice_tools::schema::nearest;
 
 use super::Repl;
 use crate::{
-    args::Choice,
+    args::JobFlags,
     exit::Exit,
     lines, outcome,
     terminal::{self, DIM},
@@ -55,7 +55,7 @@ Ctrl-C stops a turn. What you type during one joins it at the next step.";
 struct ExecLine {
     plan: String,
     #[command(flatten)]
-    choice: Choice,
+    choice: JobFlags,
 }
 
 impl Repl {

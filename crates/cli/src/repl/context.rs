@@ -31,7 +31,9 @@ pub fn draw(overview: &Overview, screen: &Screen) {
         ("results", parts.results, '█', GREEN),
         ("free", policy.window.saturating_sub(used), '·', DIM),
     ];
-    let (width, mut total, mut drawn) = (columns.saturating_sub(1).min(100), 0, 0);
+    let width = columns.saturating_sub(1).min(100);
+    let mut total = 0;
+    let mut drawn = 0;
     let bar = kinds.map(|(_, tokens, mark, style)| {
         total += tokens;
         let cells = (total * width)

@@ -29,7 +29,7 @@ pub enum Typed {
     Terminated,
 }
 
-pub struct Input {
+pub struct LineEditor {
     /// It is lent to a thread while it waits, so that background jobs keep running.
     editor: Option<Editor<Helper, FileHistory>>,
     for_editor: Arc<Mutex<Option<String>>>,
@@ -37,13 +37,14 @@ pub struct Input {
     unsaved: Vec<String>,
 }
 
-impl Input {
+impl LineEditor {
     pub fn new(agent: &Agent) -> anyhow::Result<Self> {
         let config = Config::builder()
             .max_history_size(HISTORY_LINES)?
             .completion_type(CompletionType::List)
             .build();
-        let (mut editor, for_editor) = (Editor::with_config(config)?, Arc::default());
+        let mut editor = Editor::with_config(config)?;
+        let for_editor = Arc::default();
         editor.set_helper(Some(Helper {
             folder: agent.folder().into(),
         }));
@@ -113,7 +114,8 @@ impl Input {
         }
     }
 
-    /// Adds the new lines to the history file, without their secrets. Losing them is no reason to stop.
+    /// Adds the new lines to the history file, without their secrets. Losing them is no reason to
+    /// stop.
     pub fn save(&mut self, secrets: &Secrets) {
         use rustyline::history::History;
         let Ok(config) = Config::builder().max_history_size(HISTORY_LINES) else {
@@ -162,7 +164,8 @@ impl ConditionalEventHandler for ToEditor {
     }
 }
 
-/// The files that a message names with `@`. A word that names none, such as `@media`, is just a word.
+/// The files that a message names with `@`. A word that names none, such as `@media`, is just a
+/// word.
 pub fn attachments(message: &str, folder: &Path) -> Vec<String> {
     let message = message.replace("\\ ", "\0");
     let named = message

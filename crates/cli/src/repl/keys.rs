@@ -1,4 +1,5 @@
-//! The keyboard while the agent works: what is typed is collected unseen, and Ctrl-C is a key like any other.
+//! The keyboard while the agent works: what is typed is collected unseen, and Ctrl-C is a key like
+//! any other.
 
 use std::io::{IsTerminal, stdin};
 
@@ -49,7 +50,8 @@ impl Keys {
             .for_each(|original| _ = termios::tcsetattr(stdin(), OptionalActions::Now, original));
     }
 
-    /// Reads up to the next line or Ctrl-C, without waiting. Whatever follows is left for the prompt.
+    /// Reads up to the next line or Ctrl-C, without waiting. Whatever follows is left for the
+    /// prompt.
     pub fn poll(&mut self) -> Option<Key> {
         let mut byte = [0];
         while self.is_terminal()

@@ -24,7 +24,8 @@ impl Markdown {
         table(&std::mem::take(&mut self.table), columns)
     }
 
-    /// The rows of a finished line. A table is held back until its end, since its widest cells set its columns.
+    /// The rows of a finished line. A table is held back until its end, since its widest cells set
+    /// its columns.
     pub fn rows(&mut self, line: &str, columns: usize) -> Vec<Vec<Span>> {
         if self.fence.is_none() && line.trim_start().starts_with('|') {
             self.table.push(line.trim().into());
@@ -142,8 +143,11 @@ fn table(lines: &[String], columns: usize) -> Vec<Vec<Span>> {
 }
 
 fn inline(text: &str, base: Style) -> Vec<Span> {
-    let (mut spans, mut styles, mut link) = (Vec::new(), vec![base], None);
-    // The space that is not one keeps the parser from taking the line for a list, a rule or a definition.
+    let mut spans = Vec::new();
+    let mut styles = vec![base];
+    let mut link = None;
+    // The space that is not one keeps the parser from taking the line for a list, a rule or a
+    // definition.
     for event in Parser::new_ext(&format!("\u{a0}{text}"), Options::ENABLE_STRIKETHROUGH) {
         let style = styles.last().copied().unwrap_or(base);
         match event {
@@ -151,7 +155,7 @@ fn inline(text: &str, base: Style) -> Vec<Span> {
             Event::Start(Tag::Emphasis) => styles.push(style.italic()),
             Event::Start(Tag::Strikethrough) => styles.push(style.strikethrough()),
             Event::End(TagEnd::Strong | TagEnd::Emphasis | TagEnd::Strikethrough) => {
-                drop(styles.pop())
+                styles.pop();
             }
             Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
                 link = Some(dest_url.to_string())
@@ -174,7 +178,9 @@ fn inline(text: &str, base: Style) -> Vec<Span> {
 /// Breaks at spaces, and inside a word only if it is wider than a row. Later rows start at `hang`.
 pub fn wrap(spans: Vec<Span>, hang: usize, columns: usize) -> Vec<Vec<Span>> {
     let hang = hang.min(columns / 2);
-    let (mut rows, mut row, mut used) = (Vec::new(), Vec::<Span>::new(), 0);
+    let mut rows = Vec::new();
+    let mut row = Vec::<Span>::new();
+    let mut used = 0;
     for (style, text) in spans {
         let text = text.replace('\t', "    ");
         let words = text.split_inclusive(' ');

@@ -21,14 +21,14 @@ use crate::{
     exit::{Exit, refuse},
     terminal::{BOLD, DIM, RED, YELLOW},
 };
-use input::{Input, Typed};
+use input::{LineEditor, Typed};
 use screen::Screen;
 
 struct Repl {
     agent: Agent,
     session: Session,
     screen: Screen,
-    input: Input,
+    input: LineEditor,
     /// Set once it is time to leave.
     exit: Option<Exit>,
     /// The exit code of a turn that could not go on without a person.
@@ -42,7 +42,7 @@ pub async fn converse(
     first: Option<String>,
 ) -> anyhow::Result<Exit> {
     let screen = Screen::new();
-    let mut input = Input::new(&agent)?;
+    let mut input = LineEditor::new(&agent)?;
     ask_what_is_missing(&mut agent, &mut input, &screen).await?;
     let session = agent.chat(folder).await?;
     if let Some(problem) = session.workspace().sandbox_problem() {
@@ -74,7 +74,7 @@ pub async fn converse(
 /// Settles what only a person can: which model, and whether to work in the home folder.
 async fn ask_what_is_missing(
     agent: &mut Agent,
-    input: &mut Input,
+    input: &mut LineEditor,
     screen: &Screen,
 ) -> anyhow::Result<()> {
     let can_ask = std::io::stdin().is_terminal();
@@ -171,7 +171,8 @@ impl Repl {
             self.screen
                 .line(DIM, &format!("To go on: agent resume {id}"));
         }
-        // In a terminal the person has seen what went wrong. Through a pipe, only the exit code tells a script.
+        // In a terminal the person has seen what went wrong. Through a pipe, only the exit code
+        // tells a script.
         if exit != Exit::DONE || std::io::stdin().is_terminal() {
             return Ok(exit);
         }
@@ -221,7 +222,8 @@ impl Repl {
         (coppice_plan::asks_to_run(line, name) && has_phases()).then(|| name.into())
     }
 
-    /// Has the session do something, with the spinner on and the keyboard watched, and shows what came of it.
+    /// Has the session do something, with the spinner on and the keyboard watched, and shows what
+    /// came of it.
     async fn perform(&mut self, operation: Operation) -> anyhow::Result<()> {
         let mut interrupt = signal(SignalKind::interrupt())?;
         self.screen.begin_work();

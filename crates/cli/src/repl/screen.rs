@@ -1,4 +1,5 @@
-//! The REPL's front end. Finished lines go to scrollback; below them, a few rows are drawn and erased as work goes on.
+//! The REPL's front end. Finished lines go to scrollback; below them, a few rows are drawn and
+//! erased as work goes on.
 
 use std::{
     cell::RefCell,
@@ -56,10 +57,8 @@ struct Inner {
 
 impl Screen {
     pub fn new() -> Self {
-        let (is_live, has_colour) = (
-            terminal::is_capable(&stdout()),
-            terminal::has_colour(&stdout()),
-        );
+        let is_live = terminal::is_capable(&stdout());
+        let has_colour = terminal::has_colour(&stdout());
         let mut inner = Inner {
             keys: Keys::new(),
             ..Inner::default()
@@ -172,10 +171,9 @@ impl Screen {
         let Some((finished, rest)) = text.rsplit_once('\n') else {
             return self.inner.borrow_mut().arriving += text;
         };
-        let (finished, columns) = (
-            std::mem::replace(&mut self.inner.borrow_mut().arriving, rest.into()) + finished + "\n",
-            self.columns(),
-        );
+        let finished =
+            std::mem::replace(&mut self.inner.borrow_mut().arriving, rest.into()) + finished + "\n";
+        let columns = self.columns();
         let rows: Vec<_> = terminal::harmless(&finished)
             .lines()
             .flat_map(|line| self.inner.borrow_mut().markdown.rows(line, columns))
@@ -251,7 +249,8 @@ impl Screen {
         self.inner.borrow().keys.restore();
     }
 
-    /// Keeps the bottom rows fresh and reads the keyboard, until that gives the session something to do.
+    /// Keeps the bottom rows fresh and reads the keyboard, until that gives the session something
+    /// to do.
     pub async fn next_operation(&self) -> Operation {
         loop {
             let key = self.inner.borrow_mut().keys.poll();
@@ -286,7 +285,8 @@ impl Screen {
         if line.trim().is_empty() {
             return None;
         }
-        // It stays in the queue until the model has it. A command, and what follows one, waits for the prompt.
+        // It stays in the queue until the model has it. A command, and what follows one, waits for
+        // the prompt.
         let queued = &mut self.inner.borrow_mut().queued;
         queued.push_back(line.clone());
         let has_command = queued.iter().any(|line| line.starts_with(['/', '!']));
@@ -306,7 +306,8 @@ impl Screen {
     }
 
     fn bottom_rows(&self) -> Vec<String> {
-        let (inner, columns) = (self.inner.borrow(), self.columns());
+        let inner = self.inner.borrow();
+        let columns = self.columns();
         let recent = &inner.arriving[inner
             .arriving
             .ceil_char_boundary(inner.arriving.len().saturating_sub(PREVIEW_BYTES))..];

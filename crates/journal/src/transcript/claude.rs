@@ -31,11 +31,10 @@ pub(super) struct Reader {
 
 impl Reader {
     pub fn read(&mut self, record: &Value, sink: Sink) -> Result<(), String> {
-        let (message, is_subagent) = (&record["message"], record["isSidechain"] == true);
-        let (metadata, is_summary) = (
-            &record["compactMetadata"],
-            record["isCompactSummary"] == true,
-        );
+        let message = &record["message"];
+        let is_subagent = record["isSidechain"] == true;
+        let metadata = &record["compactMetadata"];
+        let is_summary = record["isCompactSummary"] == true;
         if record["subtype"] == "compact_boundary" || metadata.is_object() || is_summary {
             let earlier = self.pending.take();
             let compaction = Compaction {
@@ -55,15 +54,14 @@ impl Reader {
             }
             return Ok(());
         }
-        let (said, blocks) = (content(&message["content"]), list(&message["content"]));
+        let said = content(&message["content"]);
+        let blocks = list(&message["content"]);
         match text(&record["type"]) {
             "user" => {
                 sink(Item::Thread { is_subagent });
                 for block in blocks.iter().filter(|block| block["type"] == "tool_result") {
-                    let (call_id, failed) = (
-                        text(&block["tool_use_id"]).into(),
-                        block["is_error"] == true,
-                    );
+                    let call_id = text(&block["tool_use_id"]).into();
+                    let failed = block["is_error"] == true;
                     sink(Item::Result {
                         call_id,
                         text: content(&block["content"]),

@@ -100,7 +100,8 @@ fn lines(arguments: &Value) -> Option<(usize, usize)> {
     if let [first, last] = list(&arguments["view_range"]) {
         return Some((number(first)?.max(1), number(last).unwrap_or(usize::MAX)));
     }
-    let (offset, limit) = (number(&arguments["offset"]), number(&arguments["limit"]));
+    let offset = number(&arguments["offset"]);
+    let limit = number(&arguments["limit"]);
     let first = offset.unwrap_or(1).max(1);
     offset.or(limit).map(|_| {
         (

@@ -1,4 +1,5 @@
-//! Other agents' logs, read as a stream of [`Item`]s: Chat Completions JSON, Claude Code transcripts, Codex rollouts.
+//! Other agents' logs, read as a stream of [`Item`]s: Chat Completions JSON, Claude Code
+//! transcripts, Codex rollouts.
 
 mod chat;
 mod claude;
@@ -73,9 +74,11 @@ pub fn read(path: &Path, sink: Sink) -> Result<()> {
         .utf8_passthru(true)
         .strip_bom(true)
         .build(File::open(path).at(path)?);
-    let (mut file, mut buffer) = (BufReader::with_capacity(1 << 16, file), Vec::new());
-    let (mut claude, mut codex, mut known) =
-        (claude::Reader::default(), codex::Reader::default(), 0);
+    let mut file = BufReader::with_capacity(1 << 16, file);
+    let mut buffer = Vec::new();
+    let mut claude = claude::Reader::default();
+    let mut codex = codex::Reader::default();
+    let mut known = 0;
     for line in 1.. {
         buffer.clear();
         if file

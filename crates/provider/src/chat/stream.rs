@@ -53,8 +53,10 @@ impl Stream {
     }
 
     fn feed_call(&mut self, delta: &Value) {
-        let (index, id) = (delta["index"].as_u64(), text(&delta["id"]));
-        // Some servers give no index, or the same for every call; a new id always starts a new call.
+        let index = delta["index"].as_u64();
+        let id = text(&delta["id"]);
+        // Some servers give no index, or the same for every call; a new id always starts a new
+        // call.
         let is_same = |(known, call): &(Option<u64>, Call)| {
             (index.is_none() || *known == index)
                 && (id.is_empty() || call.id.is_empty() || call.id == id)

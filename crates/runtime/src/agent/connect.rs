@@ -36,7 +36,8 @@ impl Connection {
 }
 
 impl Agent {
-    /// Finds the configured model's address, key, window and prices. Only a server that the user named is asked.
+    /// Finds the configured model's address, key, window and prices. Only a server that the user
+    /// named is asked.
     pub async fn connect(&self) -> Result<Connection> {
         let config = self.config()?;
         if let Some(model) = &self.model {

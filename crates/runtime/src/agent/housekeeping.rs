@@ -66,7 +66,8 @@ impl Agent {
         Ok(copy)
     }
 
-    /// Deletes a run, unless it is being written or is in a folder that the user named. Says whether it did.
+    /// Deletes a run, unless it is being written or is in a folder that the user named. Says
+    /// whether it did.
     pub fn delete_run(&self, folder: &RunFolder) -> Result<bool> {
         Ok(self.places.runs().remove(folder)?)
     }

@@ -87,7 +87,8 @@ impl AgentBuilder {
         self
     }
 
-    /// Keeps configuration in `config` and everything else in `state` under this folder, and not in the user's home.
+    /// Keeps configuration in `config` and everything else in `state` under this folder, and not in
+    /// the user's home.
     pub fn home(mut self, folder: impl Into<PathBuf>) -> Self {
         self.home = Some(folder.into());
         self
@@ -218,7 +219,8 @@ impl Agent {
         Ok(agent)
     }
 
-    /// Lets the project's configuration files, as they are now, set anything. Returns each with its settings' names.
+    /// Lets the project's configuration files, as they are now, set anything. Returns each with its
+    /// settings' names.
     pub fn trust(&self) -> Result<Vec<(PathBuf, Vec<String>)>> {
         config::trust(&self.places, self.root())
     }

@@ -70,8 +70,8 @@ enum Replayed {
 }
 
 impl Agent {
-    /// Plays a run's calls in a scratch clone at its starting commit, with no model. The settings are this
-    /// agent's: a downloaded run does not get to choose its sandbox.
+    /// Plays a run's calls in a scratch clone at its starting commit, with no model. The settings
+    /// are this agent's: a downloaded run does not get to choose its sandbox.
     pub async fn rerun(&self, folder: &RunFolder) -> Result<RerunOutcome> {
         let meta = folder.meta()?;
         let scratch = tempfile::Builder::new()

@@ -46,8 +46,9 @@ impl Agent {
         Ok(Session::spawn(run, events, Some(request)))
     }
 
-    /// Goes on with the job of an unattended run, with the edits that a person has made to its plan.
-    /// Call it on the agent that [`Self::for_run`] gives. `plan` names another file for the plan.
+    /// Goes on with the job of an unattended run, with the edits that a person has made to its
+    /// plan. Call it on the agent that [`Self::for_run`] gives. `plan` names another file for the
+    /// plan.
     pub async fn resume(
         &self,
         folder: RunFolder,
@@ -85,7 +86,8 @@ impl Agent {
         Ok(Session::spawn(run, events, None))
     }
 
-    /// The agent to go on with a run: in the run's checkout, with the run's own settings under this one's.
+    /// The agent to go on with a run: in the run's checkout, with the run's own settings under this
+    /// one's.
     pub fn for_run(&self, folder: &RunFolder) -> Result<Self> {
         let saved = SavedRun::of(&folder.meta()?);
         if saved.is_address_withheld && self.overrides.base_url.is_none() {

@@ -40,7 +40,8 @@ impl fmt::Display for Undone {
 }
 
 impl Agent {
-    /// Undoes the newest turn or phase of one run, or of any in this workspace. That run must have stopped.
+    /// Undoes the newest turn or phase of one run, or of any in this workspace. That run must have
+    /// stopped.
     pub fn undo(&self, run: Option<&RunFolder>) -> Result<Undone> {
         let wanted = run
             .map(RunFolder::meta)

@@ -15,8 +15,9 @@ use crate::{
 };
 
 impl Agent {
-    /// Whether writing in the workspace would mean writing all over the home folder, and the user has not
-    /// allowed that. An unattended run refuses it; before a conversation, a front end must ask.
+    /// Whether writing in the workspace would mean writing all over the home folder, and the user
+    /// has not allowed that. An unattended run refuses it; before a conversation, a front end must
+    /// ask.
     pub fn needs_consent(&self) -> Result<bool> {
         let config = self.config()?;
         let home = std::env::home_dir()

@@ -1,4 +1,5 @@
-//! The settings. One type serves a front end's own choices, the configuration files and what a run remembers.
+//! The settings. One type serves a front end's own choices, the configuration files and what a run
+//! remembers.
 
 mod files;
 mod places;
@@ -148,8 +149,8 @@ impl Config {
             && lower.presets().contains_key(&provider)
     }
 
-    /// What such a source may set: nothing that starts a program, loosens the sandbox or raises a limit.
-    /// Only a run may say where requests go, since it cannot go on without its model.
+    /// What such a source may set: nothing that starts a program, loosens the sandbox or raises a
+    /// limit. Only a run may say where requests go, since it cannot go on without its model.
     pub(crate) fn allowed_from(self, source: Untrusted) -> Self {
         let harmless = Self {
             version: self.version,

@@ -41,7 +41,8 @@ impl Places {
         self.state.join("history")
     }
 
-    /// What no command may read: keys of MCP servers, other runs, and copies of other projects' `.env` files.
+    /// What no command may read: keys of MCP servers, other runs, and copies of other projects'
+    /// `.env` files.
     pub fn private(&self) -> Vec<PathBuf> {
         vec![
             self.config.clone(),

@@ -1,7 +1,8 @@
-//! Works with a model that cannot make tool calls by itself, by constraining what the server may generate.
+//! Works with a model that cannot make tool calls by itself, by constraining what the server may
+//! generate.
 //!
-//! Such a model is usually small, so it gets a short prompt and few tools (`toolset`), and each request
-//! allows only the calls that can help now (`steering`).
+//! Such a model is usually small, so it gets a short prompt and few tools (`toolset`), and each
+//! request allows only the calls that can help now (`steering`).
 
 mod steering;
 mod toolset;
@@ -17,11 +18,12 @@ pub(crate) use toolset::{instructions, narrow};
 use crate::{ConversationState, check_files::FileRole, record::Purpose};
 
 const MOST_NAMED_FILES: usize = 4;
-/// A local server reads a few hundred bytes a second, so a larger file waits until the model asks for it.
+/// A local server reads a few hundred bytes a second, so a larger file waits until the model asks
+/// for it.
 const LARGEST_NAMED_FILE: u64 = 8_000;
 
-/// The calls that read the files that a phase names, or list them, and run its checks. A small model that is
-/// left to look for these facts makes them up.
+/// The calls that read the files that a phase names, or list them, and run its checks. A small
+/// model that is left to look for these facts makes them up.
 pub(crate) fn opening_calls(
     purpose: &Purpose,
     workspace: &Workspace,
@@ -94,7 +96,8 @@ pub(crate) fn schema(state: &ConversationState, workspace: &Workspace) -> Value 
     reply_schema(tools)
 }
 
-/// The lines around an edit as they now are, from its diff. A small model does not keep track of them.
+/// The lines around an edit as they now are, from its diff. A small model does not keep track of
+/// them.
 pub(crate) fn text_after_edit(diff: &str) -> String {
     let lines = diff
         .lines()

@@ -89,7 +89,8 @@ impl Steering {
         self.has_just_passed
     }
 
-    /// The schema of the arguments that a tool may have now. Nothing, if a call of it would be of no use.
+    /// The schema of the arguments that a tool may have now. Nothing, if a call of it would be of
+    /// no use.
     pub fn arguments(
         &self,
         conversation: &Conversation,
@@ -123,7 +124,8 @@ impl Steering {
         // While tests fail, to change them is the easiest way to make them pass.
         let is_work = |path: &&String| !FileRole::of(path, checks).judges_the_work();
         let mut paths: Vec<&String> = self.files.iter().collect();
-        // A model that has read nothing else and is going in circles may really have to change a test.
+        // A model that has read nothing else and is going in circles may really have to change a
+        // test.
         if self.tests_fail && (paths.iter().any(is_work) || self.repeated.is_empty()) {
             paths.retain(is_work);
         }
@@ -157,7 +159,8 @@ fn lacks_something(shown: &Shown) -> bool {
             .any(|it| shown.text().contains(it))
 }
 
-/// Each line of a text, with as many lines before it as it takes to occur only once. Nothing for a long text.
+/// Each line of a text, with as many lines before it as it takes to occur only once. Nothing for a
+/// long text.
 fn unique_lines(text: &str) -> Option<Vec<String>> {
     let lines: Vec<&str> = text.lines().collect();
     if lines.len() > MOST_CHOICES || text.len() > 100 * MOST_CHOICES {

@@ -9,7 +9,8 @@ use crate::prompt;
 /// A small model wanders into these, and gets no further with them.
 const LEFT_OUT: [&str; 6] = ["grep", "ls", "note", "todo", "task", "checkpoint"];
 
-/// The tools that `constrained-tools.md` lists, as it describes them, and those that the user has added.
+/// The tools that `constrained-tools.md` lists, as it describes them, and those that the user has
+/// added.
 pub(crate) fn narrow(mut tools: Vec<ToolSpec>) -> Vec<ToolSpec> {
     let listed = prompt!("constrained-tools")
         .lines()

@@ -70,7 +70,8 @@ impl ConversationDriver {
                 invocation.tool.effects(),
                 Effects::Delegates | Effects::Reports
             ) {
-                // A `task` call comes here only with a mistake, and those after it start a batch of their own.
+                // A `task` call comes here only with a mistake, and those after it start a batch of
+                // their own.
                 return self.answer_without_running(output);
             }
             self.answer(invocation.call(), output)?;
@@ -78,7 +79,8 @@ impl ConversationDriver {
         Ok(())
     }
 
-    /// The first open call, with those after it that can run beside it. The error is the first one's mistake.
+    /// The first open call, with those after it that can run beside it. The error is the first
+    /// one's mistake.
     fn next_batch(&self) -> std::result::Result<Vec<Invocation>, String> {
         let state = self.state();
         let calls = state.conversation().unanswered().iter();
@@ -98,7 +100,8 @@ impl ConversationDriver {
         Ok([first].into_iter().chain(alike).collect())
     }
 
-    /// Tells the front end of the open call at `place`. `normalized` is that call as its tool takes it.
+    /// Tells the front end of the open call at `place`. `normalized` is that call as its tool takes
+    /// it.
     fn announce(&self, place: usize, normalized: &Call, runs: bool) {
         let written = self
             .state()
@@ -115,7 +118,8 @@ impl ConversationDriver {
         });
     }
 
-    /// Answers the first open call with what its subagent found, if one has ended. Says whether it did.
+    /// Answers the first open call with what its subagent found, if one has ended. Says whether it
+    /// did.
     fn answer_from_subagent(&mut self) -> Result<bool> {
         let Some(found) = self.state().subagents.answers.front().cloned() else {
             return Ok(false);
@@ -233,8 +237,8 @@ impl ConversationDriver {
         }
     }
 
-    /// Answers the calls that were open when the work was stopped. One that was under way may have taken
-    /// effect, so it is never run again unasked. Subagents that are running go on.
+    /// Answers the calls that were open when the work was stopped. One that was under way may have
+    /// taken effect, so it is never run again unasked. Subagents that are running go on.
     pub(super) async fn answer_interrupted(&mut self) -> Result<()> {
         for subagent in &mut self.subagents {
             subagent.answer_own_interrupted().await?;

@@ -63,10 +63,8 @@ impl ConversationDriver {
     pub fn create(services: &Arc<Services>, id: ConversationId, opening: Opening) -> Result<Self> {
         let log = ConversationLog::create(services.folder.path(), id, opening)?;
         let driver = Self::new(services, log);
-        let (title, conversation) = (
-            driver.state().purpose.title().into(),
-            driver.state().id.clone(),
-        );
+        let title = driver.state().purpose.title().into();
+        let conversation = driver.state().id.clone();
         match &driver.state().purpose {
             Purpose::Chat { .. } => {}
             Purpose::Phase(order) => services.events.send(Event::Started {

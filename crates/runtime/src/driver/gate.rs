@@ -84,7 +84,8 @@ impl ConversationDriver {
         let work = self.phase_work().await;
         let has_no_snapshots = self.services.tracker.lock().await.has_failed;
         let job = &self.job;
-        // Git may track a file that is ignored, and so is not followed here. Without snapshots, none is.
+        // Git may track a file that is ignored, and so is not followed here. Without snapshots,
+        // none is.
         let is_unaccounted = |path: &String| {
             let is_known = job.foreign.contains(path) || job.changed.contains(path);
             !is_known && (has_no_snapshots || !status.untracked.contains(path))

@@ -26,7 +26,7 @@ impl RunDriver {
             SavedRun::change(&folder, |saved| saved.plan = self.running_plan.clone())?;
         }
         std::fs::remove_file(folder.path().join(PLAN_AT_STOP)).ok();
-        self.take_up(request.job).await?;
+        self.start_job(request.job).await?;
         self.start_spending();
         match self.agent.config()?.max_time.filter(|_| !self.is_chat) {
             Some(limit) => tokio::time::timeout(limit.0, self.run_job())
@@ -92,9 +92,11 @@ impl RunDriver {
         })
     }
 
-    /// The job that goes on with the logged one, with a person's edits to its plan since it stopped.
+    /// The job that goes on with the logged one, with a person's edits to its plan since it
+    /// stopped.
     ///
-    /// After a kill nobody can tell who changed the file, so the logged plan holds unless a file is `named`.
+    /// After a kill nobody can tell who changed the file, so the logged plan holds unless a file is
+    /// `named`.
     pub async fn revision(
         &mut self,
         named: Option<&Path>,

@@ -1,6 +1,7 @@
 //! The edge: each driver asks its state what comes next, does it, and records the outcome.
 //!
-//! A driver keeps nothing in its futures that the logs lack, so dropping one stops it at once and loses nothing.
+//! A driver keeps nothing in its futures that the logs lack, so dropping one stops it at once and
+//! loses nothing.
 
 mod calls;
 mod chat;

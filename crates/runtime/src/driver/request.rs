@@ -1,4 +1,5 @@
-//! One step towards the model's next reply: an edit that the policy wants, a summary, or the request itself.
+//! One step towards the model's next reply: an edit that the policy wants, a summary, or the
+//! request itself.
 
 use coppice_context::{Decision, Edit, Message, Role, Shown};
 use coppice_provider::{

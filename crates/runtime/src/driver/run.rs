@@ -44,7 +44,8 @@ impl RunDriver {
         }
     }
 
-    /// Takes up a run where its logs end. `last_alive` is when the last process that wrote them was.
+    /// Takes up a run where its logs end. `last_alive` is when the last process that wrote them
+    /// was.
     pub async fn resume(
         agent: Agent,
         services: Arc<Services>,
@@ -122,7 +123,8 @@ impl RunDriver {
     /// What a conversation that starts now takes over.
     fn inheritance(&self) -> Inheritance {
         let mut inherited = self.log.state.inherited.clone();
-        // The open conversations know the present model, so what was learned of another is not mixed in.
+        // The open conversations know the present model, so what was learned of another is not
+        // mixed in.
         inherited.lessons.apply_to(&self.services.settings().model);
         for driver in self.open.values() {
             inherited.merge(&driver.state().inherited);
@@ -215,7 +217,7 @@ impl RunDriver {
     }
 
     /// Takes up a job. A subagent that was cut off goes on, unless the job has changed under it.
-    pub(super) async fn take_up(&mut self, mut job: Job) -> Result<()> {
+    pub(super) async fn start_job(&mut self, mut job: Job) -> Result<()> {
         job.mask(&self.services.workspace.secrets);
         for phase in job
             .plan
@@ -252,7 +254,8 @@ impl RunDriver {
         self.join(&id).await
     }
 
-    /// Brings the user's conversation to where they can speak, after an operation that ended like this.
+    /// Brings the user's conversation to where they can speak, after an operation that ended like
+    /// this.
     pub(super) async fn return_to_user(&mut self, ending: &Ending) -> Result<()> {
         const WHY: &str = "The user stopped it.";
         self.abandon_phase(WHY).await?;
@@ -361,7 +364,8 @@ impl RunDriver {
             .values()
             .map(ConversationDriver::state)
             .find(|state| state.purpose.is_chat());
-        // To count tokens takes the tokenizer, which a conversation that has just started need not wait for.
+        // To count tokens takes the tokenizer, which a conversation that has just started need not
+        // wait for.
         let context = chat
             .filter(|state| state.work.tally.records > 1 || self.log.state.chats > 1)
             .map(|state| state.context_usage());

@@ -1,5 +1,5 @@
-//! The subagents of `task` calls. They run side by side, and are joined in the order of the calls, so the
-//! logs do not depend on which ends first.
+//! The subagents of `task` calls. They run side by side, and are joined in the order of the calls,
+//! so the logs do not depend on which ends first.
 
 use coppice_plan::Status;
 use coppice_tools::{Finish, TaskRequest};

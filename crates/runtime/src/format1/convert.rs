@@ -19,7 +19,8 @@ use crate::{
     state::RunState,
 };
 
-/// The records that differ from today's. Each of the others applies to the innermost open conversation.
+/// The records that differ from today's. Each of the others applies to the innermost open
+/// conversation.
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum OldRecord {
@@ -97,7 +98,8 @@ struct OldSummarize {
     entries: Vec<usize>,
 }
 
-/// Writes the logs of `folder`'s run into the new folder `logs`, and makes them survive a loss of power.
+/// Writes the logs of `folder`'s run into the new folder `logs`, and makes them survive a loss of
+/// power.
 pub(super) fn convert(folder: &RunFolder, logs: &Path) -> Result<()> {
     let name = ConversationId::default().log_name();
     let mut lines = Reader::open(&folder.path().join(&name))?;

@@ -1,7 +1,8 @@
-//! Runs of format 1, which release 0.1.0 wrote: one log for all conversations, with only a hash of each request.
+//! Runs of format 1, which release 0.1.0 wrote: one log for all conversations, with only a hash of
+//! each request.
 //!
-//! The rest of the crate knows only the two functions here. Both convert the old log to today's, and check
-//! each request against its hash on the way.
+//! The rest of the crate knows only the two functions here. Both convert the old log to today's,
+//! and check each request against its hash on the way.
 
 mod convert;
 mod wire;
@@ -37,8 +38,9 @@ pub(crate) fn convert_aside(folder: &RunFolder) -> Result<Option<TempDir>> {
 
 /// Brings a run of format 1 to today's format, in place, so that it can go on.
 ///
-/// Nothing that the old release reads is touched until one rename replaces its log. So after a kill the folder
-/// is either still the old run, or wholly the new one, and the next call finishes the work.
+/// Nothing that the old release reads is touched until one rename replaces its log. So after a kill
+/// the folder is either still the old run, or wholly the new one, and the next call finishes the
+/// work.
 pub(crate) fn upgrade(folder: &RunFolder) -> Result<()> {
     if folder.meta()?.format == FORMAT_VERSION {
         return Ok(());
@@ -89,7 +91,8 @@ fn remove(path: &Path) -> std::io::Result<()> {
     }
 }
 
-/// Whether the log itself is old. `run.json` still says so if an upgrade was killed at its very end.
+/// Whether the log itself is old. `run.json` still says so if an upgrade was killed at its very
+/// end.
 fn has_old_log(folder: &RunFolder) -> Result<bool> {
     const FIRST_RECORD: &str = r#""record":{"settings":"#;
     if folder.meta()?.format == FORMAT_VERSION {

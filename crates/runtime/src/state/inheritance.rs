@@ -36,8 +36,8 @@ impl Inheritance {
 
 /// Numbers that only one conversation gives out.
 ///
-/// Three conversations that run side by side each take every third number. So no number is used twice in a
-/// run, and none depends on which conversation is faster.
+/// Three conversations that run side by side each take every third number. So no number is used
+/// twice in a run, and none depends on which conversation is faster.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Sequence {
     next: u32,

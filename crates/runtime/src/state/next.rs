@@ -21,7 +21,8 @@ pub(crate) enum Action {
     Remind(&'static str),
     /// Constrain the model's calls from here on, for this reason.
     Constrain(&'static str),
-    /// Give the conversation the tools and the prompt for the way in which the model now makes its calls.
+    /// Give the conversation the tools and the prompt for the way in which the model now makes its
+    /// calls.
     Rebrief,
     Check(String),
     /// Ask whether it was meant that only tests and check files have changed.
@@ -157,7 +158,8 @@ impl ConversationState {
         self.settings.model.tool_calls == ToolCalls::Auto && !self.needs_constraint()
     }
 
-    /// Why a reply without a call shows that the model needs constraining, if it does and that can be done.
+    /// Why a reply without a call shows that the model needs constraining, if it does and that can
+    /// be done.
     fn reason_to_constrain(&self, is_text_call: bool) -> Option<&'static str> {
         if !self.can_be_constrained() {
             None

@@ -45,10 +45,12 @@ pub(crate) fn without_varying(output: &str) -> String {
         })
 }
 
-/// The same for two calls that are the same and got the same. `stored` is the hash of the whole output.
+/// The same for two calls that are the same and got the same. `stored` is the hash of the whole
+/// output.
 pub(crate) fn fingerprint(call: &Call, output: &Output, stored: &str) -> String {
     let whole = output.full.as_ref().unwrap_or(&output.text);
-    // A test run takes another time each time. In other output, a time that changes may be what is watched.
+    // A test run takes another time each time. In other output, a time that changes may be what is
+    // watched.
     let varies = output.is_test_run || (output.info.failed && output.info.command.is_some());
     let output = if varies && whole.len() <= LONGEST_COMPARED {
         without_varying(whole)

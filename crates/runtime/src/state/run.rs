@@ -132,8 +132,8 @@ impl RunState {
         RunRecord::Job { job, phases }
     }
 
-    /// The record of those among git's uncommitted files that are news, and are not the run's own work.
-    /// `open` is the work of the conversation that has not ended.
+    /// The record of those among git's uncommitted files that are news, and are not the run's own
+    /// work. `open` is the work of the conversation that has not ended.
     pub fn uncommitted_record(
         &self,
         mut paths: Vec<String>,

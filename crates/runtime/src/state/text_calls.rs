@@ -80,7 +80,8 @@ pub(crate) fn holds_call(text: &str, tools: &[ToolSpec]) -> bool {
     })
 }
 
-/// Whether `{"name": TOOL, KEY: ...}` is a call. Settings files have a `command` beside a `name` such as `test` too.
+/// Whether `{"name": TOOL, KEY: ...}` is a call. Settings files have a `command` beside a `name`
+/// such as `test` too.
 fn is_flat(key: &str, tool: &ToolSpec) -> bool {
     is_argument(key, tool) && !EVERYDAY_NAMES.contains(&tool.name.as_str())
 }

@@ -18,12 +18,14 @@ pub struct Verified {
     pub records: usize,
     /// The requests among them.
     pub requests: usize,
-    /// False if part of the run was made by another version of the policy, whose decisions are then taken as logged.
+    /// False if part of the run was made by another version of the policy, whose decisions are then
+    /// taken as logged.
     pub decisions_derived: bool,
 }
 
 impl StoredRun {
-    /// Checks the hash chains, every request, every decision of the policy, the outputs and the handoff files.
+    /// Checks the hash chains, every request, every decision of the policy, the outputs and the
+    /// handoff files.
     pub fn verify(&self) -> Result<Verified> {
         let mut decisions_derived = true;
         let walked = self.walk_all(&mut |visit| {

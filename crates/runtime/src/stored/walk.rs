@@ -31,14 +31,17 @@ pub(super) struct Walked {
 }
 
 impl StoredRun {
-    /// Hands each record to `visit`, until it breaks off. Returns what the run, or that much of it, cost.
+    /// Hands each record to `visit`, until it breaks off. Returns what the run, or that much of it,
+    /// cost.
     ///
-    /// The order is that of the work, except that subagents which ran side by side come one after the other.
+    /// The order is that of the work, except that subagents which ran side by side come one after
+    /// the other.
     pub fn walk(&self, mut visit: impl FnMut(Visit) -> Result<ControlFlow<()>>) -> Result<Tally> {
         Ok(self.walk_all(&mut visit)?.tally)
     }
 
-    /// The exact bytes of a request, counted from 1. If there is none, the error is how many there are.
+    /// The exact bytes of a request, counted from 1. If there is none, the error is how many there
+    /// are.
     pub fn request(&self, wanted: usize) -> Result<std::result::Result<String, usize>> {
         let mut found = Err(0);
         self.walk(|visit| {
@@ -80,7 +83,8 @@ struct Walk<'a, 'b> {
     visit: Visitor<'b>,
     is_over: bool,
     requests: usize,
-    /// The conversations that have been read to their end and not joined: the last hash and the tally of each.
+    /// The conversations that have been read to their end and not joined: the last hash and the
+    /// tally of each.
     ends: BTreeMap<ConversationId, (String, Tally)>,
     walked: Walked,
 }
@@ -96,7 +100,8 @@ impl Walk<'_, '_> {
     fn run_log(&mut self) -> Result<()> {
         let mut lines = Reader::open(&self.run.logs().join(ConversationId::default().log_name()))?;
         let mut state = RunState::default();
-        // The user's conversation is read up to each job's end, and goes on after that job's phases.
+        // The user's conversation is read up to each job's end, and goes on after that job's
+        // phases.
         let mut chat: Option<Cursor> = None;
         while let Some(line) = lines.read::<RunRecord>()?.filter(|_| !self.is_over) {
             match &line.record {

@@ -1,4 +1,5 @@
-//! The helper that runs one command. It is the first process of a namespace, so everything ends when it does.
+//! The helper that runs one command. It is the first process of a namespace, so everything ends
+//! when it does.
 
 use std::{env, fs::File, io, process::Command};
 
@@ -12,7 +13,8 @@ use super::{mounts, restrict, step};
 use crate::{Layout, child::LEFT_RUNNING};
 
 pub(super) fn enter(holder: &str, layout: &str, command: &[String]) -> io::Result<i32> {
-    let (layout, folder): (Layout, _) = (serde_json::from_str(layout)?, env::current_dir()?);
+    let layout: Layout = serde_json::from_str(layout)?;
+    let folder = env::current_dir()?;
     let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     for kind in ["user", "ipc", "net", "mnt"]
         .into_iter()

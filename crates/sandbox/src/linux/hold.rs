@@ -25,7 +25,8 @@ pub(super) fn hold(caches: &str) -> io::Result<i32> {
             .as_ref()
             .is_some_and(|original| mounts::layer(original, &cache.own).is_ok());
     }
-    // Whatever a command's helper will need is tried now, so that a refusal comes before the run and not inside it.
+    // Whatever a command's helper will need is tried now, so that a refusal comes before the run
+    // and not inside it.
     if super::enter::in_own_processes(|| {
         mounts::own_proc()
             .and_then(|()| mounts::freeze("/proc".as_ref(), true))

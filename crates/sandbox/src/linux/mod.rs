@@ -1,7 +1,8 @@
 //! Confines commands with namespaces, by running this binary again as a helper.
 //!
-//! One helper, the holder, owns the user and network namespaces for the whole run, so that a later command reaches
-//! an earlier one's server. Each command then enters them and adds mount and process namespaces of its own.
+//! One helper, the holder, owns the user and network namespaces for the whole run, so that a later
+//! command reaches an earlier one's server. Each command then enters them and adds mount and
+//! process namespaces of its own.
 
 mod enter;
 mod hold;
@@ -20,7 +21,8 @@ use super::{Layout, caches::Cache};
 const HOLD: &str = "--sandbox-hold";
 const ENTER: &str = "--sandbox-enter";
 
-/// If this process was started as a helper, does that job and exits. Call it first, before any thread exists.
+/// If this process was started as a helper, does that job and exits. Call it first, before any
+/// thread exists.
 pub fn run_as_helper() {
     let arguments: Vec<String> = env::args_os()
         .skip(1)
@@ -118,9 +120,11 @@ impl Jail {
     }
 }
 
-/// Everyone keeps their own id. Root keeps all the others too, since a checkout in a container often has another owner.
+/// Everyone keeps their own id. Root keeps all the others too, since a checkout in a container
+/// often has another owner.
 fn map_ids(holder: u32) -> io::Result<()> {
-    let (user, group) = (rustix::process::geteuid(), rustix::process::getegid());
+    let user = rustix::process::geteuid();
+    let group = rustix::process::getegid();
     for (map, own) in [("uid_map", user.as_raw()), ("gid_map", group.as_raw())] {
         let known = fs::read_to_string(format!("/proc/self/{map}"))?;
         let ranges = known

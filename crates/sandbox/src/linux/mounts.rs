@@ -1,4 +1,5 @@
-//! The file system that a command sees. Read-only mounts also stop `chmod` and `touch`, which Landlock does not.
+//! The file system that a command sees. Read-only mounts also stop `chmod` and `touch`, which
+//! Landlock does not.
 
 use std::{
     ffi::CString,
@@ -26,7 +27,8 @@ pub(super) fn detach() -> nix::Result<()> {
 
 /// Shows `original` with `own` on top, where all writes go.
 pub(super) fn layer(original: &Path, own: &Path) -> io::Result<()> {
-    let (upper, work) = (own.with_extension("upper"), own.with_extension("work"));
+    let upper = own.with_extension("upper");
+    let work = own.with_extension("work");
     fs::create_dir_all(&upper).and(fs::create_dir_all(&work))?;
     let [lower, upper, work] = [original, &upper, &work].map(|path| {
         path.to_string_lossy()
@@ -44,7 +46,8 @@ pub(super) fn layer(original: &Path, own: &Path) -> io::Result<()> {
 pub(super) fn arrange(layout: &Layout) -> io::Result<()> {
     let null = File::open("/dev/null")?;
     let writable = || layout.writable.iter().filter(|path| path.exists());
-    // A folder that is mounted on itself cannot be renamed, which would carry a protected path out from under us.
+    // A folder that is mounted on itself cannot be renamed, which would carry a protected path out
+    // from under us.
     let mut pinned = Vec::new();
     let guarded = layout
         .read_only
@@ -175,7 +178,8 @@ pub(super) fn freeze(path: &Path, read_only: bool) -> io::Result<()> {
     }
 }
 
-/// mount_setattr(2), which neither nix nor rustix wraps. Setting covers the mounts below `path`; clearing tries to.
+/// mount_setattr(2), which neither nix nor rustix wraps. Setting covers the mounts below `path`;
+/// clearing tries to.
 fn set_attributes(path: &Path, attr_set: u64, attr_clr: u64) -> io::Result<()> {
     let name = CString::new(path.as_os_str().as_bytes())?;
     let attributes = libc::mount_attr {
@@ -184,7 +188,8 @@ fn set_attributes(path: &Path, attr_set: u64, attr_clr: u64) -> io::Result<()> {
         propagation: 0,
         userns_fd: 0,
     };
-    let (pointer, size) = (&raw const attributes, size_of_val(&attributes));
+    let pointer = &raw const attributes;
+    let size = size_of_val(&attributes);
     // SAFETY: both pointers outlive the call, and `size` is that of what the second points to.
     #[allow(unsafe_code)]
     let call = |flags: i32| unsafe {

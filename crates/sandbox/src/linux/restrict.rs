@@ -1,4 +1,5 @@
-//! What mounts cannot do: keeps a command from undoing them, and from sockets and pipes that lead outside.
+//! What mounts cannot do: keeps a command from undoing them, and from sockets and pipes that lead
+//! outside.
 
 use std::io;
 
@@ -41,7 +42,9 @@ pub(super) fn restrict(layout: &Layout) -> io::Result<()> {
             outcome => outcome?,
         }
     }
-    let (effective, permitted, inheritable) = (HARMLESS, HARMLESS, CapabilitySet::empty());
+    let effective = HARMLESS;
+    let permitted = HARMLESS;
+    let inheritable = CapabilitySet::empty();
     Ok(thread::set_capabilities(
         None,
         thread::CapabilitySets {
@@ -54,7 +57,8 @@ pub(super) fn restrict(layout: &Layout) -> io::Result<()> {
 
 /// A read-only mount still lets a program write to a named pipe, or connect to a socket.
 fn landlock(layout: &Layout, with_sockets: bool) -> Result<(), RulesetError> {
-    let (mut ruleset, mut access) = (Ruleset::default(), AccessFs::WriteFile | AccessFs::Refer);
+    let mut ruleset = Ruleset::default();
+    let mut access = AccessFs::WriteFile | AccessFs::Refer;
     if with_sockets {
         access |= AccessFs::ResolveUnix;
         ruleset = ruleset
@@ -65,7 +69,8 @@ fn landlock(layout: &Layout, with_sockets: bool) -> Result<(), RulesetError> {
         .handle_access(access)
         .is_err()
     {
-        // The first version of Landlock forbids every rename between folders, which breaks most builds.
+        // The first version of Landlock forbids every rename between folders, which breaks most
+        // builds.
         return Ok(());
     }
     let inside = layout
@@ -109,10 +114,8 @@ fn seccomp(deny_unix_sockets: bool) -> Result<(), seccompiler::Error> {
         ));
     }
     rules.push((libc::SYS_socket, families));
-    let (refuse, architecture) = (
-        SeccompAction::Errno(libc::EACCES as u32),
-        std::env::consts::ARCH.try_into()?,
-    );
+    let refuse = SeccompAction::Errno(libc::EACCES as u32);
+    let architecture = std::env::consts::ARCH.try_into()?;
     let filter = SeccompFilter::new(
         rules.into_iter().collect(),
         SeccompAction::Allow,

@@ -90,7 +90,8 @@ fn working_folder(fields: &mut RawArguments) {
     }
 }
 
-/// A bare `timeout` is in milliseconds for some agents and in seconds for others. Hours, or a blink, are not meant.
+/// A bare `timeout` is in milliseconds for some agents and in seconds for others. Hours, or a
+/// blink, are not meant.
 fn timeout(fields: &mut RawArguments) {
     const MOST_LIKELY_SECONDS: i64 = 3_600;
     let from_milliseconds = |count: i64| count.saturating_add(999) / 1_000;

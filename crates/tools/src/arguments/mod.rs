@@ -1,7 +1,8 @@
 //! Turns the arguments that models really send into those of a tool's schema.
 //!
-//! Models carry habits over from other agents, and small ones mix up JSON types. Whatever has one plain reading is
-//! taken, and only what has two is refused. The history keeps each call as the model wrote it.
+//! Models carry habits over from other agents, and small ones mix up JSON types. Whatever has one
+//! plain reading is taken, and only what has two is refused. The history keeps each call as the
+//! model wrote it.
 
 pub mod habits;
 mod names;
@@ -105,7 +106,8 @@ fn fit_fields(
     Ok(fitted)
 }
 
-/// The value in the type that the schema wants. One that has no such reading is left for the parser to name.
+/// The value in the type that the schema wants. One that has no such reading is left for the parser
+/// to name.
 fn fit(value: Value, schema: &Value, ignored: &mut Vec<String>) -> Result<Value, String> {
     Ok(match (schema["type"].as_str().unwrap_or_default(), value) {
         ("integer", value) => integer(&value).map_or(value, Value::from),

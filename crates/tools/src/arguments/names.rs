@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::RawArguments;
 
-/// Each of our names, and the others that stand for it in a tool which has no argument of that name itself.
+/// Each of our names, and the others that stand for it in a tool which has no argument of that name
+/// itself.
 const ALIASES: &[(&str, &[&str])] = &[
     (
         "path",

@@ -1,4 +1,5 @@
-//! `edit_file`. The model sees every file with line feeds, so matching ignores the kind of line end.
+//! `edit_file`. The model sees every file with line feeds, so matching ignores the kind of line
+//! end.
 
 use std::{ops::Range, path::Path};
 
@@ -311,7 +312,8 @@ fn in_original(text: &str, ranges: impl Iterator<Item = Range<usize>>) -> Vec<Ra
         .collect()
 }
 
-/// Replaces ranges of the text. Every byte outside them stays as it was, even one that cannot be decoded.
+/// Replaces ranges of the text. Every byte outside them stays as it was, even one that cannot be
+/// decoded.
 fn splice(
     bytes: &[u8],
     file: &text::Decoded,
@@ -325,7 +327,9 @@ fn splice(
     };
     let usual = with_line_ends_of(&file.text, new);
     let mut after = Vec::with_capacity(bytes.len());
-    let (mut copied, mut at_byte, mut at_text) = (0, text::bom(bytes).len(), 0);
+    let mut copied = 0;
+    let mut at_byte = text::bom(bytes).len();
+    let mut at_text = 0;
     for range in ranges {
         let matched = &file.text[range.clone()];
         let old = encode(matched, file).map_err(|_| lost())?;

@@ -1,4 +1,5 @@
-//! The answer of a search, in the order of paths whatever the order of the walk, and within its room.
+//! The answer of a search, in the order of paths whatever the order of the walk, and within its
+//! room.
 
 use std::{collections::BTreeMap, path::PathBuf};
 
@@ -48,11 +49,9 @@ impl Listing {
             return Output::new(Kind::Search, all);
         }
         let shown = tokens::leading(all.lines(), context.budget.otherwise.saturating_sub(60));
-        let (count, id, head) = (
-            self.count,
-            context.budget.id,
-            all.split_inclusive('\n').take(shown).collect::<String>(),
-        );
+        let count = self.count;
+        let id = context.budget.id;
+        let head = all.split_inclusive('\n').take(shown).collect::<String>();
         let text = format!(
             "{head}[cut: {count} {things} in all; narrow the search, or recall {id} from offset {}]",
             shown + 1

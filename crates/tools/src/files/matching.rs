@@ -42,7 +42,8 @@ fn occurrences(text: &str, old: &str) -> (Vec<Range<usize>>, bool) {
 }
 
 fn find_loosely(text: &str, old: &str) -> Found {
-    let (visible, wanted) = (Visible::of(text), Visible::of(old).text);
+    let visible = Visible::of(text);
+    let wanted = Visible::of(old).text;
     if wanted.trim().is_empty() {
         return Found::Nowhere;
     }
@@ -66,7 +67,8 @@ fn find_loosely(text: &str, old: &str) -> Found {
     }
 }
 
-/// A text as a reader sees it: with no trailing white space, no characters without width, and one kind of space.
+/// A text as a reader sees it: with no trailing white space, no characters without width, and one
+/// kind of space.
 struct Visible {
     text: String,
     /// Where each stretch that was copied unchanged starts: here, and in the original.
@@ -134,7 +136,8 @@ impl Visible {
     }
 }
 
-/// How `old` differs from the most similar place in `file`, and the exact text of up to three such places.
+/// How `old` differs from the most similar place in `file`, and the exact text of up to three such
+/// places.
 pub fn explain_miss(file: &str, old: &str) -> String {
     const LONGEST_SHOWN: usize = 30;
     let lines: Vec<&str> = file.lines().collect();
@@ -223,7 +226,8 @@ fn first_difference(lines: &[&str], start: usize, old: &str) -> Option<String> {
             indentation(theirs)
         )
     } else {
-        let (ours, theirs) = (ours.trim_start(), theirs.trim_start());
+        let ours = ours.trim_start();
+        let theirs = theirs.trim_start();
         let same: usize = ours
             .chars()
             .zip(theirs.chars())

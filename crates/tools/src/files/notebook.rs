@@ -1,4 +1,5 @@
-//! Jupyter notebooks as cells. Their JSON is mostly pictures and escapes, which say nothing to a model.
+//! Jupyter notebooks as cells. Their JSON is mostly pictures and escapes, which say nothing to a
+//! model.
 
 use std::{ops::Range, path::Path};
 
@@ -32,7 +33,8 @@ pub struct Source {
 }
 
 impl<'a> Notebook<'a> {
-    /// Nothing for another kind of file, or for a notebook that is damaged, which is then treated as plain text.
+    /// Nothing for another kind of file, or for a notebook that is damaged, which is then treated
+    /// as plain text.
     pub fn parse(path: &Path, json: &'a str) -> Option<Self> {
         path.extension()
             .filter(|extension| extension.eq_ignore_ascii_case("ipynb"))?;

@@ -78,7 +78,8 @@ pub(super) fn count_lines(text: &str) -> usize {
         + usize::from(!text.is_empty() && !text.ends_with('\n'))
 }
 
-/// As many lines as fit, their number, and whether the only one had to be clipped. They are numbered from `first`.
+/// As many lines as fit, their number, and whether the only one had to be clipped. They are
+/// numbered from `first`.
 pub(super) fn fill<'a>(
     lines: impl Iterator<Item = &'a str>,
     first: usize,
@@ -86,9 +87,12 @@ pub(super) fn fill<'a>(
 ) -> (String, usize, bool) {
     const HEADER: usize = 40;
     let room = paging.room.saturating_sub(HEADER).max(HEADER);
-    let shown = |(line, number): (&'a str, usize)| match paging.line_numbers {
-        true => Cow::from(format!("{number}\t{line}")),
-        false => Cow::from(line),
+    let shown = |(line, number): (&'a str, usize)| {
+        if paging.line_numbers {
+            Cow::from(format!("{number}\t{line}"))
+        } else {
+            Cow::from(line)
+        }
     };
     let lines: Vec<Cow<str>> = lines
         .zip(first..)

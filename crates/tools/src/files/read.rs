@@ -72,9 +72,8 @@ fn read_file(
     }: ReadFileArguments,
 ) -> Attempt {
     let path = context.workspace.readable(&path)?;
-    let (name, failed) = (context.workspace.name(&path), |error| {
-        cannot(context, "read", &path, &error)
-    });
+    let name = context.workspace.name(&path);
+    let failed = |error| cannot(context, "read", &path, &error);
     let size = text::regular_size(&path).map_err(failed)?;
     let is_huge = size > text::LARGEST_FILE;
     let bytes = if is_huge {
@@ -212,7 +211,8 @@ fn huge_page(portion: &str, size: u64, paging: Paging) -> String {
         return format!("[{shown} lines from offset -{back} of a file of {size} bytes]\n{body}");
     }
     let (body, shown, _) = fill(lines.into_iter(), offset.max(1) as usize, paging);
-    let (first, next) = (offset.max(1), offset.max(1) + shown as i64);
+    let first = offset.max(1);
+    let next = offset.max(1) + shown as i64;
     format!(
         "[lines {first}-{} of a file of {size} bytes; go on with offset {next}]\n{body}",
         next - 1

@@ -74,9 +74,12 @@ impl<'a> Scope<'a> {
 
     fn includes(&self, path: &Path) -> bool {
         let Some(glob) = &self.glob else { return true };
-        let matches = |path: &Path| match path.as_os_str().is_ascii() {
-            true => glob.is_match(path),
-            false => glob.is_match(path.to_string_lossy().nfc().collect::<String>()),
+        let matches = |path: &Path| {
+            if path.as_os_str().is_ascii() {
+                glob.is_match(path)
+            } else {
+                glob.is_match(path.to_string_lossy().nfc().collect::<String>())
+            }
         };
         [&self.start, &self.context.workspace.folder]
             .into_iter()
@@ -93,7 +96,8 @@ impl<'a> Scope<'a> {
         let layout = self.layout.clone();
         walk.filter_entry(move |entry| !is_off_limits(entry.path(), layout.as_ref()));
         if self.is_shallow {
-            // A second thread has nothing to do in one folder, and waiting for it takes a millisecond.
+            // A second thread has nothing to do in one folder, and waiting for it takes a
+            // millisecond.
             walk.max_depth(Some(1)).threads(1);
         }
         walk.build_parallel().run(|| {
@@ -116,7 +120,8 @@ impl<'a> Scope<'a> {
     {
         let listing = Mutex::new(Listing::default());
         self.walk(|| {
-            let (mut look, listing) = (look(), &listing);
+            let mut look = look();
+            let listing = &listing;
             move |entry: DirEntry| {
                 if let Some(finding) = self.includes(entry.path()).then(|| look(&entry)).flatten() {
                     listing
@@ -133,8 +138,8 @@ impl<'a> Scope<'a> {
         listing.output(self.context, things)
     }
 
-    /// Names the links and ignored entries that could hold what was not found. The walker does not report what it
-    /// ignores, so this takes a second walk.
+    /// Names the links and ignored entries that could hold what was not found. The walker does not
+    /// report what it ignores, so this takes a second walk.
     fn passed_over(&self) -> String {
         let entries = Mutex::new(Vec::new());
         self.walk(|| {

@@ -97,7 +97,9 @@ fn grep(
             .heap_limit(Some(LONGEST_LINE))
             .before_context(around)
             .after_context(around);
-        let (mut searcher, matcher, mut buffer) = (searcher.build(), matcher.clone(), Vec::new());
+        let mut searcher = searcher.build();
+        let matcher = matcher.clone();
+        let mut buffer = Vec::new();
         move |entry: &DirEntry| {
             entry.file_type().filter(std::fs::FileType::is_file)?;
             if is_env_file(&entry.file_name().to_string_lossy()) {
@@ -126,7 +128,8 @@ fn grep(
     }))
 }
 
-/// Searches the text that `read_file` shows, so that the two agree on encodings, line ends and notebooks.
+/// Searches the text that `read_file` shows, so that the two agree on encodings, line ends and
+/// notebooks.
 fn search_file(
     searcher: &mut Searcher,
     path: &Path,

@@ -59,7 +59,8 @@ impl Jobs {
             script,
         )?;
         let unread = SharedCapture::default();
-        let ((report, ending), capture) = (watch::channel(None), unread.clone());
+        let (report, ending) = watch::channel(None);
+        let capture = unread.clone();
         let task = tokio::spawn(async move {
             let sink = |bytes: &[u8]| {
                 capture.push(bytes);

@@ -160,7 +160,8 @@ fn python_tests(folder: &Path) -> Vec<PathBuf> {
     paths.filter(is_test).collect()
 }
 
-/// The flags of each run that `unittest` needs to find all of these files. Its search enters only packages.
+/// The flags of each run that `unittest` needs to find all of these files. Its search enters only
+/// packages.
 fn discoveries(folder: &Path, files: &[PathBuf]) -> BTreeSet<String> {
     let flags = |file: &PathBuf| {
         let is_package = |path: &&Path| {

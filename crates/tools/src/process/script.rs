@@ -22,17 +22,20 @@ static ONLY_LOOKS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"^\s*(cat|[ef]?grep|rg|ls|wc|head|tail|sed|awk|find|git|diff|test|\[)\s")
 });
 
-/// Readers that take the rest of their input, so that tests run to their end and give their own status.
+/// Readers that take the rest of their input, so that tests run to their end and give their own
+/// status.
 const PATIENT_READERS: &str = concat!(
     r#"__drain() { __status=0; command "$@" || __status=$?; [ ! -p /dev/stdin ] || cat >/dev/null; return $__status; }; "#,
     r#"head() { __drain head "$@"; }; grep() { __drain grep "$@"; }; "#,
 );
 
-/// Which pipes take the status of their last part alone, besides those that ask for that by their form.
+/// Which pipes take the status of their last part alone, besides those that ask for that by their
+/// form.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Lenient {
     None,
-    /// Those with a reader that stops early, for a second try after a broken pipe. Tests that were cut off never pass.
+    /// Those with a reader that stops early, for a second try after a broken pipe. Tests that were
+    /// cut off never pass.
     EarlyReaders,
 }
 

@@ -153,20 +153,22 @@ fn report(
         "{headline}\n{digest}\n[{left_out} other lines: recall {}]",
         budget.id
     );
-    // What is still too long goes in whole, to be cut around its errors with line numbers that `recall` understands.
-    match left_out > 0 && tokens::fits(&digest, budget.otherwise) {
-        true => Output {
+    // What is still too long goes in whole, to be cut around its errors with line numbers that
+    // `recall` understands.
+    if left_out > 0 && tokens::fits(&digest, budget.otherwise) {
+        Output {
             info,
             text: digest,
             full: Some(full),
             is_test_run: true,
             ..Output::default()
-        },
-        false => Output {
+        }
+    } else {
+        Output {
             info,
             text: full,
             is_test_run: true,
             ..Output::default()
-        },
+        }
     }
 }

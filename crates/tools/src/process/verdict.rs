@@ -1,4 +1,5 @@
-//! Reads a test run's output. It drops only what it knows to be noise, so an unknown runner loses nothing.
+//! Reads a test run's output. It drops only what it knows to be noise, so an unknown runner loses
+//! nothing.
 
 use std::sync::LazyLock;
 
@@ -20,7 +21,8 @@ static NOISE: LazyLock<Regex> = LazyLock::new(|| {
         r"^test result: ok\.|\[no test files\]$"
     ))
 });
-/// Summaries that say how many tests ran or passed. Each is a whole line, since a test's name can hold any words.
+/// Summaries that say how many tests ran or passed. Each is a whole line, since a test's name can
+/// hold any words.
 static COUNTED: LazyLock<Regex> = LazyLock::new(|| {
     let summaries = [
         // cargo
@@ -85,7 +87,8 @@ impl Verdict {
     }
 }
 
-/// The exit status decides. The runner's summary can add only that no test ran, which many runners take for success.
+/// The exit status decides. The runner's summary can add only that no test ran, which many runners
+/// take for success.
 pub fn judge(output: &str, ending: ExitReason) -> Verdict {
     /// pytest and unittest exit with this when they find nothing.
     const NO_TESTS: i32 = 5;

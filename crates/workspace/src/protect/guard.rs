@@ -1,7 +1,7 @@
 //! Keeps one command from changing protected files.
 //!
-//! The sandbox makes those that exist read-only. It cannot forbid a name that is not there yet, and a run may have no
-//! sandbox, so whatever it does not cover is compared afterwards and put back.
+//! The sandbox makes those that exist read-only. It cannot forbid a name that is not there yet, and
+//! a run may have no sandbox, so whatever it does not cover is compared afterwards and put back.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -121,9 +121,10 @@ impl Guard {
                 self.set_aside(step)?;
             }
         }
-        self.saved
-            .get(path)
-            .map_or(Ok(()), |content| write(path, content))
+        if let Some(content) = self.saved.get(path) {
+            write(path, content)?;
+        }
+        Ok(())
     }
 
     /// The change may be a person's, made while the command ran, so it is kept.

@@ -30,7 +30,8 @@ pub struct Protection {
 }
 
 impl Protection {
-    /// Globs are read as in `.gitignore`, from the root and from the working folder. The error names a bad one.
+    /// Globs are read as in `.gitignore`, from the root and from the working folder. The error
+    /// names a bad one.
     pub fn new(root: &Path, folder: &Path, globs: &[String]) -> Result<Self, String> {
         let mut builder = GitignoreBuilder::new(root);
         let mut starts = BTreeSet::new();
@@ -121,7 +122,8 @@ impl Protection {
     /// The files, links and whole folders that are protected now.
     pub fn entries(&self) -> BTreeSet<PathBuf> {
         let mut entries = BTreeSet::new();
-        // A command may have put a link in the place of a folder, and what is behind that is not ours to touch.
+        // A command may have put a link in the place of a folder, and what is behind that is not
+        // ours to touch.
         let is_real = |start: &&PathBuf| {
             start
                 .parent()
@@ -206,7 +208,8 @@ fn children(folder: &Path) -> impl Iterator<Item = (PathBuf, bool)> {
     })
 }
 
-/// Builds and installs write files of every name, which a glob does not mean unless it names their folder.
+/// Builds and installs write files of every name, which a glob does not mean unless it names their
+/// folder.
 fn is_generated(folder: &Path) -> bool {
     DEPENDENCY_FOLDERS.iter().any(|name| folder.ends_with(name))
         || folder.join("CACHEDIR.TAG").exists()

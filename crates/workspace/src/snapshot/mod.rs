@@ -1,6 +1,7 @@
 //! Snapshots of the work tree, in a store of their own: they touch neither git nor the run folder.
 //!
-//! As in git, a folder is stored as a list of its entries' hashes, so a snapshot costs only what has changed.
+//! As in git, a folder is stored as a list of its entries' hashes, so a snapshot costs only what
+//! has changed.
 
 mod objects;
 mod scan;
@@ -113,12 +114,11 @@ impl Snapshots {
         if before == after {
             return Ok(());
         }
-        let (before, after) = (self.listing(before)?, self.listing(after)?);
+        let before = self.listing(before)?;
+        let after = self.listing(after)?;
         for name in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
-            let (path, nodes) = (
-                format!("{at}{name}"),
-                [before.get(name).copied(), after.get(name).copied()],
-            );
+            let path = format!("{at}{name}");
+            let nodes = [before.get(name).copied(), after.get(name).copied()];
             let [old, new] = nodes.map(|node| node.filter(|node| node.form != FileType::Folder));
             if old.map(|node| (node.form, node.digest)) != new.map(|node| (node.form, node.digest))
             {
@@ -128,7 +128,8 @@ impl Snapshots {
                     after: new,
                 });
             }
-            // A folder that has only become ignored, or stopped being so, has neither lost nor gained its files.
+            // A folder that has only become ignored, or stopped being so, has neither lost nor
+            // gained its files.
             if nodes
                 .iter()
                 .flatten()

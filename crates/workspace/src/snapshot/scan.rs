@@ -34,7 +34,8 @@ const SETTLING: Duration = Duration::from_millis(50);
 /// The cache on disk only saves work, so it is rewritten once this many files have had to be read.
 const READS_WORTH_SAVING: u64 = 200;
 
-/// A folder as it was last seen. The ignore rules are part of it, because they decide which entries it has.
+/// A folder as it was last seen. The ignore rules are part of it, because they decide which entries
+/// it has.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Cache {
     rules: Digest,
@@ -147,10 +148,8 @@ impl Scan<'_> {
             .any(|(name, _)| name == ".gitignore")
             .then(|| Rules::new(folder, ".gitignore", Some(outer)));
         let rules = own.as_ref().unwrap_or(outer);
-        let (mut known, same_rules) = (
-            std::mem::take(&mut cache.entries),
-            cache.rules == rules.digest,
-        );
+        let mut known = std::mem::take(&mut cache.entries);
+        let same_rules = cache.rules == rules.digest;
         let mut changed = cache.digest == Digest::default();
 
         let mut pending = Vec::new();

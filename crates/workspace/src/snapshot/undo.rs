@@ -86,8 +86,8 @@ impl Snapshots {
         Ok(())
     }
 
-    /// Ends the step that a killed run left open, and returns the changes that are the run's own: those made while it
-    /// was `alive`.
+    /// Ends the step that a killed run left open, and returns the changes that are the run's own:
+    /// those made while it was `alive`.
     pub fn end_killed(&self, run: &str, alive: SystemTime) -> io::Result<Vec<Change>> {
         let Some(step) = self
             .steps()
@@ -151,8 +151,11 @@ impl Snapshots {
 
     /// Puts back what changed between two snapshots, unless one of those files has changed since.
     pub fn undo(&self, step: &UndoStep) -> io::Result<Restoration> {
-        let (before, after) = (step.before, step.after.ok_or(io::ErrorKind::InvalidInput)?);
-        let (now, mut undone, mut wanted) = (self.take()?, Restoration::default(), Vec::new());
+        let before = step.before;
+        let after = step.after.ok_or(io::ErrorKind::InvalidInput)?;
+        let now = self.take()?;
+        let mut undone = Restoration::default();
+        let mut wanted = Vec::new();
         let changes = self.changes(before, after)?;
         let since: std::collections::HashMap<String, Option<Node>> = self
             .changes(after, now)?
@@ -162,7 +165,8 @@ impl Snapshots {
         let is_kept = |node: Option<Node>| {
             node.is_none_or(|node| !matches!(node.form, FileType::Unkept | FileType::Unwatched))
         };
-        // What cannot be restored may only have been moved, and then a new file is the last copy of it.
+        // What cannot be restored may only have been moved, and then a new file is the last copy of
+        // it.
         let may_have_moved = changes
             .iter()
             .any(|change| !is_kept(change.before) && change.after.is_none());
@@ -189,7 +193,8 @@ impl Snapshots {
         if !undone.conflicts.is_empty() {
             return Ok(undone);
         }
-        // Removals go first and deepest first, so that a file can take a folder's place and no link is followed.
+        // Removals go first and deepest first, so that a file can take a folder's place and no link
+        // is followed.
         for Change {
             path,
             before: old,
@@ -205,7 +210,8 @@ impl Snapshots {
                     })
                 )
             };
-            // Writing in place would also change the file's other names, which is right only if they changed with it.
+            // Writing in place would also change the file's other names, which is right only if
+            // they changed with it.
             let is_linked = || {
                 let twins = wanted.iter().filter(|other| {
                     (content(other.before), content(other.after)) == (content(*old), content(*new))
@@ -225,16 +231,17 @@ impl Snapshots {
             }
         }
         for change in wanted {
-            change
-                .before
-                .map_or(Ok(()), |node| self.restore(&change.path, node))?;
+            if let Some(node) = change.before {
+                self.restore(&change.path, node)?;
+            }
             undone.restored.push(change.path);
         }
         Ok(undone)
     }
 
     fn restore(&self, name: &str, node: Node) -> io::Result<()> {
-        let (path, bytes) = (self.root.join(name), self.objects.get(node.digest)?);
+        let path = self.root.join(name);
+        let bytes = self.objects.get(node.digest)?;
         let folder = path.parent().unwrap_or(&self.root);
         if coppice_sandbox::paths::real_path(folder)? != folder {
             return Err(io::Error::other(format!(

@@ -87,7 +87,8 @@ pub(super) fn body<'a>(wire: &'a Wire, prompt: &'a Prompt) -> impl Serialize + '
             }
         }
         let next = prompt.messages.get(at + 1);
-        // A tool message cannot hold a picture, and nothing may come between the results of one turn.
+        // A tool message cannot hold a picture, and nothing may come between the results of one
+        // turn.
         if !matches!(next, Some(Shown::Result { .. })) {
             for image in images.drain(..) {
                 history.say("user", "[the image that was read]");
@@ -179,7 +180,8 @@ impl<'a> History<'a> {
     }
 
     fn reply(&mut self, said: &'a str, calls: &'a [Call], own: Option<&Value>) {
-        let (dialect, own) = (&self.wire.dialect, own.unwrap_or(&Value::Null));
+        let dialect = &self.wire.dialect;
+        let own = own.unwrap_or(&Value::Null);
         let mut reasoning = own["message"].as_object().cloned();
         if let Some(filler) = dialect
             .reasoning_filler

@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 use super::{CallIds, Prompt, Wire, arguments, items, name, text};
 
 pub(super) fn body(wire: &Wire, prompt: &Prompt) -> Value {
-    let (mut system, mut messages, mut ids) = (Vec::new(), Vec::<Value>::new(), CallIds::new(wire));
+    let mut system = Vec::new();
+    let mut messages = Vec::<Value>::new();
+    let mut ids = CallIds::new(wire);
     for (at, shown) in prompt.messages.iter().enumerate() {
         let (role, mut blocks) = match *shown {
             Shown::System(text) if messages.is_empty() => ("system", said(text)),

@@ -81,14 +81,16 @@ impl Wire {
     }
 }
 
-/// Servers refuse a history with arguments that are not a JSON object. The call's result tells the model of its slip.
+/// Servers refuse a history with arguments that are not a JSON object. The call's result tells the
+/// model of its slip.
 fn arguments(call: &Call) -> &str {
     let is_object = serde_json::from_str::<&RawValue>(&call.arguments)
         .is_ok_and(|raw| raw.get().starts_with('{'));
     if is_object { &call.arguments } else { "{}" }
 }
 
-/// Servers refuse a history with a tool's name that is not a plain word, even one that their model made up.
+/// Servers refuse a history with a tool's name that is not a plain word, even one that their model
+/// made up.
 fn name(call: &Call) -> &str {
     let is_plain = (1..=64).contains(&call.name.len())
         && call
@@ -102,7 +104,8 @@ fn data_url(image: &Image) -> String {
     format!("data:{};base64,{}", image.media_type, image.base64)
 }
 
-/// Call ids as this server takes them. Another provider's may be too long, oddly spelled, or used twice.
+/// Call ids as this server takes them. Another provider's may be too long, oddly spelled, or used
+/// twice.
 struct CallIds {
     is_short: bool,
     is_strict: bool,
@@ -133,9 +136,10 @@ impl CallIds {
             id.bytes()
                 .all(|byte| byte.is_ascii_alphanumeric() || others.contains(&byte))
         };
-        let fits = match () {
-            () if self.is_short => id.len() == SHORT && is_spelled_with(b""),
-            () => id.len() <= LONGEST && (!self.is_strict || (uses == 1 && is_spelled_with(b"_-"))),
+        let fits = if self.is_short {
+            id.len() == SHORT && is_spelled_with(b"")
+        } else {
+            id.len() <= LONGEST && (!self.is_strict || (uses == 1 && is_spelled_with(b"_-")))
         };
         if fits {
             id.into()

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use super::{CallIds, Prompt, Wire, arguments, data_url, items, name};
 
 pub(super) fn body(wire: &Wire, prompt: &Prompt) -> Value {
-    let (mut input, mut ids) = (Vec::new(), CallIds::new(wire));
+    let mut input = Vec::new();
+    let mut ids = CallIds::new(wire);
     for (at, shown) in prompt.messages.iter().enumerate() {
         let mut part = json!({"type": "input_text", "text": shown.text()});
         // The server marks the newest message itself.
