@@ -14,10 +14,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::{At, Error, FORMAT_VERSION, Log, Result};
 
+/// What `run.json` holds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Meta {
+    /// The version of the folder's format.
     pub format: u32,
+    /// When the run began.
     pub started: Timestamp,
+    /// The root of the workspace in which it last ran.
     pub workspace: PathBuf,
     /// The plan's path, or the start of the task.
     pub title: String,
@@ -27,6 +31,7 @@ pub struct Meta {
     pub records: usize,
     /// The commit that the run began at. What was uncommitted is in `start.patch`.
     pub commit: Option<String>,
+    /// The git branch that it began on.
     pub branch: Option<String>,
     /// The working folder, from the git root.
     pub subfolder: PathBuf,
@@ -35,6 +40,7 @@ pub struct Meta {
 }
 
 impl Meta {
+    /// The data of a run that begins now.
     pub fn new(workspace: &Path, title: &str, options: serde_json::Value) -> Self {
         let format = FORMAT_VERSION;
         let started = Timestamp::now();
@@ -55,6 +61,7 @@ impl Meta {
     }
 }
 
+/// A handle to one run's folder.
 #[derive(Clone, Debug)]
 pub struct RunFolder {
     path: PathBuf,
@@ -84,6 +91,7 @@ impl RunFolder {
         Ok(folder)
     }
 
+    /// Opens a run, unless its format is newer than this version's.
     pub fn open(path: &Path) -> Result<Self> {
         if !Self::exists(path) {
             return Err(Error::Refused(format!(
@@ -98,14 +106,17 @@ impl RunFolder {
         Ok(folder)
     }
 
+    /// Whether there is a run at this path.
     pub fn exists(path: &Path) -> bool {
         path.join("run.json").is_file()
     }
 
+    /// Where the folder is.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
+    /// The name by which a person can refer to the run.
     pub fn id(&self) -> String {
         self.path
             .file_name()
@@ -114,6 +125,7 @@ impl RunFolder {
             .into()
     }
 
+    /// Reads `run.json`.
     pub fn meta(&self) -> Result<Meta> {
         let path = self.path.join("run.json");
         let meta: serde_json::Value = serde_json::from_slice(&fs::read(&path).at(&path)?)
@@ -153,6 +165,7 @@ impl RunFolder {
         path.metadata().and_then(|log| log.modified()).at(&path)
     }
 
+    /// Where a result's whole output is stored.
     pub fn output_path(&self, id: ResultId) -> PathBuf {
         self.path.join(format!("outputs/{id}.txt"))
     }
@@ -189,12 +202,14 @@ impl RunFolder {
         Ok(())
     }
 
+    /// Rewrites `run.json`.
     pub fn change_meta(&self, change: impl FnOnce(&mut Meta)) -> Result<()> {
         let mut meta = self.meta()?;
         change(&mut meta);
         self.set_meta(&meta)
     }
 
+    /// Stores a result's whole output.
     pub fn set_output(&self, id: ResultId, text: &str) -> Result<()> {
         let path = self.output_path(id);
         fs::write(&path, text).at(&path)

@@ -5,6 +5,8 @@
 //! record type, so this crate knows neither providers nor the loop. [`pieces`] store requests in
 //! little room.
 
+#![warn(missing_docs)]
+
 mod folder;
 mod log;
 pub mod pieces;
@@ -20,17 +22,25 @@ pub use store::Store;
 /// The version of the run folder's layout and of the records in its log.
 pub const FORMAT_VERSION: u32 = 2;
 
+/// Why a run's folder cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// A file cannot be read or written.
     #[error("{}: {cause}", .path.display())]
     Io {
+        /// The file.
         path: PathBuf,
+        /// What the system said.
         cause: std::io::Error,
     },
+    /// A file does not hold what it should.
     #[error("{}, line {line}: {problem}", .path.display())]
     Damaged {
+        /// The file.
         path: PathBuf,
+        /// The line, from 1.
         line: usize,
+        /// What is wrong with it.
         problem: String,
     },
     /// The request cannot be met, and nothing was changed.
@@ -38,6 +48,7 @@ pub enum Error {
     Refused(String),
 }
 
+/// The outcome of anything that can fail here.
 pub type Result<T> = std::result::Result<T, Error>;
 
 pub(crate) trait At<T> {

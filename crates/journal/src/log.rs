@@ -140,6 +140,7 @@ impl Log {
         self.file.set_len(self.length).at(&self.path)
     }
 
+    /// Writes one record as a line, chained to the one before.
     pub fn append(&mut self, record: &impl Serialize) -> Result<()> {
         let record = serde_json::to_vec(record)
             .map_err(Into::into)
@@ -171,6 +172,7 @@ impl Log {
         self.file.try_clone().map(Heartbeat).at(&self.path)
     }
 
+    /// Makes what has been written survive a loss of power.
     pub fn sync(&self) -> Result<()> {
         self.file.sync_data().at(&self.path)
     }
@@ -186,9 +188,11 @@ pub struct Reader {
     buffer: Vec<u8>,
 }
 
+/// A line whose hash has been checked.
 pub struct Line<R> {
     /// From 1.
     pub number: usize,
+    /// What it holds.
     pub record: R,
 }
 

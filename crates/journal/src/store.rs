@@ -4,15 +4,18 @@ use std::path::{Path, PathBuf};
 
 use crate::{At, Error, Meta, Result, RunFolder};
 
+/// The folder that holds a user's runs, and links to those that are kept elsewhere.
 pub struct Store {
     root: PathBuf,
 }
 
 impl Store {
+    /// The folder is created with its first run.
     pub fn new(root: PathBuf) -> Self {
         Self { root }
     }
 
+    /// Makes the folder of a new run, under a name of its own.
     pub fn create(&self, meta: &Meta) -> Result<RunFolder> {
         let unique =
             blake3::hash(format!("{} {}", meta.started, std::process::id()).as_bytes()).to_hex();

@@ -1,6 +1,8 @@
 //! Finds the phases of a Markdown plan ([`parse`]) and decides which runs next ([`Orchestrator`]).
 //! Both are pure.
 
+#![warn(missing_docs)]
+
 mod checks;
 mod commits;
 mod orchestrator;
@@ -29,11 +31,14 @@ pub struct Plan {
     pub phases: Vec<Phase>,
 }
 
+/// One phase of a plan.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Phase {
+    /// Its heading, with its label.
     pub title: String,
     /// Where it starts, from 1.
     pub line: usize,
+    /// Its Markdown, as the subagent is given it.
     pub body: String,
     /// The plan marks it as finished.
     pub done: bool,

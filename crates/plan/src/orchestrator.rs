@@ -18,9 +18,13 @@ pub struct PhaseId(pub usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum Status {
+    /// The work is complete.
     Done,
+    /// It is too large for one context, and smaller parts are proposed.
     SplitNeeded,
+    /// A fresh subagent can go on with it.
     PartialResumable,
+    /// A person must act first.
     BlockedPrereq,
 }
 
@@ -30,9 +34,12 @@ impl fmt::Display for Status {
     }
 }
 
+/// A smaller phase that a subagent proposes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Part {
+    /// Its name, for people.
     pub title: String,
+    /// What is to be done.
     pub body: String,
 }
 
@@ -40,24 +47,36 @@ pub struct Part {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Progress {
+    /// It left nothing behind.
     None,
+    /// It only wrote checkpoints.
     Checkpoints,
+    /// It changed a file.
     ChangedTree,
 }
 
+/// What came of an [`Assignment`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
+    /// How the subagent ended.
     pub status: Status,
+    /// What it said, in a few lines.
     pub summary: String,
+    /// The parts that it proposes, if it asks for a split.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub parts: Vec<Part>,
+    /// What the runtime saw it achieve.
     pub progress: Progress,
 }
 
+/// What is to happen next in a plan.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Schedule {
+    /// Start a subagent on this.
     Run(Assignment),
+    /// Stop for a person.
     Halt(Halt),
+    /// Every chosen phase is done.
     Finish,
 }
 
@@ -70,7 +89,9 @@ pub struct Assignment {
     pub phase: usize,
     /// `2` for a phase, `2.1` for a part of it. It names the handoff file.
     pub label: String,
+    /// The title of the phase or part.
     pub title: String,
+    /// What is to be done.
     pub body: String,
     /// How many subagents have tried it before.
     pub attempt: usize,
@@ -81,10 +102,28 @@ pub struct Assignment {
 /// Why a person is needed.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Halt {
-    Blocked { title: String, need: String },
-    SplitTooOften { title: String },
-    NoProgress { title: String },
-    ResumedTooOften { title: String },
+    /// A subagent needs something of a person.
+    Blocked {
+        /// The phase.
+        title: String,
+        /// What it needs.
+        need: String,
+    },
+    /// A phase keeps being split.
+    SplitTooOften {
+        /// The phase.
+        title: String,
+    },
+    /// A phase was tried again, and nothing came of it.
+    NoProgress {
+        /// The phase.
+        title: String,
+    },
+    /// A phase keeps being resumed.
+    ResumedTooOften {
+        /// The phase.
+        title: String,
+    },
 }
 
 impl fmt::Display for Halt {
@@ -109,11 +148,15 @@ impl fmt::Display for Halt {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PhaseState {
+    /// It has not begun.
     Pending,
     /// The plan marks it as done.
     Skipped,
+    /// It is not among the phases that were asked for.
     NotChosen,
+    /// It has begun, and is not done.
     Unfinished,
+    /// It was finished in this run.
     Done,
 }
 
@@ -157,6 +200,7 @@ struct Track {
     summary: Option<String>,
 }
 
+/// Says which phase of a plan runs next, from the outcomes so far.
 #[derive(Clone, Debug, Default)]
 pub struct Orchestrator {
     tracks: Vec<Track>,
@@ -248,6 +292,7 @@ impl Orchestrator {
             .position(|track| track.chosen && !track.work.is_empty())
     }
 
+    /// What is to happen now. It is the same until an outcome is reported.
     pub fn next(&self) -> Schedule {
         match (&self.halt, self.current()) {
             (Some(halt), _) => Schedule::Halt(halt.clone()),

@@ -12,9 +12,12 @@ const LARGEST_DEFAULT_WINDOW: usize = 200_000;
 /// that is too low.
 const OLLAMA_SHARE: f64 = 0.85;
 
+/// What is known of a model's size and cost.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ModelData {
+    /// How many tokens it takes.
     pub window: Option<usize>,
+    /// What it costs.
     pub prices: Option<Prices>,
 }
 

@@ -6,9 +6,12 @@ use serde_json::Value;
 
 use crate::{Fault, Wire};
 
+/// A server's whole answer to one request.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Completion {
+    /// What the model said.
     pub reply: Reply,
+    /// What the server counted, if it said.
     pub usage: Option<Usage>,
     /// The server stopped it at a length limit or a filter, so its calls may be incomplete.
     pub cut_short: bool,
@@ -35,12 +38,16 @@ impl Completion {
     }
 }
 
+/// The tokens of one request, or the sum of several.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     /// The whole prompt, cached or not.
     pub input: usize,
+    /// The part of the input that was read from the cache.
     pub cache_read: usize,
+    /// The part of the input that was written to it.
     pub cache_write: usize,
+    /// What the model wrote, with its reasoning.
     pub output: usize,
 }
 
@@ -56,9 +63,13 @@ impl std::ops::AddAssign for Usage {
 /// US dollars for a million tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Prices {
+    /// For input that is neither read from the cache nor written to it.
     pub input: f64,
+    /// For output.
     pub output: f64,
+    /// For input that is read from the cache.
     pub cache_read: f64,
+    /// For input that is written to it.
     pub cache_write: f64,
 }
 
@@ -70,6 +81,7 @@ impl Prices {
             .all(|price| price.is_finite() && *price >= 0.0)
     }
 
+    /// What these tokens cost, in US dollars.
     pub fn cost(&self, usage: Usage) -> f64 {
         let uncached = usage
             .input

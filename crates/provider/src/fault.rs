@@ -5,24 +5,33 @@ use std::{sync::LazyLock, time::Duration};
 use regex::Regex;
 use serde_json::Value;
 
+/// Why a request got no reply.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
 pub struct Fault {
+    /// What can be done about it.
     pub kind: FaultKind,
+    /// What went wrong, in the server's words where it gave any.
     pub message: String,
 }
 
+/// The kinds of fault that call for different handling.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FaultKind {
     /// The same request may work later.
-    Passing { retry_after: Option<Duration> },
+    Passing {
+        /// How long the server asks to be left alone.
+        retry_after: Option<Duration>,
+    },
     /// The stream stays open, and brings nothing but keep-alives.
     Idle,
     /// Nothing listens at that address.
     Unreachable,
     /// The request is too large, by the server's own figures where it gave them.
     Overflow {
+        /// The server's count of the request, if it gave one.
         counted: Option<usize>,
+        /// The most that it takes, if it said.
         limit: Option<usize>,
     },
     /// The server will not take the reasoning data in the history.

@@ -5,6 +5,8 @@
 //! whole [`Completion`] or a [`Fault`]. [`presets`] lead from `PROVIDER/NAME` to an address and a
 //! wire.
 
+#![warn(missing_docs)]
+
 mod catalog;
 mod chat;
 mod client;

@@ -11,33 +11,45 @@ use crate::{Api, Dialect, Endpoint, Fault, Prices, ToolCalls, Wire};
 const OWN_KEY: &str = "AGENT_API_KEY";
 const OLLAMA_PORT: u16 = 11434;
 
+/// How to reach one provider. `docs/providers.md` describes the form that it has in a file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Preset {
+    /// Its address.
     pub base_url: Option<String>,
     /// A variable that replaces `base_url`.
     pub base_url_variable: Option<String>,
     /// Added to an address that does not end with it.
     pub base_path: String,
+    /// The environment variable that holds its key.
     pub key_variable: Option<String>,
     /// Where the key goes, if not where the API usually has it.
     pub key_header: Option<String>,
+    /// The API that it speaks.
     pub api: Api,
     /// The provider's id in the genai-prices data.
     pub catalog: Option<String>,
     /// A server that the user runs: it is free, needs no key, and is asked for its window.
     pub local: Option<Local>,
+    /// The window of its models, where nothing more exact is known.
     pub window: Option<usize>,
+    /// Their prices, likewise.
     pub prices: Option<Prices>,
+    /// How it departs from that API.
     pub dialect: Dialect,
+    /// What differs for some of its models.
     pub models: Vec<ModelRule>,
 }
 
+/// The kinds of local server, by how each is asked for its window.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Local {
+    /// One that gives it in its list of models, or beside that list.
     OpenAi,
+    /// Ollama.
     Ollama,
+    /// LM Studio.
     LmStudio,
 }
 
@@ -45,26 +57,36 @@ pub enum Local {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ModelRule {
+    /// A regular expression for the names of the models.
     pub matching: String,
+    /// Their window.
     pub window: Option<usize>,
+    /// Their prices.
     pub prices: Option<Prices>,
+    /// The fields of the provider's dialect that differ for them.
     pub dialect: toml::Table,
 }
 
+/// The providers that need no configuration, by name.
 pub fn built_in() -> BTreeMap<String, Preset> {
     toml::from_str(include_str!("../presets.toml")).expect("the built-in presets are valid")
 }
 
 /// What the user asked for.
 pub struct Choice<'a> {
+    /// `PROVIDER/NAME`, or a bare name.
     pub model: &'a str,
+    /// An address in place of the provider's own.
     pub base_url: Option<&'a str>,
+    /// An API in place of the provider's own.
     pub api: Option<Api>,
 }
 
+/// Where and how to send a model's requests.
 pub struct Resolved {
     /// Its `max_output` is still to be set, since that depends on the window.
     pub wire: Wire,
+    /// The address and the key.
     pub endpoint: Endpoint,
     /// The variable that the key came from.
     pub key_source: Option<String>,

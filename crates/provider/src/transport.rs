@@ -23,7 +23,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// Where requests go. This stays out of the log.
 #[derive(Clone)]
 pub struct Endpoint {
+    /// The address, up to but not including the API's own path.
     pub base_url: String,
+    /// The key to send, if any.
     pub key: Option<String>,
     /// Where the key goes, if not where the API usually has it.
     pub key_header: Option<String>,

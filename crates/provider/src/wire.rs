@@ -14,6 +14,7 @@ use crate::{ModelInfo, Prices, chat, completion::Decoder, constrained, messages,
 /// The exact bytes of a request.
 pub type Body = Box<RawValue>;
 
+/// The three HTTP APIs that nearly every provider speaks one of.
 #[derive(
     Clone,
     Copy,
@@ -30,9 +31,12 @@ pub type Body = Box<RawValue>;
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum Api {
+    /// OpenAI's Chat Completions.
     #[default]
     Chat,
+    /// OpenAI's Responses.
     Responses,
+    /// Anthropic's Messages.
     Messages,
 }
 
@@ -92,20 +96,28 @@ pub enum ToolCalls {
     Constrained,
 }
 
+/// Everything that decides the bytes of a request, besides its [`Prompt`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Wire {
+    /// The API.
     pub api: Api,
     /// Empty for a bare URL.
     pub provider: String,
+    /// The model's name, as the server knows it.
     pub model: String,
+    /// How the server departs from the API.
     pub dialect: Dialect,
+    /// The reasoning effort to ask for.
     pub effort: Option<String>,
+    /// The most tokens that a reply may have.
     pub max_output: usize,
 }
 
 /// What one request says.
 pub struct Prompt<'a> {
+    /// What the model may call.
     pub tools: &'a [ToolSpec],
+    /// The history, as the model is to see it.
     pub messages: &'a [Shown<'a>],
     /// Messages after which a cache entry is wanted, besides the system prompt and the newest.
     pub marks: &'a [usize],
@@ -124,6 +136,7 @@ impl Prompt<'_> {
 }
 
 impl Wire {
+    /// The bytes of a request. The same prompt always gives the same bytes.
     pub fn body(&self, prompt: &Prompt) -> Body {
         let body = match self.api {
             Api::Chat if let Some(schema) = prompt.schema => {

@@ -13,6 +13,8 @@
 //! of its records, and a pure function of that state says what comes next. The drivers do it and
 //! record the outcome, so a resumed run needs nothing but its logs.
 
+#![warn(missing_docs)]
+
 mod agent;
 mod briefing;
 mod check_files;

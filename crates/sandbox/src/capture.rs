@@ -17,6 +17,7 @@ static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a valid built-in pattern")
 });
 
+/// A command's output, of which the middle is dropped once there is too much.
 #[derive(Default)]
 pub struct Capture {
     head: Vec<u8>,
@@ -37,12 +38,14 @@ impl SharedCapture {
         capture.total()
     }
 
+    /// Hands over what has been captured, and starts again from nothing.
     pub fn take(&self) -> Capture {
         std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 
 impl Capture {
+    /// Adds more output.
     pub fn push(&mut self, bytes: &[u8]) {
         self.tail.extend_from_slice(bytes);
         if self.head.is_empty() && self.tail.len() > HEAD + TAIL {
@@ -71,10 +74,12 @@ impl Capture {
         }
     }
 
+    /// How many bytes have been added, kept or not.
     pub fn total(&self) -> usize {
         self.head.len() + self.dropped + self.tail.len()
     }
 
+    /// What was kept, with a mark wherever something was dropped.
     pub fn into_bytes(mut self) -> Vec<u8> {
         if self.dropped > 0 {
             self.head.extend(

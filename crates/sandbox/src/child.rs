@@ -46,11 +46,16 @@ static SHELL: LazyLock<&str> = LazyLock::new(|| {
     }
 });
 
+/// Why a command ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ExitReason {
+    /// It exited with this status.
     Exit(i32),
+    /// This signal ended it.
     Signal(i32),
+    /// It was stopped at this time limit.
     TimedOut(Duration),
+    /// It was stopped for printing without end.
     Flooded,
 }
 
@@ -140,6 +145,7 @@ fn start(command: Command) -> io::Result<Box<dyn ChildWrapper>> {
 pub struct ServerProcess(Box<dyn ChildWrapper>);
 
 impl ServerProcess {
+    /// Starts the program, and returns the pipes to talk to it by.
     pub fn spawn(mut command: Command) -> io::Result<(Self, (ChildStdout, ChildStdin))> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut process = start(command)?;
@@ -166,6 +172,7 @@ pub struct Child {
 }
 
 impl Child {
+    /// Starts a shell script.
     pub fn spawn(launcher: &Launcher, script: &str) -> io::Result<Self> {
         let (watched, lifeline) = io::pipe()?;
         let (output, writer) = io::pipe()?;

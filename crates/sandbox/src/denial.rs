@@ -14,8 +14,11 @@ use crate::{Layout, layout::within, paths::real_path};
 /// A widening of the limits for one call.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Grant {
+    /// To reach the network.
     Network,
+    /// To write at this path.
     Write(PathBuf),
+    /// To run where there is no sandbox.
     Unconfined,
     /// For what the user runs by hand.
     Everything,
@@ -31,14 +34,17 @@ impl fmt::Display for Grant {
     }
 }
 
+/// Something that the sandbox refused.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Denial {
     /// Such as `writing /etc/hosts`.
     pub what: String,
+    /// What would allow it.
     pub grant: Grant,
 }
 
 impl Denial {
+    /// The denial of reading a hidden file.
     pub fn of_reading(name: &str) -> Self {
         Self {
             what: format!("reading {name}"),

@@ -42,15 +42,21 @@ const CREDENTIAL_STORES: [&str; 25] = [
 /// What git obeys in its own folder. It would run these later, outside the sandbox.
 const GIT_CONTROLS: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
 
+/// What a command may do, as real paths.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Layout {
+    /// Where it may write.
     pub writable: Vec<PathBuf>,
+    /// The exceptions within those.
     pub read_only: Vec<PathBuf>,
+    /// What it may not even read.
     pub hidden: Vec<PathBuf>,
+    /// Whether it may reach the network.
     pub network: bool,
 }
 
 impl Layout {
+    /// Works out the paths for a workspace, with its temporary folder and build caches.
     pub fn new(root: &Path, limits: &Limits, temporary: &Path, caches: Vec<PathBuf>) -> Self {
         let git_folders = git_folders(root);
         let mut writable = [&limits.writable[..], &caches, &[temporary.into()]].concat();

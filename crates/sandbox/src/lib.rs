@@ -7,6 +7,8 @@
 //! On Linux the sandbox runs the program's own binary again as a helper, so a program that uses
 //! this crate must call [`run_as_helper`] first thing in `main`.
 
+#![warn(missing_docs)]
+
 mod caches;
 mod capture;
 mod child;
@@ -35,6 +37,7 @@ use linux as system;
 use macos as system;
 pub use system::run_as_helper;
 
+/// How far commands and tools are confined.
 #[derive(
     Clone,
     Copy,
@@ -53,16 +56,21 @@ pub use system::run_as_helper;
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum Level {
+    /// They write only temporary files.
     ReadOnly,
+    /// They write in the workspace too.
     #[default]
     Workspace,
+    /// They are not confined.
     Off,
 }
 
 /// What the user has allowed.
 #[derive(Clone, Debug, Default)]
 pub struct Limits {
+    /// How far commands are confined.
     pub level: Level,
+    /// Whether they may reach the network.
     pub network: bool,
     /// Writable besides the workspace.
     pub writable: Vec<PathBuf>,
@@ -75,6 +83,7 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// Allows what the user has granted.
     pub fn widen(&mut self, grant: &Grant) {
         match grant {
             Grant::Network => self.network = true,
@@ -120,10 +129,12 @@ impl Sandbox {
         self.jail.as_ref().err().map(String::as_str)
     }
 
+    /// The folder that commands get as `TMPDIR`.
     pub fn temporary(&self) -> &Path {
         self.temporary.path()
     }
 
+    /// The paths that these limits come to in the workspace at `root`.
     pub fn layout(&self, root: &Path, limits: &Limits) -> Layout {
         let own = self.caches.iter().map(|cache| cache.writable().to_owned());
         Layout::new(root, limits, self.temporary(), own.collect())

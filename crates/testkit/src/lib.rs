@@ -1,6 +1,8 @@
 //! A scripted model server that refuses what real ones refuse, and a scratch project to run the
 //! binary in.
 
+#![warn(missing_docs)]
+
 mod answer;
 mod cache;
 mod project;

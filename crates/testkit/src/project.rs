@@ -8,11 +8,14 @@ use std::{
 
 use crate::Server;
 
+/// A scratch workspace, which is deleted when this is dropped.
 pub struct Project {
     binary: PathBuf,
     /// Holds the workspace, the home folder, and `outside`.
     pub base: PathBuf,
+    /// The workspace.
     pub root: PathBuf,
+    /// What programs get as `HOME`.
     pub home: PathBuf,
     /// A folder that is neither.
     pub outside: PathBuf,
@@ -22,8 +25,11 @@ pub struct Project {
 /// How a run of the binary ended.
 #[derive(Debug)]
 pub struct Ran {
+    /// Its exit code, or -1 if a signal ended it.
     pub code: i32,
+    /// Its standard output.
     pub out: String,
+    /// Its standard error.
     pub err: String,
 }
 
@@ -40,10 +46,12 @@ impl From<Output> for Ran {
 }
 
 impl Ran {
+    /// Runs a program to its end.
     pub fn of(command: &mut Command) -> Self {
         command.output().expect("the program starts").into()
     }
 
+    /// Asserts the exit code.
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
         assert_eq!(
@@ -66,6 +74,7 @@ impl Ran {
         self
     }
 
+    /// The last line of standard output, as JSON.
     pub fn json(&self) -> serde_json::Value {
         serde_json::from_str(self.out.lines().next_back().unwrap_or_default())
             .expect("the last line is JSON")
@@ -73,6 +82,7 @@ impl Ran {
 }
 
 impl Project {
+    /// An empty project in which to run this binary.
     pub fn new(binary: impl Into<PathBuf>) -> Self {
         let scratch = tempfile::tempdir().expect("a temporary folder");
         let base = scratch.path().canonicalize().expect("it exists");
@@ -99,11 +109,13 @@ impl Project {
         self
     }
 
+    /// A file's text. `path` is from the root, unless it is absolute.
     #[track_caller]
     pub fn read(&self, path: impl AsRef<Path>) -> String {
         fs::read_to_string(self.root.join(path)).expect("the file can be read")
     }
 
+    /// Whether there is a file, folder or link at this path.
     pub fn has(&self, path: impl AsRef<Path>) -> bool {
         self.root.join(path).symlink_metadata().is_ok()
     }
@@ -148,12 +160,14 @@ impl Project {
         self
     }
 
+    /// The binary, with these arguments.
     pub fn agent(&self, arguments: &[&str]) -> Command {
         let mut command = self.command(&self.binary);
         command.args(arguments);
         command
     }
 
+    /// Runs the binary to its end.
     pub fn run(&self, arguments: &[&str]) -> Ran {
         Ran::of(&mut self.agent(arguments))
     }
@@ -171,6 +185,7 @@ impl Project {
         command
     }
 
+    /// Runs the binary to its end against `server`.
     pub fn run_on(&self, server: &Server, arguments: &[&str]) -> Ran {
         Ran::of(&mut self.agent_on(server, arguments))
     }

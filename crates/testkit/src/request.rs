@@ -2,13 +2,18 @@
 
 use serde_json::Value;
 
+/// The API that a request came in on.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Api {
+    /// Chat Completions.
     Chat,
+    /// Responses.
     Responses,
+    /// Messages.
     Messages,
 }
 
+/// One part of a request, whatever its API.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Block {
     /// `tools`, `system`, `user`, `assistant`, `thinking`, `call` or `result`.
@@ -17,15 +22,22 @@ pub struct Block {
     pub text: String,
     /// The id that pairs a call with its result.
     pub id: String,
+    /// Whether it carries a mark for the prompt cache.
     pub is_marked: bool,
 }
 
+/// A request as the server received it.
 #[derive(Clone, Debug)]
 pub struct Request {
+    /// The API that it came in on.
     pub api: Api,
+    /// Its body, byte for byte.
     pub raw: String,
+    /// Its headers.
     pub headers: axum::http::HeaderMap,
+    /// Its parts, in order.
     pub blocks: Vec<Block>,
+    /// Its size, as the server counts it.
     pub tokens: usize,
     /// Why the server refused it, if it did.
     pub refusal: Option<String>,
@@ -135,6 +147,7 @@ pub(crate) fn blocks(api: Api, body: &Value) -> Vec<Block> {
 }
 
 impl Request {
+    /// Its body, parsed.
     pub fn body(&self) -> Value {
         serde_json::from_str(&self.raw).expect("the body was read before")
     }
@@ -144,6 +157,7 @@ impl Request {
         self.blocks.iter().any(|block| block.text.contains(text))
     }
 
+    /// Whether it asks for a summary.
     pub fn is_summary(&self) -> bool {
         self.blocks.get(1).is_some_and(|block| {
             block
@@ -152,6 +166,7 @@ impl Request {
         })
     }
 
+    /// The text of each tool result in it.
     pub fn results(&self) -> Vec<&str> {
         self.blocks
             .iter()

@@ -17,8 +17,10 @@ use serde_json::Value;
 
 use crate::{Answer, Api, Request, cache::Cache, request, rules, say, stream::events};
 
+/// How the server behaves.
 #[derive(Clone)]
 pub struct Rules {
+    /// A larger request is refused as real servers refuse it.
     pub window: usize,
     /// Each reply has reasoning, which must come back as the format demands.
     pub thinks: bool,
@@ -46,6 +48,7 @@ struct Shared {
     cache: Cache,
 }
 
+/// A scripted model behind all three APIs.
 pub struct Server {
     /// Ends in `/v1`.
     pub url: String,
@@ -60,6 +63,7 @@ impl Server {
         Self::playing_by(Rules::default(), answers)
     }
 
+    /// The same as [`Self::playing`], under other rules.
     pub fn playing_by(rules: Rules, answers: impl IntoIterator<Item = Answer>) -> Self {
         let mut answers = Vec::from_iter(answers).into_iter();
         Self::start(rules, move |request| {
@@ -73,6 +77,7 @@ impl Server {
         })
     }
 
+    /// Answers each request with what `script` makes of it.
     pub fn start(rules: Rules, script: impl FnMut(&Request) -> Answer + Send + 'static) -> Self {
         let shared = Arc::new(Mutex::new(Shared {
             rules,
@@ -114,10 +119,12 @@ impl Server {
         self.shared().requests.clone()
     }
 
+    /// How many requests have come.
     pub fn count(&self) -> usize {
         self.shared().requests.len()
     }
 
+    /// The latest request.
     pub fn last(&self) -> Request {
         self.shared()
             .requests
@@ -126,6 +133,7 @@ impl Server {
             .clone()
     }
 
+    /// Why each refused request was refused.
     pub fn refusals(&self) -> Vec<String> {
         self.shared()
             .requests

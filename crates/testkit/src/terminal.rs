@@ -13,6 +13,7 @@ use rustix::{pty, termios};
 
 use crate::until;
 
+/// A program in a pseudo-terminal, and the screen that it has drawn.
 pub struct Terminal {
     keys: File,
     screen: Arc<Mutex<vt100::Parser>>,
@@ -20,6 +21,7 @@ pub struct Terminal {
 }
 
 impl Terminal {
+    /// Starts the program.
     pub fn start(mut command: Command) -> Self {
         let master = pty::openpt(pty::OpenptFlags::RDWR | pty::OpenptFlags::NOCTTY).unwrap();
         rustix::io::fcntl_setfd(&master, rustix::io::FdFlags::CLOEXEC).unwrap();
@@ -69,10 +71,12 @@ impl Terminal {
         }
     }
 
+    /// What is on the screen.
     pub fn text(&self) -> String {
         self.screen.lock().unwrap().screen().contents()
     }
 
+    /// Waits until the screen holds this text.
     #[track_caller]
     pub fn shows(&mut self, text: &str) -> &mut Self {
         until(&format!("the screen shows `{text}`"), || {
@@ -88,11 +92,13 @@ impl Terminal {
         (cell.fgcolor() != vt100::Color::Default, cell.bold())
     }
 
+    /// Sends keys.
     pub fn press(&mut self, keys: &str) -> &mut Self {
         self.keys.write_all(keys.as_bytes()).unwrap();
         self
     }
 
+    /// Waits until the program asks for a line.
     #[track_caller]
     pub fn prompt(&mut self) -> &mut Self {
         until("the prompt is back", || {
@@ -113,6 +119,7 @@ impl Terminal {
         self
     }
 
+    /// Leaves the program, which must exit cleanly.
     pub fn quit(&mut self) {
         assert!(self.prompt().press("\x04").child.wait().unwrap().success());
     }

@@ -6,6 +6,8 @@
 //!
 //! To add a built-in tool, write it in a file of its own and add its line to `builtin.rs`.
 
+#![warn(missing_docs)]
+
 mod arguments;
 mod builtin;
 mod context;

@@ -29,12 +29,19 @@ const LONGEST_NAME: usize = 64;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ServerConfig {
+    /// The program that serves on its standard streams.
     pub command: Option<String>,
+    /// Its arguments.
     pub args: Vec<String>,
+    /// Environment variables to give it.
     pub env: BTreeMap<String, String>,
+    /// The address of a server that speaks HTTP instead.
     pub url: Option<String>,
+    /// Headers to send to that address.
     pub headers: BTreeMap<String, String>,
+    /// How many seconds to wait for it.
     pub timeout_s: Option<u64>,
+    /// Whether to leave it out.
     pub disabled: bool,
 }
 

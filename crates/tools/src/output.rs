@@ -6,12 +6,16 @@ use coppice_workspace::AccessError;
 
 use crate::{Finish, TaskRequest};
 
+/// What a call gives back.
 #[derive(Clone, Debug, Default)]
 pub struct Output {
+    /// What the context policy must know of it.
     pub info: ResultInfo,
+    /// What the model is shown.
     pub text: String,
     /// What `recall` should return, where `text` is a digest.
     pub full: Option<String>,
+    /// A picture that goes with the text.
     pub image: Option<Image>,
     /// What the run is to do besides showing this.
     pub directive: Option<Directive>,
@@ -19,6 +23,7 @@ pub struct Output {
     pub is_test_run: bool,
     /// A unified diff of what changed, for the person.
     pub diff: Option<String>,
+    /// What the sandbox refused, if that is why it failed.
     pub denial: Option<Denial>,
 }
 
@@ -70,6 +75,7 @@ pub(crate) fn refuse<T>(text: impl Into<String>) -> Attempt<T> {
 }
 
 impl Output {
+    /// The output of a call that worked.
     pub fn new(kind: Kind, text: impl Into<String>) -> Self {
         Self {
             info: ResultInfo {
@@ -81,6 +87,7 @@ impl Output {
         }
     }
 
+    /// The output of one that did not.
     pub fn failure(text: impl Into<String>) -> Self {
         Self {
             info: ResultInfo {

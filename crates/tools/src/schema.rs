@@ -5,6 +5,7 @@ use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::Recursiv
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+/// A tool's description for the model, with the schema of its arguments' type.
 pub fn spec<Arguments: JsonSchema>(name: &str, description: &str) -> ToolSpec {
     ToolSpec {
         name: name.into(),

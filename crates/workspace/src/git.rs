@@ -9,11 +9,15 @@ use crate::{Workspace, protect::Guard, secrets::is_env_file, snapshot::DEPENDENC
 /// Hooks can run a whole test suite.
 const LIMIT: Duration = Duration::from_secs(30 * 60);
 
+/// Git, in a workspace.
 pub struct Git<'a>(pub &'a Workspace);
 
+/// What `git status` says.
 #[derive(Clone, Debug, Default)]
 pub struct GitStatus {
+    /// The branch that is checked out.
     pub branch: String,
+    /// The commit that is checked out, unless there is none yet.
     pub commit: Option<String>,
     /// Relative to the git root.
     pub changed: Vec<String>,
@@ -21,13 +25,16 @@ pub struct GitStatus {
     pub untracked: HashSet<String>,
 }
 
+/// Changes in the form that `git apply` takes.
 pub struct Patch {
+    /// The patch itself.
     pub bytes: Vec<u8>,
     /// The files that are left out, because their changes or the lines around them hold a secret.
     pub withheld: Vec<String>,
 }
 
 impl Git<'_> {
+    /// Whether the workspace is a repository.
     pub fn is_repository(&self) -> bool {
         self.0.root.join(".git").exists()
     }

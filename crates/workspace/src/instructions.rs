@@ -61,10 +61,14 @@ pub fn of_user(folder: &Path) -> Option<Result<String, String>> {
     Some(text::read_document(&path).map_err(|error| format!("{}: {error}", path.display())))
 }
 
+/// Instructions that the model loads when it needs them.
 #[derive(Clone)]
 pub struct Skill {
+    /// When to load it.
     pub description: String,
+    /// The folder that holds it and its other files.
     pub folder: String,
+    /// The instructions.
     pub text: String,
 }
 
@@ -73,6 +77,7 @@ pub struct Skill {
 pub struct Skills(pub BTreeMap<String, Skill>);
 
 impl Skills {
+    /// Finds a workspace's skills.
     pub fn find(workspace: &Workspace) -> Self {
         let mut skills = BTreeMap::new();
         let home = std::env::home_dir().unwrap_or_default();

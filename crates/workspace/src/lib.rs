@@ -4,6 +4,8 @@
 //! may be read and written, and starts commands within those limits. [`snapshot`] follows what they
 //! change, and [`Secrets`] keeps keys out of what they print.
 
+#![warn(missing_docs)]
+
 pub mod git;
 pub mod instructions;
 mod protect;

@@ -174,6 +174,7 @@ struct Known {
     searcher: Option<(AhoCorasick, Vec<String>)>,
 }
 
+/// The secret values that are known, and the shapes of those that are not.
 pub struct Secrets {
     folders: [PathBuf; 2],
     /// Found when a tool first needs them, since that walks the whole tree.
@@ -263,6 +264,7 @@ impl Secrets {
         }
     }
 
+    /// The text with a mask in place of each secret.
     pub fn mask<'a>(&self, text: impl Into<Cow<'a, str>>) -> Cow<'a, str> {
         let text = text.into();
         match &self
@@ -287,6 +289,7 @@ impl Secrets {
             .is_some_and(|(searcher, _)| searcher.is_match(bytes))
     }
 
+    /// The same as [`Self::mask`], for a text that is kept.
     pub fn mask_in_place(&self, text: &mut String) {
         *text = self.mask(std::mem::take(text)).into_owned();
     }

@@ -8,12 +8,15 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 /// The largest file that is held in memory whole.
 pub const LARGEST_FILE: u64 = 32 << 20;
 
+/// A file's text, and how it was stored.
 pub struct Decoded<'a> {
     /// Without its byte order mark, and with its own line ends.
     pub text: Cow<'a, str>,
+    /// The encoding that it was read in.
     pub encoding: &'static Encoding,
 }
 
+/// Reads bytes as text, in the encoding that they appear to have.
 pub fn decode(bytes: &[u8]) -> Decoded<'_> {
     let guess = || {
         let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
@@ -60,14 +63,17 @@ pub fn encode(text: &str, encoding: &'static Encoding) -> Option<Vec<u8>> {
     (!lacking).then(|| bytes.into())
 }
 
+/// The byte order mark that these bytes start with, or nothing.
 pub fn bom(bytes: &[u8]) -> &[u8] {
     &bytes[..Encoding::for_bom(bytes).map_or(0, |(_, length)| length)]
 }
 
+/// Whether these bytes are no text.
 pub fn is_binary(bytes: &[u8]) -> bool {
     bom(bytes).is_empty() && bytes[..bytes.len().min(8192)].contains(&0)
 }
 
+/// The text with a line feed for each CRLF.
 pub fn with_line_feeds(text: &str) -> Cow<'_, str> {
     match (text.contains('\r'), text.contains('\n')) {
         (false, _) => text.into(),
@@ -86,6 +92,7 @@ pub fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     }
 }
 
+/// The size of an ordinary file. Anything else, such as a pipe, is an error.
 pub fn regular_size(path: &Path) -> io::Result<u64> {
     match fs::metadata(path)? {
         file if file.is_file() => Ok(file.len()),

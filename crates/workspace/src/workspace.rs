@@ -35,12 +35,15 @@ pub struct Workspace {
     pub folder: PathBuf,
     /// The git root, or `folder` outside a repository.
     pub root: PathBuf,
+    /// What the `test` tool runs, if the user has said.
     pub test_command: Option<String>,
     /// Secret-looking variables that commands inherit all the same.
     pub passed_variables: Vec<String>,
+    /// What tools and commands may do.
     pub limits: Limits,
     /// The files that nothing may change.
     pub protection: Option<Arc<Protection>>,
+    /// What must be masked in anything that leaves it.
     pub secrets: Arc<Secrets>,
     sandbox: Option<Arc<Sandbox>>,
     pub(crate) caches: PathBuf,
@@ -84,6 +87,7 @@ impl Workspace {
         }
     }
 
+    /// The git root above a folder, or that folder outside a repository.
     pub fn root_of(folder: &Path) -> &Path {
         folder
             .ancestors()
@@ -103,6 +107,7 @@ impl Workspace {
         virtual_environment(self.folders_upwards())
     }
 
+    /// The sandbox, if there is one on this machine and it is wanted.
     pub fn sandbox(&self) -> Option<&Sandbox> {
         self.sandbox
             .as_deref()
@@ -120,10 +125,12 @@ impl Workspace {
             .map_or_else(std::env::temp_dir, |sandbox| sandbox.temporary().into())
     }
 
+    /// The limits as real paths, unless nothing is confined.
     pub fn layout(&self) -> Option<Layout> {
         Some(self.sandbox()?.layout(&self.root, &self.limits))
     }
 
+    /// The same workspace, with what the user has granted for one call.
     pub fn widened(self: &Arc<Self>, grants: &[Grant]) -> Arc<Self> {
         let mut workspace = self.clone();
         for grant in grants {
@@ -189,6 +196,7 @@ impl Workspace {
             .map_err(|error| AccessError::Unresolved(path.into(), error))
     }
 
+    /// The real path behind a tool's argument, if it may be read.
     pub fn readable(&self, path: &str) -> Result<PathBuf, AccessError> {
         let path = self.locate(path)?;
         if self.layout().is_some_and(|layout| layout.hides(&path)) {
@@ -198,6 +206,7 @@ impl Workspace {
         Ok(path)
     }
 
+    /// The real path behind a tool's argument, if it may be written.
     pub fn writable(&self, path: &str) -> Result<PathBuf, AccessError> {
         let path = self.locate(path)?;
         if self

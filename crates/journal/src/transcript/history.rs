@@ -6,7 +6,9 @@ use coppice_context::{Edit, Message, Reply, ResultId, ResultInfo};
 
 use super::{Item, kinds};
 
+/// One step of a conversation.
 pub enum Entry {
+    /// Text for the model.
     Message(Message),
     /// A reply, and for each of its calls what came back.
     Turn(Reply, Vec<RecordedResult>),
@@ -24,10 +26,12 @@ pub struct RecordedResult {
     pub text: String,
 }
 
+/// A conversation, put together from its [`Item`]s.
 #[derive(Default)]
 pub struct History {
     /// What each request carries besides its messages.
     pub preamble: String,
+    /// Its steps, in order.
     pub entries: Vec<Entry>,
     /// The entry and the place of each call that has no result yet.
     waiting: HashMap<String, (usize, usize)>,

@@ -24,22 +24,31 @@ use crate::{At, Error, Result};
 /// The most that is held in memory at once: one line, or a file that is one JSON document.
 const LARGEST_RECORD: u64 = 128 << 20;
 
+/// Something that a transcript records.
 pub enum Item {
     /// What follows belongs to a subagent, or to the main conversation again.
     Thread {
+        /// Whether it is a subagent's.
         is_subagent: bool,
     },
+    /// Text for the model.
     Message(Message),
     /// Some logs write one reply as several records.
     Reply {
+        /// What it said.
         reply: Reply,
+        /// Whether this is a further part of the reply before it.
         continues: bool,
     },
     /// Without `info`, they are worked out from the call.
     Result {
+        /// The call that it answers.
         call_id: String,
+        /// What the model was shown.
         text: String,
+        /// Whether the call failed.
         failed: bool,
+        /// What kind of result it is, if the log says so.
         info: Option<ResultInfo>,
         /// Only our own runs have ids.
         id: Option<ResultId>,
@@ -48,10 +57,13 @@ pub enum Item {
     Preamble(String),
     /// An edit that no policy would arrive at by itself: a pin, or a server's count of tokens.
     Edit(Edit),
+    /// The agent replaced part of its history with a summary.
     Compaction(Compaction),
     /// A line that is torn, or of a kind that we do not know.
     Skipped {
+        /// The line's number, from 1.
         line: usize,
+        /// Why it could not be used.
         why: String,
     },
 }
@@ -61,14 +73,19 @@ pub enum Item {
 pub struct Compaction {
     /// `auto` or `manual`.
     pub trigger: Option<String>,
+    /// Whether it happened in a subagent.
     pub subagent: bool,
+    /// The size of the context before it.
     pub tokens_before: Option<u64>,
+    /// The size after it.
     pub tokens_after: Option<u64>,
+    /// How long it took.
     pub duration_ms: Option<u64>,
 }
 
 type Sink<'a> = &'a mut dyn FnMut(Item);
 
+/// Reads a transcript of any of the formats, and hands each item to `sink`.
 pub fn read(path: &Path, sink: Sink) -> Result<()> {
     let file = encoding_rs_io::DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)

@@ -15,6 +15,7 @@ use crate::RawArguments;
 /// A call with its arguments as the tool's schema has them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Normalized {
+    /// The call, with its arguments under the schema's names and types.
     pub call: Call,
     /// Arguments that the tool does not have, and that the model may have expected to do something.
     pub ignored: Vec<String>,

@@ -19,6 +19,7 @@ use coppice_sandbox::paths::real_path;
 
 use crate::snapshot::DEPENDENCY_FOLDERS;
 
+/// The globs of protected files.
 #[derive(Debug)]
 pub struct Protection {
     /// As the user wrote them.
@@ -107,6 +108,7 @@ impl Protection {
         Ok(protection)
     }
 
+    /// Whether this path may not be changed.
     pub fn covers(&self, path: &Path) -> bool {
         let inside = path
             .strip_prefix(&self.root)

@@ -21,12 +21,17 @@ use objects::Objects;
 pub(crate) use scan::DEPENDENCY_FOLDERS;
 pub use undo::{Restoration, UndoStep};
 
+/// What a path holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FileType {
+    /// An ordinary file.
     File {
+        /// Its permissions.
         mode: u32,
     },
+    /// A symbolic link.
     Link,
+    /// A folder.
     Folder,
     /// Too large or unreadable: a change is noticed, but cannot be undone.
     Unkept,
@@ -34,29 +39,38 @@ pub enum FileType {
     Unwatched,
 }
 
+/// One entry of a folder in a snapshot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Node {
+    /// What it is.
     pub form: FileType,
+    /// The hash of its content, its target or its listing.
     pub digest: Digest,
+    /// Whether git ignores it.
     pub ignored: bool,
 }
 
 type Listing = BTreeMap<String, Node>;
 
+/// A path that differs between two snapshots.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Change {
     /// Relative to the workspace's root.
     pub path: String,
+    /// What it held in the first, if anything.
     pub before: Option<Node>,
+    /// What it holds in the second.
     pub after: Option<Node>,
 }
 
 impl Change {
+    /// Whether git ignores the path.
     pub fn is_ignored(&self) -> bool {
         self.after.or(self.before).is_some_and(|node| node.ignored)
     }
 }
 
+/// The snapshots of one workspace.
 pub struct Snapshots {
     root: PathBuf,
     /// Folders inside the root that are Coppice's own.
@@ -82,11 +96,13 @@ impl Snapshots {
         }
     }
 
+    /// Stores the work tree as it is now, and returns the snapshot's name.
     pub fn take(&self) -> io::Result<Digest> {
         let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
         scan::take(self, &mut cache)
     }
 
+    /// Whether a snapshot is still stored.
     pub fn has(&self, snapshot: Digest) -> bool {
         self.objects.has(snapshot)
     }

@@ -9,11 +9,13 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
+/// The hash by which a content is stored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Digest(u128);
 
 impl Digest {
+    /// The hash of these bytes.
     pub fn of(bytes: &[u8]) -> Self {
         let hash = blake3::hash(bytes);
         Self(u128::from_be_bytes(std::array::from_fn(|at| {

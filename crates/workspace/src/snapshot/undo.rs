@@ -25,6 +25,7 @@ pub struct UndoStep {
     pub run: String,
     /// Steps of one run with the same name are undone together.
     pub name: String,
+    /// The snapshot at its start.
     pub before: Digest,
     /// Nothing while it is under way, or if it was killed.
     pub after: Option<Digest>,
@@ -33,8 +34,10 @@ pub struct UndoStep {
     pub foreign: Vec<String>,
 }
 
+/// What an undo did to the files.
 #[derive(Clone, Debug, Default)]
 pub struct Restoration {
+    /// The files that were put back.
     pub restored: Vec<String>,
     /// Changed, but too large to have been kept or inside an ignored folder.
     pub beyond_reach: Vec<String>,
@@ -56,6 +59,7 @@ impl Snapshots {
         serde_json::from_slice(&stored).unwrap_or_default()
     }
 
+    /// Rewrites the list of undo steps.
     pub fn change_steps(&self, change: impl FnOnce(&mut Vec<UndoStep>)) -> io::Result<()> {
         let lock = fs::File::open(&self.objects.folder)?;
         lock.lock()?;
