@@ -164,6 +164,7 @@ fn a_time_limit_ends_the_whole_group_and_input_is_closed() {
                 slow.clone(),
                 shell("cat; echo closed"),
                 shell("sleep 7101 & echo left"),
+                shell("(sleep 0.01 &); echo brief"),
             ],
         );
         holds(&got[0], "timed out after 1 s");
@@ -172,6 +173,7 @@ fn a_time_limit_ends_the_whole_group_and_input_is_closed() {
             &got[2],
             "left\n[a process that this command left running was stopped",
         );
+        assert_eq!(got[3], "brief\n");
         until("the children are gone", || !is_sleeping("7101"));
     }
 }

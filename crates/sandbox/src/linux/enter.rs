@@ -1,7 +1,13 @@
 //! The helper that runs one command. It is the first process of a namespace, so everything ends
 //! when it does.
 
-use std::{env, fs::File, io, process::Command};
+use std::{
+    env,
+    fs::File,
+    io,
+    process::Command,
+    time::{Duration, Instant},
+};
 
 use nix::{
     sched::{CloneFlags, setns, unshare},
@@ -35,11 +41,25 @@ pub(super) fn enter(holder: &str, layout: &str, command: &[String]) -> io::Resul
         restrict::restrict(&layout)?;
         let shell = step(program, Command::new(program).args(arguments).spawn())?;
         let code = exit_code_of(Pid::from_raw(shell.id() as i32))?;
-        if has_children() {
+        if has_lasting_children() {
             eprintln!("{LEFT_RUNNING}");
         }
         Ok(code)
     })
+}
+
+/// Some programs leave a process that ends at once, as `git commit` does for its upkeep. Whether
+/// that is still there is a race, which must not reach the output.
+fn has_lasting_children() -> bool {
+    const GRACE: Duration = Duration::from_millis(500);
+    let start = Instant::now();
+    while has_children() {
+        if start.elapsed() > GRACE {
+            return true;
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    false
 }
 
 /// Runs `work` as the first process of new process and mount namespaces, and returns its exit code.
