@@ -271,3 +271,17 @@ fn the_demo_runs_its_plan_and_says_that_it_is_scripted() {
         .says("Phase 3: Document refunds [DONE, 1 check passed]");
     project.run(&["log", "verify", "run"]).exits(0);
 }
+
+#[test]
+fn resume_writes_lost_handoffs_again() {
+    let project = project();
+    let task = call("task", json!({"prompt": "Look."}));
+    let server = Server::playing([task, done(), done(), finish("BLOCKED_PREREQ", "?"), done()]);
+    project
+        .write("plan.md", plan_of(2))
+        .run_on(&server, &["exec", "plan.md", "--run-dir", "../run"])
+        .exits(3);
+    project.sh("rm ../run/handoff-*");
+    project.run(&["resume"]).exits(0);
+    project.run(&["log", "verify"]).exits(0);
+}

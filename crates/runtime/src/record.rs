@@ -368,13 +368,17 @@ pub struct PhaseOrder {
     pub commit: Option<String>,
 }
 
+pub(crate) fn task_handoff_name(number: u32) -> String {
+    format!("handoff-task{number}.md")
+}
+
 impl Purpose {
     /// The name of the conversation's handoff file.
     pub fn handoff_name(&self) -> String {
         match self {
             Self::Chat { number } => format!("handoff-chat{number}.md"),
             Self::Phase(order) => format!("handoff-phase{}.md", order.assignment.label),
-            Self::Task { number, .. } => format!("handoff-task{number}.md"),
+            Self::Task { number, .. } => task_handoff_name(*number),
         }
     }
 

@@ -9,11 +9,14 @@ use coppice_workspace::git::Git;
 
 use super::{Services, conversation::ConversationDriver, gate::JobHistory};
 use crate::{
-    Agent, Ending, Error, Event, Job, Overview, PhaseReport, Result,
+    Agent, Ending, Error, Event, Job, Overview, PhaseReport, Result, StoredRun,
     briefing::Surroundings,
     lock,
     logs::RunLog,
-    record::{Changed, Inheritance, Opening, PhaseOrder, Purpose, Record, RunRecord, Tally},
+    record::{
+        Changed, Inheritance, Opening, PhaseOrder, Purpose, Record, RunRecord, Tally,
+        task_handoff_name,
+    },
     state::RunAction,
 };
 
@@ -53,6 +56,10 @@ impl RunDriver {
         is_chat: bool,
         last_alive: SystemTime,
     ) -> Result<Self> {
+        // An open conversation adds to its phase's handoff, and writes that after this.
+        for (name, text) in &log.state.handoffs {
+            services.folder.write(name, text.as_bytes())?;
+        }
         let mut open = BTreeMap::new();
         for id in log.state.open.keys() {
             open.insert(
@@ -68,6 +75,7 @@ impl RunDriver {
             is_chat,
             running_plan: None,
         };
+        run.restore_task_handoffs()?;
         run.adopt_settings()?;
         for driver in run.open.values_mut() {
             driver.answer_interrupted().await?;
@@ -86,6 +94,21 @@ impl RunDriver {
             run.return_to_user(&Ending::Interrupted).await?;
         }
         Ok(run)
+    }
+
+    /// Writes again the handoffs of `task` subagents that have been lost. Only then are the logs of
+    /// conversations that have ended read.
+    fn restore_task_handoffs(&self) -> Result<()> {
+        let folder = &self.services.folder;
+        let mut names = (1..self.inheritance().tasks.ahead(0)).map(task_handoff_name);
+        if names.all(|name| folder.stored(&name).is_some()) {
+            return Ok(());
+        }
+        // The work can go on without them, and `log verify` reports whatever is damaged.
+        for (name, text) in StoredRun::open(folder)?.handoffs().unwrap_or_default() {
+            folder.write(&name, text.as_bytes())?;
+        }
+        Ok(())
     }
 
     pub(super) fn adopt_settings(&mut self) -> Result<()> {

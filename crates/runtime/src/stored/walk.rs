@@ -59,6 +59,13 @@ impl StoredRun {
         Ok(found)
     }
 
+    /// What each handoff file must hold.
+    pub(crate) fn handoffs(&self) -> Result<BTreeMap<String, String>> {
+        Ok(self
+            .walk_all(&mut |_| Ok(ControlFlow::Continue(())))?
+            .handoffs)
+    }
+
     pub(super) fn walk_all(&self, visit: Visitor) -> Result<Walked> {
         let mut walk = Walk {
             run: self,
