@@ -205,3 +205,44 @@ fn a_report_holds_the_run_as_text_only() {
             && last["parts"]["results"].as_u64() < Some(16_000)
     );
 }
+
+#[test]
+fn a_replay_of_our_own_run_prunes_what_the_run_pruned() {
+    let project = project();
+    add_sources(&project);
+    let pin = call("note", json!({"pin": "r3"}));
+    let server = Server::playing(
+        long_run(0..4)
+            .chain([pin])
+            .chain(long_run(4..60))
+            .chain([done()]),
+    );
+    project
+        .run_on(&server, &["exec", "-p", "go", "--window", "16000"])
+        .exits(0);
+    let replayed = project
+        .run(&["replay", "last", "--window", "16000", "--requests"])
+        .exits(0)
+        .out;
+    let pruned_in = |messages: &str| -> Vec<u32> {
+        let tombstones = messages.split("[pruned r").skip(1);
+        tombstones
+            .filter_map(|rest| rest.split(':').next()?.parse().ok())
+            .collect()
+    };
+    let mut messages = Vec::new();
+    let replayed = replayed.lines().map(|line| {
+        let request: Value = serde_json::from_str(line).unwrap();
+        messages.truncate(request["keep"].as_u64().unwrap() as usize);
+        messages.extend(request["append"].as_array().unwrap().clone());
+        pruned_in(&json!(messages).to_string())
+    });
+    let live: Vec<_> = server
+        .requests()
+        .iter()
+        .map(|request| pruned_in(&request.raw))
+        .collect();
+    assert_eq!(Vec::from_iter(replayed), live);
+    assert!(live.iter().any(|pruned| pruned.len() > 5));
+    assert!(server.last().has("compute_14_49"));
+}

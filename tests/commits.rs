@@ -149,3 +149,32 @@ fn a_tracked_file_is_committed_even_if_it_is_ignored() {
     run(&project, vec![shell("echo 2 > build/kept"), done()]).exits(0);
     assert_eq!(project.sh("git status --short"), "");
 }
+
+#[test]
+fn a_blocked_phase_that_is_renumbered_still_commits_what_it_wrote() {
+    let project = project();
+    project.write("plan.md", plan_of(2)).commit();
+    let blocked = finish("BLOCKED_PREREQ", "Which database?");
+    let script = [
+        done(),
+        write("early", ""),
+        blocked,
+        write("new", ""),
+        done(),
+        write("late", ""),
+        done(),
+    ];
+    let server = Server::playing(script);
+    project
+        .run_on(&server, &["exec", "plan.md", "--commit"])
+        .exits(3);
+    let revised = plan_of(2).replace(
+        "## Phase 2",
+        "## Phase 2: Start it\n\nStart SQLite.\n\n## Phase 3",
+    );
+    project.write("plan.md", revised).run(&["resume"]).exits(0);
+    assert_eq!(
+        project.sh("git log --format=%s --name-only -2"),
+        "Phase 3: Work 2\n\nearly\nlate\nPhase 2: Start it\n\nnew\n"
+    );
+}

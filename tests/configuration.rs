@@ -217,3 +217,44 @@ fn completions_are_printed() {
         .exits(0)
         .says("--keep-last");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_path_that_is_not_utf_8_drops_no_other_flag() {
+    use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
+
+    let project = project();
+    let odd = project.base.join(OsStr::from_bytes(b"caf\xe9"));
+    let run = |flag: &str| {
+        let server = Server::playing([write("made", ""), done()]);
+        Ran::of(
+            project
+                .agent_on(&server, &["exec", "-p", "go", "--sandbox", "read-only"])
+                .arg(flag)
+                .arg(&odd),
+        )
+    };
+    run("--allow-write").exits(2).says("is not UTF-8");
+    run("--run-dir").exits(0).says("denied by the sandbox");
+    assert!(!project.has("made") && project.has(odd.join("run.json")));
+}
+
+#[test]
+fn a_price_that_is_no_number_is_refused() {
+    let project = project();
+    let server = Server::playing([]);
+    for prices in ["inf,1", "1,nan", "1,1,-1"] {
+        project
+            .run_on(&server, &["exec", "-p", "go", "--prices", prices])
+            .exits(2)
+            .says("prices");
+    }
+    project.write(
+        "../home/.config/coppice/config.toml",
+        "[prices]\ninput = inf\noutput = 1\ncache_read = 1\ncache_write = 1\n",
+    );
+    project
+        .run_on(&server, &["exec", "-p", "go"])
+        .exits(2)
+        .says("config.toml: `prices` must be finite");
+}

@@ -331,3 +331,28 @@ fn an_address_with_a_password_is_not_saved_and_must_be_given_again() {
     );
     project.run(&["resume"]).exits(2).says("give it again");
 }
+
+#[test]
+fn exec_in_a_resumed_conversation_repeats_no_phase_and_keeps_the_checks() {
+    let project = project();
+    project.write("plan.md", plan_of(2) + "\nVerify: `test -e made`\n");
+    let cheat = shell("sed -i.old /Verify/d plan.md");
+    let server = Server::playing([
+        done(),
+        cheat,
+        finish("BLOCKED_PREREQ", "?"),
+        done(),
+        write("made", ""),
+        done(),
+    ]);
+    chat(&project, &server, &[], "/exec plan.md\n").exits(3);
+    chat(&project, &server, &["resume"], "/exec plan.md\n")
+        .exits(0)
+        .says("check failed: test -e made")
+        .says("check passed: test -e made");
+    assert!(
+        server.requests()[3..]
+            .iter()
+            .all(|request| request.has("Do work 2."))
+    );
+}
