@@ -20,9 +20,10 @@ use coppice_workspace::snapshot::Snapshots;
 use serde_json::json;
 
 fn main() {
-    let groups: [(&str, fn()); 6] = [
+    let groups: [(&str, fn()); 7] = [
         ("policy", policy),
         ("runs", runs),
+        ("tasks", tasks),
         ("commands", commands),
         ("tree", tree),
         ("files", files),
@@ -152,6 +153,37 @@ fn policy() {
             &format!("policy: one step, of the 100 before step {end}"),
             median(times[end - 100..end].to_vec()),
         );
+    }
+}
+
+/// Three `task` subagents of three steps each, against a model that takes 300 ms for a reply.
+fn tasks() {
+    let question = || json!({"prompt": "Look around."});
+    let one = || call("task", question());
+    let together = vec![one().and("task", question()).and("task", question())];
+    for (how, script) in [
+        ("in turn", vec![one(), one(), one()]),
+        ("in one reply", together),
+    ] {
+        let mut script = script.into_iter();
+        let server = Server::start(Rules::default(), move |request| {
+            let is_subagent = !request.has("the main task");
+            let answer = match request.results().len() {
+                _ if !is_subagent => return script.next().unwrap_or(say("Done.")),
+                0 => call("ls", json!({})),
+                1 => call("shell", json!({"command": "true"})),
+                _ => say("Nothing is here."),
+            };
+            Answer::Late(Duration::from_millis(300), answer.into())
+        });
+        let time = timed(|| {
+            drop(
+                project()
+                    .run_on(&server, &["exec", "-p", "the main task"])
+                    .exits(0),
+            )
+        });
+        show(&format!("three tasks {how}"), time);
     }
 }
 
