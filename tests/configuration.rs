@@ -258,3 +258,33 @@ fn a_price_that_is_no_number_is_refused() {
         .exits(2)
         .says("config.toml: `prices` must be finite");
 }
+
+#[test]
+fn an_address_is_left_behind_when_the_model_is_one_of_your_own_providers() {
+    let old = Server::playing([say("Old.")]);
+    let new = Server::playing([say("New."), say("New again.")]);
+    let provider = format!("[providers.mine]\nbase_url = \"{}\"\n", new.url);
+    let user_file = "../home/.config/coppice/config.toml";
+
+    let resumed = project();
+    chat(resumed.write(user_file, &provider), &old, &[], "Hello.\n").exits(0);
+    let input = std::fs::File::open(resumed.base.join("input")).unwrap();
+    Ran::of(resumed.agent(&["resume", "--model", "mine/x"]).stdin(input))
+        .exits(0)
+        .says("New.");
+
+    let trusted = project();
+    trusted.write(
+        user_file,
+        format!("model = \"m\"\nbase_url = \"{}\"\n", old.url),
+    );
+    trusted.write(
+        ".coppice/config.toml",
+        format!("model = \"mine/x\"\n{provider}"),
+    );
+    trusted.run(&["trust"]).exits(0);
+    trusted
+        .run(&["exec", "-p", "go"])
+        .exits(0)
+        .says("New again.");
+}

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 
 use super::{Agent, SavedRun};
 use crate::{
-    Event, JobRequest, Result, Selection, Session, UsageError,
+    Config, Event, JobRequest, Result, Selection, Session, UsageError,
     config::Untrusted,
     dispatch::{Approvals, Dispatcher},
     driver::{ModelChoice, RunDriver, Services},
@@ -114,6 +114,14 @@ impl Agent {
         let mut earlier = SavedRun::of(&meta).config;
         if !store.knows(folder) {
             earlier = earlier.allowed_from(Untrusted::Run);
+        }
+        // The provider may be one that only the files know.
+        let files = Config {
+            model: earlier.model.clone(),
+            ..agent.config()?
+        };
+        if agent.overrides.changes_provider(&files) {
+            earlier.forget_server();
         }
         agent.overrides = agent.overrides.over(earlier);
         Ok(agent)

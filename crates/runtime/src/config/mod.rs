@@ -144,9 +144,9 @@ impl Config {
             return false;
         };
         let provider = provider.to_lowercase();
-        model != lower_model
-            && !lower_model.starts_with(&format!("{provider}/"))
-            && lower.presets().contains_key(&provider)
+        let is_known =
+            self.providers.contains_key(&provider) || lower.presets().contains_key(&provider);
+        is_known && model != lower_model && !lower_model.starts_with(&format!("{provider}/"))
     }
 
     /// What such a source may set: nothing that starts a program, loosens the sandbox or raises a
