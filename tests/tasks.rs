@@ -162,3 +162,16 @@ fn the_step_limit_holds_over_all_of_them() {
     project.run(&["resume", "--max-steps", "9"]).exits(0);
     assert_eq!(server.count(), 8);
 }
+
+#[test]
+fn the_failure_of_one_is_not_hidden_by_the_limit_of_another() {
+    let server = Server::start(Rules::default(), |request| match topic_of(request) {
+        None => three_tasks(),
+        Some("plums") => Answer::error(400, "No plums today"),
+        Some(_) => shell(&format!("echo {}", request.results().len())),
+    });
+    project()
+        .run_on(&server, &["exec", "-p", "go", "--max-steps", "8"])
+        .exits(1)
+        .says("\"Count the plums.\" failed: HTTP 400: No plums today");
+}

@@ -43,13 +43,26 @@ impl ConversationDriver {
 
     /// One that fails or reaches a limit does not stop the others, whose replies are paid for.
     pub(super) async fn run_subagents(&mut self) -> Result<()> {
-        for ending in join_all(self.subagents.iter_mut().map(Self::run)).await {
-            if let Ending::Limit(limit) = ending? {
+        let endings = join_all(self.subagents.iter_mut().map(Self::run_and_report)).await;
+        for ending in endings.into_iter().collect::<Result<Vec<_>>>()? {
+            if let Ending::Limit(limit) = ending {
                 self.limit = Some(limit);
                 return Ok(());
             }
         }
         self.join_subagents()
+    }
+
+    /// The others may go on for long, or be cancelled, so a failure is told at once.
+    async fn run_and_report(&mut self) -> Result<Ending> {
+        let ending = self.run().await;
+        if let Err(error) = &ending {
+            let title = self.state().purpose.title();
+            self.services
+                .events
+                .notice(format!("The subagent \"{title}\" failed: {error}"));
+        }
+        ending
     }
 
     fn join_subagents(&mut self) -> Result<()> {
