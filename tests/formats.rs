@@ -184,7 +184,8 @@ fn an_upgrade_that_was_killed_at_any_step_is_finished_by_the_next() {
     // It is refused after the upgrade, and before anything is logged.
     upgraded
         .run_on(&server_for("chat", []), &["resume", "--phase", "99"])
-        .exits(2);
+        .exits(2)
+        .says("was upgraded");
     let steps = [
         r#"mkdir upgrade; head -c 700 "$1/context.jsonl" > upgrade/context.jsonl"#,
         r#"cp -R "$1/context.jsonl" "$1/conversations" "$1/context.format1.jsonl" upgrade"#,

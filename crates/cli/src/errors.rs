@@ -54,7 +54,7 @@ pub fn warning(warning: &Warning) -> String {
     match warning {
         Warning::Untrusted { .. } => format!("{warning} Read it, then run `agent trust`."),
         Warning::UnknownWindow(_) => format!("{warning} --window sets it."),
-        Warning::GlobMatchesNothing(_) => warning.to_string(),
+        Warning::GlobMatchesNothing(_) | Warning::Upgraded => warning.to_string(),
     }
 }
 

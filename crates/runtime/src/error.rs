@@ -151,7 +151,7 @@ pub(crate) fn invalid<T>(why: impl fmt::Display) -> Result<T> {
     Err(UsageError::Invalid(why.to_string()).into())
 }
 
-/// Something about the configuration that the user should know, and that stops nothing.
+/// Something that the user should know, and that stops nothing.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Warning {
     /// A project's file sets what it may not.
@@ -168,4 +168,7 @@ pub enum Warning {
     /// This protected glob may be misspelled.
     #[error("The protected glob `{0}` matches no file now, so it only forbids new ones.")]
     GlobMatchesNothing(String),
+    /// A run of an older format was opened for writing.
+    #[error("This run was upgraded to the present format, which older versions cannot open.")]
+    Upgraded,
 }

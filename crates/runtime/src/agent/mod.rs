@@ -106,7 +106,7 @@ impl AgentBuilder {
         self
     }
 
-    /// Is told of what the user should know about the configuration.
+    /// Is told of what the user should know, and that stops nothing.
     pub fn on_warning(mut self, warn: impl Fn(Warning) + Send + Sync + 'static) -> Self {
         self.warn = Some(Arc::new(warn));
         self

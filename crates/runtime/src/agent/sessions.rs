@@ -5,13 +5,13 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use coppice_journal::{Meta, RunFolder};
+use coppice_journal::{FORMAT_VERSION, Meta, RunFolder};
 use coppice_workspace::{Workspace, instructions::Skills};
 use tokio::sync::mpsc;
 
 use super::{Agent, SavedRun};
 use crate::{
-    Config, Event, JobRequest, Result, Selection, Session, UsageError,
+    Config, Event, JobRequest, Result, Selection, Session, UsageError, Warning,
     config::Untrusted,
     dispatch::{Approvals, Dispatcher},
     driver::{ModelChoice, RunDriver, Services},
@@ -164,7 +164,10 @@ impl Agent {
         model: ModelChoice,
         attendance: Attendance,
     ) -> Result<(RunDriver, mpsc::UnboundedReceiver<Event>)> {
-        format1::upgrade(&folder)?;
+        if folder.meta()?.format < FORMAT_VERSION {
+            format1::upgrade(&folder)?;
+            (self.warn)(Warning::Upgraded);
+        }
         let log = folder.lock()?;
         let last_alive = folder.last_alive()?;
         let log = RunLog::resume(log, folder.path())?;

@@ -42,9 +42,6 @@ pub(crate) fn convert_aside(folder: &RunFolder) -> Result<Option<TempDir>> {
 /// the folder is either still the old run, or wholly the new one, and the next call finishes the
 /// work.
 pub(crate) fn upgrade(folder: &RunFolder) -> Result<()> {
-    if folder.meta()?.format == FORMAT_VERSION {
-        return Ok(());
-    }
     let _lock = folder.lock()?;
     let staging = folder.path().join(STAGING);
     let what = format!("upgrading {}", folder.path().display());
