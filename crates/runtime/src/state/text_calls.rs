@@ -11,6 +11,7 @@ const EXPLANATION_BYTES: usize = 100;
 /// Tools whose names are everyday words, and so are often seen in brackets.
 const EVERYDAY_NAMES: [&str; 6] = ["test", "task", "note", "todo", "skill", "checkpoint"];
 
+/// The patterns use ASCII classes. Every answer waits for them, and Unicode ones compile slowly.
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("a valid built-in pattern")
 }
@@ -18,29 +19,29 @@ fn pattern(source: &str) -> Regex {
 /// What chat templates put around a call, and servers fail to take out again.
 static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        r"(?m)</?tool_calls?>|<function(=| name=)|<function_calls?>|<(\w+:)?invoke name=|\[TOOL_(CALLS|REQUEST)\]|",
-        r"<\|(python_tag|tool_call\w*)\|>|<｜tool▁call|\bto=functions\.|^\s*```tool_(call|code|use)|^\s*\[ran r\d+ |",
-        r#"^Action: \w+\s+Action Input:|"name"\s*:\s*"[\w.-]+"\s*,\s*"arguments"\s*:\s*\{"#
+        r"(?m)</?tool_calls?>|<function(=| name=)|<function_calls?>|<([[:word:]]+:)?invoke name=|\[TOOL_(CALLS|REQUEST)\]|",
+        r"<\|(python_tag|tool_call[[:word:]]*)\|>|<｜tool▁call|\bto=functions\.|^\s*```tool_(call|code|use)|^\s*\[ran r\d+ |",
+        r#"^Action: [[:word:]]+\s+Action Input:|"name"\s*:\s*"[[:word:].-]+"\s*,\s*"arguments"\s*:\s*\{"#
     ))
 });
 static INLINE_CODE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)(^|[^`])`[^`\n]+`"));
 /// A name in JSON, and the key after it.
 static JSON: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        r#"["'](?:name|tool|tool_name|function|action)["']\s*:\s*["'](?:functions\.)?([\w-]+)["']\s*,\s*"#,
-        r#"["'](\w+)["']\s*:\s*(\S)"#
+        r#"["'](?:name|tool|tool_name|function|action)["']\s*:\s*["'](?:functions\.)?([[:word:]-]+)["']\s*,\s*"#,
+        r#"["']([[:word:]]+)["']\s*:\s*(\S)"#
     ))
 });
 /// A name and its first argument's: `name(key=`, `name {"key":`, `"name": {"key":` or `<name key=`.
 static KEYWORD: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r#"([\w-]+)(?:\(\s*\{?|"?:?[ ]*\{|[ ])\s*["']?([A-Za-z_]+)["']?[ ]*(?:=[ ]*["'\d]|:\s*["'])"#,
+        r#"([[:word:]-]+)(?:\(\s*\{?|"?:?[ ]*\{|[ ])\s*["']?([A-Za-z_]+)["']?[ ]*(?:=[ ]*["'\d]|:\s*["'])"#,
     )
 });
 /// `[name arguments]`, `<name>` or `name("argument")`. A Markdown link goes on with a parenthesis.
 static BARE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r#"(?m)\[([\w-]+)[ :(][^\n\]]*\](?:[^(\n]|$)|^\s*<([\w-]+)>|^\s*(\w+_\w+)\(["'].*\)\s*$"#,
+        r#"(?m)\[([[:word:]-]+)[ :(][^\n\]]*\](?:[^(\n]|$)|^\s*<([[:word:]-]+)>|^\s*([[:word:]]+_[[:word:]]+)\(["'].*\)\s*$"#,
     )
 });
 
