@@ -47,21 +47,21 @@ fn a_file_keeps_the_form_that_it_was_saved_in() {
 }
 
 #[test]
-fn modes_and_links_are_kept() {
+fn modes_and_symbolic_links_are_kept_and_no_edit_goes_through_a_hard_link() {
     let project = project();
     project
         .write("tool", "a")
         .write("shared", "a")
-        .sh("chmod 750 tool; ln -s tool link; ln shared twin");
+        .sh("chmod 750 tool; ln -s tool link; ln shared ../outside/twin");
     results(
         &project,
         vec![edit("link", "a", "b"), edit("shared", "a", "b")],
     );
     assert_eq!(
         project
-            .sh("ls -l tool | cut -c1-10; readlink link; cat tool twin; ls -A | wc -l")
+            .sh("ls -l tool | cut -c1-10; readlink link; cat tool shared ../outside/twin; ls -A | wc -l")
             .replace(' ', ""),
-        "-rwxr-x---\ntool\nbb4\n"
+        "-rwxr-x---\ntool\nbba3\n"
     );
 }
 

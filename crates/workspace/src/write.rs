@@ -10,17 +10,18 @@ use std::{
 
 use crate::text;
 
-/// Replaces a file in one step, and keeps its mode, owner and links. `path` must have no links left
-/// in it.
+/// Replaces a file in one step, and keeps its mode and owner. `path` must have no symbolic links
+/// left in it.
+///
+/// A hard link is broken, since the file's other names may lie outside the sandbox, as in pnpm's
+/// store.
 pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let existing = fs::metadata(path).ok();
-    match &existing {
-        Some(file) if file.permissions().readonly() => {
-            return Err(io::Error::other("it is read-only"));
-        }
-        // A rename would part it from its other names.
-        Some(file) if file.nlink() > 1 => return fs::write(path, bytes),
-        _ => {}
+    if existing
+        .as_ref()
+        .is_some_and(|file| file.permissions().readonly())
+    {
+        return Err(io::Error::other("it is read-only"));
     }
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     fs::create_dir_all(folder)?;

@@ -214,16 +214,12 @@ impl Snapshots {
                     })
                 )
             };
-            // Writing in place would also change the file's other names, which is right only if
-            // they changed with it.
+            // To set its mode would also change that of the file's other names.
             let is_linked = || {
-                let twins = wanted.iter().filter(|other| {
-                    (content(other.before), content(other.after)) == (content(*old), content(*new))
-                });
                 self.root
                     .join(path)
                     .metadata()
-                    .is_ok_and(|file| file.nlink() > 1 && file.nlink() > twins.count() as u64)
+                    .is_ok_and(|file| file.nlink() > 1)
             };
             if new.is_some() && (!is_file(old) || !is_file(new) || is_linked()) {
                 fs::remove_file(self.root.join(path))?;
