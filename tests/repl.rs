@@ -280,3 +280,35 @@ fn through_a_pipe_it_prints_plain_text_and_cuts_a_huge_message() {
     );
     assert!(server.requests()[0].tokens < 8_000 && server.last().last().contains("word word"));
 }
+
+#[test]
+fn only_one_typed_line_is_a_command_and_a_paste_arrives_exactly() {
+    let (project, server, mut terminal) = start(vec![say("Pasted."), say("Typed.")]);
+    let cell = "!touch made \\\n  && echo done";
+    terminal
+        .enter(&format!("\x1b[200~{cell}\x1b[201~"))
+        .shows("Pasted.");
+    assert!(server.last().has(cell));
+    terminal.enter("one\\");
+    until("it asks for more", || {
+        terminal.text().ends_with("one\\\n  ")
+    });
+    terminal.press("two\r").shows("Typed.").quit();
+    assert!(server.last().has("one\ntwo") && !project.has("made"));
+}
+
+#[test]
+fn piped_text_runs_nothing_and_beside_a_prompt_is_its_attachment() {
+    let project = project();
+    project.write("../outside/private", "not for the model");
+    let server = Server::playing([say("Fine."), say("Fine.")]);
+    let notes = "\u{feff}!touch made\r\n/clear\r\nAsk @../outside/private\r\n";
+    chat(&project, &server, &["Summarize this."], notes).exits(0);
+    assert_eq!(server.count(), 1);
+    holds(
+        server.last().last(),
+        "Summarize this.\n\n<stdin>\n!touch made\n/clear\nAsk @../outside/private\n</stdin>",
+    );
+    chat(&project, &server, &[], "!touch made\n").exits(0);
+    assert!(server.last().has("!touch made") && !project.has("made"));
+}

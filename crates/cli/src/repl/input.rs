@@ -1,19 +1,18 @@
 //! The prompt: editing, history and completion.
 
 use std::{
-    io::IsTerminal,
+    io::{IsTerminal, Read},
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
 };
 
-use coppice_workspace::Secrets;
+use coppice_workspace::{Secrets, text};
 use rustyline::{
     Cmd, CompletionType, ConditionalEventHandler, Config, Editor, EventContext, EventHandler,
     KeyCode, KeyEvent, Modifiers,
     completion::{Completer, Pair},
     error::ReadlineError,
     history::FileHistory,
-    validate::{ValidationContext, ValidationResult, Validator},
 };
 
 use super::commands::COMMANDS;
@@ -78,6 +77,20 @@ impl LineEditor {
         line
     }
 
+    /// Reads on while what is entered ends in a backslash. Those inside a paste stay as they are.
+    async fn continued_lines(&mut self, draft: String) -> Result<String, ReadlineError> {
+        let mut text = self.line("> ", draft).await?;
+        while text.ends_with('\\') {
+            let more = match self.line("  ", String::new()).await {
+                Err(ReadlineError::Eof) => break,
+                more => more?,
+            };
+            text.pop();
+            text += &format!("\n{more}");
+        }
+        Ok(text)
+    }
+
     pub async fn ask(&mut self, prompt: &str) -> Option<String> {
         self.line(prompt, String::new())
             .await
@@ -89,8 +102,8 @@ impl LineEditor {
     /// The next message that is not empty. `draft` is what was typed ahead.
     pub async fn read(&mut self, mut draft: String) -> Typed {
         loop {
-            let line = match self.line("> ", std::mem::take(&mut draft)).await {
-                Ok(line) => line.replace("\\\n", "\n"),
+            let line = match self.continued_lines(std::mem::take(&mut draft)).await {
+                Ok(line) => line,
                 Err(ReadlineError::Interrupted) => continue,
                 Err(_) => return Typed::End,
             };
@@ -144,9 +157,29 @@ fn edit(begun: &str) -> anyhow::Result<String> {
         .arg(file.path())
         .status()?;
     anyhow::ensure!(status.success(), "{status}");
-    Ok(coppice_workspace::text::read_document(file.path())?
-        .trim_end()
-        .into())
+    Ok(text::read_document(file.path())?.trim_end().into())
+}
+
+/// All that is piped in, unless that is nothing.
+pub async fn piped_text() -> anyhow::Result<Option<String>> {
+    if std::io::stdin().is_terminal() {
+        return Ok(None);
+    }
+    let read = || {
+        let mut bytes = Vec::new();
+        std::io::stdin()
+            .take(text::LARGEST_FILE + 1)
+            .read_to_end(&mut bytes)
+            .map(|_| bytes)
+    };
+    let bytes = tokio::task::spawn_blocking(read).await??;
+    anyhow::ensure!(
+        bytes.len() as u64 <= text::LARGEST_FILE,
+        "the piped text is over 32 MiB, so nothing was sent"
+    );
+    let decoded = text::decode(&bytes).text;
+    let piped = text::with_line_feeds(&decoded).trim_end().to_owned();
+    Ok((!piped.is_empty()).then_some(piped))
 }
 
 struct ToEditor(Arc<Mutex<Option<String>>>);
@@ -191,19 +224,10 @@ struct Helper {
 }
 
 impl rustyline::Helper for Helper {}
+impl rustyline::validate::Validator for Helper {}
 impl rustyline::highlight::Highlighter for Helper {}
 impl rustyline::hint::Hinter for Helper {
     type Hint = String;
-}
-
-impl Validator for Helper {
-    fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
-        Ok(if context.input().ends_with('\\') {
-            ValidationResult::Incomplete
-        } else {
-            ValidationResult::Valid(None)
-        })
-    }
 }
 
 impl Completer for Helper {

@@ -24,6 +24,15 @@ use crate::{
 use input::{LineEditor, Typed};
 use screen::Screen;
 
+/// Where a line came from.
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    /// The command line gave it as the first message.
+    Argument,
+    Terminal,
+    Pipe,
+}
+
 struct Repl {
     agent: Agent,
     session: Session,
@@ -142,6 +151,11 @@ impl Repl {
         let mut terminate = signal(SignalKind::terminate())?;
         while self.exit.is_none() {
             self.screen.show_status(self.session.overview());
+            let origin = match (&next, std::io::stdin().is_terminal()) {
+                (Some(_), _) => Origin::Argument,
+                (None, true) => Origin::Terminal,
+                (None, false) => Origin::Pipe,
+            };
             let typed = match next.take().or_else(|| self.screen.take_queued()) {
                 Some(line) => {
                     self.screen.line(BOLD, &format!("> {line}"));
@@ -157,7 +171,7 @@ impl Repl {
                 Typed::End => self.exit = Some(Exit::DONE),
                 Typed::Terminated => self.exit = Some(Exit::TERMINATED),
                 Typed::Line(line) => tokio::select! {
-                    outcome = self.take(line.trim()) => if let Err(error) = outcome {
+                    outcome = self.take(line.trim(), origin) => if let Err(error) = outcome {
                         self.screen.line(RED, &errors::describe(&error));
                     },
                     _ = terminate.recv() => self.exit = Some(Exit::TERMINATED),
@@ -183,15 +197,17 @@ impl Repl {
         }))
     }
 
-    async fn take(&mut self, line: &str) -> anyhow::Result<()> {
+    async fn take(&mut self, line: &str, origin: Origin) -> anyhow::Result<()> {
         let is_command = |name: &str| {
             name.bytes()
                 .all(|byte| byte.is_ascii_alphabetic() || byte == b'?')
         };
+        // A command is not confined, and piped or pasted text may be anyone's.
+        let is_typed = origin == Origin::Terminal && !line.contains('\n');
         let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         if let Some(name) = word.strip_prefix('/').filter(|name| is_command(name)) {
             self.command(name, rest.trim()).await
-        } else if let Some(command) = line.strip_prefix('!') {
+        } else if let Some(command) = line.strip_prefix('!').filter(|_| is_typed) {
             self.screen.show_next_output();
             self.perform(Operation::Command(command.trim().into()))
                 .await
@@ -199,11 +215,13 @@ impl Repl {
             self.run_plan(&plan, Selection::default()).await
         } else {
             let attachments = input::attachments(line, self.agent.folder());
-            self.perform(Operation::Prompt {
-                text: line.into(),
-                attachments,
-            })
-            .await
+            let mut text = line.to_owned();
+            if origin == Origin::Argument
+                && let Some(piped) = input::piped_text().await?
+            {
+                text += &format!("\n\n<stdin>\n{piped}\n</stdin>");
+            }
+            self.perform(Operation::Prompt { text, attachments }).await
         }
     }
 
