@@ -155,3 +155,38 @@ fn a_patch_leaves_out_what_it_cannot_show_and_says_so() {
         .out;
     assert!(patch.contains("+fine") && !patch.contains("API_KEY"));
 }
+
+#[test]
+fn a_key_goes_to_no_address_that_a_run_brought_with_it() {
+    let theirs = project();
+    let ours = project();
+    let blocked = || finish("BLOCKED_PREREQ", "?");
+    let server = Server::playing([blocked(), blocked(), done()]);
+    let run = theirs.base.join("run");
+    let run = run.to_str().unwrap();
+    theirs
+        .run_on(&server, &["exec", "-p", "go", "--run-dir", run])
+        .exits(3);
+    let with_key = |flags: &[&str]| {
+        Ran::of(
+            ours.agent(&["resume", run])
+                .args(flags)
+                .env("AGENT_API_KEY", MARKER),
+        )
+    };
+    with_key(&[]).exits(2).says("came with the run");
+    // To go on without a key does not vouch for the address.
+    ours.run(&["resume", run]).exits(3);
+    with_key(&[]).exits(2).says("came with the run");
+    assert!(
+        server
+            .requests()
+            .iter()
+            .all(|request| !request.headers.contains_key("authorization"))
+    );
+    with_key(&["--base-url", &server.url]).exits(0);
+    assert_eq!(
+        server.last().headers["authorization"],
+        format!("Bearer {MARKER}")
+    );
+}

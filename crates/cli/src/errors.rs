@@ -31,6 +31,9 @@ fn usage(error: &UsageError) -> String {
             format!("{error}; docs/security.md says how to get one, and --sandbox off runs without")
         }
         UsageError::AddressWithheld => format!("{error}; give it again with --base-url"),
+        UsageError::ForeignAddress(_) => {
+            format!("{error}; if you trust it, give it with --base-url")
+        }
         UsageError::MissingWork { .. } => {
             format!("{error}. Restore it, name another checkout with -C, or pass --force")
         }

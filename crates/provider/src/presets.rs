@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::{Api, Dialect, Endpoint, Fault, Prices, ToolCalls, Wire};
 
 /// The key for an address that the user gave by hand.
-const OWN_KEY: &str = "AGENT_API_KEY";
+/// The variable that holds the key for any address that is not a provider's own.
+pub const OWN_KEY: &str = "AGENT_API_KEY";
 const OLLAMA_PORT: u16 = 11434;
 
 /// How to reach one provider. `docs/providers.md` describes the form that it has in a file.

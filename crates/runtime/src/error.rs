@@ -116,6 +116,9 @@ pub enum UsageError {
     /// The run's address must be given again.
     #[error("this run's address was not saved, since it may hold a password")]
     AddressWithheld,
+    /// The user's key would go to this address, which they never gave.
+    #[error("the address {0} came with the run, so your key is not sent there")]
+    ForeignAddress(String),
     /// Files that finished phases changed are as they were before the run.
     #[error("{} lacks the work of the finished phases: {}", .root.display(), crate::handoff::listed(.files))]
     MissingWork {

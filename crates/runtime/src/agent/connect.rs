@@ -62,6 +62,12 @@ impl Agent {
             .endpoint
             .validate(resolved.wire.api)
             .or_else(invalid)?;
+        if let Some(address) = &self.foreign_address
+            && config.base_url.as_ref() == Some(address)
+            && resolved.key_source.as_deref() == Some(presets::OWN_KEY)
+        {
+            return Err(UsageError::ForeignAddress(address.clone()).into());
+        }
         if config.tool_calls == Some(ToolCalls::Constrained) && resolved.wire.api != Api::Chat {
             return Err(UsageError::CannotConstrain.into());
         }

@@ -39,6 +39,8 @@ pub struct Agent {
     is_folder_given: bool,
     /// The settings that lie above those of the files.
     overrides: Config,
+    /// An address among those that came with a run from another machine. It gets no key.
+    foreign_address: Option<String>,
     /// The settings of the files, once they have been needed.
     files: Arc<OnceLock<Config>>,
     run_folder: Option<PathBuf>,
@@ -135,6 +137,7 @@ impl AgentBuilder {
             folder: working_folder(self.folder.as_deref().unwrap_or(".".as_ref()))?,
             is_folder_given: self.folder.is_some(),
             overrides,
+            foreign_address: None,
             files: files.into(),
             run_folder,
             places,

@@ -18,6 +18,8 @@ pub(crate) struct SavedRun {
     pub plan: Option<PathBuf>,
     /// The address held a password, so it is not among the settings.
     pub is_address_withheld: bool,
+    /// The address that the run brought from another machine, until the user gives it too.
+    pub foreign_address: Option<String>,
 }
 
 impl SavedRun {
@@ -41,6 +43,7 @@ impl SavedRun {
             "is_chat": self.is_chat,
             "plan": self.plan.as_ref().and_then(|plan| plan.to_str()),
             "is_address_withheld": self.is_address_withheld,
+            "foreign_address": self.foreign_address,
         }))
     }
 

@@ -111,10 +111,18 @@ impl Agent {
         } else {
             self.clone()
         };
-        let mut earlier = SavedRun::of(&meta).config;
+        let SavedRun {
+            config: mut earlier,
+            mut foreign_address,
+            ..
+        } = SavedRun::of(&meta);
         if !store.knows(folder) {
             earlier = earlier.allowed_from(Untrusted::Run);
+            foreign_address = earlier.base_url.clone();
         }
+        let own_address = agent.config()?.base_url;
+        agent.foreign_address =
+            foreign_address.filter(|address| own_address.as_ref() != Some(address));
         // The provider may be one that only the files know.
         let files = Config {
             model: earlier.model.clone(),
@@ -145,7 +153,10 @@ impl Agent {
 
     /// Notes that a run goes on here, with these settings.
     fn adopt_run(&self, folder: &RunFolder) -> Result<()> {
-        SavedRun::change(folder, |saved| saved.set_config(&self.overrides))?;
+        SavedRun::change(folder, |saved| {
+            saved.set_config(&self.overrides);
+            saved.foreign_address = self.foreign_address.clone();
+        })?;
         folder.change_meta(|meta| {
             meta.workspace = self.root().into();
             meta.exit = None;
