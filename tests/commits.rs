@@ -178,3 +178,30 @@ fn a_blocked_phase_that_is_renumbered_still_commits_what_it_wrote() {
         "Phase 3: Work 2\n\nearly\nlate\nPhase 2: Start it\n\nnew\n"
     );
 }
+
+#[test]
+fn an_interrupted_commit_leaves_no_lock() {
+    for sandbox in ["workspace", "off"] {
+        let project = project();
+        project.write(".gitignore", "started\n").commit();
+        project
+            .write(
+                ".git/hooks/pre-commit",
+                "#!/bin/sh\n[ -e started ] || { touch started; sleep 7501; }\n",
+            )
+            .sh("chmod +x .git/hooks/pre-commit");
+        let server = Server::playing([write("made", ""), done()]);
+        let mut child = project
+            .agent_on(
+                &server,
+                &["exec", "-p", "go", "--commit", "--sandbox", sandbox],
+            )
+            .spawn()
+            .unwrap();
+        until("the hook runs", || project.has("started"));
+        signal(&child, rustix::process::Signal::INT);
+        assert_eq!(child.wait().unwrap().code(), Some(130));
+        assert_eq!(project.sh("find .git -name '*.lock'"), "");
+        project.run(&["resume"]).exits(0).says("committed 1 file");
+    }
+}

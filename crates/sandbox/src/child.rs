@@ -1,8 +1,13 @@
 //! Starts a command so that nothing it starts can outlive it, or outlive Coppice.
 
 use std::{
-    ffi::OsString, fmt, io, os::unix::process::ExitStatusExt, path::Path, process::Stdio,
-    sync::LazyLock, time::Duration,
+    ffi::OsString,
+    fmt, io,
+    os::unix::process::ExitStatusExt,
+    path::Path,
+    process::Stdio,
+    sync::LazyLock,
+    time::{Duration, Instant},
 };
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessGroup, ProcessSession};
@@ -17,6 +22,8 @@ use crate::{Limits, Sandbox};
 
 const MOST_OUTPUT: usize = 1 << 30;
 const CHUNK: usize = 256 << 10;
+/// How long a command that is stopped has until it is killed.
+const GRACE: Duration = Duration::from_millis(250);
 
 /// Standard input is a pipe that only Coppice holds open. When it closes, even by SIGKILL, the
 /// group is killed.
@@ -164,10 +171,11 @@ impl Drop for ServerProcess {
     }
 }
 
-/// Dropping it kills the command's whole process group.
+/// Dropping it ends the command's whole process group.
 pub struct Child {
     process: Box<dyn ChildWrapper>,
     output: pipe::Receiver,
+    has_ended: bool,
     _lifeline: io::PipeWriter,
 }
 
@@ -205,6 +213,7 @@ impl Child {
         Ok(Self {
             process,
             output: pipe::Receiver::from_owned_fd(output.into())?,
+            has_ended: false,
             _lifeline: lifeline,
         })
     }
@@ -223,6 +232,7 @@ impl Child {
                 status = self.process.inner_mut().wait() => break status?,
             }
         };
+        self.has_ended = true;
         self.process.start_kill().ok();
         let mut left = rustix::io::ioctl_fionread(&self.output)? as usize;
         while left > 0 {
@@ -235,10 +245,30 @@ impl Child {
             ExitReason::Exit,
         ))
     }
+
+    /// Gives the command a moment to clean up, as git does with its locks. It has ended once
+    /// nothing holds its output open.
+    fn ask_to_end(&self) -> io::Result<()> {
+        self.process
+            .signal(rustix::process::Signal::TERM.as_raw())?;
+        let start = Instant::now();
+        let mut discarded = [0; 4096];
+        while start.elapsed() < GRACE {
+            match rustix::io::read(&self.output, &mut discarded) {
+                Ok(0) => break,
+                Ok(_) => {}
+                Err(_) => std::thread::sleep(Duration::from_millis(1)),
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
+        if !self.has_ended {
+            self.ask_to_end().ok();
+        }
         self.process.start_kill().ok();
     }
 }
