@@ -190,3 +190,28 @@ fn a_key_goes_to_no_address_that_a_run_brought_with_it() {
         format!("Bearer {MARKER}")
     );
 }
+
+#[test]
+fn other_credential_files_are_masked_too_and_mere_settings_are_not() {
+    let project = project();
+    let key = "-----BEGIN EC PRIVATE KEY-----\r\nMHcCAQEEIHiDDen1aGVsbG8\r\n-----END EC PRIVATE KEY-----\r\n";
+    let certificate = "-----BEGIN CERTIFICATE-----\nMIIBpublic0Zm9v\n-----END CERTIFICATE-----\n";
+    let settings = "cookie_jar X-Api-Key-Header team-media-eu-2031";
+    project
+        .write("deploy/tls/both.pem", format!("{certificate}{key}"))
+        .write("web/.npmrc", "//packages.invalid/:_authToken=HiDDen-2-of-npm\n")
+        .write("infra/live.tfvars", "region = \"eu-central-1\"\ndb_password = \"HiDDen 3\"\n")
+        .write(".env", "DB_PW=HiDDen#4\nRELAY=v2.HiDDen5x9q8w7e6.r5t4y3\nAUTH_COOKIE_NAME=cookie_jar\nKEY_HEADER=X-Api-Key-Header\nBUCKET=team-media-eu-2031\n")
+        .write("app.js", settings);
+    let got = results(&project, vec![shell("grep -rh . ."), read("app.js")]);
+    lacks(&got[0], "HiDDen");
+    for shown in [
+        "MIIBpublic0Zm9v",
+        "eu-central-1",
+        "_authToken=[secret:_authToken]",
+        "[secret:PRIVATE_KEY]",
+    ] {
+        holds(&got[0], shown);
+    }
+    assert_eq!(got[1], settings);
+}

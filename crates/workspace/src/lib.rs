@@ -16,6 +16,6 @@ mod workspace;
 mod write;
 
 pub use protect::{Guard, Protection};
-pub use secrets::{Secrets, is_env_file, is_secret_name};
+pub use secrets::{Secrets, is_credential_file, is_secret_name};
 pub use workspace::{AccessError, Workspace, virtual_environment};
 pub use write::{diff, replace_file};

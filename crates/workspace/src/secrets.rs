@@ -17,15 +17,16 @@ use coppice_sandbox::git_folders;
 use crate::{snapshot::DEPENDENCY_FOLDERS, text};
 
 const SHORTEST: usize = 8;
-/// The search for `.env` files gives up after this many entries.
+/// The search for credential files gives up after this many entries.
 const MOST_ENTRIES: usize = 1_000_000;
-const SECRET_WORDS: [&str; 12] = [
+const SECRET_WORDS: [&str; 13] = [
     "KEY",
     "APIKEY",
     "TOKEN",
     "SECRET",
     "SECRETS",
     "PASS",
+    "PW",
     "PWD",
     "PAT",
     "AUTH",
@@ -34,6 +35,19 @@ const SECRET_WORDS: [&str; 12] = [
     "COOKIE",
 ];
 const SECRET_PARTS: [&str; 4] = ["PASSW", "PASSPHRASE", "WEBHOOK", "DSN"];
+
+/// A setting whose name ends in one of these is about a secret, and is none itself.
+const DESCRIBING_WORDS: [&str; 9] = [
+    "NAME",
+    "HEADER",
+    "TYPE",
+    "DOMAIN",
+    "FIELD",
+    "PREFIX",
+    "METHOD",
+    "ALGORITHM",
+    "PROVIDER",
+];
 
 static IN_URL: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?-u:://)(?:[^/@ \n:]*:([^/@ \n]+)|([^/@ \n:]{20,}))@")
@@ -62,6 +76,28 @@ pub fn is_env_file(name: &str) -> bool {
         && !is_sample
 }
 
+/// Whether a file of this name is searched for secrets.
+pub fn is_credential_file(name: &str) -> bool {
+    is_env_file(name)
+        || is_key_file(name)
+        || [".npmrc", ".pypirc"].contains(&name)
+        || name.ends_with(".tfvars")
+}
+
+fn is_key_file(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    [".pem", ".key", ".p8"]
+        .iter()
+        .any(|extension| name.ends_with(extension))
+        || ["id_rsa", "id_ecdsa", "id_ed25519"].contains(&&*name)
+}
+
+/// Whether a setting of this name holds a secret, as opposed to saying where one goes.
+fn holds_secret(name: &str) -> bool {
+    let last_word = name.rsplit(['_', '-', '.']).next().unwrap_or_default();
+    is_secret_name(name) && !DESCRIBING_WORDS.contains(&&*last_word.to_ascii_uppercase())
+}
+
 /// Masking a word such as `postgres` or `change-me`, or a path, would garble ordinary output.
 fn is_worth_masking(value: &str) -> bool {
     let is_word = value.len() <= 12 && value.bytes().skip(1).all(|byte| byte.is_ascii_lowercase());
@@ -85,12 +121,17 @@ fn is_reference(value: &str) -> bool {
     value.strip_prefix('$').is_some_and(is_name)
 }
 
+/// A generated value mixes digits into its letters. A name such as `acme-uploads-2024` keeps them
+/// apart.
 fn looks_random(value: &str) -> bool {
-    let has = |class: fn(&u8) -> bool| value.as_bytes().iter().any(class);
+    let is_mixed = |part: &str| {
+        part.len() >= SHORTEST
+            && part.contains(|c: char| c.is_ascii_digit())
+            && part.contains(|c: char| c.is_ascii_alphabetic())
+    };
     value.len() >= 20
-        && has(u8::is_ascii_digit)
-        && has(u8::is_ascii_alphabetic)
-        && !value.contains([' ', '/', ':', '.', ','])
+        && !value.contains([' ', '/', ':', ','])
+        && value.split(['-', '_', '.']).any(is_mixed)
 }
 
 /// Each value, and the name that its mask shows.
@@ -130,13 +171,29 @@ impl Found {
         }
     }
 
+    /// A certificate in the same file is public, and stays as it is.
+    fn add_private_keys(&mut self, text: &str) {
+        for block in text.split("-----BEGIN ").skip(1) {
+            if let Some((kind, rest)) = block.split_once("-----")
+                && kind.contains("PRIVATE KEY")
+            {
+                self.add(
+                    "PRIVATE_KEY",
+                    rest.split("-----END").next().unwrap_or_default(),
+                );
+            }
+        }
+    }
+
     fn add_file(&mut self, path: &Path) {
         let Ok(text) = text::read_document(path) else {
             return;
         };
-        let is_env = path
-            .file_name()
-            .is_some_and(|name| is_env_file(&name.to_string_lossy()));
+        let file_name = path.file_name().unwrap_or_default().to_string_lossy();
+        if is_key_file(&file_name) {
+            return self.add_private_keys(&text);
+        }
+        let is_env = is_env_file(&file_name);
         let parsed = dotenvy::from_read_iter(text.as_bytes())
             .flatten()
             .filter(|_| is_env);
@@ -145,7 +202,12 @@ impl Found {
             .lines()
             .map(|line| line.split_once('=').unwrap_or(("url", line)))
             .map(|(name, value)| {
-                let name = name.split_whitespace().next_back().unwrap_or_default();
+                // npm puts a registry's address before the name.
+                let name = name
+                    .trim_end()
+                    .rsplit([' ', '\t', ':'])
+                    .next()
+                    .unwrap_or_default();
                 (
                     name.to_owned(),
                     value
@@ -162,7 +224,7 @@ impl Found {
             .filter(|(_, value)| !is_reference(value))
         {
             let is_secret =
-                is_secret_name(&name) || (is_env && name != "url" && looks_random(&value));
+                holds_secret(&name) || (is_env && name != "url" && looks_random(&value));
             self.add_setting(&name, &value, is_secret);
         }
     }
@@ -183,15 +245,15 @@ pub struct Secrets {
 }
 
 impl Secrets {
-    /// Learns the secrets of the environment, of git's configuration and of the workspace's `.env`
-    /// files.
+    /// Learns the secrets of the environment, of git's configuration and of the workspace's
+    /// credential files.
     pub fn gather(root: &Path, folder: &Path) -> Self {
         let mut found = Found::default();
         let variables = env::vars_os().filter_map(|(name, value)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         });
         for (name, value) in variables.collect::<BTreeMap<_, _>>() {
-            found.add_setting(&name, &value, is_secret_name(&name));
+            found.add_setting(&name, &value, holds_secret(&name));
         }
         let home = env::home_dir().unwrap_or_default();
         let own = git_folders(root)
@@ -209,19 +271,19 @@ impl Secrets {
             known: known.into(),
         };
         secrets.learn(|found| {
-            env_files(root, Some(1))
+            credential_files(root, Some(1))
                 .iter()
                 .for_each(|path| found.add_file(path))
         });
         secrets
     }
 
-    /// Reads the `.env` files again, and any others among `paths`, since a command may have just
-    /// written one.
+    /// Reads the credential files again, and any others among `paths`, since a command may have
+    /// just written one.
     pub fn refresh(&self, paths: impl Iterator<Item = PathBuf>) {
         let named = paths.filter(|path| {
             path.file_name()
-                .is_some_and(|name| is_env_file(&name.to_string_lossy()))
+                .is_some_and(|name| is_credential_file(&name.to_string_lossy()))
         });
         let new: Vec<PathBuf> = self
             .folders
@@ -229,7 +291,18 @@ impl Secrets {
             .map(|folder| folder.join(".env"))
             .chain(named)
             .collect();
-        let files = self.files.get_or_init(|| env_files(&self.folders[0], None));
+        let files = self.files.get_or_init(|| {
+            let is_key = |path: &PathBuf| {
+                is_key_file(&path.file_name().unwrap_or_default().to_string_lossy())
+            };
+            // A project can have hundreds of these, so they are read again only when they are
+            // named.
+            let (keys, settings): (Vec<_>, _) = credential_files(&self.folders[0], None)
+                .into_iter()
+                .partition(is_key);
+            self.learn(|found| keys.iter().for_each(|path| found.add_file(path)));
+            settings
+        });
         self.learn(|found| {
             files
                 .iter()
@@ -317,8 +390,8 @@ impl Secrets {
     }
 }
 
-/// The `.env` files at most `depth` folders down, ignored or not.
-fn env_files(root: &Path, depth: Option<usize>) -> Vec<PathBuf> {
+/// The credential files at most `depth` folders down, ignored or not.
+fn credential_files(root: &Path, depth: Option<usize>) -> Vec<PathBuf> {
     let is_searched = |entry: &ignore::DirEntry| {
         [".git", "target"]
             .iter()
@@ -333,7 +406,7 @@ fn env_files(root: &Path, depth: Option<usize>) -> Vec<PathBuf> {
     let found = walk
         .flatten()
         .take(MOST_ENTRIES)
-        .filter(|entry| is_env_file(&entry.file_name().to_string_lossy()));
+        .filter(|entry| is_credential_file(&entry.file_name().to_string_lossy()));
     let mut files: Vec<PathBuf> = found.map(ignore::DirEntry::into_path).collect();
     files.sort();
     files

@@ -2,7 +2,7 @@
 
 use std::{fs::File, io, io::Read, path::Path};
 
-use coppice_workspace::{is_env_file, text};
+use coppice_workspace::{is_credential_file, text};
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
@@ -102,7 +102,7 @@ fn grep(
         let mut buffer = Vec::new();
         move |entry: &DirEntry| {
             entry.file_type().filter(std::fs::FileType::is_file)?;
-            if is_env_file(&entry.file_name().to_string_lossy()) {
+            if is_credential_file(&entry.file_name().to_string_lossy()) {
                 context
                     .workspace
                     .secrets

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use coppice_context::Kind;
 use coppice_sandbox::{Capture, Denial, ExitReason, Grant};
-use coppice_workspace::{AccessError, Guard, Workspace};
+use coppice_workspace::{AccessError, Guard, Workspace, is_credential_file};
 
 use super::Jobs;
 use crate::{
@@ -46,12 +46,12 @@ pub async fn text_of(
     Ok((text, ending))
 }
 
-/// A command's output without secrets, among them those of the `.env` files that it names.
+/// A command's output without secrets, among them those of the credential files that it names.
 pub fn masked(workspace: &Workspace, command: &str, capture: Capture) -> String {
     let words = command.split(|c: char| c.is_whitespace() || "'\";|&<>".contains(c));
     workspace.secrets.refresh(
         words
-            .filter(|word| word.contains(".env"))
+            .filter(|word| is_credential_file(word.rsplit('/').next().unwrap_or(word)))
             .map(|word| workspace.folder.join(word)),
     );
     workspace.secrets.mask(capture.into_text()).into_owned()
