@@ -28,6 +28,7 @@ mod handoff;
 mod job;
 mod logs;
 mod protocol;
+mod purpose;
 pub mod record;
 mod report;
 mod session;

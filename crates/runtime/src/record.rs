@@ -5,14 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use coppice_context::{Call, Edit, Message, Policy, Reply, ResultId, ToolResult, ToolSpec};
 use coppice_journal::{ConversationId, pieces::Piece};
-use coppice_plan::{Assignment, Outcome, PhaseId};
+use coppice_plan::{Outcome, PhaseId};
 use coppice_provider::{ModelInfo, Usage};
-use coppice_tools::{Effects, Finish};
+use coppice_tools::Finish;
 use coppice_workspace::snapshot::Digest;
 use serde::{Deserialize, Serialize};
 
+use crate::Job;
+pub use crate::purpose::{PhaseOrder, Purpose};
 pub use crate::state::{Inheritance, Tally};
-use crate::{Job, JobKind};
 
 /// A line of `context.jsonl`, the run's own log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -333,138 +334,6 @@ pub struct Settings {
     pub policy: Policy,
     /// The model.
     pub model: ModelInfo,
-}
-
-/// What a conversation is for.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Purpose {
-    /// The user's own.
-    Chat {
-        /// From 1. A handoff starts the next.
-        number: usize,
-    },
-    /// One attempt at a phase, or at a part of one.
-    Phase(PhaseOrder),
-    /// A question that the `task` tool asked.
-    Task {
-        /// Names its handoff file.
-        number: u32,
-        /// For people.
-        title: String,
-    },
-}
-
-/// What a phase's subagent is to do.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PhaseOrder {
-    /// The work.
-    pub assignment: Assignment,
-    /// The kind of job that it belongs to.
-    pub kind: JobKind,
-    /// The commands that must pass before its `DONE` counts.
-    pub checks: Vec<String>,
-    /// The message to commit with after that, if it is to commit.
-    pub commit: Option<String>,
-}
-
-pub(crate) fn task_handoff_name(number: u32) -> String {
-    format!("handoff-task{number}.md")
-}
-
-impl Purpose {
-    /// The name of the conversation's handoff file.
-    pub fn handoff_name(&self) -> String {
-        match self {
-            Self::Chat { number } => format!("handoff-chat{number}.md"),
-            Self::Phase(order) => format!("handoff-phase{}.md", order.assignment.label),
-            Self::Task { number, .. } => task_handoff_name(*number),
-        }
-    }
-
-    /// Its name, for people.
-    pub fn title(&self) -> &str {
-        match self {
-            Self::Chat { .. } => "conversation",
-            Self::Phase(order) => &order.assignment.title,
-            Self::Task { title, .. } => title,
-        }
-    }
-
-    /// Whether it is the user's own conversation.
-    pub fn is_chat(&self) -> bool {
-        matches!(self, Self::Chat { .. })
-    }
-
-    pub(crate) fn phase(&self) -> Option<&PhaseOrder> {
-        match self {
-            Self::Phase(order) => Some(order),
-            _ => None,
-        }
-    }
-
-    /// Whether it is the whole of a job that is a single task, so that its answer is for a person.
-    pub(crate) fn is_whole_task(&self) -> bool {
-        self.phase()
-            .is_some_and(|order| order.kind != JobKind::Plan && !order.is_part())
-    }
-
-    fn is_draft(&self) -> bool {
-        self.phase()
-            .is_some_and(|order| order.kind == JobKind::Draft)
-    }
-
-    /// Whether it ends with a report, as opposed to a text.
-    pub(crate) fn reports(&self) -> bool {
-        !self.is_chat() && !self.is_draft()
-    }
-
-    /// Whether it must leave the workspace as it is.
-    pub(crate) fn only_reads(&self) -> bool {
-        matches!(self, Self::Task { .. }) || self.is_draft()
-    }
-
-    /// Whether its model is offered tools of this kind.
-    pub(crate) fn allows(&self, effects: Effects) -> bool {
-        match effects {
-            Effects::Reads | Effects::RunsCommands => true,
-            Effects::Writes => !self.only_reads(),
-            Effects::Delegates => !matches!(self, Self::Task { .. }),
-            Effects::Reports => self.reports(),
-        }
-    }
-
-    pub(crate) fn checks(&self) -> &[String] {
-        self.phase().map_or(&[], |order| &order.checks)
-    }
-}
-
-impl PhaseOrder {
-    pub(crate) fn new(assignment: Assignment, job: &Job) -> Self {
-        let phase = job
-            .plan
-            .phases
-            .get(assignment.phase)
-            .filter(|_| assignment.completes_phase);
-        let checks = phase
-            .iter()
-            .flat_map(|phase| phase.checks.iter().chain(&job.verify))
-            .cloned()
-            .collect();
-        let commit = phase
-            .filter(|_| job.commit)
-            .map(|phase| phase.commit.as_ref().unwrap_or(&phase.title).clone());
-        Self {
-            assignment,
-            kind: job.kind,
-            checks,
-            commit,
-        }
-    }
-
-    pub(crate) fn is_part(&self) -> bool {
-        self.assignment.label.contains('.')
-    }
 }
 
 /// Who decided on an edit. Only the policy's can be derived again.

@@ -13,10 +13,8 @@ use crate::{
     briefing::Surroundings,
     lock,
     logs::RunLog,
-    record::{
-        Changed, Inheritance, Opening, PhaseOrder, Purpose, Record, RunRecord, Tally,
-        task_handoff_name,
-    },
+    purpose::task_handoff_name,
+    record::{Changed, Inheritance, Opening, PhaseOrder, Purpose, Record, RunRecord, Tally},
     state::RunAction,
 };
 
