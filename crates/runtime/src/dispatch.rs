@@ -8,7 +8,7 @@ use std::{
 };
 
 use coppice_context::{Call, ResultId, ToolSpec};
-use coppice_journal::Heartbeat;
+use coppice_journal::{Heartbeat, RunFolder};
 use coppice_sandbox::Grant;
 use coppice_tools::{
     DynTool, Effects, Normalized, Output, OutputBudget, Registry, Tool, ToolState, schema,
@@ -17,7 +17,8 @@ use coppice_workspace::Workspace;
 use tokio::sync::oneshot;
 
 use crate::{
-    Approval, Event, PermissionRequest, Result, lock, protocol::EventSink, tracker::ChangeTracker,
+    Approval, Event, PermissionRequest, Result, lock, protocol::EventSink, record::Purpose,
+    tracker::ChangeTracker,
 };
 
 /// Runs calls within the limits.
@@ -79,6 +80,23 @@ pub(crate) enum Authority {
     Model,
     /// The user, who is not confined.
     User,
+}
+
+impl Authority {
+    /// What the model of a conversation with this purpose has.
+    pub fn of(purpose: &Purpose) -> Self {
+        if purpose.only_reads() {
+            Self::ReadOnly
+        } else {
+            Self::Model
+        }
+    }
+}
+
+/// The tools' state for a new conversation, which recalls from this run's folder.
+pub(crate) fn tool_state(folder: &RunFolder) -> ToolState {
+    let folder = folder.clone();
+    ToolState::new(Arc::new(move |name| folder.stored(name)))
 }
 
 impl Dispatcher {

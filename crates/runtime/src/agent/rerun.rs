@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     ops::ControlFlow,
     path::{Path, PathBuf},
-    sync::{Arc, LazyLock},
+    sync::LazyLock,
 };
 
 use coppice_context::ResultId;
@@ -17,7 +17,7 @@ use serde_json::json;
 use super::Agent;
 use crate::{
     Result, StoredRun, UsageError, Visit,
-    dispatch::{Authority, Dispatcher, Invocation},
+    dispatch::{Authority, Dispatcher, Invocation, tool_state},
     error::{IoContext, invalid},
     prompt,
     record::Record,
@@ -89,10 +89,9 @@ impl Agent {
         let mut agreed = 0;
         let mut follows_interruption = false;
         for (conversation, step) in steps {
-            let archive = folder.clone();
             let state = states
                 .entry(conversation.clone())
-                .or_insert_with(|| ToolState::new(Arc::new(move |name| archive.stored(name))));
+                .or_insert_with(|| tool_state(folder));
             match step {
                 Replayed::Reply => state.replied(),
                 Replayed::Interruption => follows_interruption = true,
@@ -193,11 +192,7 @@ impl Agent {
 
 fn replayed(visit: &Visit, dispatcher: &Dispatcher) -> Option<Replayed> {
     let state = visit.state;
-    let authority = if state.purpose.only_reads() {
-        Authority::ReadOnly
-    } else {
-        Authority::Model
-    };
+    let authority = Authority::of(&state.purpose);
     let budget = |id| OutputBudget {
         id,
         ..state.budget(0)

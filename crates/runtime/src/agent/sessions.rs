@@ -120,13 +120,13 @@ impl Agent {
             earlier = earlier.allowed_from(Untrusted::Run);
             foreign_address = earlier.base_url.clone();
         }
-        let own_address = agent.config()?.base_url;
+        let own = agent.config()?;
         agent.foreign_address =
-            foreign_address.filter(|address| own_address.as_ref() != Some(address));
+            foreign_address.filter(|address| own.base_url.as_ref() != Some(address));
         // The provider may be one that only the files know.
         let files = Config {
             model: earlier.model.clone(),
-            ..agent.config()?
+            ..own
         };
         if agent.overrides.changes_provider(&files) {
             earlier.forget_server();

@@ -11,7 +11,7 @@ use futures_util::future::BoxFuture;
 use super::{Services, gate::JobHistory};
 use crate::{
     ConversationState, Ending, Event, Limit, Result, briefing, constrained,
-    dispatch::Authority,
+    dispatch::{Authority, tool_state},
     lock,
     logs::ConversationLog,
     prompt,
@@ -98,7 +98,7 @@ impl ConversationDriver {
         Self {
             log,
             services: services.clone(),
-            tool_state: tool_state(services),
+            tool_state: tool_state(&services.folder),
             subagents: Vec::new(),
             job: JobHistory::default(),
             limit: None,
@@ -110,11 +110,7 @@ impl ConversationDriver {
     }
 
     pub fn authority(&self) -> Authority {
-        if self.state().purpose.only_reads() {
-            Authority::ReadOnly
-        } else {
-            Authority::Model
-        }
+        Authority::of(&self.state().purpose)
     }
 
     /// What it has done so far, with its subagents.
@@ -265,7 +261,7 @@ impl ConversationDriver {
 
     /// Ends the background jobs, here and in the subagents.
     pub fn stop_jobs(&mut self) {
-        self.tool_state = tool_state(&self.services);
+        self.tool_state = tool_state(&self.services.folder);
         self.subagents.iter_mut().for_each(Self::stop_jobs);
     }
 
@@ -274,9 +270,4 @@ impl ConversationDriver {
         self.log.log.sync()?;
         self.subagents.iter().try_for_each(Self::sync)
     }
-}
-
-fn tool_state(services: &Services) -> ToolState {
-    let folder = services.folder.clone();
-    ToolState::new(Arc::new(move |name| folder.stored(name)))
 }
