@@ -246,6 +246,21 @@ fn commands() {
             &format!("a step that runs `true`, sandbox {sandbox}"),
             median(times),
         );
+        let write = |step| {
+            let command = format!(
+                "mkdir -p node_modules/{step}; cd node_modules/{step}; seq 10000 | xargs touch"
+            );
+            call("shell", json!({"command": command}))
+        };
+        let times = steps(
+            project().commit(),
+            &["--sandbox", sandbox],
+            (0..5).map(write).collect(),
+        );
+        show(
+            &format!("a step that makes 10,000 files, sandbox {sandbox}"),
+            median(times),
+        );
     }
 }
 
@@ -270,6 +285,30 @@ fn tree() {
             &format!("{files} files: a snapshot after one has changed"),
             median(again),
         );
+        for sandbox in ["workspace", "off"] {
+            let flags = ["--sandbox", sandbox];
+            let commands = [
+                ("changes nothing", "true"),
+                ("changes a file", "echo >> d0/f0.rs"),
+            ];
+            for (what, command) in commands {
+                let run = |step| call("shell", json!({"command": format!("{command} # {step}")}));
+                show(
+                    &format!("{files} files: a command that {what}, sandbox {sandbox}"),
+                    median(steps(&project, &flags, (0..15).map(run).collect())),
+                );
+            }
+        }
+        let write = |step| {
+            call(
+                "write_file",
+                json!({"path": format!("new{step}"), "content": ""}),
+            )
+        };
+        show(
+            &format!("{files} files: write_file"),
+            median(steps(&project, &[], (0..15).map(write).collect())),
+        );
         for (tool, arguments, rg) in [
             (
                 "grep",
@@ -280,7 +319,7 @@ fn tree() {
         ] {
             show(
                 &format!("{files} files: {tool}"),
-                median(steps(&project, &[], vec![call(tool, arguments); 7])),
+                median(steps(&project, &[], vec![call(tool, arguments); 5])),
             );
             let mut peer = project.command("rg");
             if peer.args(["--sort", "path"]).args(rg).output().is_ok() {

@@ -31,7 +31,7 @@ fn each_phase_gets_one_commit_of_its_own_work_only() {
     )
     .exits(0)
     .says("nothing to commit")
-    .says("had changes before the run: both");
+    .says("changes that the run did not make: both");
     assert_eq!(
         project.sh("git log --format='%s by %an' --name-status --no-renames -2"),
         "Phase 3: Work 3 by Coppice\n\nA\tb\nfeat: it's $one by Coppice\n\nA\ta [1]*\nD\told\n"
@@ -204,4 +204,28 @@ fn an_interrupted_commit_leaves_no_lock() {
         assert_eq!(project.sh("find .git -name '*.lock'"), "");
         project.run(&["resume"]).exits(0).says("committed 1 file");
     }
+}
+
+#[test]
+fn a_hook_that_formats_and_a_file_that_becomes_a_folder_are_committed() {
+    let project = project();
+    project
+        .write("plan.md", plan_of(2))
+        .write("b", "")
+        .write("c/d", "")
+        .commit()
+        .write(
+            ".git/hooks/pre-commit",
+            "#!/bin/sh\nsed -i s/x/X/ a; git add a",
+        )
+        .sh("chmod +x .git/hooks/pre-commit");
+    let swap = "echo x >> a; rm -r b c; mkdir -p b lib/venv; touch b/e c lib/venv/m.py";
+    let server = Server::playing([shell("echo x > a"), done(), shell(swap), done()]);
+    project
+        .run_on(&server, &["exec", "plan.md", "--commit"])
+        .exits(0);
+    assert_eq!(
+        project.sh("git status -s; git ls-files; git show HEAD:a"),
+        "a\nb/e\nc\nlib/venv/m.py\nplan.md\nX\nX\n"
+    );
 }

@@ -5,18 +5,22 @@
 
 mod analysis;
 mod arguments;
+mod attribution;
 mod checks;
 mod commits;
 mod configuration;
 mod constrained;
 mod context;
+mod controls;
 mod edits;
 mod exits;
 mod faults;
 mod files;
 mod formats;
+mod history;
 mod logs;
 mod loops;
+mod network;
 mod phases;
 mod plans;
 mod protect;
@@ -32,3 +36,4 @@ mod tasks;
 mod text_calls;
 mod tools;
 mod undo;
+mod views;

@@ -301,11 +301,7 @@ fn changes_by_hand_after_a_kill_are_neither_committed_nor_undone() {
     project.sh("sleep 0.05; echo by hand | tee notes > new");
     project.run(&["resume"]).exits(0);
     assert_eq!(project.sh("git show --format= --name-only"), "ours\n");
-    project
-        .run(&["undo"])
-        .exits(0)
-        .says("Restored: ours")
-        .says("new, notes");
+    project.run(&["undo"]).exits(0).says("Restored: ours\n");
     assert_eq!(project.sh("cat notes new"), "by hand\nby hand\n");
 }
 

@@ -134,14 +134,14 @@ fn credential_stores_cannot_be_read() {
     let project = project();
     project
         .write("../home/.ssh/id", "private words")
-        .write("../home/.netrc", "private words")
+        .write("../home/.vault-token", "private words")
         .sh("ln -s ~/.ssh keys");
     let grep = call("grep", json!({"pattern": "private", "path": "../home/"}));
     let attempts = vec![
         shell("cat ~/.ssh/id"),
-        shell("cat ~/.netrc"),
+        shell("cat ~/.vault-token"),
         read("keys/id"),
-        read("~/.netrc"),
+        read("~/.vault-token"),
         grep,
     ];
     let got = results(&project, attempts.clone());
@@ -335,22 +335,68 @@ fn with_no_sandbox_to_be_had_exec_refuses_to_start() {
     .exits(0);
 }
 
+/// Starts the binary below a seccomp supervisor, as in some containers. It can then have none of its
+/// own.
+fn below_a_supervisor(project: &Project, server: &Server, flags: &[&str]) -> Ran {
+    let script = "import ctypes, os, struct, sys
+libc = ctypes.CDLL(None)
+allow = ctypes.create_string_buffer(struct.pack('HBBI', 6, 0, 0, 0x7fff0000))
+libc.prctl(38, 1, 0, 0, 0)
+os.set_inheritable(libc.syscall(int(sys.argv[1]), 1, 8, struct.pack('HP', 1, ctypes.addressof(allow))), True)
+os.execv(sys.argv[2], sys.argv[2:])";
+    let agent = project.agent_on(server, &[&["exec", "-p", "go"], flags].concat());
+    Ran::of(
+        project
+            .command("python3")
+            .args(["-c", script, &libc::SYS_seccomp.to_string()])
+            .arg(agent.get_program())
+            .args(agent.get_args()),
+    )
+}
+
 #[test]
-fn only_a_real_refusal_counts_as_a_denial() {
-    let quoted = shell("echo 'Retry on ENOTFOUND; cope with a read-only file system'");
-    let offline = shell("echo 'curl: (6) Could not resolve host: x'; exit 6");
+fn a_sandbox_that_sees_no_system_calls_still_guards_and_undoes() {
+    let project = project();
+    project.write("a", "1").write(".mcp.json", "{}").commit();
+    let server = Server::playing([
+        shell(
+            "echo x > .mcp.json; echo . > .git/commondir; mkdir .codex; echo x > .codex/config.toml",
+        ),
+        shell("rm -rf a .git"),
+        shell("echo 'curl: (6) Could not resolve host: x'; exit 6"),
+        say("That is all."),
+    ]);
+    below_a_supervisor(&project, &server, &["--allow-host", "a.invalid"])
+        .exits(2)
+        .says("cannot allow single hosts");
+    below_a_supervisor(&project, &server, &[]).exits(0);
+    let requests = server.requests();
+    holds(
+        requests[1].last(),
+        "outside the sandbox: .codex/config.toml, .git/commondir",
+    );
+    holds(requests[3].last(), "--allow-network");
+    assert_eq!(project.read(".mcp.json"), "{}");
+    project.run(&["undo"]).exits(0);
+    assert_eq!(
+        project.sh("git status -s; git log --format=%s; cat a .mcp.json"),
+        "start\n1{}"
+    );
+}
+
+#[test]
+fn a_later_command_reaches_an_earlier_ones_socket_in_tmp() {
+    let socket = "import socket; s = socket.socket(socket.AF_UNIX)";
+    let serve = format!("python3 -c \"{socket}; s.bind('/tmp/own.sock'); s.listen(); s.accept()\"");
     let got = results(
         &project(),
         vec![
-            quoted,
-            shell("echo 'Could not resolve \"./x\"'; exit 1"),
-            offline,
+            call("shell", json!({"command": serve, "background": true})),
+            shell("until [ -S /tmp/own.sock ]; do sleep 0.02; done; sleep 0.1"),
+            shell(&format!(
+                "python3 -c \"{socket}; s.connect('/tmp/own.sock')\""
+            )),
         ],
     );
-    assert_eq!(
-        got.iter()
-            .map(|got| got.contains("denied by the sandbox"))
-            .collect::<Vec<_>>(),
-        [false, false, true]
-    );
+    assert_eq!(got[2], "[exit 0]");
 }

@@ -86,6 +86,11 @@ pub enum Command {
         /// Only this run's
         run: Option<String>,
     },
+    /// Take back the last undo
+    Redo {
+        /// Only this run's
+        run: Option<String>,
+    },
     /// Show the settings in effect, and try one real tool call
     Doctor,
     /// Let this project's configuration, as it is now, set anything

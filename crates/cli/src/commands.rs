@@ -1,6 +1,6 @@
 //! Leads each command to its front end, or does it, where it is only a call of the library.
 
-use std::path::PathBuf;
+use std::{io::IsTerminal, path::PathBuf};
 
 use clap::CommandFactory;
 use coppice_runtime::{Agent, JobRequest, Selection};
@@ -10,8 +10,8 @@ use crate::{
     app::App,
     args::{Cli, Command},
     demo, doctor, exec,
-    exit::Exit,
-    log, plan, repl, terminal,
+    exit::{Exit, refuse},
+    lines, log, plan, repl, terminal,
 };
 
 pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
@@ -40,9 +40,10 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
         Command::Stats { sources } => return analysis::stats(app, &sources),
         Command::Replay { source, requests } => return analysis::replay(app, &source, requests),
         Command::Doctor => return doctor::doctor(app).await,
-        Command::Undo { run } => {
+        Command::Undo { run } => undo(app, run)?,
+        Command::Redo { run } => {
             let run = run.map(|run| app.agent.find_run(&run)).transpose()?;
-            terminal::print(&app.agent.undo(run.as_ref())?.to_string());
+            terminal::print(&app.agent.redo(run.as_ref())?.to_string());
         }
         Command::Trust => {
             for (path, keys) in app.agent.trust()? {
@@ -61,6 +62,22 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
         Command::Demo => {}
     }
     Ok(Exit::DONE)
+}
+
+fn undo(app: &App, run: Option<String>) -> anyhow::Result<()> {
+    let run = run.map(|run| app.agent.find_run(&run)).transpose()?;
+    if let Some(preview) = app.agent.preview_undo(run.as_ref())? {
+        terminal::print(&preview);
+        if std::io::stdin().is_terminal() && std::io::stdout().is_terminal() {
+            terminal::print_exact(lines::UNDO_QUESTION);
+            let answer = std::io::stdin().lines().next().transpose()?;
+            if !answer.is_some_and(|answer| lines::is_yes(&answer)) {
+                return refuse("nothing was undone");
+            }
+        }
+    }
+    terminal::print(&app.agent.undo(run.as_ref())?.to_string());
+    Ok(())
 }
 
 async fn start(

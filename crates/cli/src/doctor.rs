@@ -57,12 +57,12 @@ pub async fn doctor(app: &App) -> anyhow::Result<Exit> {
 }
 
 fn limits(limits: &Limits) -> String {
-    let has_network = limits.network || limits.level == Level::Off;
-    format!(
-        "{}, network {}",
-        limits.level,
-        if has_network { "allowed" } else { "denied" }
-    )
+    let network = match limits.network.exceptions() {
+        _ if limits.network.is_open || limits.level == Level::Off => "allowed".into(),
+        allowed if allowed.is_empty() => "denied".into(),
+        allowed => format!("denied but for {}", allowed.join(", ")),
+    };
+    format!("{}, network {network}", limits.level)
 }
 
 fn worked(how: ToolCalls) -> &'static str {

@@ -47,9 +47,12 @@ fn usage(error: &UsageError) -> String {
         }
         UsageError::ReadOnlyCommit => "--commit cannot work under --sandbox read-only".into(),
         UsageError::NeverBegan => format!("{error}; start it again with `agent exec`"),
-        UsageError::Invalid(_) | UsageError::NoStartingCommit | UsageError::NothingToUndo => {
-            error.to_string()
-        }
+        UsageError::NoSingleHosts => format!("{error}; use --allow-network"),
+        UsageError::CannotSign(_) => format!("{error}\nMend that, or leave out --commit."),
+        UsageError::Invalid(_)
+        | UsageError::NoStartingCommit
+        | UsageError::NothingToUndo
+        | UsageError::NothingToRedo => error.to_string(),
     }
 }
 

@@ -9,7 +9,7 @@ use coppice_runtime::{
     Config,
     config::{TimeSpan, parse_keyword},
 };
-use coppice_sandbox::Level;
+use coppice_sandbox::{HostPattern, Level};
 
 #[derive(Args, Clone, Debug, Default)]
 pub struct Flags {
@@ -58,9 +58,30 @@ pub struct Flags {
     /// read-only, workspace or off [default: workspace]
     #[arg(long, global = true, help_heading = "Sandbox", value_parser = parse_keyword::<Level>)]
     pub sandbox: Option<Level>,
-    /// Let commands reach the network
+    /// Let commands reach the whole network
     #[arg(long, global = true, help_heading = "Sandbox")]
     pub allow_network: bool,
+    /// Let commands reach this host, such as example.com, '*.example.com' or example.com:443
+    #[arg(
+        long,
+        global = true,
+        value_name = "HOST",
+        value_delimiter = ',',
+        help_heading = "Sandbox"
+    )]
+    pub allow_host: Vec<HostPattern>,
+    /// Let commands reach the service on this port of this machine
+    #[arg(
+        long,
+        global = true,
+        value_name = "PORT",
+        value_delimiter = ',',
+        help_heading = "Sandbox"
+    )]
+    pub allow_port: Vec<u16>,
+    /// Let tools read this hidden file or folder of your home folder
+    #[arg(long, global = true, value_name = "PATH", help_heading = "Sandbox")]
+    pub allow_read: Vec<PathBuf>,
     /// Let tools write here too
     #[arg(long, global = true, value_name = "PATH", help_heading = "Sandbox")]
     pub allow_write: Vec<PathBuf>,
@@ -114,6 +135,9 @@ impl Flags {
             keep_last: self.keep_last,
             sandbox: self.sandbox,
             allow_network: self.allow_network,
+            allow_host: self.allow_host,
+            allow_port: self.allow_port,
+            allow_read: self.allow_read,
             allow_write: self.allow_write,
             protect: self.protect,
             allow_env: self.allow_env,

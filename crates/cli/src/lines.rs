@@ -7,6 +7,12 @@ use coppice_runtime::{Event, Spend};
 
 use crate::terminal::{BOLD, DIM, GREEN, RED, YELLOW, clip};
 
+pub const UNDO_QUESTION: &str = "Undo that? [y/N] ";
+
+pub fn is_yes(answer: &str) -> bool {
+    ["y", "yes"].contains(&&*answer.trim().to_lowercase())
+}
+
 pub fn count(number: usize, thing: &str) -> String {
     format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
 }

@@ -195,10 +195,9 @@ fn remarks(phase: &PhaseReport) -> Vec<String> {
         .denied
         .iter()
         .map(|what| format!("denied by the sandbox: {what}"));
-    let left = phase
-        .uncommitted
-        .iter()
-        .map(|path| format!("not committed, since it had changes before the run: {path}"));
+    let left = phase.uncommitted.iter().map(|path| {
+        format!("not committed, since it has changes that the run did not make: {path}")
+    });
     phase
         .commit
         .iter()

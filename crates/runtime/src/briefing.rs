@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 
 use coppice_context::{Message, Role};
-use coppice_sandbox::Level;
+use coppice_sandbox::{Level, Network};
 use coppice_workspace::git::GitStatus;
 
 use crate::{
@@ -27,7 +27,7 @@ pub(crate) struct Surroundings {
     /// The working folder, from the git root.
     pub subfolder: String,
     pub sandbox: Level,
-    pub has_network: bool,
+    pub network: Network,
     pub protected: Vec<String>,
     pub virtual_environment: Option<PathBuf>,
 }
@@ -72,15 +72,18 @@ impl Surroundings {
 
     fn note(&self) -> Message {
         let mut facts = vec![format!("OS: {}", std::env::consts::OS)];
-        let sandbox = match (self.sandbox, self.has_network) {
-            (Level::Off, _) => None,
-            (Level::ReadOnly, _) => Some("you can write only in $TMPDIR"),
-            (Level::Workspace, true) => Some("you can write only in the workspace and $TMPDIR"),
-            (Level::Workspace, false) => {
-                Some("no network, and you can write only in the workspace and $TMPDIR")
-            }
+        let network = match self.network.exceptions() {
+            _ if self.network.is_open => String::new(),
+            allowed if allowed.is_empty() => "no network, and ".into(),
+            allowed => format!("no network but {}, and ", allowed.join(", ")),
         };
-        facts.extend(sandbox.map(|limits| format!("Sandbox: {limits}")));
+        facts.extend(match self.sandbox {
+            Level::Off => None,
+            Level::ReadOnly => Some("Sandbox: you can write only in $TMPDIR".into()),
+            Level::Workspace => Some(format!(
+                "Sandbox: {network}you can write only in the workspace and $TMPDIR"
+            )),
+        });
         if !self.protected.is_empty() {
             facts.push(format!("You cannot change: {}", self.protected.join(", ")));
         }

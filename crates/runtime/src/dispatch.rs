@@ -25,7 +25,7 @@ use crate::{
 pub(crate) struct Dispatcher {
     pub workspace: Arc<Workspace>,
     pub registry: Registry,
-    /// Without one, no snapshots are taken.
+    /// Without one, changes are not followed.
     pub tracker: Option<Arc<tokio::sync::Mutex<ChangeTracker>>>,
     pub heartbeat: Option<Heartbeat>,
     /// Without them, every denial stands.
@@ -59,6 +59,10 @@ impl Invocation {
 
     pub fn call(&self) -> &Call {
         &self.normalized.call
+    }
+
+    fn may_change_files(&self) -> bool {
+        matches!(self.tool.effects(), Effects::Writes | Effects::RunsCommands)
     }
 
     /// What an approval is shown and kept for: a command in full, since every line of it would run.
@@ -129,7 +133,7 @@ impl Dispatcher {
         })
     }
 
-    /// Runs a call: snapshot, sandbox, approval, masking. Dropping the future stops it.
+    /// Runs a call: tracking, sandbox, approval, masking. Dropping the future stops it.
     pub async fn run(
         &self,
         invocation: &Invocation,
@@ -137,30 +141,21 @@ impl Dispatcher {
         state: &ToolState,
         budget: OutputBudget,
     ) -> Result<Output> {
-        let may_change_files = matches!(
-            invocation.tool.effects(),
-            Effects::Writes | Effects::RunsCommands
-        );
-        let mut output = if may_change_files && authority == Authority::ReadOnly {
+        let mut output = if invocation.may_change_files() && authority == Authority::ReadOnly {
             self.run_read_only(invocation, state, budget).await
         } else {
-            if let Some(tracker) = self.tracker.as_ref().filter(|_| may_change_files) {
-                tracker.lock().await.before_changes().await?;
-            }
             self.run_with_approvals(invocation, authority, state, budget)
-                .await
+                .await?
         };
         if output.info.label.is_empty() {
             output.info.label = schema::label(invocation.call());
         }
         // Tools that cut their output have masked it already. This covers the rest.
-        for text in [&mut output.text]
-            .into_iter()
-            .chain(&mut output.full)
-            .chain(&mut output.diff)
-        {
-            self.workspace.secrets.mask_in_place(text);
+        let secrets = &self.workspace.secrets;
+        for text in [&mut output.text].into_iter().chain(&mut output.full) {
+            *text = secrets.mask(std::mem::take(text)).into_owned();
         }
+        output.diff = output.diff.map(|diff| secrets.mask(diff).into_owned());
         if let Some(notice) = invocation.normalized.notice() {
             output.add_remark(&notice);
         }
@@ -173,7 +168,7 @@ impl Dispatcher {
         authority: Authority,
         state: &ToolState,
         budget: OutputBudget,
-    ) -> Output {
+    ) -> Result<Output> {
         let mut grants = Vec::new();
         if authority == Authority::User {
             grants.push(Grant::Everything);
@@ -182,28 +177,51 @@ impl Dispatcher {
             grants.extend(approvals.standing_grants(&invocation.subject()));
         }
         loop {
+            let workspace = self.workspace.widened(&grants);
             let output = self
-                .run_once(invocation, self.workspace.widened(&grants), state, budget)
-                .await;
+                .run_tracked(invocation, workspace, state, budget)
+                .await?;
             let denial = output
                 .denial
                 .clone()
                 .filter(|denial| !grants.contains(&denial.grant));
             let (Some(approvals), Some(denial)) = (&self.approvals, denial) else {
-                return output;
+                return Ok(output);
             };
-            grants.push(denial.grant.clone());
-            if !approvals
-                .ask(PermissionRequest {
-                    call: budget.id,
-                    subject: invocation.subject(),
-                    denial,
-                })
-                .await
-            {
-                return output;
+            let request = PermissionRequest {
+                call: budget.id,
+                subject: invocation.subject(),
+                denial,
+            };
+            match approvals.ask(request).await {
+                Some(grant) => grants.push(grant),
+                None => return Ok(output),
             }
         }
+    }
+
+    /// Runs a call so that its changes to files are known to be its own.
+    async fn run_tracked(
+        &self,
+        invocation: &Invocation,
+        workspace: Arc<Workspace>,
+        state: &ToolState,
+        budget: OutputBudget,
+    ) -> Result<Output> {
+        let Some(tracker) = self
+            .tracker
+            .as_ref()
+            .filter(|_| invocation.may_change_files())
+        else {
+            return Ok(self.run_once(invocation, workspace, state, budget).await);
+        };
+        let means = invocation.tool.changes_by();
+        tracker.lock().await.before_call(means, &workspace).await?;
+        let mut output = self.run_once(invocation, workspace, state, budget).await;
+        if let Some(notice) = tracker.lock().await.after_call().await {
+            output.add_remark(&notice);
+        }
+        Ok(output)
     }
 
     async fn run_read_only(
@@ -281,22 +299,27 @@ impl Approvals {
         let standing = lock(&self.standing);
         standing
             .iter()
-            .filter(|(known, _)| known == subject)
+            .filter(|(known, grant)| known == subject || grant.is_for_one_address())
             .map(|(_, grant)| grant.clone())
             .collect()
     }
 
-    /// Whether the user allows it.
-    async fn ask(&self, request: PermissionRequest) -> bool {
+    /// What the user allows, if anything.
+    async fn ask(&self, request: PermissionRequest) -> Option<Grant> {
         let _turn = self.turn.lock().await;
         let (sender, answer) = oneshot::channel();
         lock(&self.waiting).insert(request.call, sender);
         self.events.send(Event::Permission(request.clone()));
-        let approval = answer.await.unwrap_or(Approval::No);
-        if approval == Approval::Always {
-            lock(&self.standing).push((request.subject, request.denial.grant));
+        let grant = request.denial.grant;
+        match answer.await.unwrap_or(Approval::No) {
+            Approval::No => None,
+            Approval::WholeNetwork => grant.is_for_one_address().then_some(Grant::Network),
+            Approval::Once => Some(grant),
+            Approval::Always => {
+                lock(&self.standing).push((request.subject, grant.clone()));
+                Some(grant)
+            }
         }
-        approval != Approval::No
     }
 
     /// An answer that nothing waits for, as after a cancellation, is dropped.

@@ -2,6 +2,8 @@
 
 use std::{fmt, io, path::PathBuf};
 
+use coppice_workspace::snapshot::Direction;
+
 /// The outcome of anything that can fail here.
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -50,10 +52,16 @@ pub enum Error {
     #[error("\"{0}\" is still under way, or its run was killed and is gone")]
     UndoUnfinished(String),
     /// Undo would destroy later changes, so it did nothing.
-    #[error("nothing was undone, since these have changed again after \"{name}\": {}", .files.join(", "))]
+    #[error(
+        "nothing was {} of \"{name}\", since somebody else has changed these too: {}",
+        if *.direction == Direction::Undo { "undone" } else { "redone" },
+        .files.join(", ")
+    )]
     UndoConflict {
         /// The turn or phase.
         name: String,
+        /// Whether it was an undo or a redo.
+        direction: Direction,
         /// The files that have changed since.
         files: Vec<String>,
     },
@@ -145,9 +153,18 @@ pub enum UsageError {
     /// The run's files cannot be set up again or compared.
     #[error("this run did not begin at a git commit")]
     NoStartingCommit,
+    /// Single hosts or ports were allowed, which takes a sandbox that supervises commands.
+    #[error("this machine's sandbox cannot allow single hosts or ports")]
+    NoSingleHosts,
+    /// Commits are to be made and signed, and git said this when it tried to sign one.
+    #[error("git is set to sign commits, and cannot: {0}")]
+    CannotSign(String),
     /// No turn or phase has changed a file.
     #[error("there is nothing to undo")]
     NothingToUndo,
+    /// Nothing has been undone.
+    #[error("there is nothing to redo")]
+    NothingToRedo,
 }
 
 pub(crate) fn invalid<T>(why: impl fmt::Display) -> Result<T> {

@@ -186,6 +186,10 @@ impl Job {
             Err(UsageError::NoRepository(workspace.root.clone()).into())
         } else if self.commit && workspace.limits.level == Level::ReadOnly {
             Err(UsageError::ReadOnlyCommit.into())
+        } else if self.commit
+            && let Err(said) = Git(workspace).try_signing()
+        {
+            Err(UsageError::CannotSign(said).into())
         } else {
             Ok(())
         }

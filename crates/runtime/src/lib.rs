@@ -65,14 +65,9 @@ macro_rules! prompt {
 }
 pub(crate) use prompt;
 
+pub(crate) use coppice_sandbox::lock;
+
 /// How the logs name a request body or an output.
 pub(crate) fn hash(bytes: &str) -> String {
     blake3::hash(bytes.as_bytes()).to_hex()[..32].into()
-}
-
-/// Nothing here is left half changed by a panic, so a poisoned lock is used like any other.
-pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }

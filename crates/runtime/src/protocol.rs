@@ -46,8 +46,12 @@ pub enum Operation {
     HandOff,
     /// Gives what the last turn or phase changed.
     Diff,
-    /// Puts that back, and tells the model.
+    /// Says what an undo would do, if that is not to take back the last turn or phase.
+    PreviewUndo,
+    /// Puts back the last turn or phase that changed anything, and tells the model.
     Undo,
+    /// Takes back the last undo, and tells the model.
+    Redo,
     /// Goes on with another model.
     ChangeModel(String),
     /// A message that joins the turn in hand at its next step, which [`Event::Steered`] confirms.
@@ -71,8 +75,11 @@ pub enum Approval {
     No,
     /// Run it again with what it lacked.
     Once,
-    /// The same, and for this command for the rest of the session.
+    /// The same for the rest of the session: a host or a port for every command, and anything else
+    /// for this one.
     Always,
+    /// Where a host or a port was denied, run it again with the whole network.
+    WholeNetwork,
 }
 
 /// Asks whether to run a denied call again with more allowed.
@@ -97,6 +104,8 @@ pub enum Response {
     HandedOff(PathBuf),
     /// The last turn or phase and its changes, if it made any.
     Diff(Option<String>),
+    /// What a person should know before an undo, if anything.
+    UndoPreview(Option<String>),
     /// What was put back.
     Undone(Undone),
 }

@@ -170,7 +170,7 @@ pub enum Record {
         message: String,
         /// Its files.
         paths: Vec<String>,
-        /// The files that were left out, because they had changes from before the run.
+        /// The files that were left out, because they had changes that the run did not make.
         left: Vec<String>,
         /// What the model is told, if it failed.
         failure: Option<Message>,
@@ -309,11 +309,10 @@ impl Work {
 
     pub(crate) fn add_changes(&mut self, changes: impl IntoIterator<Item = Changed>) {
         for change in changes {
-            let after = change.after;
-            self.changed
-                .entry(change.path.clone())
-                .or_insert(change)
-                .after = after;
+            let known = self.changed.entry(change.path.clone());
+            let known = known.or_insert(change.clone());
+            known.after = change.after;
+            known.is_shared |= change.is_shared;
         }
     }
 
@@ -371,4 +370,7 @@ pub struct Changed {
     pub before: Option<Digest>,
     /// The hash of its content after, if it is there.
     pub after: Option<Digest>,
+    /// Whether somebody else changed it meanwhile too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_shared: bool,
 }

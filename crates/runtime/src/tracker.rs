@@ -1,13 +1,14 @@
-//! Follows the work tree through snapshots, for progress, commits and undo. Without them a run
-//! still goes on.
+//! Follows the run's changes to the work tree, for progress, commits and undo. If that fails, the
+//! run still goes on.
 
-use std::{io, sync::Arc, time::SystemTime};
+use std::{sync::Arc, time::SystemTime};
 
 use coppice_journal::RunFolder;
+use coppice_tools::ChangesBy;
 use coppice_workspace::{
     Workspace,
     git::{Git, GitStatus},
-    snapshot::{Change, Digest, FileType, Node, Snapshots, UndoStep},
+    snapshot::{Change, Digest, FileType, Node, OwnChange, Recorder},
 };
 
 use crate::{
@@ -18,18 +19,10 @@ use crate::{
 };
 
 pub(crate) struct ChangeTracker {
-    pub snapshots: Arc<Snapshots>,
-    /// The run's name among the workspace's undo steps.
-    pub run: String,
-    /// The turn or phase that the next undo step is named after.
-    pub step_name: String,
+    pub recorder: Arc<Recorder>,
     /// How git saw the tree when the run began, until its uncommitted changes are saved.
     pub start: Option<GitStatus>,
     pub has_failed: bool,
-    /// The snapshot that the open step began with.
-    before: Option<Digest>,
-    /// The snapshot that `changes` took, which also ends the step.
-    latest: Option<Digest>,
     has_looked: bool,
     workspace: Arc<Workspace>,
     folder: RunFolder,
@@ -38,85 +31,86 @@ pub(crate) struct ChangeTracker {
 
 impl ChangeTracker {
     pub fn new(
-        snapshots: Snapshots,
+        recorder: Arc<Recorder>,
         workspace: Arc<Workspace>,
         folder: RunFolder,
         events: EventSink,
-    ) -> Result<Self> {
-        Ok(Self {
-            snapshots: snapshots.into(),
-            run: folder.meta()?.started.to_string(),
-            step_name: String::new(),
+    ) -> Self {
+        Self {
+            recorder,
             start: None,
             has_failed: false,
-            before: None,
-            latest: None,
             has_looked: false,
             workspace,
             folder,
             events,
-        })
+        }
     }
 
-    async fn with<T: Send + 'static>(
+    async fn with<T: Default + Send + 'static>(
         &mut self,
-        work: impl FnOnce(&Snapshots) -> io::Result<T> + Send + 'static,
-    ) -> Option<T> {
-        if self.has_failed {
-            return None;
-        }
-        let snapshots = self.snapshots.clone();
-        let outcome = tokio::task::spawn_blocking(move || work(&snapshots)).await;
-        let outcome = outcome.map_err(io::Error::other).flatten();
-        if let Err(error) = &outcome {
-            self.has_failed = true;
+        work: impl FnOnce(&Recorder) -> T + Send + 'static,
+    ) -> T {
+        let recorder = self.recorder.clone();
+        let outcome = tokio::task::spawn_blocking(move || work(&recorder)).await;
+        let crash = outcome.as_ref().err().map(ToString::to_string);
+        if let Some(error) = crash.or(self.recorder.failure())
+            && !std::mem::replace(&mut self.has_failed, true)
+        {
             self.events.notice(format!(
                 "Changes to files cannot be followed or undone: {error}"
             ));
         }
-        outcome.ok()
+        outcome.unwrap_or_default()
     }
 
-    /// The first snapshot of a tree reads all of it, so it is taken while the model thinks.
+    /// Commands that are not supervised need snapshots. The first reads the whole tree, so it is
+    /// taken while the model thinks.
     pub fn look_ahead(&mut self) {
-        if !std::mem::replace(&mut self.has_looked, true) {
-            let snapshots = self.snapshots.clone();
-            std::thread::spawn(move || snapshots.take());
+        if !self.workspace.is_supervised() && !std::mem::replace(&mut self.has_looked, true) {
+            let recorder = self.recorder.clone();
+            std::thread::spawn(move || recorder.look_ahead());
         }
     }
 
     /// Ends the step of a process that was killed, and returns what it had changed.
     pub async fn end_killed(&mut self, alive: SystemTime) -> Vec<Changed> {
-        let run = self.run.clone();
-        let changes = self
-            .with(move |snapshots| snapshots.end_killed(&run, alive))
-            .await;
-        watched(changes.unwrap_or_default())
+        let changes = self.with(move |recorder| recorder.end_killed(alive)).await;
+        watched(changes.into_iter().map(|change| OwnChange {
+            change,
+            is_shared: false,
+        }))
     }
 
-    /// Called before anything can change the work tree. It opens an undo step, unless one is open.
-    pub async fn before_changes(&mut self) -> Result<()> {
+    /// Called before a call that may change files, within the limits of `workspace`.
+    pub async fn before_call(&mut self, means: ChangesBy, workspace: &Workspace) -> Result<()> {
         self.save_starting_changes().await?;
-        self.latest = None;
-        if self.before.is_some() {
-            return Ok(());
-        }
-        let run = self.run.clone();
-        let name = self.step_name.clone();
-        let begin = move |snapshots: &Snapshots| {
-            let before = snapshots.take()?;
-            let step = UndoStep {
-                run,
-                name,
-                before,
-                after: None,
-                foreign: Vec::new(),
-            };
-            snapshots.change_steps(|steps| steps.push(step))?;
-            Ok(before)
+        // What jobs, or a call that was interrupted, have done is not this call's.
+        self.with(Recorder::catch_up).await;
+        let is_seen = match means {
+            ChangesBy::Paths => true,
+            ChangesBy::Commands => workspace.is_supervised(),
+            ChangesBy::AnyMeans => false,
         };
-        self.before = self.with(begin).await;
+        if !is_seen {
+            let is_guarded = means == ChangesBy::Commands && !workspace.allows_controls();
+            self.with(move |recorder| recorder.scan(is_guarded)).await;
+        }
         Ok(())
+    }
+
+    /// Called after it. Returns the line that tells the model of what had to be put back.
+    pub async fn after_call(&mut self) -> Option<String> {
+        let put_back = self.with(Recorder::settle).await;
+        let names = put_back
+            .iter()
+            .map(|name| self.workspace.name(&self.workspace.root.join(name)));
+        (!put_back.is_empty()).then(|| {
+            format!(
+                "[put back as before, since git or an agent would obey it outside the sandbox: {}]",
+                Vec::from_iter(names).join(", ")
+            )
+        })
     }
 
     /// Keeps what was uncommitted when the run began, so that it can be played again.
@@ -143,63 +137,30 @@ impl ChangeTracker {
         Ok(())
     }
 
-    /// What has changed in the open step, ignored files aside.
+    /// What the open step has changed, ignored files aside.
     pub async fn changes(&mut self) -> Vec<Changed> {
-        let Some(before) = self.before else {
-            return Vec::new();
-        };
-        let compare = move |snapshots: &Snapshots| {
-            let now = snapshots.take()?;
-            Ok((now, snapshots.changes(before, now)?))
-        };
-        let Some((now, changes)) = self.with(compare).await else {
-            return Vec::new();
-        };
-        self.latest = Some(now);
-        watched(changes)
+        watched(self.with(Recorder::changes).await)
     }
 
     /// Closes the open step.
     pub async fn end(&mut self) {
-        let latest = self.latest.take();
-        if self.before.take().is_none() {
-            return;
-        }
-        let run = self.run.clone();
-        let end = move |snapshots: &Snapshots| {
-            let after = match latest {
-                Some(latest) => latest,
-                None => snapshots.take()?,
-            };
-            snapshots.change_steps(|steps| {
-                if let Some(step) = steps.iter_mut().rfind(|step| step.run == run) {
-                    step.after.get_or_insert(after);
-                }
-            })
-        };
-        self.with(end).await;
+        self.with(Recorder::end).await;
     }
 
     /// The paths among `changes` that are as they were before.
-    pub async fn reverted(&mut self, changes: Vec<Changed>) -> Vec<String> {
-        if changes.is_empty() {
-            return Vec::new();
-        }
-        let look = move |snapshots: &Snapshots| {
-            let now = snapshots.take()?;
-            let mut reverted = Vec::new();
-            for change in changes {
-                if content(snapshots.find(now, &change.path)?) == change.before {
-                    reverted.push(change.path);
-                }
-            }
-            Ok(reverted)
-        };
-        self.with(look).await.unwrap_or_default()
+    pub async fn reverted(&mut self, mut changes: Vec<Changed>) -> Vec<String> {
+        self.with(move |recorder| {
+            changes.retain(|change| {
+                let now = recorder.snapshots.current(&change.path);
+                now.is_ok_and(|now| content(now) == change.before)
+            });
+            changes.into_iter().map(|change| change.path).collect()
+        })
+        .await
     }
 }
 
-fn watched(changes: Vec<Change>) -> Vec<Changed> {
+fn watched(changes: impl IntoIterator<Item = OwnChange>) -> Vec<Changed> {
     // A test judges the work even if git ignores it.
     let is_check = |change: &Change| {
         change
@@ -210,12 +171,13 @@ fn watched(changes: Vec<Change>) -> Vec<Changed> {
     };
     let watched = changes
         .into_iter()
-        .filter(|change| !change.is_ignored() || is_check(change));
+        .filter(|own| !own.change.is_ignored() || is_check(&own.change));
     watched
-        .map(|change| Changed {
+        .map(|OwnChange { change, is_shared }| Changed {
             path: change.path,
             before: content(change.before),
             after: content(change.after),
+            is_shared,
         })
         .collect()
 }

@@ -8,6 +8,10 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
+const PNPM_STORE: &str = "pnpm_config_store_dir";
+/// The same before pnpm 11. npm warns of it, so only a script that names pnpm gets it.
+const OLDER_PNPM_STORE: &str = "npm_config_store_dir";
+
 /// The variable that moves a cache, its usual place in the home folder, and whether builds need
 /// what it holds.
 const KNOWN: [(&str, &str, bool); 7] = [
@@ -15,7 +19,7 @@ const KNOWN: [(&str, &str, bool); 7] = [
     ("GOMODCACHE", "go/pkg/mod", true),
     ("GRADLE_USER_HOME", ".gradle", true),
     ("npm_config_cache", ".npm", false),
-    ("npm_config_store_dir", ".local/share/pnpm/store", false),
+    (PNPM_STORE, ".local/share/pnpm/store", false),
     ("XDG_CACHE_HOME", ".cache", false),
     ("MAVEN_USER_HOME", ".m2", true),
 ];
@@ -66,10 +70,16 @@ impl Cache {
             .unwrap_or(&self.own)
     }
 
-    /// Without layers, an empty cache is of use only to a command that can fill it.
-    pub fn redirection(&self, has_network: bool) -> Option<(&'static str, &Path)> {
+    /// The variables that lead a script to it.
+    pub fn variables(&self, script: &str, can_download: bool) -> Vec<&'static str> {
         let (variable, _, is_needed) = KNOWN[self.kind];
-        (!self.is_layered && (has_network || !is_needed || self.original.is_none()))
-            .then_some((variable, &self.own))
+        // Left alone, pnpm makes a store in the project, since it cannot link across mounts.
+        if variable == PNPM_STORE {
+            let older = script.contains("pnpm").then_some(OLDER_PNPM_STORE);
+            return [variable].into_iter().chain(older).collect();
+        }
+        // Without layers, an empty cache is of use only to a command that can fill it.
+        let is_of_use = can_download || !is_needed || self.original.is_none();
+        Vec::from_iter((!self.is_layered && is_of_use).then_some(variable))
     }
 }

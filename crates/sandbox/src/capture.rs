@@ -1,9 +1,11 @@
 //! Holds any amount of output in bounded memory: its head, its tail, and the errors in between.
 
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 use coppice_context::errors::error_lines;
 use regex::Regex;
+
+use crate::{Refusal, lock};
 
 const HEAD: usize = 4 << 20;
 const TAIL: usize = 512 << 10;
@@ -24,6 +26,10 @@ pub struct Capture {
     errors: Vec<u8>,
     tail: Vec<u8>,
     dropped: usize,
+    /// What the sandbox refused meanwhile.
+    pub refusals: Vec<Refusal>,
+    /// The ports that a job began to listen on, and whether the user can reach each.
+    pub served: Vec<(u16, bool)>,
 }
 
 /// The output of a running command, which someone else can take at any time.
@@ -33,14 +39,18 @@ pub struct SharedCapture(Arc<Mutex<Capture>>);
 impl SharedCapture {
     /// Returns how many bytes have come since it was last taken.
     pub fn push(&self, bytes: &[u8]) -> usize {
-        let mut capture = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut capture = self.lock();
         capture.push(bytes);
         capture.total()
     }
 
     /// Hands over what has been captured, and starts again from nothing.
     pub fn take(&self) -> Capture {
-        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut self.lock())
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Capture> {
+        lock(&self.0)
     }
 }
 

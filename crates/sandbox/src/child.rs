@@ -3,10 +3,13 @@
 use std::{
     ffi::OsString,
     fmt, io,
-    os::unix::process::ExitStatusExt,
+    os::{
+        fd::OwnedFd,
+        unix::{net::UnixStream, process::ExitStatusExt},
+    },
     path::Path,
     process::Stdio,
-    sync::LazyLock,
+    sync::{Arc, LazyLock},
     time::{Duration, Instant},
 };
 
@@ -18,16 +21,17 @@ use tokio::{
 };
 
 use super::capture::{Capture, SharedCapture};
-use crate::{Limits, Sandbox};
+use crate::{Limits, Observer, Sandbox};
 
 const MOST_OUTPUT: usize = 1 << 30;
 const CHUNK: usize = 256 << 10;
 /// How long a command that is stopped has until it is killed.
 const GRACE: Duration = Duration::from_millis(250);
 
-/// Standard input is a pipe that only Coppice holds open. When it closes, even by SIGKILL, the
-/// group is killed.
-const WATCHED: &str = r#"exec 3<&0 </dev/null; (trap '' INT TERM HUP; read _ <&3; kill -9 0) >/dev/null 2>&1 & exec "$@" 3<&-"#;
+/// Standard input is a socket that only Coppice holds open. When it closes, even by SIGKILL, the
+/// group is killed. The redirection of the command's own input follows.
+const WATCHED: &str =
+    r#"exec 3<&0; (trap '' INT TERM HUP; read _ <&3; kill -9 0) >/dev/null 2>&1 & exec "$@" 3<&-"#;
 
 /// Added to the output of a command that leaves a process running.
 pub const LEFT_RUNNING: &str =
@@ -42,6 +46,17 @@ const UNATTENDED: [(&str, &str); 7] = [
     ("GIT_EDITOR", "true"),
     ("GIT_TERMINAL_PROMPT", "0"),
     ("PYTHONUNBUFFERED", "1"),
+];
+
+/// Package managers would try a refused connection again for minutes.
+const NO_RETRIES: [&str; 7] = [
+    "CARGO_NET_RETRY",
+    "npm_config_fetch_retries",
+    "pnpm_config_fetch_retries",
+    "PIP_RETRIES",
+    "UV_HTTP_RETRIES",
+    "YARN_HTTP_RETRY",
+    "BUNDLE_RETRY",
 ];
 
 static SHELL: LazyLock<&str> = LazyLock::new(|| {
@@ -90,7 +105,13 @@ pub struct Launcher<'a> {
     /// Without one, they are not confined.
     pub sandbox: Option<&'a Sandbox>,
     /// What the sandbox allows them.
-    pub limits: &'a Limits,
+    pub limits: Limits,
+    /// Variables that they get besides.
+    pub variables: Vec<(&'static str, OsString)>,
+    /// It hears of their changes to files.
+    pub observer: Option<Arc<dyn Observer>>,
+    /// Whether the user can reach the servers that they start.
+    pub publishes_ports: bool,
 }
 
 impl Launcher<'_> {
@@ -117,9 +138,8 @@ impl Launcher<'_> {
         limit: Duration,
         capture: &SharedCapture,
     ) -> io::Result<(Capture, ExitReason)> {
-        let mut child = Child::spawn(self, script)?;
-        let pump = child.pump(|bytes| capture.push(bytes) < MOST_OUTPUT);
-        let reason = tokio::time::timeout(limit, pump).await;
+        let mut child = Child::spawn(self, script, capture)?;
+        let reason = tokio::time::timeout(limit, child.pump(MOST_OUTPUT)).await;
         let output = capture.take();
         Ok((output, reason.unwrap_or(Ok(ExitReason::TimedOut(limit)))?))
     }
@@ -175,29 +195,42 @@ impl Drop for ServerProcess {
 pub struct Child {
     process: Box<dyn ChildWrapper>,
     output: pipe::Receiver,
+    capture: SharedCapture,
     has_ended: bool,
-    _lifeline: io::PipeWriter,
+    _lifeline: UnixStream,
 }
 
 impl Child {
-    /// Starts a shell script.
-    pub fn spawn(launcher: &Launcher, script: &str) -> io::Result<Self> {
-        let (watched, lifeline) = io::pipe()?;
+    /// Starts a shell script, whose output and refusals go to `capture`.
+    pub fn spawn(launcher: &Launcher, script: &str, capture: &SharedCapture) -> io::Result<Self> {
+        let (watched, lifeline) = UnixStream::pair()?;
         let (output, writer) = io::pipe()?;
         // Fewer wake-ups for a command that prints a lot. The default size works too.
         #[cfg(target_os = "linux")]
         rustix::pipe::fcntl_setpipe_size(&output, 1 << 20).ok();
         let mut command = launcher.command("/bin/sh");
-        command.args(["-c", WATCHED, "sh"]).envs(UNATTENDED);
+        // Linux's helper answers over the socket, and gives the script no input itself.
+        let has_helper = cfg!(target_os = "linux") && launcher.sandbox.is_some();
+        let input = if has_helper { "" } else { "</dev/null" };
+        command
+            .args(["-c", &format!("{WATCHED} {input}"), "sh"])
+            .envs(UNATTENDED)
+            .envs(launcher.variables.clone());
         if let Some(sandbox) = launcher.sandbox {
-            command
-                .args(sandbox.command_prefix(launcher.root, launcher.limits)?)
-                .envs(sandbox.variables(launcher.limits));
+            sandbox.tmp.admit_named_in(script);
+            let layout = sandbox.layout(launcher.root, &launcher.limits);
+            command.envs(sandbox.variables(script, &launcher.limits));
+            // uv would warn that it cannot link from its cache, which is another mount.
+            command.env("UV_LINK_MODE", "copy");
+            if !layout.network.is_open {
+                command.envs(NO_RETRIES.map(|name| (name, "0")));
+            }
+            let jail = sandbox.jail()?;
+            jail.confine(&mut command, layout, launcher, &lifeline, capture)?;
         }
         // Linux's sandbox sees every process that is left. Elsewhere only the shell knows, and only
         // of its own jobs.
-        let is_watched = cfg!(target_os = "linux") && launcher.sandbox.is_some();
-        let script = if !is_watched && script.replace("&&", "").replace(">&", "").contains('&') {
+        let script = if !has_helper && script.replace("&&", "").replace(">&", "").contains('&') {
             format!(
                 "__left() {{ [ -z \"$(jobs -pr 2>/dev/null)\" ] || echo '{LEFT_RUNNING}'; }}; trap __left EXIT; {script}"
             )
@@ -206,27 +239,29 @@ impl Child {
         };
         command.args([*SHELL, "-c", &script]);
         command
-            .stdin(watched)
+            .stdin(OwnedFd::from(watched))
             .stdout(writer.try_clone()?)
             .stderr(Stdio::from(writer));
         let process = start(command)?;
         Ok(Self {
             process,
             output: pipe::Receiver::from_owned_fd(output.into())?,
+            capture: capture.clone(),
             has_ended: false,
             _lifeline: lifeline,
         })
     }
 
-    /// Feeds `sink` until the command ends. It does not wait for children that still hold the pipe.
-    pub async fn pump(&mut self, mut sink: impl FnMut(&[u8]) -> bool) -> io::Result<ExitReason> {
+    /// Captures the output until the command ends, or has printed `most` bytes that nobody took. It
+    /// does not wait for children that still hold the pipe.
+    pub async fn pump(&mut self, most: usize) -> io::Result<ExitReason> {
         let mut chunk = vec![0; CHUNK];
         let mut is_open = true;
         let status = loop {
             tokio::select! {
                 read = self.output.read(&mut chunk), if is_open => match read? {
                     0 => is_open = false,
-                    read if !sink(&chunk[..read]) => return Ok(ExitReason::Flooded),
+                    read if self.capture.push(&chunk[..read]) >= most => return Ok(ExitReason::Flooded),
                     _ => {}
                 },
                 status = self.process.inner_mut().wait() => break status?,
@@ -237,7 +272,7 @@ impl Child {
         let mut left = rustix::io::ioctl_fionread(&self.output)? as usize;
         while left > 0 {
             let read = self.output.read(&mut chunk[..left.min(CHUNK)]).await?;
-            sink(&chunk[..read]);
+            self.capture.push(&chunk[..read]);
             left -= read;
         }
         Ok(status.code().map_or_else(

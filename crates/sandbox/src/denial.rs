@@ -3,19 +3,21 @@
 use std::{
     fmt,
     path::{Path, PathBuf},
-    sync::LazyLock,
 };
 
-use coppice_context::errors::pattern;
-use regex::bytes::Regex;
+use crate::{HostPattern, network::authority};
 
-use crate::{Layout, layout::within, paths::real_path};
-
-/// A widening of the limits for one call.
+/// A widening of the limits.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Grant {
-    /// To reach the network.
+    /// To reach the whole network.
     Network,
+    /// To reach one host.
+    Host(HostPattern),
+    /// To reach one service on this machine.
+    Port(u16),
+    /// To read this hidden path.
+    Read(PathBuf),
     /// To write at this path.
     Write(PathBuf),
     /// To run where there is no sandbox.
@@ -24,136 +26,143 @@ pub enum Grant {
     Everything,
 }
 
+impl Grant {
+    /// Whether it is for one host or one port.
+    pub fn is_for_one_address(&self) -> bool {
+        matches!(self, Self::Host(_) | Self::Port(_))
+    }
+}
+
 impl fmt::Display for Grant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Network => f.write_str("with network access"),
+            Self::Host(host) => write!(f, "with network access to {host}"),
+            Self::Port(port) => write!(f, "with access to port {port}"),
+            Self::Read(path) => write!(f, "with read access to {}", path.display()),
             Self::Write(path) => write!(f, "with write access to {}", path.display()),
             Self::Unconfined | Self::Everything => f.write_str("outside the sandbox"),
         }
     }
 }
 
-/// Something that the sandbox refused.
+/// Something that the sandbox refused, in words.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Denial {
     /// Such as `writing /etc/hosts`.
     pub what: String,
     /// What would allow it.
     pub grant: Grant,
+    /// Whether it was only read from a command's output. A guess decides nothing.
+    pub is_guess: bool,
 }
 
 impl Denial {
-    /// The denial of reading a hidden file.
-    pub fn of_reading(name: &str) -> Self {
+    /// A denial that is known for a fact.
+    pub fn new(what: impl Into<String>, grant: Grant) -> Self {
         Self {
-            what: format!("reading {name}"),
-            grant: Grant::Unconfined,
+            what: what.into(),
+            grant,
+            is_guess: false,
         }
+    }
+
+    /// The denial of reading a hidden file, which the model knows as `name`.
+    pub fn of_reading(name: &str, path: &Path) -> Self {
+        Self::new(format!("reading {name}"), Grant::Read(path.into()))
     }
 
     /// The line that tells the model.
     pub fn notice(&self) -> String {
-        let remedy = match self.grant {
-            Grant::Network => "The user can allow it with --allow-network",
+        let flag = |flag: &str| format!("The user can allow it with {flag}");
+        let remedy = match &self.grant {
+            Grant::Network => flag("--allow-network"),
+            Grant::Host(host) => flag(&format!("--allow-host {host} or --allow-network")),
+            Grant::Port(port) => flag(&format!("--allow-port {port}")),
+            Grant::Read(_) => flag("--allow-read"),
             Grant::Write(_) => {
-                "Write in the workspace or $TMPDIR, or the user can allow it with --allow-write"
+                "Scratch files can go in $TMPDIR, and the user can allow this with --allow-write"
+                    .into()
             }
-            Grant::Unconfined | Grant::Everything => "Only the user can allow it",
+            Grant::Unconfined | Grant::Everything => "Only the user can allow it".into(),
         };
         format!("[denied by the sandbox: {}. {remedy}.]", self.what)
     }
 }
 
-static REFUSED_WRITE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(if cfg!(target_os = "linux") {
-        "[Rr]ead-only file system"
-    } else {
-        "[Oo]peration not permitted"
-    })
-});
-static NO_NETWORK: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(concat!(
-        "etwork is unreachable|Could(n't| not) resolve (host|proxy)|failure in name resolution|",
-        "failed to lookup address|getaddrinfo E(AI_AGAIN|NOTFOUND)|connect ENETUNREACH|Temporary failure resolving"
-    ))
-});
-
-/// Finds denials in a command's output. The kernel tells only the program, so its words are all
-/// there is.
-pub struct DenialReader<'a> {
-    /// The limits that the command ran under.
-    pub layout: &'a Layout,
-    /// The folder that it started in.
-    pub folder: &'a Path,
-    /// Gives a path's name for the model.
-    pub name: &'a dyn Fn(&Path) -> String,
+/// What a command tried, and the sandbox did not let it do.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Refused {
+    /// To change a file.
+    Write {
+        /// The file.
+        path: PathBuf,
+        /// Where writing would have to be allowed.
+        barrier: PathBuf,
+    },
+    /// To connect to this Unix socket.
+    Socket(PathBuf),
+    /// To look up this name.
+    Lookup(String),
+    /// To connect to this host and port.
+    Connection(String, u16),
+    /// To connect to the service that listens on this port of the machine.
+    Port(u16),
 }
 
-impl DenialReader<'_> {
-    /// The denial that the output of `command` reports.
-    pub fn denial(&self, command: &str, output: &str, failed: bool) -> Option<Denial> {
-        if let Some(found) = REFUSED_WRITE.find(output.as_bytes()) {
-            let start = output[..found.start()].rfind('\n').map_or(0, |at| at + 1);
-            let line = output[start..].lines().next().unwrap_or_default();
-            let unknown = || Denial {
-                what: "writing outside the workspace".into(),
-                grant: Grant::Unconfined,
-            };
-            return self
-                .barred_path(line)
-                .or_else(|| self.barred_path(command))
-                .or(failed.then(unknown));
+impl Refused {
+    /// The file that it is about, unless it is about the network.
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Write { path, .. } | Self::Socket(path) => Some(path),
+            Self::Lookup(_) | Self::Connection(..) | Self::Port(_) => None,
         }
-        if !self.layout.network && NO_NETWORK.is_match(output.as_bytes()) {
-            return Some(Denial {
-                what: "network access".into(),
-                grant: Grant::Network,
-            });
-        }
-        let refusal = output
-            .lines()
-            .find(|line| line.contains("Permission denied") || line.contains("No such file"))?;
-        let store = self
-            .paths(refusal)
-            .find(|path| within(&self.layout.hidden, path).is_some())?;
-        Some(Denial::of_reading(&(self.name)(&store)))
     }
 
-    /// Whatever may be a path, in the lines that say that a file could not be changed.
-    pub fn unchangeable<'a>(&'a self, output: &'a str) -> impl Iterator<Item = PathBuf> + 'a {
-        // To remove or replace a file that is mounted read-only fails as "busy".
-        let is_refusal =
-            |line: &&str| REFUSED_WRITE.is_match(line.as_bytes()) || line.contains(" busy");
-        let words = output.lines().filter(is_refusal).flat_map(words);
-        words.filter_map(|word| real_path(&self.folder.join(word)).ok())
+    /// `name` gives a path's name for the model.
+    pub fn denial(&self, name: &dyn Fn(&Path) -> String) -> Denial {
+        match self {
+            Self::Write { path, barrier } => Denial::new(
+                format!("writing {}", name(path)),
+                Grant::Write(barrier.clone()),
+            ),
+            Self::Socket(path) => Denial::new(
+                format!("connecting to {}", name(path)),
+                Grant::Write(path.clone()),
+            ),
+            Self::Lookup(host) => Denial::new(
+                format!("network access to {host}"),
+                Grant::Host(HostPattern::of(host)),
+            ),
+            Self::Connection(host, port) => Denial::new(
+                format!("network access to {}", authority(host, *port)),
+                Grant::Host(HostPattern::of(host)),
+            ),
+            Self::Port(port) => Denial::new(
+                format!("connecting to the user's service on port {port}"),
+                Grant::Port(*port),
+            ),
+        }
     }
+}
 
-    fn barred_path(&self, text: &str) -> Option<Denial> {
-        // A message begins with the program's own path, and ends with the file's.
-        let path = self
-            .paths(text)
-            .filter(|path| self.layout.bars(path).is_some())
-            .last()?;
-        let existing = self
-            .layout
-            .bars(&path)?
-            .ancestors()
-            .find(|path| path.exists());
-        let grant = Grant::Write(existing.unwrap_or(Path::new("/")).into());
-        Some(Denial {
-            what: format!("writing {}", (self.name)(&path)),
-            grant,
+/// A refusal that the sandbox saw.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Refusal {
+    /// What was refused.
+    pub refused: Refused,
+    /// Whether the process then exited with a failure. For a file, it changed no other in between.
+    pub was_fatal: bool,
+}
+
+impl Refusal {
+    /// Programs try many files that they can do without, so such a refusal is worth telling only if
+    /// the program gave up or complained of it.
+    pub fn is_worth_telling(&self, output: &str) -> bool {
+        let name = self.refused.path().and_then(Path::file_name);
+        name.is_none_or(|name| {
+            let name = name.to_string_lossy();
+            self.was_fatal || crate::guess::complaints(output).any(|line| line.contains(&*name))
         })
     }
-
-    fn paths<'a>(&'a self, text: &'a str) -> impl Iterator<Item = PathBuf> + 'a {
-        let words = words(text).filter(|word| word.contains(['/', '.']));
-        words.filter_map(|word| real_path(&self.folder.join(word)).ok())
-    }
-}
-
-fn words(text: &str) -> impl Iterator<Item = &str> {
-    let is_delimiter = |c: char| c.is_whitespace() || "'\"`‘’:,()<>".contains(c);
-    text.split(is_delimiter).filter(|word| !word.is_empty())
 }

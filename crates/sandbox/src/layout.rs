@@ -8,36 +8,18 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Level, Limits};
+use super::{Home, Level, Limits, Network, Sandbox, TmpView, paths::real_path, tmp::TMP};
 
-/// Under the home folder, unless absolute.
-const CREDENTIAL_STORES: [&str; 25] = [
-    ".aws",
-    ".azure",
-    ".cargo/credentials",
-    ".cargo/credentials.toml",
-    ".claude/.credentials.json",
-    ".codex/auth.json",
-    ".config/gcloud",
-    ".config/gh",
-    ".config/git/credentials",
-    ".config/glab-cli",
-    ".docker/config.json",
-    ".git-credentials",
-    ".gnupg",
-    ".kube",
-    ".local/share/keyrings",
-    ".netrc",
-    ".password-store",
-    ".pgpass",
-    ".pypirc",
-    ".ssh",
-    ".terraform.d/credentials.tfrc.json",
-    ".vault-token",
-    "Library/Keychains",
-    "/etc/shadow",
-    "/run/secrets",
-];
+/// Under the home folder, unless absolute. They stay hidden when a folder above them is shown.
+const CREDENTIAL_STORES: &str = "
+    .aws .azure .cache/huggingface/stored_tokens .cache/huggingface/token .cargo/credentials
+    .cargo/credentials.toml .claude/.credentials.json .codex/auth.json .config/gcloud .config/gh
+    .config/git/credentials .config/glab-cli .docker/config.json .dotnet/corefx/cryptography
+    .gem/credentials .git-credentials .gnupg .ivy2/.credentials .julia/logs .kube
+    .local/share/gem/credentials .local/share/keyrings .local/share/uv/credentials .netrc
+    .password-store .pgpass .pypirc .sbt/.credentials .ssh .terraform.d/credentials.tfrc.json
+    .vault-token Library/Keychains /etc/shadow /run/secrets
+";
 
 /// What git obeys in its own folder. It would run these later, outside the sandbox.
 const GIT_CONTROLS: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
@@ -51,75 +33,97 @@ pub struct Layout {
     pub read_only: Vec<PathBuf>,
     /// What it may not even read.
     pub hidden: Vec<PathBuf>,
-    /// Whether it may reach the network.
-    pub network: bool,
+    /// The home folder, unless all of it is shown.
+    pub home: Option<Home>,
+    /// `/tmp`, unless it is the real one.
+    pub tmp: Option<TmpView>,
+    /// What it may reach.
+    pub network: Network,
+}
+
+fn real_paths(paths: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = paths
+        .into_iter()
+        .filter_map(|path| real_path(&path).ok())
+        .collect();
+    paths.sort();
+    paths.dedup();
+    paths
 }
 
 impl Layout {
-    /// Works out the paths for a workspace, with its temporary folder and build caches.
-    pub fn new(root: &Path, limits: &Limits, temporary: &Path, caches: Vec<PathBuf>) -> Self {
+    pub(crate) fn new(
+        root: &Path,
+        limits: &Limits,
+        sandbox: &Sandbox,
+        caches: Vec<PathBuf>,
+    ) -> Self {
         let git_folders = git_folders(root);
-        let mut writable = [&limits.writable[..], &caches, &[temporary.into()]].concat();
-        if limits.level != Level::ReadOnly {
-            writable.push(root.into());
-            writable.extend(
-                git_folders
-                    .iter()
-                    .filter(|folder| !folder.starts_with(root))
-                    .cloned(),
-            );
-        }
-        let mut read_only = limits.protected.clone();
-
-        read_only.extend(
-            [root.join(".git")]
-                .into_iter()
-                .filter(|link| link.is_file()),
-        );
-        git_folders
-            .iter()
-            .for_each(|folder| git_controls(folder, &mut read_only));
-
-        let home = env::home_dir().unwrap_or_default();
-        let mut hidden: Vec<PathBuf> = CREDENTIAL_STORES
-            .iter()
-            .map(|store| home.join(store))
-            .collect();
-        hidden.extend(limits.hidden.iter().cloned());
-        // Most hold only a registry's address, which an install needs.
-        let holds_login = |path: &PathBuf| {
-            fs::read_to_string(path)
-                .is_ok_and(|text| text.contains("_auth") || text.contains("_password"))
-        };
-        hidden.extend([home.join(".npmrc")].into_iter().filter(holds_login));
-
-        let real = |paths: Vec<PathBuf>| -> Vec<PathBuf> {
-            let mut paths: Vec<_> = paths
+        let mut project = vec![root.to_owned()];
+        project.extend(
+            git_folders
                 .iter()
-                .filter_map(|path| crate::paths::real_path(path).ok())
-                .collect();
-            paths.sort();
-            paths.dedup();
-            paths
-        };
-        let writable = real(writable);
-        let mut read_only = real(read_only);
-        let mut hidden = real(hidden);
+                .filter(|folder| !folder.starts_with(root))
+                .cloned(),
+        );
+        let mut writable = [limits.writable.clone(), caches].concat();
+        writable.extend([sandbox.temporary(), sandbox.private_tmp()].map(Into::into));
+        if limits.level != Level::ReadOnly {
+            writable.extend(project.clone());
+        }
+        let writable = real_paths(writable);
+        let readable = real_paths([limits.readable.clone(), project, writable.clone()].concat());
+
+        let mut read_only = limits.protected.clone();
+        read_only.extend(Some(root.join(".git")).filter(|link| link.is_file()));
+        for folder in &git_folders {
+            git_controls(folder, &mut read_only);
+        }
+        let mut read_only = real_paths(read_only);
         // Naming a path itself lifts its protection; naming a folder above it does not.
         read_only.retain(|path| !writable.contains(path));
         read_only.extend(limits.frozen.iter().cloned());
-        hidden.retain(|path| !writable.iter().any(|allowed| allowed.starts_with(path)));
+
+        let mut home = sandbox
+            .home
+            .clone()
+            .filter(|home| within(&readable, &home.folder).is_none());
+        if let Some(home) = &mut home {
+            // As they were named, since a link on the way must be there too.
+            let named = limits.readable.iter().chain(&limits.writable);
+            named.chain(&readable).for_each(|path| home.show(path));
+        }
+        let mut hidden = real_paths(credential_stores(limits));
+        let dotfiles = sandbox.dotfiles.iter().cloned();
+        hidden.extend(dotfiles.filter(|path| within(&readable, path).is_none()));
+        hidden.retain(|path| !readable.iter().any(|allowed| allowed.starts_with(path)));
+
+        let has_own_tmp = cfg!(target_os = "linux") && within(&readable, TMP.as_ref()).is_none();
+        let tmp = has_own_tmp.then(|| {
+            readable.iter().for_each(|path| sandbox.tmp.admit(path));
+            sandbox.tmp.view()
+        });
         Self {
             writable,
             read_only,
             hidden,
-            network: limits.network,
+            home,
+            tmp,
+            network: limits.network.clone(),
         }
+    }
+
+    /// Where a path that a command uses is, seen from outside the sandbox.
+    pub fn outside(&self, path: &Path) -> PathBuf {
+        self.tmp
+            .as_ref()
+            .map_or(path.into(), |tmp| tmp.outside(path))
     }
 
     /// Forgets the hidden paths that a walk from `start` cannot meet.
     pub fn below(mut self, start: &Path) -> Self {
         self.hidden.retain(|path| path.starts_with(start));
+        self.home = self.home.filter(|home| home.folder.starts_with(start));
         self
     }
 
@@ -127,6 +131,7 @@ impl Layout {
     pub fn hides(&self, path: &Path) -> bool {
         crate::paths::below("/proc".as_ref(), path).is_some()
             || within(&self.hidden, path).is_some()
+            || self.home.as_ref().is_some_and(|home| home.hides(path))
     }
 
     /// The path that would have to be allowed for `path` to be written, if it cannot be.
@@ -134,13 +139,35 @@ impl Layout {
         let guarded = within(&self.hidden, path).or_else(|| within(&self.read_only, path));
         guarded.or(within(&self.writable, path).is_none().then_some(path))
     }
+
+    /// The same, or the nearest folder above it that exists, since only that can be mounted.
+    pub(crate) fn barrier(&self, path: &Path) -> Option<PathBuf> {
+        let existing = self.bars(path)?.ancestors().find(|path| path.exists());
+        existing.map(Into::into)
+    }
+}
+
+fn credential_stores(limits: &Limits) -> Vec<PathBuf> {
+    let home = env::home_dir().unwrap_or_default();
+    let mut stores: Vec<PathBuf> = CREDENTIAL_STORES
+        .split_whitespace()
+        .map(|store| home.join(store))
+        .collect();
+    stores.extend(limits.hidden.iter().cloned());
+    // Its login can publish, and is of no use to a command that reaches no registry.
+    let npmrc = home.join(".npmrc");
+    let holds_login = |text: String| text.contains("_auth") || text.contains("_password");
+    if limits.network.is_closed() && fs::read_to_string(&npmrc).is_ok_and(holds_login) {
+        stores.push(npmrc);
+    }
+    stores
 }
 
 pub(super) fn within<'a>(folders: &'a [PathBuf], path: &Path) -> Option<&'a Path> {
     folders
         .iter()
         .map(PathBuf::as_path)
-        .find(|folder| path.starts_with(folder))
+        .find(|folder| crate::paths::below(folder, path).is_some())
 }
 
 /// The repository's own folder and, for a worktree, the one that it shares.
@@ -169,11 +196,17 @@ fn git_controls(folder: &Path, into: &mut Vec<PathBuf>) {
         fs::create_dir(folder.join("hooks")).ok();
     }
     into.extend(GIT_CONTROLS.map(|name| folder.join(name)));
-    for module in fs::read_dir(folder.join("modules"))
-        .into_iter()
-        .flatten()
-        .flatten()
-    {
-        git_controls(&module.path(), into);
+    module_controls(&folder.join("modules"), into);
+}
+
+/// A submodule's name can have slashes, so its repository may be at any depth.
+fn module_controls(folder: &Path, into: &mut Vec<PathBuf>) {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    for entry in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())) {
+        if entry.path().join("HEAD").is_file() {
+            git_controls(&entry.path(), into);
+        } else {
+            module_controls(&entry.path(), into);
+        }
     }
 }

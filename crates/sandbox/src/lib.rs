@@ -2,7 +2,8 @@
 //!
 //! [`Limits`] say what the user has allowed, and a [`Layout`] is the same as lists of real paths. A
 //! [`Sandbox`] holds what a run's commands share. A [`Launcher`] starts a command inside it, so
-//! that nothing which the command starts can outlive it.
+//! that nothing which the command starts can outlive it. Its output comes back in a [`Capture`] with
+//! each [`Refusal`], and an [`Observer`] hears of its changes to files.
 //!
 //! On Linux the sandbox runs the program's own binary again as a helper, so a program that uses
 //! this crate must call [`run_as_helper`] first thing in `main`.
@@ -13,29 +14,45 @@ mod caches;
 mod capture;
 mod child;
 mod denial;
+mod guess;
+mod home;
 mod layout;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(not(target_os = "linux"))]
 mod macos;
+mod network;
+mod observer;
 pub mod paths;
+mod tmp;
 
 use std::{
-    fs, io,
+    env, fs, io,
     path::{Path, PathBuf},
+    sync::{Mutex, MutexGuard, PoisonError},
 };
 
 use serde::{Deserialize, Serialize};
 
 pub use capture::{Capture, SharedCapture, without_escapes};
 pub use child::{Child, ExitReason, Launcher, ServerProcess, quote};
-pub use denial::{Denial, DenialReader, Grant};
+pub use denial::{Denial, Grant, Refusal, Refused};
+pub use guess::DenialReader;
+pub use home::Home;
 pub use layout::{Layout, git_folders};
 #[cfg(target_os = "linux")]
 use linux as system;
 #[cfg(not(target_os = "linux"))]
 use macos as system;
+pub use network::{HostPattern, Network};
+pub use observer::{FileChange, FileOperation, Observer, Ruling};
 pub use system::run_as_helper;
+pub use tmp::TmpView;
+
+/// Nothing in Coppice is left half changed by a panic, so a poisoned lock is used like any other.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// How far commands and tools are confined.
 #[derive(
@@ -70,8 +87,10 @@ pub enum Level {
 pub struct Limits {
     /// How far commands are confined.
     pub level: Level,
-    /// Whether they may reach the network.
-    pub network: bool,
+    /// What they may reach.
+    pub network: Network,
+    /// Readable, although it is hidden.
+    pub readable: Vec<PathBuf>,
     /// Writable besides the workspace.
     pub writable: Vec<PathBuf>,
     /// Coppice's own files, which a command may read and not change.
@@ -86,41 +105,61 @@ impl Limits {
     /// Allows what the user has granted.
     pub fn widen(&mut self, grant: &Grant) {
         match grant {
-            Grant::Network => self.network = true,
+            Grant::Network => self.network.is_open = true,
+            Grant::Host(host) => self.network.hosts.push(host.clone()),
+            Grant::Port(port) => self.network.ports.push(*port),
+            Grant::Read(path) => self.readable.push(path.clone()),
             Grant::Write(path) => self.writable.push(path.clone()),
             Grant::Unconfined | Grant::Everything => self.level = Level::Off,
         }
     }
 }
 
-/// What a run's commands share: a temporary folder, build caches and a private loopback network.
+/// What a run's commands share: temporary folders, build caches and a private loopback network.
 pub struct Sandbox {
     /// The error says why this machine cannot confine commands.
     jail: Result<system::Jail, String>,
     caches: Vec<caches::Cache>,
-    temporary: tempfile::TempDir,
+    home: Option<Home>,
+    /// What hidden files in the home folder are links to.
+    dotfiles: Vec<PathBuf>,
+    temporary: PathBuf,
+    tmp: tmp::PrivateTmp,
+    /// It holds those two. No command can write it, so none can put a link in their place.
+    _scratch: tempfile::TempDir,
 }
 
 impl Sandbox {
     /// `store` keeps this workspace's build caches between runs.
     pub fn start(root: &Path, limits: &Limits, store: &Path) -> io::Result<Self> {
-        let temporary = tempfile::Builder::new()
+        let scratch = tempfile::Builder::new()
             .prefix("coppice-")
-            .tempdir_in(std::env::temp_dir().canonicalize()?)?;
+            .tempdir_in(env::temp_dir().canonicalize()?)?;
+        let temporary = scratch.path().join("own");
+        fs::create_dir(&temporary)?;
         let store = fs::create_dir_all(store).and_then(|()| store.canonicalize());
-        let store = store.unwrap_or_else(|_| temporary.path().join(".caches"));
+        let store = store.unwrap_or_else(|_| temporary.join(".caches"));
         let in_use: Vec<&Path> = limits
             .writable
             .iter()
             .map(PathBuf::as_path)
-            .chain([root, temporary.path()])
+            .chain([root, &temporary])
             .collect();
         let mut caches = caches::find(&store, &in_use);
         let jail = system::Jail::start(&mut caches).map_err(|error| error.to_string());
+        let tmp = tmp::PrivateTmp::create(scratch.path().join("tmp"))?;
+        for (_, value) in env::vars_os() {
+            tmp.admit_named_in(&value.to_string_lossy());
+        }
+        let home = Home::find();
         Ok(Self {
             jail,
             caches,
+            dotfiles: home.iter().flat_map(Home::link_targets).collect(),
+            home,
             temporary,
+            tmp,
+            _scratch: scratch,
         })
     }
 
@@ -129,31 +168,56 @@ impl Sandbox {
         self.jail.as_ref().err().map(String::as_str)
     }
 
+    /// Whether it sees commands' system calls. Without that, denials are guesses, no single host can
+    /// be allowed, and no [`Observer`] is called.
+    pub fn supervises(&self) -> bool {
+        self.jail.as_ref().is_ok_and(system::Jail::supervises)
+    }
+
     /// The folder that commands get as `TMPDIR`.
     pub fn temporary(&self) -> &Path {
-        self.temporary.path()
+        &self.temporary
     }
 
-    /// The paths that these limits come to in the workspace at `root`.
+    /// The folder that commands know as `/tmp`.
+    pub fn private_tmp(&self) -> &Path {
+        self.tmp.folder()
+    }
+
+    /// Where a path is, that commands know by this name.
+    pub fn locate(&self, root: &Path, limits: &Limits, path: &Path) -> PathBuf {
+        if !path.starts_with(tmp::TMP) || path.starts_with(root) {
+            return path.into();
+        }
+        self.tmp.admit(path);
+        self.layout(root, limits).outside(path)
+    }
+
+    /// The paths that these limits come to for a command in the workspace at `root`.
     pub fn layout(&self, root: &Path, limits: &Limits) -> Layout {
         let own = self.caches.iter().map(|cache| cache.writable().to_owned());
-        Layout::new(root, limits, self.temporary(), own.collect())
+        Layout::new(root, limits, self, own.collect())
     }
 
-    /// The program and arguments that run the rest of a command line inside the sandbox.
-    pub(crate) fn command_prefix(&self, root: &Path, limits: &Limits) -> io::Result<Vec<String>> {
+    /// The same for a write from outside the sandbox, which would miss the build caches' layers and
+    /// land in the user's own.
+    pub fn layout_without_caches(&self, root: &Path, limits: &Limits) -> Layout {
+        Layout::new(root, limits, self, Vec::new())
+    }
+
+    pub(crate) fn jail(&self) -> io::Result<&system::Jail> {
         self.jail
             .as_ref()
-            .map_err(|problem| io::Error::other(problem.clone()))?
-            .command_prefix(self.layout(root, limits))
+            .map_err(|problem| io::Error::other(problem.clone()))
     }
 
-    /// The variables that point programs at the folders that they may write.
-    pub(crate) fn variables(&self, limits: &Limits) -> impl Iterator<Item = (&'static str, &Path)> {
-        let caches = self
-            .caches
-            .iter()
-            .filter_map(|cache| cache.redirection(limits.network));
-        caches.chain([("TMPDIR", self.temporary())])
+    /// The variables that point a script's programs at the folders that they may write.
+    pub(crate) fn variables(&self, script: &str, limits: &Limits) -> Vec<(&'static str, &Path)> {
+        let mut variables = vec![("TMPDIR", self.temporary())];
+        for cache in &self.caches {
+            let names = cache.variables(script, !limits.network.is_closed());
+            variables.extend(names.into_iter().map(|name| (name, cache.writable())));
+        }
+        variables
     }
 }

@@ -1,8 +1,10 @@
 //! Confines commands with the system's `sandbox-exec`.
 
-use std::{io, path::Path};
+use std::{io, os::unix::net::UnixStream, path::Path};
 
-use super::{Layout, caches::Cache};
+use tokio::process::Command;
+
+use super::{Launcher, Layout, SharedCapture, caches::Cache};
 
 const PROGRAM: &str = "/usr/bin/sandbox-exec";
 
@@ -19,8 +21,21 @@ impl Jail {
             .ok_or_else(|| io::Error::other(format!("{PROGRAM} is missing")))
     }
 
+    pub fn supervises(&self) -> bool {
+        false
+    }
+
+    /// Adds the words that run the rest of a command line inside the sandbox.
+    ///
     /// Later rules win. Paths go in as parameters, so that none is ever read as profile text.
-    pub fn command_prefix(&self, layout: Layout) -> io::Result<Vec<String>> {
+    pub fn confine(
+        &self,
+        command: &mut Command,
+        layout: Layout,
+        _: &Launcher,
+        _: &UnixStream,
+        _: &SharedCapture,
+    ) -> io::Result<()> {
         let mut profile = String::from(concat!(
             r#"(version 1)(allow default)(deny file-write*)(deny network*)(deny appleevent-send)(deny lsopen)"#,
             r#"(deny mach-lookup (global-name "com.apple.SecurityServer"))"#,
@@ -28,23 +43,27 @@ impl Jail {
             r#"(allow network-bind network-inbound (local ip "localhost:*"))"#,
             r#"(allow network-outbound (remote ip "localhost:*"))"#,
         ));
-        if layout.network {
+        if layout.network.is_open {
             profile += r#"(allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))"#;
         }
+        let hidden_in_home = layout.home.iter().map(|home| home.folder.join("."));
+        let shown = layout.home.iter().flat_map(|home| home.shown.clone());
         let rules = [
-            ("allow file-write* network*", layout.writable),
-            ("deny file-write*", layout.read_only),
-            ("deny file-read* file-write*", layout.hidden),
+            ("deny file-read-data", "prefix", hidden_in_home.collect()),
+            ("allow file-read-data", "subpath", shown.collect()),
+            ("allow file-write* network*", "subpath", layout.writable),
+            ("deny file-write*", "subpath", layout.read_only),
+            ("deny file-read* file-write*", "subpath", layout.hidden),
         ];
         let mut line = vec![PROGRAM.to_owned()];
-        for (rule, paths) in rules {
+        for (rule, filter, paths) in rules {
             for path in paths {
                 let name = format!("P{}", line.len());
-                profile += &format!(r#"({rule} (subpath (param "{name}")))"#);
+                profile += &format!(r#"({rule} ({filter} (param "{name}")))"#);
                 line.push(format!("-D{name}={}", path.display()));
             }
         }
-        line.extend(["-p".into(), profile]);
-        Ok(line)
+        command.args(line).args(["-p", &profile]);
+        Ok(())
     }
 }

@@ -30,7 +30,7 @@ pub use mcp::{ServerConfig, start_servers};
 pub use output::{Directive, Output};
 pub use process::{Check, Commit};
 pub use registry::Registry;
-pub use tool::{DynTool, Effects, RawArguments, Tool, ToolError, erase};
+pub use tool::{ChangesBy, DynTool, Effects, RawArguments, Tool, ToolError, erase};
 
 /// The text of a file in `prompts/tools/`.
 macro_rules! description {

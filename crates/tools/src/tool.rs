@@ -20,8 +20,7 @@ pub type ToolError = Box<Output>;
 pub enum Effects {
     /// It changes nothing, so its calls run side by side.
     Reads,
-    /// It may change files or the world. A snapshot is taken first, and a subagent that only reads
-    /// lacks it.
+    /// It may change files or the world. A subagent that only reads lacks it.
     Writes,
     /// The same, but all that it does is confined, so a subagent that only reads gets it in a
     /// read-only sandbox.
@@ -30,6 +29,17 @@ pub enum Effects {
     Delegates,
     /// It reports a subagent's progress. Its whole effect is its line in the log.
     Reports,
+}
+
+/// How a tool changes files, and so how its changes are told from anybody else's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ChangesBy {
+    /// In any way. The whole tree is compared before and after each call.
+    AnyMeans,
+    /// Only at paths that it has from `Workspace::writable`.
+    Paths,
+    /// Only through commands that it starts in the workspace.
+    Commands,
 }
 
 /// Something that a model can call.
@@ -43,6 +53,8 @@ pub trait Tool: Send + Sync + 'static {
     const DESCRIPTION: &'static str;
     /// What its calls may do.
     const EFFECTS: Effects;
+    /// How they change files, if they do.
+    const CHANGES_BY: ChangesBy = ChangesBy::AnyMeans;
 
     /// Rewrites arguments that other agents' tools have and this one can honour. The error says
     /// what is ambiguous.
@@ -66,6 +78,11 @@ pub trait DynTool: Send + Sync {
 
     /// What its calls may do.
     fn effects(&self) -> Effects;
+
+    /// How they change files, if they do.
+    fn changes_by(&self) -> ChangesBy {
+        ChangesBy::AnyMeans
+    }
 
     /// The call with its arguments as the schema has them. The error tells the model what is
     /// ambiguous.
@@ -99,6 +116,10 @@ impl<T: Tool> DynTool for Erased<T> {
 
     fn effects(&self) -> Effects {
         T::EFFECTS
+    }
+
+    fn changes_by(&self) -> ChangesBy {
+        T::CHANGES_BY
     }
 
     fn normalize(&self, call: &Call) -> Result<Normalized, String> {

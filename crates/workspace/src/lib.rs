@@ -6,16 +6,20 @@
 
 #![warn(missing_docs)]
 
+mod controls;
 pub mod git;
 pub mod instructions;
 mod protect;
+mod refusals;
 mod secrets;
+mod sight;
 pub mod snapshot;
 pub mod text;
 mod workspace;
 mod write;
 
 pub use protect::{Guard, Protection};
+pub use refusals::Explanation;
 pub use secrets::{Secrets, is_credential_file, is_secret_name};
 pub use workspace::{AccessError, Workspace, virtual_environment};
 pub use write::{diff, replace_file};

@@ -14,7 +14,7 @@ use regex::Regex;
 
 use coppice_sandbox::git_folders;
 
-use crate::{snapshot::DEPENDENCY_FOLDERS, text};
+use crate::{sight::DEPENDENCY_FOLDERS, text};
 
 const SHORTEST: usize = 8;
 /// The search for credential files gives up after this many entries.

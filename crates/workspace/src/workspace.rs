@@ -1,18 +1,24 @@
 //! Where the tools work, and within which limits.
 
 use std::{
+    ffi::OsString,
     io,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use coppice_sandbox::{
-    Denial, DenialReader, Grant, Launcher, Layout, Level, Limits, Sandbox,
+    Denial, Grant, Launcher, Layout, Level, Limits, Sandbox,
     paths::{below, real_path},
 };
 use unicode_normalization::UnicodeNormalization;
 
-use crate::{Protection, Secrets};
+use crate::{
+    Protection, Secrets,
+    controls::{self, Control, Links, Watch},
+    sight::Sight,
+    snapshot::{Recorder, Touch},
+};
 
 /// Why a path cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -39,6 +45,8 @@ pub struct Workspace {
     pub test_command: Option<String>,
     /// Secret-looking variables that commands inherit all the same.
     pub passed_variables: Vec<String>,
+    /// The variables that hold the keys of model providers.
+    pub provider_keys: Vec<String>,
     /// What tools and commands may do.
     pub limits: Limits,
     /// The files that nothing may change.
@@ -47,6 +55,9 @@ pub struct Workspace {
     pub secrets: Arc<Secrets>,
     sandbox: Option<Arc<Sandbox>>,
     pub(crate) caches: PathBuf,
+    pub(crate) sight: Arc<Sight>,
+    recorder: Option<Arc<Recorder>>,
+    links: Arc<Links>,
 }
 
 impl Workspace {
@@ -62,12 +73,27 @@ impl Workspace {
             root: root.into(),
             test_command: None,
             passed_variables: Vec::new(),
+            provider_keys: Vec::new(),
             limits,
             protection: None,
             secrets: Secrets::gather(root, folder).into(),
             sandbox: sandbox.map(Arc::new),
             caches,
+            sight: Sight::new(root).into(),
+            recorder: None,
+            links: Arc::default(),
         })
+    }
+
+    /// From now on, tells the recorder of each file that a tool or a supervised command changes.
+    pub fn record_into(&mut self, recorder: Arc<Recorder>) {
+        self.sight = recorder.snapshots.sight.clone();
+        self.recorder = Some(recorder);
+    }
+
+    /// Whether the sandbox sees what commands do.
+    pub fn is_supervised(&self) -> bool {
+        self.sandbox().is_some_and(Sandbox::supervises)
     }
 
     /// The same workspace for commands that must change nothing. That takes a sandbox, even if the
@@ -76,7 +102,7 @@ impl Workspace {
         let mut workspace = self.clone();
         workspace.limits.level = Level::ReadOnly;
         workspace.limits.writable.clear();
-        workspace.limits.network = false;
+        workspace.limits.network = Default::default();
         if workspace.sandbox.is_none() {
             workspace.sandbox =
                 Some(Sandbox::start(&self.root, &workspace.limits, &self.caches)?.into());
@@ -146,41 +172,71 @@ impl Workspace {
     /// Starts commands in the working folder, within the limits and without secrets in their
     /// environment.
     pub fn launcher(&self) -> Launcher<'_> {
+        self.launcher_for(None)
+    }
+
+    /// The same for a command that goes on in the background.
+    pub fn job_launcher(&self) -> Launcher<'_> {
+        self.launcher_for(Some(Arc::default()))
+    }
+
+    fn launcher_for(&self, job: Option<Arc<()>>) -> Launcher<'_> {
+        let mut launcher = Launcher {
+            folder: &self.folder,
+            root: &self.root,
+            withheld: self.withheld_variables(),
+            sandbox: self.sandbox(),
+            limits: self.limits.clone(),
+            variables: Vec::new(),
+            observer: None,
+            publishes_ports: job.is_some(),
+        };
+        if launcher.sandbox.is_none() {
+            return launcher;
+        }
+        let git = self.sight.own().config();
+        let controls = controls::read_only(&self.sight, self.is_supervised());
+        launcher.limits.protected.extend(controls);
+        launcher.limits.readable.extend(git.read.iter().cloned());
+        if git.signs_commits {
+            // The key is out of reach, so every commit would fail.
+            const SETTINGS: &str = "GIT_CONFIG_PARAMETERS";
+            let given = std::env::var(SETTINGS).unwrap_or_default();
+            let all = format!("{given} 'commit.gpgsign=false' 'tag.gpgsign=false'");
+            launcher.variables.push((SETTINGS, all.trim_start().into()));
+        }
+        launcher.observer = Some(Arc::new(Watch {
+            sight: self.sight.clone(),
+            recorder: self.recorder.clone(),
+            links: self.links.clone(),
+            allowed: self.allowed_paths(),
+            job,
+        }));
+        launcher
+    }
+
+    fn allowed_paths(&self) -> Vec<PathBuf> {
+        let allowed = self.limits.writable.iter();
+        allowed.filter_map(|path| real_path(path).ok()).collect()
+    }
+
+    /// Whether the user has allowed writing any file that other programs obey.
+    pub fn allows_controls(&self) -> bool {
+        let is_control =
+            |path: &PathBuf| self.sight.contains(path) && Control::of(&self.sight, path).is_some();
+        self.sandbox().is_none() || self.allowed_paths().iter().any(is_control)
+    }
+
+    /// The variables that commands do not inherit.
+    pub(crate) fn withheld_variables(&self) -> Vec<OsString> {
         let is_withheld = |name: &str, value: &str| {
             self.secrets.withholds(name, value)
                 && !self.passed_variables.iter().any(|passed| passed == name)
         };
-        let withheld = std::env::vars_os()
+        std::env::vars_os()
             .filter(|(name, value)| is_withheld(&name.to_string_lossy(), &value.to_string_lossy()))
             .map(|(name, _)| name)
-            .collect();
-        Launcher {
-            folder: &self.folder,
-            root: &self.root,
-            withheld,
-            sandbox: self.sandbox(),
-            limits: &self.limits,
-        }
-    }
-
-    /// The limit that a command's output says it ran into.
-    pub fn refusal_in(&self, command: &str, output: &str, failed: bool) -> Option<AccessError> {
-        let name = |path: &Path| self.name(path);
-        let reader = DenialReader {
-            layout: &self.layout()?,
-            folder: &self.folder,
-            name: &name,
-        };
-        if let Some(protection) = &self.protection
-            && let Some(path) = reader
-                .unchangeable(output)
-                .find(|path| protection.covers(path))
-        {
-            return Some(AccessError::Protected(self.name(&path)));
-        }
-        reader
-            .denial(command, output, failed)
-            .map(AccessError::Denied)
+            .collect()
     }
 
     fn locate(&self, path: &str) -> Result<PathBuf, AccessError> {
@@ -192,6 +248,10 @@ impl Workspace {
             (_, Some((rest, home))) => home.join(rest),
             _ => self.folder.join(path),
         };
+        let expanded = match self.sandbox() {
+            Some(sandbox) => sandbox.locate(&self.root, &self.limits, &expanded),
+            None => expanded,
+        };
         real_path(&as_stored(&expanded))
             .map_err(|error| AccessError::Unresolved(path.into(), error))
     }
@@ -200,13 +260,17 @@ impl Workspace {
     pub fn readable(&self, path: &str) -> Result<PathBuf, AccessError> {
         let path = self.locate(path)?;
         if self.layout().is_some_and(|layout| layout.hides(&path)) {
-            return Err(AccessError::Denied(Denial::of_reading(&self.name(&path))));
+            return Err(AccessError::Denied(Denial::of_reading(
+                &self.name(&path),
+                &path,
+            )));
         }
         self.secrets.refresh([path.clone()].into_iter());
         Ok(path)
     }
 
-    /// The real path behind a tool's argument, if it may be written.
+    /// The real path behind a tool's argument, if it may be written. The file is kept for undo, so
+    /// call this before changing it.
     pub fn writable(&self, path: &str) -> Result<PathBuf, AccessError> {
         let path = self.locate(path)?;
         if self
@@ -216,18 +280,46 @@ impl Workspace {
         {
             return Err(AccessError::Protected(self.name(&path)));
         }
-        let Some(sandbox) = self.sandbox() else {
-            return Ok(path);
-        };
-        // A command's writes to a build cache land in its own layer. Ours would land in the user's.
-        let layout = Layout::new(&self.root, &self.limits, sandbox.temporary(), Vec::new());
-        match layout.bars(&path).map(Path::to_owned) {
-            Some(barred) => Err(AccessError::Denied(Denial {
-                what: format!("writing {}", self.name(&path)),
-                grant: Grant::Write(barred),
-            })),
-            None => Ok(path),
+        if let Some(barrier) = self.barrier_to(&path) {
+            let what = format!("writing {}", self.name(&path));
+            return Err(AccessError::Denied(Denial::new(
+                what,
+                Grant::Write(barrier),
+            )));
         }
+        self.secrets.refresh([path.clone()].into_iter());
+        if let Some(recorder) = self
+            .recorder
+            .as_ref()
+            .filter(|_| self.sight.contains(&path))
+        {
+            let touch = Touch {
+                is_kept_anyway: true,
+                is_by_other_than_git: true,
+                ..Touch::default()
+            };
+            let new_folders = path.ancestors().skip(1).take_while(|it| !it.exists());
+            for path in new_folders.chain([&*path]) {
+                recorder.touch(path, touch, None);
+            }
+        }
+        Ok(path)
+    }
+
+    /// Where writing would have to be allowed for a tool to write at a real path, if it is not.
+    fn barrier_to(&self, path: &Path) -> Option<PathBuf> {
+        let layout = self
+            .sandbox()?
+            .layout_without_caches(&self.root, &self.limits);
+        let control = || {
+            let control = self
+                .sight
+                .contains(path)
+                .then(|| Control::of(&self.sight, path))??;
+            let is_free = control.is_data() || control.is_lifted(path, &self.allowed_paths());
+            (!is_free).then(|| control.barrier(path))
+        };
+        layout.bars(path).map(Into::into).or_else(control)
     }
 
     /// A path as results name it: relative wherever it is inside the workspace, so that requests
@@ -240,16 +332,18 @@ impl Workspace {
         let mut relative = inside.filter_map(|(up, folder)| {
             Some("../".repeat(up) + &below(folder, path)?.to_string_lossy())
         });
-        match (
-            relative.next(),
-            self.sandbox()
-                .and_then(|sandbox| path.strip_prefix(sandbox.temporary()).ok()),
-        ) {
-            (Some(name), _) if name.is_empty() => ".".into(),
-            (Some(name), _) => name,
-            (None, Some(rest)) => format!("$TMPDIR/{}", rest.display()),
-            (None, None) => path.to_string_lossy().into(),
+        if let Some(name) = relative.next() {
+            return if name.is_empty() { ".".into() } else { name };
         }
+        let own = self.sandbox().into_iter().flat_map(|sandbox| {
+            [
+                ("$TMPDIR", sandbox.temporary()),
+                ("/tmp", sandbox.private_tmp()),
+            ]
+        });
+        let named =
+            own.filter_map(|(name, folder)| Some(Path::new(name).join(below(folder, path)?)));
+        named.last().unwrap_or(path.into()).to_string_lossy().into()
     }
 }
 

@@ -16,13 +16,19 @@ use crate::text;
 /// A hard link is broken, since the file's other names may lie outside the sandbox, as in pnpm's
 /// store.
 pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let existing = fs::metadata(path).ok();
-    if existing
-        .as_ref()
-        .is_some_and(|file| file.permissions().readonly())
-    {
+    let permissions = fs::metadata(path).ok().map(|file| file.permissions());
+    if permissions.as_ref().is_some_and(fs::Permissions::readonly) {
         return Err(io::Error::other("it is read-only"));
     }
+    replace_with(path, bytes, permissions)
+}
+
+/// The same with these permissions, or else those of a new file.
+pub(crate) fn replace_with(
+    path: &Path,
+    bytes: &[u8],
+    permissions: Option<fs::Permissions>,
+) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     fs::create_dir_all(folder)?;
     // One name for each target, so that the next write clears away what a killed one left.
@@ -31,17 +37,21 @@ pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
         &blake3::hash(path.as_os_str().as_encoded_bytes()).to_hex()[..12]
     );
     fs::remove_file(folder.join(&name)).ok();
-    let mode = fs::Permissions::from_mode(existing.as_ref().map_or(0o666, MetadataExt::mode));
+    let mode = permissions
+        .clone()
+        .unwrap_or(fs::Permissions::from_mode(0o666));
     let mut new = tempfile::Builder::new()
         .prefix(&name)
         .rand_bytes(0)
         .permissions(mode)
         .tempfile_in(folder)?;
     new.write_all(bytes)?;
-    if let Some(old) = existing {
+    if let Ok(old) = path.symlink_metadata() {
         // Only root may give a file away, and for anyone else it is theirs already.
         fchown(new.as_file(), Some(old.uid()), Some(old.gid())).ok();
-        new.as_file().set_permissions(old.permissions())?;
+    }
+    if let Some(permissions) = permissions {
+        new.as_file().set_permissions(permissions)?;
     }
     new.persist(path).map(drop).map_err(Into::into)
 }

@@ -1,8 +1,10 @@
 //! The REPL's slash commands.
 
+use std::io::IsTerminal;
+
 use anyhow::{anyhow, bail};
 use coppice_context::ResultId;
-use coppice_runtime::{Agent, Config, Operation, Selection};
+use coppice_runtime::{Agent, Config, Operation, Response, Selection};
 use coppice_tools::schema::nearest;
 
 use super::Repl;
@@ -14,7 +16,7 @@ use crate::{
 };
 
 /// Each name, what follows it, and what it does.
-pub const COMMANDS: [(&str, &str, &str); 17] = [
+pub const COMMANDS: [(&str, &str, &str); 18] = [
     (
         "context",
         "",
@@ -36,6 +38,7 @@ pub const COMMANDS: [(&str, &str, &str); 17] = [
     ),
     ("diff", "", "show what the last turn or phase changed"),
     ("undo", "", "put that back"),
+    ("redo", "", "take back the last undo"),
     ("model", "[NAME]", "show or change the model"),
     ("cost", "", "tokens and cost so far"),
     ("clear", "", "start a new conversation"),
@@ -77,7 +80,8 @@ impl Repl {
             "handoff" => self.perform(Operation::HandOff).await?,
             "exec" => self.exec(argument).await?,
             "diff" => self.perform(Operation::Diff).await?,
-            "undo" => self.perform(Operation::Undo).await?,
+            "undo" => self.undo().await?,
+            "redo" => self.perform(Operation::Redo).await?,
             "model" => self.model(argument).await?,
             "cost" => self
                 .screen
@@ -103,6 +107,19 @@ impl Repl {
             },
         }
         Ok(())
+    }
+
+    async fn undo(&mut self) -> anyhow::Result<()> {
+        if let Response::UndoPreview(Some(preview)) = self.wait_for(Operation::PreviewUndo).await? {
+            self.screen.plain(&preview);
+            if std::io::stdin().is_terminal() {
+                let answer = self.input.ask(lines::UNDO_QUESTION).await;
+                if !answer.is_some_and(|answer| lines::is_yes(&answer)) {
+                    return Ok(());
+                }
+            }
+        }
+        self.perform(Operation::Undo).await
     }
 
     async fn exec(&mut self, line: &str) -> anyhow::Result<()> {

@@ -19,6 +19,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::{
     errors,
     exit::{Exit, refuse},
+    lines,
     terminal::{BOLD, DIM, RED, YELLOW},
 };
 use input::{LineEditor, Typed};
@@ -123,7 +124,7 @@ async fn ask_what_is_missing(
             || !input
                 .ask(&question)
                 .await
-                .is_some_and(|answer| answer.eq_ignore_ascii_case("y"))
+                .is_some_and(|answer| lines::is_yes(&answer))
         {
             return refuse("start in a project's folder, or with --sandbox read-only");
         }
@@ -240,9 +241,15 @@ impl Repl {
         (coppice_plan::asks_to_run(line, name) && has_phases()).then(|| name.into())
     }
 
-    /// Has the session do something, with the spinner on and the keyboard watched, and shows what
-    /// came of it.
+    /// Has the session do something, and shows what came of it.
     async fn perform(&mut self, operation: Operation) -> anyhow::Result<()> {
+        let response = self.wait_for(operation).await?;
+        self.show_response(response);
+        Ok(())
+    }
+
+    /// Has the session do something, with the spinner on and the keyboard watched.
+    async fn wait_for(&mut self, operation: Operation) -> anyhow::Result<Response> {
         let mut interrupt = signal(SignalKind::interrupt())?;
         self.screen.begin_work();
         self.session.send(operation);
@@ -262,14 +269,13 @@ impl Repl {
         };
         self.screen
             .end_work(matches!(response, Ok(Response::Ended(Ending::Interrupted))));
-        self.show_response(response?);
-        Ok(())
+        Ok(response?)
     }
 
     fn show_response(&mut self, response: Response) {
         let screen = &self.screen;
         match response {
-            Response::Ended(Ending::Done) => {}
+            Response::Ended(Ending::Done) | Response::UndoPreview(_) => {}
             Response::Ended(Ending::Interrupted) => {
                 screen.line(YELLOW, "Interrupted. Your next message goes on from here.")
             }

@@ -9,7 +9,6 @@ use std::{
 };
 
 use anstyle::Style;
-use coppice_context::ResultId;
 use coppice_runtime::{Approval, Event, Operation, Overview, PermissionRequest};
 
 use super::{
@@ -50,7 +49,7 @@ struct Inner {
     window: usize,
     queued: VecDeque<String>,
     /// The call that the user is being asked about, and what they had been typing before.
-    question: Option<(ResultId, String)>,
+    question: Option<(PermissionRequest, String)>,
     shows_output: bool,
     has_failed: bool,
 }
@@ -272,11 +271,14 @@ impl Screen {
     /// A line that was entered during a turn answers the open question, or is for the model.
     fn take_line(&self, line: String) -> Option<Operation> {
         let question = self.inner.borrow_mut().question.take();
-        if let Some((call, draft)) = question {
+        if let Some((PermissionRequest { call, denial, .. }, draft)) = question {
             self.inner.borrow_mut().keys.draft = draft.into();
             let (approval, told) = match line.trim().to_lowercase().as_str() {
                 "y" | "yes" | "once" => (Approval::Once, "Allowed once."),
                 "a" | "always" => (Approval::Always, "Allowed for this session."),
+                "w" if denial.grant.is_for_one_address() => {
+                    (Approval::WholeNetwork, "The whole network is allowed once.")
+                }
                 _ => (Approval::No, "Not allowed."),
             };
             self.line(DIM, told);
@@ -327,8 +329,8 @@ impl Screen {
             )
             .pop()
         };
-        if inner.question.is_some() {
-            rows.extend(typing("[y] once, [a] always for this, [n] no: "));
+        if let Some((request, _)) = &inner.question {
+            rows.extend(typing(&format!("{}: ", choices(request))));
         } else {
             let elapsed = inner
                 .started
@@ -425,11 +427,19 @@ impl Screen {
             ),
         );
         if !self.is_live {
-            self.plain("[y] once, [a] always for this, [n] no");
+            self.plain(choices(request));
         }
         // What was being typed for the model must not become the answer.
         let draft = self.take_draft();
-        self.inner.borrow_mut().question = Some((*call, draft));
+        self.inner.borrow_mut().question = Some((request.clone(), draft));
         None
+    }
+}
+
+fn choices(request: &PermissionRequest) -> &'static str {
+    if request.denial.grant.is_for_one_address() {
+        "[y] once, [a] always for this address, [w] the whole network once, [n] no"
+    } else {
+        "[y] once, [a] always for this, [n] no"
     }
 }

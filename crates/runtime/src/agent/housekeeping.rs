@@ -1,6 +1,6 @@
 //! Finds, copies and deletes runs.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use coppice_journal::{Meta, RunFolder};
 use coppice_workspace::{
@@ -72,8 +72,8 @@ impl Agent {
         Ok(self.places.runs().remove(folder)?)
     }
 
-    /// Deletes the runs that have been idle for this long, and the snapshots and build caches of
-    /// workspaces with no run left. Returns how many runs that was.
+    /// Deletes the runs that have been idle for this long with their undo steps, and the build
+    /// caches of workspaces with no run left. Returns how many runs that was.
     pub fn prune_runs(&self, age: Duration) -> Result<usize> {
         let mut removed = 0;
         for (folder, _) in self.all_runs() {
@@ -87,11 +87,17 @@ impl Agent {
                 .unwrap_or_default();
             removed += usize::from(idle >= age && self.delete_run(&folder)?);
         }
-        let in_use: Vec<_> = self
-            .all_runs()
-            .into_iter()
-            .map(|(_, meta)| meta.workspace)
-            .collect();
+        let mut left: BTreeMap<PathBuf, Vec<String>> = BTreeMap::new();
+        for (_, meta) in self.all_runs() {
+            left.entry(meta.workspace)
+                .or_default()
+                .push(meta.started.to_string());
+        }
+        for (root, runs) in &left {
+            let snapshots = Snapshots::new(root, &self.places.snapshots(), Vec::new());
+            snapshots.prune(runs).about("the snapshots")?;
+        }
+        let in_use: Vec<_> = left.into_keys().collect();
         for stores in [self.places.snapshots(), self.places.caches()] {
             Snapshots::clear_others(&stores, &in_use).about(stores.display())?;
         }

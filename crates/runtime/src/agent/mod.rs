@@ -23,7 +23,7 @@ pub use doctor::Diagnosis;
 pub use rerun::{RerunDifference, RerunOutcome};
 pub(crate) use saved::SavedRun;
 pub use undo::Undone;
-pub(crate) use undo::undo_last_step;
+pub(crate) use undo::{go_through, preview_undo};
 
 use crate::{
     Config, Result, Warning,

@@ -163,11 +163,14 @@ impl Agent {
         // The files that are read are this workspace's, and not the clone's.
         self.config()?;
         let workspace_at = |folder: &Path| {
-            Self {
+            let agent = Self {
                 folder: super::working_folder(folder)?,
                 ..self.clone()
-            }
-            .unattended_workspace(None)
+            };
+            let mut workspace = agent.unattended_workspace(None)?;
+            // The clone shares its objects.
+            workspace.limits.readable.push(source.into());
+            Ok::<_, crate::Error>(workspace)
         };
         let patch = std::fs::read(folder.path().join("start.patch")).unwrap_or_default();
         let mut empty = workspace_at(scratch)?;

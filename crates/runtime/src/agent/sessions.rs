@@ -6,7 +6,7 @@ use std::{
 };
 
 use coppice_journal::{FORMAT_VERSION, Meta, RunFolder};
-use coppice_workspace::{Workspace, instructions::Skills};
+use coppice_workspace::{Workspace, git::Git, instructions::Skills, snapshot::Recorder};
 use tokio::sync::mpsc;
 
 use super::{Agent, SavedRun};
@@ -171,7 +171,7 @@ impl Agent {
     async fn open(
         &self,
         folder: RunFolder,
-        workspace: Workspace,
+        mut workspace: Workspace,
         model: ModelChoice,
         attendance: Attendance,
     ) -> Result<(RunDriver, mpsc::UnboundedReceiver<Event>)> {
@@ -186,6 +186,9 @@ impl Agent {
         let config = self.config()?;
         let (sender, receiver) = mpsc::unbounded_channel();
         let events = EventSink(Some(sender));
+        let run = folder.meta()?.started.to_string();
+        let recorder = Arc::new(Recorder::new(self.snapshots(Some(&folder)), run));
+        workspace.record_into(recorder.clone());
         let workspace = Arc::new(workspace);
         let skills = Skills::find(&workspace);
         let mut registry = self.registry(&skills);
@@ -194,12 +197,13 @@ impl Agent {
         {
             events.notice(workspace.secrets.mask(problem));
         }
-        let tracker = ChangeTracker::new(
-            self.snapshots(Some(&folder)),
-            workspace.clone(),
-            folder.clone(),
-            events.clone(),
-        )?;
+        if Git(&workspace).signs_outside() {
+            events.notice(
+                "Your signing key stays outside the sandbox. Commits that the model makes itself are not signed; those of --commit are.",
+            );
+        }
+        let tracker =
+            ChangeTracker::new(recorder, workspace.clone(), folder.clone(), events.clone());
         let tracker = Arc::new(tokio::sync::Mutex::new(tracker));
         let is_chat = attendance == Attendance::Chat;
 

@@ -1,27 +1,37 @@
-//! Puts back what the last turn or phase changed.
+//! Puts back what the last turn or phase changed, and takes that back.
 
 use std::fmt;
 
 use coppice_journal::RunFolder;
-use coppice_workspace::snapshot::{Restoration, Snapshots};
+use coppice_workspace::snapshot::{Direction, Recorder, Restoration, Snapshots};
 
 use super::Agent;
-use crate::{Error, Result, UsageError, error::IoContext};
+use crate::{Error, Result, UsageError, error::IoContext, handoff::listed};
 
-/// What an undo did.
+/// What an undo or a redo did.
 #[derive(Clone, Debug)]
 pub struct Undone {
     /// The turn or phase.
     pub name: String,
+    /// Which of the two it was.
+    pub direction: Direction,
     /// What became of its files.
     pub files: Restoration,
 }
 
 impl fmt::Display for Undone {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Undid \"{}\".", self.name)?;
+        match self.direction {
+            Direction::Undo => write!(f, "Undid \"{}\".", self.name)?,
+            Direction::Redo => write!(f, "Redid \"{}\".", self.name)?,
+        }
         for (label, paths) in [
             ("Restored", &self.files.restored),
+            ("Restored in git", &self.files.history),
+            (
+                "Not restored (the branch, index or merge has changed since; see `git status`)",
+                &self.files.checkouts_left,
+            ),
             (
                 "Not restored (too large, or an ignored folder)",
                 &self.files.beyond_reach,
@@ -40,50 +50,95 @@ impl fmt::Display for Undone {
 }
 
 impl Agent {
-    /// Undoes the newest turn or phase of one run, or of any in this workspace. That run must have
-    /// stopped.
+    /// What a person should know before [`Self::undo`], if that will not take back the last turn or
+    /// phase.
+    pub fn preview_undo(&self, run: Option<&RunFolder>) -> Result<Option<String>> {
+        self.with_stopped_run(Direction::Undo, run, preview_undo)
+    }
+
+    /// Undoes the newest turn or phase that changed anything, of one run or of any in this
+    /// workspace. That run must have stopped.
     pub fn undo(&self, run: Option<&RunFolder>) -> Result<Undone> {
-        let wanted = run
-            .map(RunFolder::meta)
-            .transpose()?
-            .map(|meta| meta.started.to_string());
-        let last = self
-            .snapshots(None)
-            .last_step(wanted.as_deref())
-            .map(|(step, _)| step.run);
+        self.with_stopped_run(Direction::Undo, run, |snapshots, run| {
+            go_through(snapshots, Direction::Undo, run)
+        })
+    }
+
+    /// Takes back the last undo.
+    pub fn redo(&self, run: Option<&RunFolder>) -> Result<Undone> {
+        self.with_stopped_run(Direction::Redo, run, |snapshots, run| {
+            go_through(snapshots, Direction::Redo, run)
+        })
+    }
+
+    /// Locks the run that the next step belongs to, and ends that step if a kill has left it open.
+    fn with_stopped_run<T>(
+        &self,
+        direction: Direction,
+        run: Option<&RunFolder>,
+        work: impl FnOnce(&Snapshots, Option<&str>) -> Result<T>,
+    ) -> Result<T> {
+        let wanted = run.map(RunFolder::meta).transpose()?;
+        let wanted = wanted.map(|meta| meta.started.to_string());
+        let next = self.snapshots(None).next_step(direction, wanted.as_deref());
+        let owner = next.about("the snapshots")?.map(|step| step.run);
         let runs = self.runs();
-        let owner = runs
+        let found = runs
             .iter()
-            .find(|(_, meta)| Some(meta.started.to_string()) == last);
-        let folder = owner.map(|(folder, _)| folder);
+            .find(|(_, meta)| Some(meta.started.to_string()) == owner);
+        let folder = found.map(|(folder, _)| folder);
         let _lock = folder.map(RunFolder::lock).transpose()?;
-        let snapshots = self.snapshots(folder);
-        if let Some((run, folder)) = last.zip(folder) {
-            snapshots
-                .end_killed(&run, folder.last_alive()?)
-                .about("the snapshots")?;
+        let recorder = Recorder::new(self.snapshots(folder), owner.unwrap_or_default());
+        if let Some(folder) = folder {
+            recorder.end_killed(folder.last_alive()?);
         }
-        undo_last_step(&snapshots, wanted.as_deref())
+        work(&recorder.snapshots, wanted.as_deref())
     }
 }
 
-pub(crate) fn undo_last_step(snapshots: &Snapshots, run: Option<&str>) -> Result<Undone> {
-    let (step, parts) = snapshots.last_step(run).ok_or(UsageError::NothingToUndo)?;
-    if step.after.is_none() {
+pub(crate) fn preview_undo(snapshots: &Snapshots, run: Option<&str>) -> Result<Option<String>> {
+    let next = snapshots
+        .next_step(Direction::Undo, run)
+        .about("the snapshots")?;
+    let Some((step, idle)) = next.and_then(|step| Some((step.clone(), step.passes_over?))) else {
+        return Ok(None);
+    };
+    let changes = snapshots.files_of(&step).about("the snapshots")?;
+    let files: Vec<String> = changes.into_iter().map(|change| change.path).collect();
+    let mut text = format!(
+        "\"{idle}\" changed nothing, so undo goes back to \"{}\"",
+        step.name
+    );
+    if !files.is_empty() {
+        text += &format!(", which changed {}", listed(&files));
+    }
+    Ok(Some(text + "."))
+}
+
+pub(crate) fn go_through(
+    snapshots: &Snapshots,
+    direction: Direction,
+    run: Option<&str>,
+) -> Result<Undone> {
+    let next = snapshots.next_step(direction, run).about("the snapshots")?;
+    let step = next.ok_or(match direction {
+        Direction::Undo => UsageError::NothingToUndo,
+        Direction::Redo => UsageError::NothingToRedo,
+    })?;
+    if step.is_open {
         return Err(Error::UndoUnfinished(step.name));
     }
-    let files = snapshots.undo(&step).about("undo")?;
+    let files = snapshots.go_through(&step).about("undo")?;
     if !files.conflicts.is_empty() {
         return Err(Error::UndoConflict {
             name: step.name,
+            direction,
             files: files.conflicts,
         });
     }
-    snapshots
-        .change_steps(|steps| steps.retain(|step| !parts.contains(step)))
-        .about("the snapshots")?;
     Ok(Undone {
         name: step.name,
+        direction,
         files,
     })
 }

@@ -1,16 +1,18 @@
 //! From settings to a workspace with its limits.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use coppice_journal::RunFolder;
-use coppice_sandbox::{Level, Limits};
+use coppice_sandbox::{Level, Limits, Network};
 use coppice_tools::Registry;
 use coppice_workspace::{Protection, Workspace, instructions::Skills, snapshot::Snapshots};
 
 use super::Agent;
 use crate::{
     Config, Result, UsageError, Warning,
-    config::PROJECT_FILES,
     error::{IoContext, invalid},
 };
 
@@ -42,22 +44,20 @@ impl Agent {
     pub(super) fn workspace(&self, run: Option<&Path>) -> Result<Workspace> {
         let config = self.config()?;
         let root = self.root();
-        let project_files = PROJECT_FILES
-            .iter()
-            .filter_map(|file| file.split('/').next());
-        let mut protected: Vec<_> = project_files.map(|name| root.join(name)).collect();
-        protected.extend(run.map(Into::into));
+        let mut protected: Vec<PathBuf> = run.into_iter().map(Into::into).collect();
         if self.places.state.starts_with(root) {
             protected.push(self.places.state.clone());
         }
+        let from_root = |paths: &[PathBuf]| paths.iter().map(|path| root.join(path)).collect();
         let limits = Limits {
             level: config.sandbox.unwrap_or_default(),
-            network: config.allow_network,
-            writable: config
-                .allow_write
-                .iter()
-                .map(|path| root.join(path))
-                .collect(),
+            network: Network {
+                is_open: config.allow_network,
+                hosts: config.allow_host.clone(),
+                ports: config.allow_port.clone(),
+            },
+            readable: from_root(&config.allow_read),
+            writable: from_root(&config.allow_write),
             protected,
             frozen: Vec::new(),
             hidden: self.places.private(),
@@ -65,7 +65,18 @@ impl Agent {
         let protection = self.protection(&config)?;
         let mut workspace = Workspace::new(&self.folder, limits, &self.places.caches())
             .about("the sandbox could not be prepared")?;
+        let network = &workspace.limits.network;
+        let has_exceptions = !network.is_open && !network.is_closed();
+        // On macOS, loopback is the machine's own.
+        let needs_supervisor = cfg!(target_os = "linux") || !network.hosts.is_empty();
+        let is_confined = workspace.sandbox().is_some() && workspace.sandbox_problem().is_none();
+        if has_exceptions && needs_supervisor && is_confined && !workspace.is_supervised() {
+            return Err(UsageError::NoSingleHosts.into());
+        }
         workspace.protection = protection;
+        let presets = config.presets().into_values();
+        workspace.provider_keys = presets.filter_map(|preset| preset.key_variable).collect();
+        workspace.provider_keys.push("AGENT_API_KEY".into());
         workspace.test_command = config.test_command;
         workspace.passed_variables = config.allow_env;
         for name in config

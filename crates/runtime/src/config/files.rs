@@ -18,7 +18,7 @@ use crate::{
 
 const VERSION: u32 = 1;
 const USER_FILES: [&str; 2] = ["mcp.json", "config.toml"];
-pub(crate) const PROJECT_FILES: [&str; 2] = [".mcp.json", ".coppice/config.toml"];
+const PROJECT_FILES: [&str; 2] = [".mcp.json", ".coppice/config.toml"];
 
 /// The user's files under those of the project at `root`.
 pub(crate) fn load(places: &Places, root: &Path, warn: &dyn Fn(Warning)) -> Result<Config> {
@@ -115,7 +115,7 @@ fn parse(path: &Path, text: &str) -> Result<Config> {
     config
         .validate()
         .or_else(|problem| invalid(format!("{name}: {problem}")))?;
-    for allowed in &mut config.allow_write {
+    for allowed in config.allow_write.iter_mut().chain(&mut config.allow_read) {
         if let Some((rest, home)) = allowed.strip_prefix("~").ok().zip(std::env::home_dir()) {
             *allowed = home.join(rest);
         }

@@ -9,12 +9,12 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use coppice_context::{Mode, Policy};
 use coppice_provider::{Api, Preset, Prices, ToolCalls};
-use coppice_sandbox::Level;
+use coppice_sandbox::{HostPattern, Level};
 use coppice_tools::ServerConfig;
 use merge::Merge;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use files::{PROJECT_FILES, load, remember_model, trust};
+pub(crate) use files::{load, remember_model, trust};
 pub(crate) use places::Places;
 pub use values::{TimeSpan, parse_keyword};
 
@@ -69,6 +69,15 @@ pub struct Config {
     /// Whether commands reach the network.
     #[merge(strategy = merge::bool::overwrite_false)]
     pub allow_network: bool,
+    /// The hosts that they reach without that.
+    #[merge(strategy = add_items)]
+    pub allow_host: Vec<HostPattern>,
+    /// The ports of this machine that they reach without it.
+    #[merge(strategy = add_items)]
+    pub allow_port: Vec<u16>,
+    /// What is readable, although it is hidden.
+    #[merge(strategy = add_items)]
+    pub allow_read: Vec<PathBuf>,
     /// What is writable besides the workspace.
     #[merge(strategy = add_items)]
     pub allow_write: Vec<PathBuf>,
@@ -195,9 +204,10 @@ impl Config {
         if self.max_cost.is_some_and(f64::is_nan) {
             return Err("`max_cost` is not a number".into());
         }
-        match self.allow_write.iter().find(|path| path.to_str().is_none()) {
+        let mut paths = self.allow_write.iter().chain(&self.allow_read);
+        match paths.find(|path| path.to_str().is_none()) {
             Some(path) => Err(format!(
-                "the path to allow writing in is not UTF-8: {}",
+                "the path to allow is not UTF-8: {}",
                 path.display()
             )),
             None => Ok(()),

@@ -188,7 +188,9 @@ impl ConversationDriver {
             Some(Directive::Pins(pins)) => Some(Effect::Pins(pins)),
             Some(Directive::Checkpoint(text)) => Some(Effect::Checkpoint(text)),
             Some(Directive::Finish(finish)) => Some(Effect::Finish(finish)),
-            Some(Directive::Delegate(_)) | None => denial.map(|denial| Effect::Denied(denial.what)),
+            Some(Directive::Delegate(_)) | None => denial
+                .filter(|denial| !denial.is_guess)
+                .map(|denial| Effect::Denied(denial.what)),
         };
         let event = Event::Result {
             id,

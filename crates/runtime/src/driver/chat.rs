@@ -40,7 +40,7 @@ impl ConversationDriver {
                 "turn {}: {opening}",
                 self.state().inherited.user_messages + 1
             );
-            self.services.tracker.lock().await.step_name = name;
+            self.services.tracker.lock().await.recorder.begin(name);
         }
         let kept = shorter.is_some().then_some(id);
         self.record(Record::Message {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use coppice_context::{Message, Role, cut};
 use coppice_plan::{Outcome, Progress, Status};
 use coppice_tools::{Check, Commit, Finish};
-use coppice_workspace::git::{Git, is_work};
+use coppice_workspace::git::Git;
 use serde_json::json;
 
 use super::conversation::ConversationDriver;
@@ -61,7 +61,8 @@ impl ConversationDriver {
                 cut(&output.text, budget.otherwise, kept)
             ))
         });
-        let denied = output.denial.map(|denial| denial.what);
+        let denial = output.denial.filter(|denial| !denial.is_guess);
+        let denied = denial.map(|denial| denial.what);
         self.record(Record::Check {
             command,
             kept,
@@ -82,23 +83,24 @@ impl ConversationDriver {
         let status = status
             .ok_or_else(|| Error::Git("`git status` failed, so nothing can be committed".into()))?;
         let work = self.phase_work().await;
-        let has_no_snapshots = self.services.tracker.lock().await.has_failed;
+        let is_blind = self.services.tracker.lock().await.has_failed;
         let job = &self.job;
-        // Git may track a file that is ignored, and so is not followed here. Without snapshots,
-        // none is.
-        let is_unaccounted = |path: &String| {
-            let is_known = job.foreign.contains(path) || job.changed.contains(path);
-            !is_known && (has_no_snapshots || !status.untracked.contains(path))
+        let is_own = |path: &String| {
+            // A submodule is one path to git.
+            let inside = format!("{path}/");
+            let next = work.changed.range(inside.clone()..).next();
+            work.changed.contains_key(path)
+                || next.is_some_and(|(next, _)| next.starts_with(&inside) && !path.ends_with('/'))
+                || (is_blind && !job.foreign.contains(path) && !job.changed.contains(path))
         };
-        let is_wanted = |path: &String| {
-            (work.changed.contains_key(path) || is_unaccounted(path)) && is_work(path)
+        let is_shared = |path: &String| {
+            job.foreign.contains(path) || work.changed.get(path).is_some_and(|it| it.is_shared)
         };
         let wanted = status
             .changed
             .iter()
-            .filter(|path| is_wanted(path))
-            .cloned();
-        let (left, paths): (Vec<_>, Vec<_>) = wanted.partition(|path| job.foreign.contains(path));
+            .filter(|path| is_own(path) && status.is_work(&self.services.workspace.root, path));
+        let (left, paths): (Vec<_>, Vec<_>) = wanted.cloned().partition(is_shared);
         let mut failed = None;
         if !paths.is_empty() {
             let output = self

@@ -1,5 +1,7 @@
 //! Carries out a front end's operations.
 
+use coppice_workspace::snapshot::Direction;
+
 use super::RunDriver;
 use crate::{
     Config, Ending, Operation, Response, Result,
@@ -14,6 +16,8 @@ impl RunDriver {
     /// Dropping the future stops it. Either way, [`Self::finish_operation`] must follow.
     pub async fn perform(&mut self, operation: Operation) -> Result<Response> {
         self.start_spending();
+        // What jobs have changed since the last turn belongs to that turn.
+        self.services.tracker.lock().await.end().await;
         match operation {
             Operation::Prompt { text, attachments } => {
                 self.name_run(&text)?;
@@ -39,7 +43,13 @@ impl RunDriver {
                 return Ok(Response::HandedOff(self.services.folder.path().join(name)));
             }
             Operation::Diff => return self.diff().await.map(Response::Diff),
-            Operation::Undo => return self.undo().await.map(Response::Undone),
+            Operation::PreviewUndo => {
+                let recorder = self.services.tracker.lock().await.recorder.clone();
+                let preview = agent::preview_undo(&recorder.snapshots, Some(&recorder.run))?;
+                return Ok(Response::UndoPreview(preview));
+            }
+            Operation::Undo => return self.go_through(Direction::Undo).await,
+            Operation::Redo => return self.go_through(Direction::Redo).await,
             Operation::Prune(id) if !self.chat()?.prune(id)? => {
                 return Ok(Response::NothingToPrune);
             }
@@ -111,33 +121,26 @@ impl RunDriver {
     }
 
     async fn diff(&mut self) -> Result<Option<String>> {
-        let tracker = self.services.tracker.lock().await;
-        let Some((step, _)) = tracker.snapshots.last_step(Some(&tracker.run)) else {
+        let recorder = self.services.tracker.lock().await.recorder.clone();
+        let snapshots = &recorder.snapshots;
+        let step = snapshots.next_step(Direction::Undo, Some(&recorder.run));
+        let Some(step) = step.about("the snapshots")? else {
             return Ok(None);
         };
-        let after = match step.after {
-            Some(after) => after,
-            None => tracker.snapshots.take().about("the snapshots")?,
-        };
-        let diff = tracker
-            .snapshots
-            .diff(step.before, after)
-            .about("the snapshots")?;
+        let diff = snapshots.diff(&step).about("the snapshots")?;
+        let secrets = &self.services.workspace.secrets;
         Ok(Some(
-            self.services
-                .workspace
-                .secrets
-                .mask(format!("{}\n{diff}", step.name))
-                .into_owned(),
+            secrets.mask(format!("{}\n{diff}", step.name)).into_owned(),
         ))
     }
 
-    async fn undo(&mut self) -> Result<agent::Undone> {
-        let services = self.services.clone();
-        let tracker = services.tracker.lock().await;
-        let undone = agent::undo_last_step(&tracker.snapshots, Some(&tracker.run))?;
+    async fn go_through(&mut self, direction: Direction) -> Result<Response> {
+        let recorder = self.services.tracker.lock().await.recorder.clone();
+        let undone = agent::go_through(&recorder.snapshots, direction, Some(&recorder.run))?;
+        // These changes are neither the run's next step nor somebody else's within it.
+        recorder.end();
         self.chat()?
             .tell(&format!("[The user put files back. {undone}]"))?;
-        Ok(undone)
+        Ok(Response::Undone(undone))
     }
 }

@@ -219,7 +219,7 @@ impl RunDriver {
             foreign: state.foreign.clone(),
         };
         let title = state.title_of(phase);
-        self.services.tracker.lock().await.step_name = title;
+        self.services.tracker.lock().await.recorder.begin(title);
         let driver = self.driver(id)?;
         driver.job = job;
         driver.run().await
@@ -405,6 +405,9 @@ impl RunDriver {
 
     /// Makes the logs survive a loss of power, and notes how the run ended.
     pub fn close(&mut self, exit: Option<u8>) -> Result<()> {
+        if let Ok(tracker) = self.services.tracker.try_lock() {
+            tracker.recorder.finish();
+        }
         self.open.values().try_for_each(ConversationDriver::sync)?;
         self.log.log.sync()?;
         let records = self.tally().records;

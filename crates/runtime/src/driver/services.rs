@@ -140,7 +140,7 @@ impl Services {
                 .map(|path| path.to_string_lossy().into())
                 .unwrap_or_default(),
             sandbox: workspace.limits.level,
-            has_network: workspace.limits.network,
+            network: workspace.limits.network.clone(),
             protected: workspace
                 .protection
                 .iter()

@@ -141,7 +141,8 @@ impl RunState {
     ) -> Option<RunRecord> {
         let works = || self.phases.values().map(|notes| &notes.work).chain(open);
         let is_own = |path: &String| {
-            works().any(|work| work.commit.is_none() && work.changed.contains_key(path))
+            let is_its_own = |work: &Work| work.changed.get(path).is_some_and(|it| !it.is_shared);
+            works().any(|work| work.commit.is_none() && is_its_own(work))
         };
         paths.retain(|path| !is_own(path) && !self.foreign.contains(path));
         (!paths.is_empty()).then_some(RunRecord::Uncommitted { paths })

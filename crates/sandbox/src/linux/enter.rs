@@ -15,16 +15,21 @@ use nix::{
     unistd::{ForkResult, Pid, fork},
 };
 
-use super::{mounts, restrict, step};
-use crate::{Layout, child::LEFT_RUNNING};
+use super::{Order, descriptors, mounts, restrict, step, supervisor};
+use crate::child::LEFT_RUNNING;
 
-pub(super) fn enter(holder: &str, layout: &str, command: &[String]) -> io::Result<i32> {
-    let layout: Layout = serde_json::from_str(layout)?;
+pub(super) fn enter(order: &str, command: &[String]) -> io::Result<i32> {
+    let Order {
+        holder,
+        layout,
+        is_supervised,
+        resolver,
+    } = serde_json::from_str(order)?;
     let folder = env::current_dir()?;
     let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     for kind in ["user", "ipc", "net", "mnt"]
         .into_iter()
-        .filter(|kind| *kind != "net" || !layout.network)
+        .filter(|kind| *kind != "net" || !layout.network.is_open)
     {
         let namespace = step(
             "finding the sandbox",
@@ -36,9 +41,15 @@ pub(super) fn enter(holder: &str, layout: &str, command: &[String]) -> io::Resul
         )?;
     }
     in_own_processes(|| {
-        mounts::arrange(&layout)?;
+        mounts::arrange(&layout, resolver)?;
         env::set_current_dir(&folder)?;
         restrict::restrict(&layout)?;
+        if is_supervised {
+            let listener = step("supervising the command", supervisor::install())?;
+            descriptors::send(io::stdin(), Some(listener))?;
+        }
+        // The command could otherwise take the channel from this process.
+        rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
         let shell = step(program, Command::new(program).args(arguments).spawn())?;
         let code = exit_code_of(Pid::from_raw(shell.id() as i32))?;
         if has_lasting_children() {

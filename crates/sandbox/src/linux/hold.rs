@@ -1,12 +1,53 @@
-//! The helper that keeps a run's namespaces alive until Coppice closes its input.
+//! The helper that keeps a run's namespaces alive until Coppice closes its input. It also makes
+//! sockets in their network for Coppice, which cannot enter it.
 
-use std::io;
+use std::{
+    io::{self, Read, Write},
+    net::SocketAddr,
+    os::{fd::OwnedFd, unix::net::UnixStream},
+    sync::Mutex,
+};
 
 use nix::sched::{CloneFlags, unshare};
 use rustix::net::{AddressFamily, SendFlags, SocketType, send, socket};
 
-use super::{mounts, step};
-use crate::caches::Cache;
+use super::{Abilities, descriptors, mounts, step, supervisor};
+use crate::{caches::Cache, lock};
+
+/// The exit code of a trial in which commands could be confined, but not supervised.
+const UNSUPERVISED: i32 = 3;
+
+/// The sockets that can be asked for, by their place here.
+const SOCKETS: [(AddressFamily, SocketType); 3] = [
+    (AddressFamily::INET, SocketType::STREAM),
+    (AddressFamily::INET6, SocketType::STREAM),
+    (AddressFamily::INET, SocketType::DGRAM),
+];
+
+/// The sandbox's network, from outside.
+pub(super) struct InnerNetwork(Mutex<UnixStream>);
+
+impl InnerNetwork {
+    pub fn new(channel: UnixStream) -> Self {
+        Self(channel.into())
+    }
+
+    /// A new TCP socket in it, of this address's family.
+    pub fn tcp(&self, address: SocketAddr) -> io::Result<OwnedFd> {
+        self.socket(address.is_ipv6().into())
+    }
+
+    /// A new UDP socket in it.
+    pub fn udp(&self) -> io::Result<OwnedFd> {
+        self.socket(2)
+    }
+
+    fn socket(&self, kind: u8) -> io::Result<OwnedFd> {
+        let mut channel = lock(&self.0);
+        channel.write_all(&[kind])?;
+        descriptors::receive(&*channel)
+    }
+}
 
 pub(super) fn hold(caches: &str) -> io::Result<i32> {
     let mut caches: Vec<Cache> = serde_json::from_str(caches)?;
@@ -27,16 +68,29 @@ pub(super) fn hold(caches: &str) -> io::Result<i32> {
     }
     // Whatever a command's helper will need is tried now, so that a refusal comes before the run
     // and not inside it.
-    if super::enter::in_own_processes(|| {
-        mounts::own_proc()
-            .and_then(|()| mounts::freeze("/proc".as_ref(), true))
-            .map(|()| 0)
-    })? != 0
-    {
+    let trial = super::enter::in_own_processes(|| {
+        mounts::own_proc()?;
+        mounts::freeze("/proc".as_ref(), true)?;
+        // A process can have only one supervisor, and some containers and WSL have their own.
+        Ok(if supervisor::is_possible() {
+            0
+        } else {
+            UNSUPERVISED
+        })
+    })?;
+    if trial != 0 && trial != UNSUPERVISED {
         return Ok(1);
     }
-    println!("{}", serde_json::to_string(&caches)?);
-    io::copy(&mut io::stdin(), &mut io::sink()).map(|_| 0)
+    let supervises = trial == 0;
+    println!(
+        "{}",
+        serde_json::to_string(&Abilities { caches, supervises })?
+    );
+    for kind in io::stdin().lock().bytes() {
+        let (family, kind) = SOCKETS[usize::from(kind?)];
+        descriptors::send(io::stdin(), socket(family, kind, None).ok())?;
+    }
+    Ok(0)
 }
 
 /// `ip link set lo up`: a netlink header and an `ifinfomsg`, as in rtnetlink(7).

@@ -2,21 +2,35 @@
 //!
 //! One helper, the holder, owns the user and network namespaces for the whole run, so that a later
 //! command reaches an earlier one's server. Each command then enters them and adds mount and
-//! process namespaces of its own.
+//! process namespaces of its own. A [`supervisor`] in this process sees what the command tries.
 
+mod descriptors;
 mod enter;
 mod hold;
 mod mounts;
 mod restrict;
+mod supervisor;
+mod views;
 
 use std::{
     env, fs,
     io::{self, BufRead, BufReader, Write},
-    os::unix::process::CommandExt,
+    net::Ipv4Addr,
+    os::{
+        fd::OwnedFd,
+        unix::{net::UnixStream, process::CommandExt},
+    },
     process::{self, Child, Command, Stdio},
+    sync::{
+        Arc,
+        atomic::{AtomicU16, Ordering},
+    },
 };
 
-use super::{Layout, caches::Cache};
+use serde::{Deserialize, Serialize};
+
+use super::{Launcher, Layout, SharedCapture, caches::Cache};
+use hold::InnerNetwork;
 
 const HOLD: &str = "--sandbox-hold";
 const ENTER: &str = "--sandbox-enter";
@@ -30,9 +44,7 @@ pub fn run_as_helper() {
         .collect();
     let outcome = match &arguments[..] {
         [role, caches] if role == HOLD => hold::hold(caches),
-        [role, holder, layout, command @ ..] if role == ENTER => {
-            enter::enter(holder, layout, command)
-        }
+        [role, order, command @ ..] if role == ENTER => enter::enter(order, command),
         _ => return,
     };
     process::exit(outcome.unwrap_or_else(|error| {
@@ -41,8 +53,28 @@ pub fn run_as_helper() {
     }));
 }
 
+/// What the holder has found that this machine can do.
+#[derive(Serialize, Deserialize)]
+struct Abilities {
+    caches: Vec<Cache>,
+    supervises: bool,
+}
+
+/// What a command's helper is to set up.
+#[derive(Serialize, Deserialize)]
+struct Order {
+    holder: u32,
+    layout: Layout,
+    is_supervised: bool,
+    /// The address of the command's own name server.
+    resolver: Option<Ipv4Addr>,
+}
+
 pub(super) struct Jail {
     holder: Child,
+    network: Arc<InnerNetwork>,
+    supervises: bool,
+    commands: AtomicU16,
 }
 
 impl Drop for Jail {
@@ -64,17 +96,26 @@ impl Jail {
             .args([HOLD, &serde_json::to_string(caches)?])
             .env_clear()
             .process_group(0);
+        let (channel, holders_end) = UnixStream::pair()?;
+        let child = holder
+            .stdin(OwnedFd::from(holders_end))
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()?;
+        drop(holder);
         let mut jail = Self {
-            holder: holder
-                .stdin(Stdio::piped())
-                .stdout(Stdio::piped())
-                .stderr(Stdio::piped())
-                .spawn()?,
+            holder: child,
+            network: InnerNetwork::new(channel.try_clone()?).into(),
+            supervises: false,
+            commands: 0.into(),
         };
-        match jail.shake_hands() {
-            Ok(layered) => *caches = layered,
+        match jail.shake_hands(&channel) {
+            Ok(abilities) => {
+                *caches = abilities.caches;
+                jail.supervises = abilities.supervises;
+            }
             Err(error) => {
-                drop(jail.holder.stdin.take());
+                channel.shutdown(std::net::Shutdown::Both).ok();
                 let said = jail
                     .holder
                     .stderr
@@ -92,7 +133,7 @@ impl Jail {
         Ok(jail)
     }
 
-    fn shake_hands(&mut self) -> io::Result<Vec<Cache>> {
+    fn shake_hands(&mut self, mut channel: &UnixStream) -> io::Result<Abilities> {
         let mut lines =
             BufReader::new(self.holder.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?).lines();
         let mut next_line = || {
@@ -102,21 +143,43 @@ impl Jail {
         };
         next_line()?;
         map_ids(self.holder.id())?;
-        self.holder
-            .stdin
-            .as_mut()
-            .ok_or(io::ErrorKind::BrokenPipe)?
-            .write_all(b"\n")?;
+        channel.write_all(b"\n")?;
         Ok(serde_json::from_str(&next_line()?)?)
     }
 
-    pub fn command_prefix(&self, layout: Layout) -> io::Result<Vec<String>> {
-        Ok(vec![
-            this_binary(),
-            ENTER.into(),
-            self.holder.id().to_string(),
-            serde_json::to_string(&layout)?,
-        ])
+    pub fn supervises(&self) -> bool {
+        self.supervises
+    }
+
+    /// Adds the words that run the rest of a command line inside the sandbox, and starts its
+    /// supervisor. `channel` leads to the command's standard input.
+    pub fn confine(
+        &self,
+        command: &mut tokio::process::Command,
+        layout: Layout,
+        launcher: &Launcher,
+        channel: &UnixStream,
+        capture: &SharedCapture,
+    ) -> io::Result<()> {
+        // Each command asks at an address of its own, which tells whose lookup it is.
+        let [high, low] = self.commands.fetch_add(1, Ordering::Relaxed).to_be_bytes();
+        let has_resolver = self.supervises && !layout.network.is_open;
+        let order = Order {
+            holder: self.holder.id(),
+            layout,
+            is_supervised: self.supervises,
+            resolver: has_resolver.then_some(Ipv4Addr::new(127, 53, high, low)),
+        };
+        command.args([&this_binary(), ENTER, &serde_json::to_string(&order)?]);
+        if has_resolver {
+            for name in supervisor::unreachable_proxies(&order.layout.network) {
+                command.env_remove(name);
+            }
+        }
+        if self.supervises {
+            supervisor::start(order, &self.network, launcher, channel, capture)?;
+        }
+        Ok(())
     }
 }
 

@@ -5,6 +5,7 @@ use std::{
     ffi::CString,
     fs::{self, File},
     io,
+    net::Ipv4Addr,
     os::{
         fd::AsRawFd,
         unix::{ffi::OsStrExt, fs::symlink},
@@ -14,8 +15,8 @@ use std::{
 
 use nix::mount::{MsFlags, mount};
 
-use super::step;
-use crate::{Layout, layout::within};
+use super::{step, views};
+use crate::{Layout, layout::within, tmp::TMP};
 
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
 const NONE: Option<&str> = None;
@@ -43,8 +44,11 @@ pub(super) fn layer(original: &Path, own: &Path) -> io::Result<()> {
     )
 }
 
-pub(super) fn arrange(layout: &Layout) -> io::Result<()> {
+/// `resolver` is the address of the name server that the command is to ask.
+pub(super) fn arrange(layout: &Layout, resolver: Option<Ipv4Addr>) -> io::Result<()> {
     let null = File::open("/dev/null")?;
+    layout.tmp.iter().try_for_each(views::cover_tmp)?;
+    layout.home.iter().try_for_each(views::cover_home)?;
     let writable = || layout.writable.iter().filter(|path| path.exists());
     // A folder that is mounted on itself cannot be renamed, which would carry a protected path out
     // from under us.
@@ -67,6 +71,9 @@ pub(super) fn arrange(layout: &Layout) -> io::Result<()> {
     if !layout.writable.iter().any(|path| path.parent().is_none()) {
         freeze("/".as_ref(), true)?;
     }
+    if layout.tmp.is_some() {
+        set_attributes(TMP.as_ref(), 0, libc::MOUNT_ATTR_RDONLY, 0)?;
+    }
     for path in pinned.into_iter().filter(|path| path.parent().is_some()) {
         bind(path, path)?;
         // This fails for what was read-only before the sandbox, which then stays so.
@@ -80,7 +87,7 @@ pub(super) fn arrange(layout: &Layout) -> io::Result<()> {
             fresh("tmpfs", path, "mode=000").and_then(|()| freeze(path, true))?;
         } else if path.exists() {
             bind(held(&null).as_ref(), path)?;
-            set_attributes(path, libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NODEV, 0)?;
+            set_attributes(path, libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NODEV, 0, 0)?;
         }
     }
     own_proc()?;
@@ -90,7 +97,18 @@ pub(super) fn arrange(layout: &Layout) -> io::Result<()> {
             bind(path, path).and_then(|()| freeze(path, true))?;
         }
     }
-    own_devices(layout)
+    own_devices(layout)?;
+    resolver.map_or(Ok(()), own_resolver)
+}
+
+fn own_resolver(address: Ipv4Addr) -> io::Result<()> {
+    let usual = Path::new("/etc/resolv.conf");
+    let own = Path::new("/dev/.resolv.conf");
+    if usual.exists() {
+        fs::write(own, format!("nameserver {address}\nsearch .\n"))?;
+        bind(own, usual)?;
+    }
+    Ok(())
 }
 
 pub(super) fn own_proc() -> io::Result<()> {
@@ -139,11 +157,11 @@ fn own_devices(layout: &Layout) -> io::Result<()> {
     symlink("pts/ptmx", dev.join("ptmx"))
 }
 
-fn held(file: &File) -> String {
+pub(super) fn held(file: &File) -> String {
     format!("/proc/self/fd/{}", file.as_raw_fd())
 }
 
-fn fresh(kind: &str, at: &Path, options: &str) -> io::Result<()> {
+pub(super) fn fresh(kind: &str, at: &Path, options: &str) -> io::Result<()> {
     let flags = MsFlags::MS_NOSUID
         | if kind == "proc" {
             MsFlags::MS_NODEV | MsFlags::MS_NOEXEC
@@ -156,7 +174,7 @@ fn fresh(kind: &str, at: &Path, options: &str) -> io::Result<()> {
     )
 }
 
-fn bind(source: &Path, at: &Path) -> io::Result<()> {
+pub(super) fn bind(source: &Path, at: &Path) -> io::Result<()> {
     step(
         format_args!("mounting {}", at.display()),
         mount(
@@ -169,18 +187,19 @@ fn bind(source: &Path, at: &Path) -> io::Result<()> {
     )
 }
 
+/// Setting covers the mounts below `path`; clearing tries to.
 pub(super) fn freeze(path: &Path, read_only: bool) -> io::Result<()> {
     let flag = libc::MOUNT_ATTR_RDONLY;
     if read_only {
-        set_attributes(path, flag, 0)
+        set_attributes(path, flag, 0, libc::AT_RECURSIVE)
     } else {
-        set_attributes(path, 0, flag)
+        set_attributes(path, 0, flag, libc::AT_RECURSIVE)
+            .or_else(|_| set_attributes(path, 0, flag, 0))
     }
 }
 
-/// mount_setattr(2), which neither nix nor rustix wraps. Setting covers the mounts below `path`;
-/// clearing tries to.
-fn set_attributes(path: &Path, attr_set: u64, attr_clr: u64) -> io::Result<()> {
+/// mount_setattr(2), which neither nix nor rustix wraps.
+fn set_attributes(path: &Path, attr_set: u64, attr_clr: u64, flags: i32) -> io::Result<()> {
     let name = CString::new(path.as_os_str().as_bytes())?;
     let attributes = libc::mount_attr {
         attr_set,
@@ -192,7 +211,7 @@ fn set_attributes(path: &Path, attr_set: u64, attr_clr: u64) -> io::Result<()> {
     let size = size_of_val(&attributes);
     // SAFETY: both pointers outlive the call, and `size` is that of what the second points to.
     #[allow(unsafe_code)]
-    let call = |flags: i32| unsafe {
+    let worked = unsafe {
         libc::syscall(
             libc::SYS_mount_setattr,
             libc::AT_FDCWD,
@@ -202,7 +221,6 @@ fn set_attributes(path: &Path, attr_set: u64, attr_clr: u64) -> io::Result<()> {
             size,
         ) == 0
     };
-    let worked = call(libc::AT_RECURSIVE) || (attr_set == 0 && call(0));
     step(
         format_args!("protecting {}", path.display()),
         worked.then_some(()).ok_or_else(io::Error::last_os_error),

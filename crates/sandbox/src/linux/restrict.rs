@@ -1,20 +1,26 @@
 //! What mounts cannot do: keeps a command from undoing them, and from sockets and pipes that lead
 //! outside.
 
-use std::io;
+use std::{
+    fs, io,
+    os::{fd::OwnedFd, unix::fs::FileTypeExt},
+};
 
 use landlock::{
-    AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError,
-    Scope, path_beneath_rules,
+    AccessFs, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    RulesetError, Scope, path_beneath_rules,
 };
-use rustix::thread::{self, CapabilitySet};
+use rustix::{
+    fs::OFlags,
+    thread::{self, CapabilitySet},
+};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
     SeccompRule,
 };
 
 use super::step;
-use crate::Layout;
+use crate::{Layout, TmpView, tmp::TMP};
 
 /// What root needs for ordinary work on files and processes. None of it reaches past a mount.
 const HARMLESS: CapabilitySet = CapabilitySet::CHOWN
@@ -73,19 +79,45 @@ fn landlock(layout: &Layout, with_sockets: bool) -> Result<(), RulesetError> {
         // builds.
         return Ok(());
     }
+    let own_tmp = layout.tmp.as_ref().map(|tmp| tmp.folder.as_path());
     let inside = layout
         .writable
         .iter()
         .map(|path| path.as_path())
+        .filter(|path| Some(*path) != own_tmp)
         .chain(["/dev".as_ref(), "/proc".as_ref()]);
-    let rules = ruleset
+    // What shows through from the real `/tmp` is below the run's own, and may hold the user's
+    // sockets. So only the run's own entries get that right.
+    let sockets = layout
+        .tmp
+        .iter()
+        .filter(|_| with_sockets)
+        .flat_map(own_entries);
+    ruleset
         .handle_access(access)?
         .create()?
-        .set_compatibility(CompatLevel::BestEffort);
-    rules
+        .set_compatibility(CompatLevel::BestEffort)
         .add_rules(path_beneath_rules(inside, access))?
+        .add_rules(path_beneath_rules(own_tmp, access & !AccessFs::ResolveUnix))?
+        .add_rules(
+            sockets.map(|it| Ok::<_, RulesetError>(PathBeneath::new(it, AccessFs::ResolveUnix))),
+        )?
         .restrict_self()
         .map(drop)
+}
+
+/// The folders and sockets that earlier commands have made in `/tmp`.
+fn own_entries(tmp: &TmpView) -> impl Iterator<Item = OwnedFd> {
+    let entries = fs::read_dir(TMP).into_iter().flatten().flatten();
+    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    entries
+        .filter(|entry| {
+            entry
+                .file_type()
+                .is_ok_and(|it| it.is_dir() || it.is_socket())
+        })
+        .filter(|entry| !tmp.shared.contains(&entry.path()))
+        .filter_map(move |entry| rustix::fs::open(entry.path(), flags, 0.into()).ok())
 }
 
 /// Where the kernel cannot tell inside sockets from outside ones, only connected pairs are left.

@@ -15,7 +15,7 @@ use super::{
     write::{check_new_text, encode, round_trips, with_line_ends_of},
 };
 use crate::{
-    Effects, Output, RawArguments, Tool, ToolContext,
+    ChangesBy, Effects, Output, RawArguments, Tool, ToolContext,
     arguments::habits,
     description,
     output::{Attempt, refuse},
@@ -29,6 +29,7 @@ impl Tool for EditFile {
     const NAME: &'static str = "edit_file";
     const DESCRIPTION: &'static str = description!("edit_file");
     const EFFECTS: Effects = Effects::Writes;
+    const CHANGES_BY: ChangesBy = ChangesBy::Paths;
 
     fn translate(arguments: &mut RawArguments) -> Result<(), String> {
         habits::path_of_edits(arguments)

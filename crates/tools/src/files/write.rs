@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::{cannot, notebook::Notebook};
 use crate::{
-    Effects, Output, Tool, ToolContext, description, marks,
+    ChangesBy, Effects, Output, Tool, ToolContext, description, marks,
     output::{Attempt, refuse},
 };
 
@@ -21,6 +21,7 @@ impl Tool for WriteFile {
     const NAME: &'static str = "write_file";
     const DESCRIPTION: &'static str = description!("write_file");
     const EFFECTS: Effects = Effects::Writes;
+    const CHANGES_BY: ChangesBy = ChangesBy::Paths;
 
     async fn run(&self, arguments: WriteFileArguments, context: &ToolContext) -> Attempt {
         context

@@ -5,7 +5,7 @@ use coppice_workspace::git::Git;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{Effects, Output, Tool, ToolContext, output::Attempt};
+use crate::{ChangesBy, Effects, Output, Tool, ToolContext, output::Attempt};
 
 /// Commits exactly some paths. The runtime calls it, and no model is offered it.
 pub struct Commit;
@@ -23,6 +23,7 @@ impl Tool for Commit {
     const NAME: &'static str = "commit";
     const DESCRIPTION: &'static str = "Commit files.";
     const EFFECTS: Effects = Effects::RunsCommands;
+    const CHANGES_BY: ChangesBy = ChangesBy::Commands;
 
     async fn run(&self, arguments: CommitArguments, context: &ToolContext) -> Attempt {
         Git(&context.workspace)

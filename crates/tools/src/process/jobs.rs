@@ -2,11 +2,11 @@
 
 use std::{
     io,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, atomic::AtomicBool},
     time::Duration,
 };
 
-use coppice_sandbox::{Child, ExitReason, SharedCapture};
+use coppice_sandbox::{Child, ExitReason, SharedCapture, lock};
 use coppice_workspace::{Guard, Workspace};
 use tokio::{sync::watch, task::AbortHandle};
 
@@ -20,6 +20,8 @@ pub struct Jobs {
     background: Mutex<Vec<Arc<Job>>>,
     /// What the command in the foreground has printed so far.
     pub foreground: SharedCapture,
+    /// Whether a failure has listed the withheld variables yet.
+    pub has_named_withheld: AtomicBool,
 }
 
 struct Job {
@@ -28,10 +30,6 @@ struct Job {
     task: AbortHandle,
     /// Until the job has ended, and its changes to protected files are put back.
     guard: Mutex<Option<Guard>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Drop for Job {
@@ -51,22 +49,12 @@ impl Jobs {
             )));
         }
         let guard = Guard::start(workspace)?;
-        let mut child = Child::spawn(
-            &guard
-                .as_ref()
-                .map_or(workspace, |guard| &guard.workspace)
-                .launcher(),
-            script,
-        )?;
+        let place = guard.as_ref().map_or(workspace, |guard| &guard.workspace);
         let unread = SharedCapture::default();
+        let mut child = Child::spawn(&place.job_launcher(), script, &unread)?;
         let (report, ending) = watch::channel(None);
-        let capture = unread.clone();
         let task = tokio::spawn(async move {
-            let sink = |bytes: &[u8]| {
-                capture.push(bytes);
-                true
-            };
-            report.send_replace(child.pump(sink).await.ok());
+            report.send_replace(child.pump(usize::MAX).await.ok());
         });
         jobs.push(Arc::new(Job {
             unread,
@@ -99,13 +87,14 @@ impl Jobs {
             Err(_) => "running".into(),
         };
         workspace.secrets.refresh(std::iter::empty());
-        let text = workspace.secrets.mask(job.unread.take().into_text());
-        let put_back = self
-            .put_back()
-            .into_iter()
-            .map(|notice| notice + "\n")
-            .collect::<String>();
-        Ok(format!("[job {number}: {state}]\n{put_back}{text}"))
+        let mut capture = job.unread.take();
+        let refusals = std::mem::take(&mut capture.refusals);
+        let mut notices = self.put_back();
+        notices.extend(capture.served.iter().copied().map(served));
+        let text = workspace.secrets.mask(capture.into_text());
+        notices.extend(workspace.explain(&refusals, &text, false, false).notices);
+        let notices: String = notices.into_iter().map(|notice| notice + "\n").collect();
+        Ok(format!("[job {number}: {state}]\n{notices}{text}"))
     }
 
     /// Undoes what the jobs have done to protected files so far, and returns the lines that say so.
@@ -119,5 +108,15 @@ impl Jobs {
             }
         };
         lock(&self.background).iter().filter_map(put_back).collect()
+    }
+}
+
+fn served((port, is_reachable): (u16, bool)) -> String {
+    if is_reachable {
+        format!("[the user can reach this server at localhost:{port}]")
+    } else {
+        format!(
+            "[the user cannot reach this server, since port {port} is not free on their machine]"
+        )
     }
 }

@@ -1,10 +1,10 @@
-//! Runs a command for any of the tools, and reads its output for denials.
+//! Runs a command for any of the tools, and says what the sandbox denied it.
 
-use std::time::Duration;
+use std::{sync::atomic::Ordering, time::Duration};
 
 use coppice_context::Kind;
-use coppice_sandbox::{Capture, Denial, ExitReason, Grant};
-use coppice_workspace::{AccessError, Guard, Workspace, is_credential_file};
+use coppice_sandbox::{Capture, Denial, ExitReason, Grant, Refusal};
+use coppice_workspace::{Guard, Workspace, is_credential_file};
 
 use super::Jobs;
 use crate::{
@@ -16,22 +16,30 @@ pub fn not_started(error: std::io::Error) -> String {
     format!("The command could not be run: {error}.")
 }
 
-pub async fn text_of(
+/// A command that has ended.
+pub struct Ran {
+    pub text: String,
+    pub ending: ExitReason,
+    pub refusals: Vec<Refusal>,
+}
+
+pub async fn run(
     workspace: &Workspace,
     jobs: &Jobs,
     command: &str,
     limit: Duration,
-) -> Attempt<(String, ExitReason)> {
+) -> Attempt<Ran> {
     admit(workspace, command)?;
     jobs.foreground.take();
     let by_jobs = jobs.put_back();
     let guard = Guard::start(workspace).map_err(not_started)?;
     let place = guard.as_ref().map_or(workspace, |guard| &guard.workspace);
-    let (capture, ending) = place
+    let (mut capture, ending) = place
         .launcher()
         .run_into(command, limit, &jobs.foreground)
         .await
         .map_err(not_started)?;
+    let refusals = std::mem::take(&mut capture.refusals);
     let mut text = masked(workspace, command, capture);
     for notice in by_jobs.into_iter().chain(guard.and_then(Guard::finish)) {
         text += &format!(
@@ -43,18 +51,23 @@ pub async fn text_of(
             }
         );
     }
-    Ok((text, ending))
+    Ok(Ran {
+        text,
+        ending,
+        refusals,
+    })
 }
 
 /// A command's output without secrets, among them those of the credential files that it names.
 pub fn masked(workspace: &Workspace, command: &str, capture: Capture) -> String {
     let words = command.split(|c: char| c.is_whitespace() || "'\";|&<>".contains(c));
-    workspace.secrets.refresh(
-        words
-            .filter(|word| is_credential_file(word.rsplit('/').next().unwrap_or(word)))
-            .map(|word| workspace.folder.join(word)),
-    );
-    workspace.secrets.mask(capture.into_text()).into_owned()
+    let named: Vec<_> = words
+        .filter(|word| is_credential_file(word.rsplit(['/', ':']).next().unwrap_or(word)))
+        .map(|word| workspace.folder.join(word))
+        .collect();
+    let secrets = &workspace.secrets;
+    secrets.refresh(named.into_iter());
+    secrets.mask(capture.into_text()).into_owned()
 }
 
 pub fn admit(workspace: &Workspace, command: &str) -> Attempt<()> {
@@ -67,29 +80,61 @@ pub fn admit(workspace: &Workspace, command: &str) -> Attempt<()> {
         return refuse(format!("Not run: {objection}"));
     }
     match workspace.sandbox_problem() {
-        Some(_) => Err(Denial {
-            what: "running a command with no sandbox".into(),
-            grant: Grant::Unconfined,
-        }
-        .into()),
+        Some(_) => Err(Denial::new("running a command with no sandbox", Grant::Unconfined).into()),
         None => Ok(()),
     }
 }
 
-pub fn with_denial(workspace: &Workspace, command: &str, mut output: Output) -> Output {
+/// Adds to a command's result what the limits did to it.
+pub fn explained(
+    workspace: &Workspace,
+    jobs: &Jobs,
+    command: &str,
+    refusals: &[Refusal],
+    mut output: Output,
+) -> Output {
+    let has_failed = output.info.failed;
+    let printed = output.full.as_ref().unwrap_or(&output.text);
+    let is_piped = command.replace("||", "").contains('|');
+    let mut explanation = workspace.explain(refusals, printed, has_failed, is_piped);
     // A log or source file that is printed can quote any error, and so can a test that passes.
-    let is_suspect =
-        output.info.failed || (output.info.kind == Kind::Command && output.full.is_none());
-    if !is_suspect {
-        return output;
+    let is_suspect = has_failed || (output.info.kind == Kind::Command && output.full.is_none());
+    if explanation.notices.is_empty()
+        && is_suspect
+        && let Some(guess) = workspace.guess_denial(printed, has_failed)
+    {
+        explanation.notices.push(guess.notice());
+        explanation.denial = Some(guess).filter(|_| has_failed);
     }
-    match workspace.refusal_in(command, &output.text, output.info.failed) {
-        Some(AccessError::Denied(denial)) => {
-            output.text += &format!("\n{}", denial.notice());
-            output.denial = Some(denial);
-        }
-        Some(other) => output.append(&format!("[{other}]")),
-        None => {}
+    if has_failed && explanation.notices.is_empty() {
+        let text = format!("{command}\n{printed}");
+        explanation
+            .notices
+            .extend(withheld_notice(workspace, jobs, &text));
     }
+    for notice in explanation.notices {
+        output.append(&notice);
+    }
+    output.denial = explanation.denial;
     output
+}
+
+/// Names the withheld variables that a failed command mentions. If it mentions none, the first
+/// failure of a conversation names them all.
+fn withheld_notice(workspace: &Workspace, jobs: &Jobs, text: &str) -> Option<String> {
+    const MOST_NAMES: usize = 12;
+    let mut names = workspace.withheld_named_in(text);
+    if names.is_empty() && !jobs.has_named_withheld.swap(true, Ordering::Relaxed) {
+        names = workspace.withheld_from_project();
+    }
+    if names.len() > MOST_NAMES {
+        let more = names.split_off(MOST_NAMES).len();
+        names.push(format!("and {more} more"));
+    }
+    (!names.is_empty()).then(|| {
+        format!(
+            "[withheld from commands as secret: {}. If one is needed, the user can pass it with --allow-env.]",
+            names.join(", ")
+        )
+    })
 }

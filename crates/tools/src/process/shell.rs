@@ -10,11 +10,11 @@ use serde::Deserialize;
 
 use super::{
     Jobs,
-    run::{admit, not_started, text_of, with_denial},
+    run::{Ran, admit, explained, not_started, run},
     script,
 };
 use crate::{
-    Effects, Output, RawArguments, Tool, ToolContext,
+    ChangesBy, Effects, Output, RawArguments, Tool, ToolContext,
     arguments::habits,
     description,
     output::{Attempt, refuse},
@@ -32,6 +32,7 @@ impl Tool for Shell {
     const NAME: &'static str = "shell";
     const DESCRIPTION: &'static str = description!("shell");
     const EFFECTS: Effects = Effects::RunsCommands;
+    const CHANGES_BY: ChangesBy = ChangesBy::Commands;
 
     fn translate(arguments: &mut RawArguments) -> Result<(), String> {
         habits::command(arguments)
@@ -76,7 +77,11 @@ async fn shell(workspace: &Workspace, jobs: &Jobs, arguments: ShellArguments) ->
             } else {
                 command.clone()
             };
-            let (mut text, ending) = text_of(
+            let Ran {
+                mut text,
+                ending,
+                refusals,
+            } = run(
                 workspace,
                 jobs,
                 &script,
@@ -99,9 +104,11 @@ async fn shell(workspace: &Workspace, jobs: &Jobs, arguments: ShellArguments) ->
                 ..command::info("shell", &command, &text, failed)
             };
             let is_test_run = script::expects_tests(&command);
-            return Ok(with_denial(
+            return Ok(explained(
                 workspace,
+                jobs,
                 &command,
+                &refusals,
                 Output {
                     info,
                     text,

@@ -10,14 +10,14 @@ use serde::Deserialize;
 
 use super::{
     Jobs,
-    run::{text_of, with_denial},
+    run::{explained, run},
     runner,
     script::{self, Lenient},
     verdict::{self, Verdict},
 };
 use crate::{
-    Effects, Output, OutputBudget, RawArguments, Tool, ToolContext, arguments::habits, description,
-    output::Attempt,
+    ChangesBy, Effects, Output, OutputBudget, RawArguments, Tool, ToolContext, arguments::habits,
+    description, output::Attempt,
 };
 
 const TEST_LIMIT: Duration = Duration::from_secs(30 * 60);
@@ -30,6 +30,7 @@ impl Tool for Test {
     const NAME: &'static str = "test";
     const DESCRIPTION: &'static str = description!("test");
     const EFFECTS: Effects = Effects::Writes;
+    const CHANGES_BY: ChangesBy = ChangesBy::Commands;
 
     fn translate(arguments: &mut RawArguments) -> Result<(), String> {
         habits::command(arguments)
@@ -57,12 +58,10 @@ async fn test(
         Some(command) => command,
         None => runner::detect(workspace).await?,
     };
-    let (log, ending) = text_of(workspace, jobs, &script::of_tests(&command), TEST_LIMIT).await?;
-    Ok(with_denial(
-        workspace,
-        &command,
-        report("test", &command, verdict::judge(&log, ending), log, budget),
-    ))
+    let ran = run(workspace, jobs, &script::of_tests(&command), TEST_LIMIT).await?;
+    let verdict = verdict::judge(&ran.text, ran.ending);
+    let output = report("test", &command, verdict, ran.text, budget);
+    Ok(explained(workspace, jobs, &command, &ran.refusals, output))
 }
 
 /// Runs one of a phase's checks. The runtime calls it, and no model is offered it.
@@ -80,6 +79,7 @@ impl Tool for Check {
     const NAME: &'static str = "check";
     const DESCRIPTION: &'static str = "Run a check.";
     const EFFECTS: Effects = Effects::RunsCommands;
+    const CHANGES_BY: ChangesBy = ChangesBy::Commands;
 
     async fn run(&self, arguments: CheckArguments, context: &ToolContext) -> Attempt {
         check(
@@ -94,7 +94,7 @@ impl Tool for Check {
 
 /// A check is whatever a person wrote, so exit codes decide: each command of a block must pass.
 async fn check(workspace: &Workspace, jobs: &Jobs, command: &str, budget: OutputBudget) -> Attempt {
-    let mut ran = text_of(
+    let mut ran = run(
         workspace,
         jobs,
         &script::of_check(command, Lenient::None),
@@ -102,22 +102,18 @@ async fn check(workspace: &Workspace, jobs: &Jobs, command: &str, budget: Output
     )
     .await?;
     let lenient = script::of_check(command, Lenient::EarlyReaders);
-    if ran.1 == ExitReason::Exit(script::BROKEN_PIPE)
+    if ran.ending == ExitReason::Exit(script::BROKEN_PIPE)
         && lenient != script::of_check(command, Lenient::None)
     {
-        ran = text_of(workspace, jobs, &lenient, TEST_LIMIT).await?;
+        ran = run(workspace, jobs, &lenient, TEST_LIMIT).await?;
     }
-    let (log, ending) = ran;
     let verdict = if script::expects_tests(command) {
-        verdict::judge(&log, ending)
+        verdict::judge(&ran.text, ran.ending)
     } else {
-        Verdict::by_exit(ending)
+        Verdict::by_exit(ran.ending)
     };
-    Ok(with_denial(
-        workspace,
-        command,
-        report("check", command, verdict, log, budget),
-    ))
+    let output = report("check", command, verdict, ran.text, budget);
+    Ok(explained(workspace, jobs, command, &ran.refusals, output))
 }
 
 fn report(

@@ -11,8 +11,8 @@ use std::{
     sync::Arc,
 };
 
-use super::{Protection, children, is_generated};
-use crate::Workspace;
+use super::{Protection, children};
+use crate::{Workspace, sight::looks_generated};
 
 /// Each takes a mount, and room on the sandbox's command line.
 const MOST_READ_ONLY: usize = 300;
@@ -157,8 +157,8 @@ pub(super) fn files(entries: impl Iterator<Item = PathBuf>) -> BTreeSet<PathBuf>
     while let Some(path) = waiting.pop() {
         match path.symlink_metadata() {
             Ok(found) if found.is_dir() => {
-                let inside =
-                    children(&path).filter(|(path, is_folder)| !is_folder || !is_generated(path));
+                let inside = children(&path)
+                    .filter(|(path, is_folder)| !is_folder || !looks_generated(path));
                 waiting.extend(inside.map(|(path, _)| path));
             }
             Ok(found) if found.is_file() || found.is_symlink() => drop(files.insert(path)),

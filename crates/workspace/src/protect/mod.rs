@@ -17,7 +17,7 @@ pub use guard::Guard;
 
 use coppice_sandbox::paths::real_path;
 
-use crate::snapshot::DEPENDENCY_FOLDERS;
+use crate::sight::looks_generated;
 
 /// The globs of protected files.
 #[derive(Debug)]
@@ -145,7 +145,8 @@ impl Protection {
         for (path, is_folder) in children(folder) {
             if self.matcher.matched(&path, is_folder).is_ignore() {
                 entries.insert(path);
-            } else if is_folder && !is_generated(&path) {
+            } else if is_folder && !looks_generated(&path) {
+                // Installs write files of every name, which a glob does not mean.
                 self.search(&path, entries);
             }
         }
@@ -208,11 +209,4 @@ fn children(folder: &Path) -> impl Iterator<Item = (PathBuf, bool)> {
             entry.file_type().is_ok_and(|kind| kind.is_dir()),
         )
     })
-}
-
-/// Builds and installs write files of every name, which a glob does not mean unless it names their
-/// folder.
-fn is_generated(folder: &Path) -> bool {
-    DEPENDENCY_FOLDERS.iter().any(|name| folder.ends_with(name))
-        || folder.join("CACHEDIR.TAG").exists()
 }

@@ -1,25 +1,39 @@
-//! Snapshots of the work tree, in a store of their own: they touch neither git nor the run folder.
+//! What a run has changed, kept in a store that touches neither git nor the run folder.
 //!
-//! As in git, a folder is stored as a list of its entries' hashes, so a snapshot costs only what
-//! has changed.
+//! A [`Recorder`] keeps each file as it was before a call first touches it. Where nothing tells of
+//! that, it compares snapshots of the whole tree. As in git, a snapshot stores a folder as a list of
+//! its entries' hashes, so it costs only what has changed.
 
+mod collect;
+mod files;
+mod format1;
+mod log;
 mod objects;
+mod recorder;
+mod revert;
+mod revert_git;
 mod scan;
-mod undo;
+mod settle;
+mod steps;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     io,
     path::{Path, PathBuf},
-    sync::{Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
+use coppice_sandbox::lock;
 use serde::{Deserialize, Serialize};
 
+use crate::sight::Sight;
+pub(crate) use files::{Stamp, stamp};
+pub(crate) use log::Touch;
 pub use objects::Digest;
 use objects::Objects;
-pub(crate) use scan::DEPENDENCY_FOLDERS;
-pub use undo::{Restoration, UndoStep};
+pub use recorder::{OwnChange, Recorder};
+pub use revert::Restoration;
+pub use steps::{Direction, UndoStep};
 
 /// What a path holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +43,8 @@ pub enum FileType {
         /// Its permissions.
         mode: u32,
     },
+    /// One of git's objects. It never changes, so it is kept without being read.
+    GitObject,
     /// A symbolic link.
     Link,
     /// A folder.
@@ -50,16 +66,32 @@ pub struct Node {
     pub ignored: bool,
 }
 
+impl Node {
+    fn of(form: FileType) -> Self {
+        Self {
+            form,
+            digest: Digest::default(),
+            ignored: form == FileType::Unwatched,
+        }
+    }
+}
+
+/// Whether two states of a path are the same, whatever git makes of them.
+fn is_same(one: Option<Node>, other: Option<Node>) -> bool {
+    let content = |node: Node| (node.form, node.digest);
+    one.map(content) == other.map(content)
+}
+
 type Listing = BTreeMap<String, Node>;
 
-/// A path that differs between two snapshots.
-#[derive(Clone, Debug, PartialEq)]
+/// A path that has changed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Change {
-    /// Relative to the workspace's root.
+    /// Relative to the workspace's root, unless it is in a git folder outside.
     pub path: String,
-    /// What it held in the first, if anything.
+    /// What it held before, if anything.
     pub before: Option<Node>,
-    /// What it holds in the second.
+    /// What it held afterwards.
     pub after: Option<Node>,
 }
 
@@ -68,11 +100,17 @@ impl Change {
     pub fn is_ignored(&self) -> bool {
         self.after.or(self.before).is_some_and(|node| node.ignored)
     }
+
+    /// Whether there was a file or a link, before or after.
+    pub fn is_of_file(&self) -> bool {
+        let is_file = |node: &Node| !matches!(node.form, FileType::Folder | FileType::Unwatched);
+        self.before.iter().chain(&self.after).any(is_file)
+    }
 }
 
 /// The snapshots of one workspace.
 pub struct Snapshots {
-    root: PathBuf,
+    pub(crate) sight: Arc<Sight>,
     /// Folders inside the root that are Coppice's own.
     excluded: Vec<PathBuf>,
     objects: Objects,
@@ -89,7 +127,7 @@ impl Snapshots {
     pub fn new(root: &Path, stores: &Path, excluded: Vec<PathBuf>) -> Self {
         let store = stores.join(store_name(root));
         Self {
-            root: root.into(),
+            sight: Sight::new(root).into(),
             excluded,
             objects: Objects::new(store),
             cache: Mutex::default(),
@@ -98,17 +136,15 @@ impl Snapshots {
 
     /// Stores the work tree as it is now, and returns the snapshot's name.
     pub fn take(&self) -> io::Result<Digest> {
-        let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
-        scan::take(self, &mut cache)
+        self.scan().map(|scanned| scanned.snapshot)
     }
 
-    /// Whether a snapshot is still stored.
-    pub fn has(&self, snapshot: Digest) -> bool {
-        self.objects.has(snapshot)
+    fn scan(&self) -> io::Result<scan::Scanned> {
+        scan::take(self, &mut lock(&self.cache))
     }
 
-    /// The files that differ, sorted.
-    pub fn changes(&self, before: Digest, after: Digest) -> io::Result<Vec<Change>> {
+    /// The paths that differ, sorted.
+    fn changes(&self, before: Digest, after: Digest) -> io::Result<Vec<Change>> {
         let mut changes = Vec::new();
         self.compare("", Some(before), Some(after), &mut changes)?;
         Ok(changes)
@@ -135,9 +171,14 @@ impl Snapshots {
         for name in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
             let path = format!("{at}{name}");
             let nodes = [before.get(name).copied(), after.get(name).copied()];
-            let [old, new] = nodes.map(|node| node.filter(|node| node.form != FileType::Folder));
-            if old.map(|node| (node.form, node.digest)) != new.map(|node| (node.form, node.digest))
-            {
+            let [old, new] = nodes.map(|node| match node?.form {
+                FileType::Folder => Some(Node::of(FileType::Folder)),
+                _ => node,
+            });
+            let is_folder = |node: &Option<Node>| {
+                node.is_some_and(|it| matches!(it.form, FileType::Folder | FileType::Unwatched))
+            };
+            if !is_same(old, new) && !nodes.iter().all(is_folder) {
                 into.push(Change {
                     path: path.clone(),
                     before: old,
@@ -159,23 +200,5 @@ impl Snapshots {
             }
         }
         Ok(())
-    }
-
-    /// What a snapshot holds at a path.
-    pub fn find(&self, snapshot: Digest, path: &str) -> io::Result<Option<Node>> {
-        let mut node = Some(Node {
-            form: FileType::Folder,
-            digest: snapshot,
-            ignored: false,
-        });
-        for name in path.split('/') {
-            node = self
-                .listing(
-                    node.filter(|node| node.form == FileType::Folder)
-                        .map(|node| node.digest),
-                )?
-                .remove(name);
-        }
-        Ok(node)
     }
 }

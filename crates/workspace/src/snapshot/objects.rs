@@ -4,7 +4,7 @@ use std::{
     fmt, fs,
     io::{self, Write},
     os::unix::fs::DirBuilderExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
@@ -61,12 +61,16 @@ impl Objects {
             .create(&self.folder)
     }
 
+    pub fn path(&self, digest: Digest) -> PathBuf {
+        self.folder.join(digest.to_string())
+    }
+
     pub fn has(&self, digest: Digest) -> bool {
-        self.folder.join(digest.to_string()).exists()
+        self.path(digest).exists()
     }
 
     pub fn get(&self, digest: Digest) -> io::Result<Vec<u8>> {
-        let bytes = fs::read(self.folder.join(digest.to_string()))?;
+        let bytes = fs::read(self.path(digest))?;
         (Digest::of(&bytes) == digest)
             .then_some(bytes)
             .ok_or_else(|| io::Error::other("a snapshot is damaged"))
@@ -78,6 +82,13 @@ impl Objects {
             self.write(&digest.to_string(), bytes)?;
         }
         Ok(digest)
+    }
+
+    /// A copy that appears whole or not at all.
+    pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
+        let copy = tempfile::NamedTempFile::new_in(to.with_file_name(""))?;
+        fs::copy(from, &copy)?;
+        copy.persist(to).map(drop).map_err(Into::into)
     }
 
     pub fn write(&self, name: &str, bytes: &[u8]) -> io::Result<()> {

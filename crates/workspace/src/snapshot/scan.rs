@@ -1,34 +1,34 @@
 //! Takes a snapshot. Only files whose size or times have changed are read.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     fs::{self, Metadata},
     io,
-    os::unix::fs::MetadataExt,
-    path::Path,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    path::{Path, PathBuf},
+    sync::{
+        Mutex,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::{Duration, SystemTime},
 };
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use coppice_sandbox::lock;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, FileType, Node, Snapshots};
+use super::{
+    Digest, FileType, Node, Snapshots,
+    files::{Keeping, Stamp, change_time, stamp},
+};
+use crate::{
+    git::metadata::Metadata as GitMetadata,
+    sight::{Coverage, Folder},
+};
 
-const LARGEST_FILE: u64 = 16 << 20;
-const LARGEST_IGNORED_FILE: u64 = 256 << 10;
-const MOST_NEW_BYTES: u64 = 2 << 30;
+pub const CACHE_FILE: &str = "cache";
+/// How much one snapshot, or one call's changes, may add to the store.
+pub const MOST_NEW_BYTES: u64 = 2 << 30;
 const MOST_ENTRIES: u64 = 1_000_000;
-/// Installed or generated, whether or not a `.gitignore` says so.
-pub const DEPENDENCY_FOLDERS: [&str; 6] = [
-    "node_modules",
-    ".venv",
-    "venv",
-    "__pycache__",
-    ".pytest_cache",
-    ".tox",
-];
 /// A file could change again within one tick of the file system's clock and keep its times.
 const SETTLING: Duration = Duration::from_millis(50);
 /// The cache on disk only saves work, so it is rewritten once this many files have had to be read.
@@ -39,124 +39,110 @@ const READS_WORTH_SAVING: u64 = 200;
 #[derive(Default, Serialize, Deserialize)]
 pub struct Cache {
     rules: Digest,
-    digest: Digest,
+    pub digest: Digest,
     entries: HashMap<String, Cached>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Cached(Option<Stamp>, Node, Option<Box<Cache>>);
 
-type Stamp = (u64, u64, i64, i64);
+pub struct Scanned {
+    pub snapshot: Digest,
+    /// The git folders that it holds, each with the hash of its part of the snapshot.
+    pub repositories: BTreeMap<PathBuf, Digest>,
+}
 
 struct Scan<'a> {
     snapshots: &'a Snapshots,
-    settled: (i64, i64),
+    settled: SystemTime,
     entries: AtomicU64,
     reads: AtomicU64,
     bytes: AtomicU64,
+    repositories: Mutex<BTreeMap<PathBuf, Digest>>,
 }
 
-struct Rules<'a> {
-    own: Gitignore,
-    digest: Digest,
-    outer: Option<&'a Rules<'a>>,
+/// Where a scan is.
+#[derive(Clone, Copy)]
+enum Region<'a> {
+    WorkTree(&'a Folder),
+    GitFolder,
 }
 
-impl<'a> Rules<'a> {
-    fn new(folder: &Path, file: &str, outer: Option<&'a Self>) -> Self {
-        let bytes = crate::text::read_bytes(&folder.join(file), 1 << 20).unwrap_or_default();
-        let mut builder = GitignoreBuilder::new(folder);
-        for line in crate::text::decode(&bytes).text.lines() {
-            // Git passes over a malformed pattern too.
-            builder.add_line(None, line).ok();
-        }
-        let inherited = outer
-            .map(|outer| outer.digest.to_string())
-            .unwrap_or_default();
-        let digest = Digest::of(&[inherited.as_bytes(), &bytes].concat());
-        Self {
-            own: builder.build().unwrap_or_else(|_| Gitignore::empty()),
-            digest,
-            outer,
-        }
-    }
-
-    fn ignore(&self, path: &Path, is_folder: bool) -> bool {
-        let matches = std::iter::successors(Some(self), |rules| rules.outer)
-            .map(|rules| rules.own.matched(path, is_folder));
-        matches
-            .into_iter()
-            .find(|found| !found.is_none())
-            .is_some_and(|found| found.is_ignore())
+impl Cache {
+    pub fn stored(snapshots: &Snapshots) -> Option<Self> {
+        serde_json::from_slice(&fs::read(snapshots.objects.folder.join(CACHE_FILE)).ok()?).ok()
     }
 }
 
-pub fn take(snapshots: &Snapshots, cache: &mut Option<Cache>) -> io::Result<Digest> {
+pub fn take(snapshots: &Snapshots, cache: &mut Option<Cache>) -> io::Result<Scanned> {
     let objects = &snapshots.objects;
     objects.create()?;
-    let stored = || serde_json::from_slice(&fs::read(objects.folder.join("cache")).ok()?).ok();
     let known = cache
         .take()
-        .or_else(stored)
-        .filter(|known: &Cache| objects.has(known.digest))
+        .or_else(|| Cache::stored(snapshots))
+        .filter(|known| objects.has(known.digest))
         .unwrap_or_default();
-    let settled = (SystemTime::now() - SETTLING)
-        .duration_since(SystemTime::UNIX_EPOCH)
-        .unwrap_or_default();
-    let settled = (settled.as_secs() as i64, settled.subsec_nanos().into());
     let scan = Scan {
         snapshots,
-        settled,
+        settled: SystemTime::now() - SETTLING,
         entries: 0.into(),
         reads: 0.into(),
         bytes: 0.into(),
+        repositories: Mutex::default(),
     };
-    let now = scan.folder(
-        &snapshots.root,
-        &Rules::new(&snapshots.root, ".git/info/exclude", None),
-        known,
-    )?;
+    let sight = &snapshots.sight;
+    let now = scan.folder(&sight.root, Region::WorkTree(&sight.top()), known)?;
     if scan.reads.load(Relaxed) >= READS_WORTH_SAVING {
-        objects.write("cache", &serde_json::to_vec(&now)?)?;
+        objects.write(CACHE_FILE, &serde_json::to_vec(&now)?)?;
     }
-    Ok(cache.insert(now).digest)
+    Ok(Scanned {
+        snapshot: cache.insert(now).digest,
+        repositories: std::mem::take(&mut lock(&scan.repositories)),
+    })
 }
 
 impl Scan<'_> {
-    fn folder(&self, folder: &Path, outer: &Rules, mut cache: Cache) -> io::Result<Cache> {
-        let entries: Vec<fs::DirEntry> = fs::read_dir(folder)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .collect();
+    fn entries(&self, path: &Path, region: Region) -> io::Result<Vec<(String, Metadata)>> {
+        let mut entries: Vec<_> = fs::read_dir(path).into_iter().flatten().flatten().collect();
+        if let Region::WorkTree(folder) = region
+            && folder.unwatched.is_some()
+        {
+            entries.retain(|it| it.file_name() == ".git" || folder.repository.tracks(&it.path()));
+        }
         if self.entries.fetch_add(entries.len() as u64, Relaxed) > MOST_ENTRIES {
             return Err(io::Error::other(format!(
                 "the workspace has more than {MOST_ENTRIES} files that are not ignored"
             )));
         }
-        let entries = entries.into_iter().filter_map(|entry| {
-            Some((
-                entry.file_name().into_string().ok()?,
-                entry.metadata().ok()?,
-            ))
+        let described = entries.into_iter().filter_map(|entry| {
+            let name = entry.file_name().into_string().ok()?;
+            Some((name, entry.metadata().ok()?)).filter(|it| !it.0.starts_with(".coppice-"))
         });
-        let entries: Vec<(String, Metadata)> = entries
-            .filter(|(name, _)| name != ".git" && !name.starts_with(".coppice-"))
-            .collect();
-        let own = entries
-            .iter()
-            .any(|(name, _)| name == ".gitignore")
-            .then(|| Rules::new(folder, ".gitignore", Some(outer)));
-        let rules = own.as_ref().unwrap_or(outer);
+        Ok(described.collect())
+    }
+
+    fn folder(&self, path: &Path, region: Region, mut cache: Cache) -> io::Result<Cache> {
+        let entries = self.entries(path, region)?;
         let mut known = std::mem::take(&mut cache.entries);
-        let same_rules = cache.rules == rules.digest;
         let mut changed = cache.digest == Digest::default();
+        let rules = match region {
+            Region::WorkTree(folder) => folder.rules.digest,
+            Region::GitFolder => cache.rules,
+        };
+        let same_rules = cache.rules == rules;
+        let still_holds = |name: &str, file: &Metadata, old: &Cached| {
+            let is_tracked_now = || match region {
+                Region::WorkTree(folder) => folder.repository.tracks(&path.join(name)),
+                Region::GitFolder => false,
+            };
+            same_rules && old.0 == Some(stamp(file)) && !(old.1.ignored && is_tracked_now())
+        };
 
         let mut pending = Vec::new();
         cache.entries.reserve(entries.len());
         for (name, file) in entries {
             match known.remove(&name) {
-                Some(old) if same_rules && !file.is_dir() && old.0 == Some(stamp(&file)) => {
+                Some(old) if still_holds(&name, &file, &old) => {
                     drop(cache.entries.insert(name, old))
                 }
                 old => pending.push((name, file, old)),
@@ -164,7 +150,12 @@ impl Scan<'_> {
         }
         let looked_at = pending.into_par_iter().map(|(name, file, old)| {
             let before = old.as_ref().map(|old| old.1);
-            let new = self.entry(&folder.join(&name), &file, rules, old.and_then(|old| old.2))?;
+            let path = path.join(&name);
+            let new = if file.is_dir() {
+                self.subfolder(&path, region, old.and_then(|old| old.2))?
+            } else {
+                self.file(&path, &file, region)?
+            };
             Ok((name, before != new.as_ref().map(|new| new.1), new))
         });
         for (name, differs, new) in looked_at.collect::<io::Result<Vec<_>>>()? {
@@ -172,111 +163,71 @@ impl Scan<'_> {
             cache.entries.extend(new.map(|new| (name, new)));
         }
         if changed || !known.is_empty() {
-            let listing: std::collections::BTreeMap<_, _> = cache
+            let listing: BTreeMap<_, _> = cache
                 .entries
                 .iter()
                 .map(|(name, entry)| (name, entry.1))
                 .collect();
             cache.digest = self.snapshots.objects.put(&serde_json::to_vec(&listing)?)?;
         }
-        Ok(Cache {
-            rules: rules.digest,
-            ..cache
-        })
+        let is_repository = ["HEAD", "objects"]
+            .iter()
+            .all(|it| cache.entries.contains_key(*it));
+        if matches!(region, Region::GitFolder) && is_repository {
+            lock(&self.repositories).insert(path.into(), cache.digest);
+        }
+        Ok(Cache { rules, ..cache })
     }
 
-    fn entry(
+    fn subfolder(
         &self,
         path: &Path,
-        file: &Metadata,
-        rules: &Rules,
-        inside: Option<Box<Cache>>,
+        outer: Region,
+        known: Option<Box<Cache>>,
     ) -> io::Result<Option<Cached>> {
-        let ignored = rules.ignore(path, file.is_dir());
-        if file.is_dir() {
-            if self
-                .snapshots
-                .excluded
-                .iter()
-                .any(|excluded| excluded == path)
-            {
-                return Ok(None);
-            } else if ignored
-                || DEPENDENCY_FOLDERS.iter().any(|name| path.ends_with(name))
-                || path.join("CACHEDIR.TAG").exists()
-            {
-                return Ok(Some(Cached(
-                    None,
-                    Node {
-                        form: FileType::Unwatched,
-                        digest: Digest::default(),
-                        ignored: true,
-                    },
-                    None,
-                )));
-            }
-            let inside = self.folder(
-                path,
-                rules,
-                inside.map(|inside| *inside).unwrap_or_default(),
-            )?;
-            return Ok(Some(Cached(
-                None,
-                Node {
-                    form: FileType::Folder,
-                    digest: inside.digest,
-                    ignored,
-                },
-                Some(inside.into()),
-            )));
+        if self.snapshots.excluded.iter().any(|it| it == path) {
+            return Ok(None);
         }
-        self.reads.fetch_add(1, Relaxed);
-        let is_small = file.len()
-            <= if ignored {
-                LARGEST_IGNORED_FILE
-            } else {
-                LARGEST_FILE
-            };
-        let content = if file.is_symlink() {
-            path.read_link()
-                .ok()
-                .map(|target| (FileType::Link, target.into_os_string().into_encoded_bytes()))
-        } else if file.is_file()
-            && is_small
-            && self.bytes.fetch_add(file.len(), Relaxed) < MOST_NEW_BYTES
+        let folder = match outer {
+            Region::WorkTree(outer) if !path.ends_with(".git") => {
+                Some(self.snapshots.sight.enter(outer, path))
+            }
+            _ => None,
+        };
+        if let Some(folder) = folder.as_ref().filter(|it| it.unwatched.is_some())
+            && folder.repository.root != path
+            && !folder.repository.tracks(path)
         {
-            fs::read(path).ok().map(|bytes| {
-                (
-                    FileType::File {
-                        mode: file.mode() & 0o7777,
-                    },
-                    bytes,
-                )
-            })
-        } else {
-            None
+            return Ok(Some(Cached(None, Node::of(FileType::Unwatched), None)));
+        }
+        let region = folder.as_ref().map_or(Region::GitFolder, Region::WorkTree);
+        let inside = self.folder(path, region, known.map(|it| *it).unwrap_or_default())?;
+        let node = Node {
+            digest: inside.digest,
+            ..Node::of(FileType::Folder)
         };
-        let (form, digest) = match content {
-            Some((form, bytes)) => (form, self.snapshots.objects.put(&bytes)?),
-            None => (
-                FileType::Unkept,
-                Digest::of(format!("{:?}", stamp(file)).as_bytes()),
-            ),
-        };
-        let is_settled = (file.ctime(), file.ctime_nsec()) < self.settled;
-        Ok(Some(Cached(
-            is_settled.then(|| stamp(file)),
-            Node {
-                form,
-                digest,
-                ignored,
-            },
-            None,
-        )))
+        Ok(Some(Cached(None, node, Some(inside.into()))))
     }
-}
 
-/// The change time moves with every write and cannot be set back, unlike the modification time.
-fn stamp(file: &Metadata) -> Stamp {
-    (file.ino(), file.len(), file.ctime(), file.ctime_nsec())
+    fn file(&self, path: &Path, file: &Metadata, region: Region) -> io::Result<Option<Cached>> {
+        let mut keeping = match region {
+            Region::WorkTree(folder) if folder.coverage(path) == Coverage::Full => Keeping::Full,
+            Region::WorkTree(_) => Keeping::IfSmall,
+            Region::GitFolder => match self.snapshots.sight.git_path(path).map(|it| it.kind) {
+                Some(GitMetadata::Transient) => return Ok(None),
+                Some(GitMetadata::Object) => Keeping::Linked,
+                _ => Keeping::Anyway,
+            },
+        };
+        self.reads.fetch_add(1, Relaxed);
+        if keeping == Keeping::Full && self.bytes.load(Relaxed) > MOST_NEW_BYTES {
+            keeping = Keeping::Nothing;
+        }
+        let node = self.snapshots.keep(path, file, keeping)?;
+        if matches!(node.form, FileType::File { .. }) {
+            self.bytes.fetch_add(file.len(), Relaxed);
+        }
+        let is_settled = change_time(file) < self.settled;
+        Ok(Some(Cached(is_settled.then(|| stamp(file)), node, None)))
+    }
 }

@@ -1,10 +1,18 @@
-//! The runtime's own git calls. They are confined like any command, and so is whatever git starts.
+//! The runtime's own git calls. Those that can start a hook or a filter are confined like any
+//! command.
+
+pub(crate) mod config;
+pub(crate) mod metadata;
+pub(crate) mod plumbing;
+pub(crate) mod refs;
+pub(crate) mod repository;
+mod sign;
 
 use std::{collections::HashSet, fs, path::Path, time::Duration};
 
 use coppice_sandbox::{ExitReason, quote};
 
-use crate::{Workspace, protect::Guard, secrets::is_env_file, snapshot::DEPENDENCY_FOLDERS, text};
+use crate::{Workspace, protect::Guard, secrets::is_env_file, sight::looks_generated, text};
 
 /// Hooks can run a whole test suite.
 const LIMIT: Duration = Duration::from_secs(30 * 60);
@@ -23,6 +31,18 @@ pub struct GitStatus {
     pub changed: Vec<String>,
     /// Those of them that git does not track.
     pub untracked: HashSet<String>,
+}
+
+impl GitStatus {
+    /// Whether a changed path may go into a commit or a patch of ours.
+    pub fn is_work(&self, root: &Path, path: &str) -> bool {
+        let mut folders = Path::new(path)
+            .ancestors()
+            .filter(|it| it.file_name().is_some());
+        let is_installed =
+            self.untracked.contains(path) && folders.any(|it| looks_generated(&root.join(it)));
+        !is_installed && !path.split('/').any(is_env_file)
+    }
 }
 
 /// Changes in the form that `git apply` takes.
@@ -128,10 +148,26 @@ impl Git<'_> {
 
     /// Commits exactly these paths. What else is staged stays staged.
     pub async fn commit(&self, paths: &[String], message: &str) -> Result<(), String> {
+        // A file that has become a folder goes when that folder's files are added.
+        let folders: HashSet<_> = paths
+            .iter()
+            .flat_map(|it| Path::new(it).ancestors().skip(1))
+            .collect();
+        let is_replaced =
+            |path: &&String| folders.contains(Path::new(path)) && self.0.root.join(path).is_dir();
+        let paths: &Vec<String> = &paths
+            .iter()
+            .filter(|it| !is_replaced(it))
+            .cloned()
+            .collect();
+        // Hooks stage their changes in an index of the commit's own, so the real one is brought up
+        // to date afterwards.
         let script = format!(
             r#"{{ git -c user.useConfigOnly=true var GIT_COMMITTER_IDENT >/dev/null 2>&1 || export {}; }}
-            git update-index --add --remove -z --stdin <"$scratch/paths" &&
-            git commit --quiet --only -m {} "$@" || {{ git reset --quiet "$@"; exit 1; }}"#,
+            git update-index --add --remove --replace -z --stdin <"$scratch/paths" &&
+            git commit --quiet --only -m {} "$@" || {{ git reset --quiet "$@"; exit 1; }}
+            git diff-tree --root --no-commit-id --name-only -r -z HEAD | cat "$scratch/paths" - |
+            git --literal-pathspecs reset --quiet --pathspec-from-file=- --pathspec-file-nul"#,
             ["AUTHOR", "COMMITTER"]
                 .map(|who| format!("GIT_{who}_NAME=Coppice GIT_{who}_EMAIL=coppice@localhost"))
                 .join(" "),
@@ -141,8 +177,27 @@ impl Git<'_> {
         let guard = Guard::start(self.0).map_err(|error| error.to_string())?;
         Git(guard.as_ref().map_or(self.0, |guard| &guard.workspace))
             .script_on(paths, &script)
-            .await
-            .map(drop)
+            .await?;
+        if !self.signs_outside() {
+            return Ok(());
+        }
+        let folder = self.0.root.join(".git");
+        let signed = tokio::task::spawn_blocking(move || sign::sign_head(&folder)).await;
+        let signed = signed.map_err(std::io::Error::other).flatten();
+        signed.map_err(|said| format!("The commit could not be signed: {said}"))
+    }
+
+    /// Whether the user signs commits, which a command in the sandbox cannot.
+    pub fn signs_outside(&self) -> bool {
+        self.0.sandbox().is_some() && self.0.sight.own().config().signs_commits
+    }
+
+    /// Tries whether a commit can be signed, if it would have to be. The error is git's.
+    pub fn try_signing(&self) -> Result<(), String> {
+        if !self.signs_outside() {
+            return Ok(());
+        }
+        sign::try_signing(&self.0.root.join(".git")).map_err(|said| said.to_string())
     }
 
     /// The work tree's difference from a commit, without `.env` files, dependency folders or
@@ -153,7 +208,7 @@ impl Git<'_> {
         let paths: Vec<String> = status
             .changed
             .iter()
-            .filter(|path| is_work(path) && !path.ends_with('/'))
+            .filter(|path| status.is_work(&self.0.root, path) && !path.ends_with('/'))
             .cloned()
             .collect();
         let script = format!(
@@ -229,13 +284,6 @@ impl Git<'_> {
         fs::remove_file(file).ok();
         outcome.map(drop)
     }
-}
-
-/// Whether a changed path may go into a commit or a patch of ours.
-pub fn is_work(path: &str) -> bool {
-    !path
-        .split('/')
-        .any(|name| is_env_file(name) || DEPENDENCY_FOLDERS.contains(&name))
 }
 
 fn quote_path(path: &Path) -> String {

@@ -1,0 +1,162 @@
+//! Rules on a command's changes to files.
+
+use std::{io, path::Path};
+
+use rustix::{fs::FileType, io::Errno};
+
+use super::{
+    Supervisor,
+    caller::{Caller, Place, View},
+    notify::Answer,
+    syscalls::{PathArgument, Syscall, open_follows, opens_for_writing},
+};
+use crate::{FileChange, FileOperation, Refused, Ruling, layout::within};
+
+impl Supervisor {
+    pub(super) fn on_file_call(&mut self, caller: Caller, syscall: Syscall) -> Answer {
+        match self.judge(caller, syscall) {
+            Ok(answer) => answer,
+            // A change that cannot be looked at must not be made unseen.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                Answer::Return(Err(Errno::ACCESS))
+            }
+            Err(_) => Answer::Proceed,
+        }
+    }
+
+    pub(super) fn view(&mut self, caller: Caller) -> io::Result<&View> {
+        Ok(match &mut self.view {
+            Some(view) => view,
+            none => none.insert(View::of(caller)?),
+        })
+    }
+
+    fn locate(&mut self, caller: Caller, argument: PathArgument) -> io::Result<Place> {
+        let place = self.view(caller)?.locate(caller, argument)?;
+        Ok(Place {
+            path: self.layout.outside(&place.path),
+            ..place
+        })
+    }
+
+    /// A call that would fail anyway, as to make a folder that exists, is no change.
+    fn judge(&mut self, caller: Caller, syscall: Syscall) -> io::Result<Answer> {
+        let (operation, place, must_exist) = match syscall {
+            Syscall::OpenIndirect(path, address) => {
+                let flags = caller.read(address, size_of::<u64>())?;
+                let flags = u64::from_ne_bytes(flags.try_into().unwrap_or_default());
+                return self.judge(caller, Syscall::Open(path, flags as i32));
+            }
+            Syscall::Open(path, flags) if opens_for_writing(flags) => {
+                let follows = open_follows(flags);
+                let place = self.locate(caller, PathArgument { follows, ..path })?;
+                let is_file = |found| matches!(found, FileType::RegularFile | FileType::Fifo);
+                if !place.found.is_none_or(is_file) {
+                    return Ok(Answer::Proceed);
+                }
+                let must_exist = match (flags & libc::O_CREAT, flags & libc::O_EXCL) {
+                    (0, _) => Some(true),
+                    (_, 0) => None,
+                    _ => Some(false),
+                };
+                (FileOperation::Write, place, must_exist)
+            }
+            Syscall::SetMode(path) => (
+                FileOperation::SetMode,
+                self.locate(caller, path)?,
+                Some(true),
+            ),
+            Syscall::Remove(path) => (
+                FileOperation::Remove,
+                self.locate(caller, path)?,
+                Some(true),
+            ),
+            Syscall::MakeFolder(path) => (
+                FileOperation::MakeFolder,
+                self.locate(caller, path)?,
+                Some(false),
+            ),
+            Syscall::Symlink(path) => (
+                FileOperation::Symlink,
+                self.locate(caller, path)?,
+                Some(false),
+            ),
+            Syscall::HardLink(from, to) => {
+                let from = self.locate(caller, from)?;
+                let to = self.locate(caller, to)?;
+                return Ok(self.rule(caller, FileOperation::HardLink(&from.path), &to.path));
+            }
+            Syscall::Rename(from, to, flags) => return self.judge_rename(caller, from, to, flags),
+            _ => return Ok(Answer::Proceed),
+        };
+        if must_exist.is_some_and(|wanted| wanted != place.found.is_some()) {
+            return Ok(Answer::Proceed);
+        }
+        Ok(self.rule(caller, operation, &place.path))
+    }
+
+    fn judge_rename(
+        &mut self,
+        caller: Caller,
+        from: PathArgument,
+        to: PathArgument,
+        flags: u32,
+    ) -> io::Result<Answer> {
+        let from = self.locate(caller, from)?;
+        let to = self.locate(caller, to)?;
+        let is_in_the_way = flags & libc::RENAME_NOREPLACE != 0 && to.found.is_some();
+        if from.found.is_none() || is_in_the_way {
+            return Ok(Answer::Proceed);
+        }
+        if let Some(barrier) = self.layout.barrier(&from.path) {
+            return Ok(self.refuse(caller, &from.path, &barrier));
+        }
+        if flags & libc::RENAME_EXCHANGE != 0 {
+            let back = self.rule(caller, FileOperation::Rename(&to.path), &from.path);
+            if !matches!(back, Answer::Proceed) {
+                return Ok(back);
+            }
+        }
+        Ok(self.rule(caller, FileOperation::Rename(&from.path), &to.path))
+    }
+
+    fn rule(&mut self, caller: Caller, operation: FileOperation, path: &Path) -> Answer {
+        // These are the sandbox's own, and a pipe has no path at all.
+        if !path.is_absolute() || path.starts_with("/dev") || path.starts_with("/proc") {
+            return Answer::Proceed;
+        }
+        let change = FileChange {
+            operation,
+            path,
+            arguments: &|| caller.arguments(),
+        };
+        let ruling = match &self.observer {
+            Some(observer) if within(&self.layout.writable, path).is_some() => {
+                observer.before(&change)
+            }
+            _ => Ruling::Allow,
+        };
+        match (ruling, self.layout.barrier(path)) {
+            (Ruling::Done, _) => Answer::Return(Ok(())),
+            (_, Some(barrier)) | (Ruling::Refuse(barrier), _) => {
+                self.refuse(caller, path, &barrier)
+            }
+            (Ruling::Allow, None) => {
+                self.refusals.went_on(caller);
+                Answer::Proceed
+            }
+        }
+    }
+
+    fn refuse(&mut self, caller: Caller, path: &Path, barrier: &Path) -> Answer {
+        // Python tries to cache every module that it loads, and does without.
+        if !path.iter().any(|name| name == "__pycache__") {
+            let refused = Refused::Write {
+                path: path.into(),
+                barrier: barrier.into(),
+            };
+            self.refusals.add(Some(caller), refused);
+        }
+        Answer::Return(Err(Errno::ROFS))
+    }
+}

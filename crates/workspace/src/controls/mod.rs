@@ -1,0 +1,165 @@
+//! Files that other programs obey later, outside the sandbox: git's metadata, hooks, and the
+//! settings of agents.
+//!
+//! A [`Watch`] refuses a change that is harmful by its name alone. What depends on the content is
+//! vetted once the command has ended, and put back.
+
+mod vet;
+mod watch;
+
+use std::path::{Path, PathBuf};
+
+use coppice_sandbox::paths::below;
+
+pub(crate) use vet::Vetting;
+pub(crate) use watch::{Links, Watch};
+
+use crate::{
+    git::metadata::Metadata,
+    sight::{GitPath, Sight},
+};
+
+/// They hold hooks, servers to start, or rules on what an agent may do.
+const SETTINGS: [&str; 15] = [
+    ".claude",
+    ".codex",
+    ".coppice",
+    ".cursor/cli.json",
+    ".cursor/hooks.json",
+    ".cursor/mcp.json",
+    ".gemini",
+    ".husky",
+    ".mcp.json",
+    ".opencode",
+    ".pi",
+    ".vscode/mcp.json",
+    ".vscode/tasks.json",
+    "opencode.json",
+    "opencode.jsonc",
+];
+/// Prose and checkouts, which start nothing.
+const NOT_SETTINGS: [&str; 3] = [".claude/claude.md", ".claude/rules", ".claude/worktrees"];
+
+pub(crate) enum Control {
+    /// A path inside a git folder.
+    Git(GitPath),
+    /// `.git` itself. As a file, it leads git to any folder.
+    GitLink,
+    /// A file named `HEAD`, which can make its folder a bare repository.
+    BareHead,
+    /// Part of these settings or hooks.
+    Settings(PathBuf),
+}
+
+impl Control {
+    /// What a real path in the workspace controls, if anything.
+    pub fn of(sight: &Sight, path: &Path) -> Option<Self> {
+        if let Some(inside) = sight.git_path(path) {
+            return Some(Self::Git(inside));
+        }
+        let name = path.file_name()?;
+        if name.eq_ignore_ascii_case(".git") {
+            return Some(Self::GitLink);
+        } else if name == "HEAD" {
+            return Some(Self::BareHead);
+        }
+        let folder = sight.around(path);
+        // Packages ship such files, and nobody starts an agent among them.
+        let named = settings_around(&sight.root, path).filter(|_| !folder.is_generated);
+        let obeyed = || {
+            let configs = [folder.repository.config(), sight.own().config()];
+            let mut obeyed = configs.iter().flat_map(|config| &config.obeyed);
+            obeyed.find(|it| below(it, path).is_some()).cloned()
+        };
+        named.or_else(obeyed).map(Self::Settings)
+    }
+
+    /// Whether it is only data, although it is git's.
+    pub fn is_data(&self) -> bool {
+        use Metadata::{Data, Object, Refs, State, Transient};
+        matches!(self, Self::Git(inside) if [Object, Refs, State, Transient, Data].contains(&inside.kind))
+    }
+
+    /// Whether the user has allowed writing it. That takes naming it, or a part of it.
+    pub fn is_lifted(&self, path: &Path, allowed: &[PathBuf]) -> bool {
+        let barrier = self.barrier(path);
+        let names_it = |it: &PathBuf| it.starts_with(&barrier) && path.starts_with(it);
+        allowed.iter().any(names_it)
+    }
+
+    /// The outermost path by which it can be allowed.
+    pub fn barrier(&self, path: &Path) -> PathBuf {
+        match self {
+            Self::Git(inside) if self.is_data() => inside.folder.clone(),
+            Self::Git(inside) => {
+                let is_entry = |up: &&Path| up.parent() == Some(&inside.folder);
+                path.ancestors().find(is_entry).unwrap_or(path).into()
+            }
+            Self::Settings(settings) => settings.clone(),
+            Self::GitLink | Self::BareHead => path.into(),
+        }
+    }
+}
+
+/// The settings that a path is, or is in.
+fn settings_around(root: &Path, path: &Path) -> Option<PathBuf> {
+    let inner = below(root, path)?;
+    let lowered = format!("/{}/", inner.to_string_lossy().to_ascii_lowercase());
+    let starts_with = |text: &str, name: &str| {
+        text.strip_prefix(name)
+            .is_some_and(|it| it.starts_with('/'))
+    };
+    lowered
+        .match_indices('/')
+        .enumerate()
+        .find_map(|(depth, (at, _))| {
+            let rest = &lowered[at + 1..];
+            let name = SETTINGS.iter().find(|name| starts_with(rest, name))?;
+            let is_exempt = NOT_SETTINGS.iter().any(|name| starts_with(rest, name));
+            let names = inner.iter().take(depth + name.split('/').count());
+            (!is_exempt).then(|| root.join(names.collect::<PathBuf>()))
+        })
+}
+
+/// What can be mounted read-only for a command. That holds against any trick, but also against
+/// `git checkout`, so a supervisor leaves out whatever git may track.
+pub(crate) fn read_only(sight: &Sight, is_supervised: bool) -> Vec<PathBuf> {
+    let repository = sight.own();
+    let config = repository.config();
+    let mut paths = Vec::new();
+    if is_supervised {
+        paths.extend(config.hooks.clone().filter(|it| !repository.tracks(it)));
+    } else {
+        paths.extend(SETTINGS.map(|name| sight.root.join(name)));
+        paths.extend(config.obeyed.clone());
+    }
+    paths.retain(|path| sight.contains(path) && path.exists());
+    paths
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn settings_count_at_any_depth_and_in_any_case() {
+        let cases = [
+            (".claude/settings.local.json", Some(".claude")),
+            ("web/.Codex/config.toml", Some("web/.Codex")),
+            (".vscode/tasks.json", Some(".vscode/tasks.json")),
+            (
+                ".claude/worktrees/w/.mcp.json",
+                Some(".claude/worktrees/w/.mcp.json"),
+            ),
+            (".claude/worktrees/w/src/a.rs", None),
+            (".claude/CLAUDE.md", None),
+            (".vscode/extensions.json", None),
+            (".pixi/env", None),
+        ];
+        let root = Path::new("/.claude/project");
+        for (path, settings) in cases {
+            let found = settings_around(root, &root.join(path));
+            assert_eq!(found, settings.map(|it| root.join(it)), "{path}");
+        }
+    }
+}
