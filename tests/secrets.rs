@@ -52,10 +52,7 @@ fn a_key_appears_nowhere() {
             server.last().headers["authorization"],
             format!("Bearer {MARKER}")
         );
-        assert!(
-            server.last().has("COPY=\"[secret:AGENT_API_KEY]\"")
-                && project.has("../run/start.patch")
-        );
+        assert!(server.last().has("COPY=\"[secret:COPY]\"") && project.has("../run/start.patch"));
         let everything = [
             ran.out,
             ran.err,
@@ -119,7 +116,12 @@ fn secrets_of_env_files_and_git_are_masked_but_common_words_are_not() {
     ]
     .iter()
     .for_each(|secret| lacks(&got, secret));
-    holds(&got, "DB_PASSWORD=postgres\nPORT=80808080");
+    holds(&got, "DB_PASSWORD=[secret:DB_PASSWORD]\n");
+    let words = "postgres listens on 80808080\n";
+    assert_eq!(
+        results(project.write("notes", words), vec![read("notes")]),
+        [words]
+    );
 }
 
 #[test]
@@ -207,11 +209,138 @@ fn other_credential_files_are_masked_too_and_mere_settings_are_not() {
     lacks(&got[0], "HiDDen");
     for shown in [
         "MIIBpublic0Zm9v",
-        "eu-central-1",
+        "region = \"[secret:region]\"",
         "_authToken=[secret:_authToken]",
         "[secret:PRIVATE_KEY]",
     ] {
         holds(&got[0], shown);
     }
     assert_eq!(got[1], settings);
+}
+
+#[test]
+fn a_credential_file_shows_its_names_and_not_its_values() {
+    let project = project();
+    let env = "\u{feff}RELAY = hidden one\r\n# OLD=hidden-two\r\nPIN=4711\r\nPORT=3000\r\nCERT=\"hidden\r\nhidden too\"\r\nSESSION_KEY=session_id\r\n";
+    let maven = "<server><id>central</id>\n  <password>hidden</password></server>\n";
+    project
+        .write("api/.env.production", env)
+        .write("infra/a.tfvars", "admins = [\n  \"hidden@localhost\",\n]\n")
+        .write("../home/.m2/settings.xml", maven)
+        .write(
+            "../home/.gradle/gradle.properties",
+            "repoToken=hidden\njvmargs=-Xmx2g\n",
+        )
+        .write("app.py", "SESSION_KEY=session_id\nname = 'session_id'\n");
+    let got = results(
+        &project,
+        vec![
+            read("api/.env.production"),
+            shell("cat -n api/.e*; grep -rn '' infra"),
+            call("grep", json!({"pattern": "hid+en|PIN", "ignored": true})),
+            edit("api/.env.production", "RELAY = hiden one", "x"),
+            shell("cat ~/.m2/* ~/.gradle/*"),
+            read("~/.m2/settings.xml"),
+            read("app.py"),
+            shell("grep -c hidden api/.env.production ~/.m2/settings.xml | cut -d: -f2"),
+        ],
+    );
+    for text in ["hidden", "4711"] {
+        lacks(&got.concat(), text);
+    }
+    for shown in [
+        "RELAY = [secret:RELAY]",
+        "PORT=3000",
+        "admins",
+        "<id>central</id>",
+        "jvmargs=-Xmx2g",
+    ] {
+        holds(&got.concat(), shown);
+    }
+    assert_eq!(
+        got[6..],
+        ["SESSION_KEY=session_id\nname = 'session_id'\n", "4\n1\n"]
+    );
+}
+
+#[test]
+fn a_token_of_a_known_shape_is_masked_in_any_file() {
+    let project = project();
+    let token = ["glpat", "x7Kq2ZrV5nMc8RbT1wYe"].join("-");
+    let key = "-----BEGIN PRIVATE KEY-----\\nMIIEv9QIBADANBgkqhkiG9w0BAQEF\\n-----END PRIVATE KEY-----\\n";
+    project.write(
+        "deploy.js",
+        format!("login('{token}');\nconst account = {{key: \"{key}\"}};\n"),
+    );
+    let got = results(
+        &project,
+        vec![
+            read("deploy.js"),
+            shell("cut -c3- deploy.js"),
+            write("copy.js", "login('[secret:gitlab-pat]');"),
+            edit("deploy.js", "login(", "signIn("),
+        ],
+    );
+    for hidden in [&token[6..], "MIIEv9"] {
+        lacks(&got.concat(), hidden);
+    }
+    holds(&got[0], "login('[secret:gitlab-pat]');");
+    holds(&got[2], "Nothing was written");
+    holds(&project.read("deploy.js"), &format!("signIn('{token}')"));
+}
+
+#[test]
+fn a_failure_names_the_variables_that_were_withheld() {
+    let variables = [
+        ("SHOP_TOKEN", "a1"),
+        ("MAIL_PASSWORD", "b2"),
+        ("OPENAI_API_KEY", "c3"),
+    ];
+    let commands = ["true", "exit 1", "exit 2", "test -n \"$SHOP_TOKEN\""];
+    let got = results_with(&project(), &[], &variables, commands.map(shell).into());
+    assert_eq!([&got[0], &got[2]], ["[exit 0]", "[exit 2]"]);
+    holds(
+        &got[1],
+        "as secret: MAIL_PASSWORD, SHOP_TOKEN. If one is needed, the user can pass it with --allow-env",
+    );
+    holds(&got[3], "as secret: SHOP_TOKEN.");
+}
+
+#[test]
+fn values_stay_hidden_in_other_files_and_other_shapes() {
+    let project = project();
+    let code = "fetch('http://localhost:3000/api', 'Forgot your password?')\n";
+    project
+        .write(".env", "DB_PASSWORD=hiddenold\n")
+        .commit()
+        .write(
+            ".env",
+            "DB_PASSWORD=hidden\nAUTH_URL=http://localhost:3000\nA_TOKEN=${A_TOKEN:-hidden9}\n",
+        )
+        .write("config/master.key", "0hidden1b2c3d4e5f6\n")
+        .write(
+            "config/secrets.prod.yaml",
+            "mail:\n  secretKey: hidden\n  password: |\n    hidden\n",
+        )
+        .write(
+            "config/auth.json",
+            "{\"github-oauth\": {\"github.com\": \"hidden\"}}",
+        )
+        .write(".env-prod", "A=hidden")
+        .write(".git-credentials", "https://me:hidden@git.invalid\n")
+        .write(
+            "i18n/en/auth.json",
+            "{\"forgotPassword\": \"Forgot your password?\"}",
+        )
+        .write("app.js", code);
+    let commands = [
+        "cat app.js",
+        "cat -A .env",
+        "xargs < .env",
+        "git diff .env; git blame .env",
+        "grep -r . config .env-* .git-*",
+    ];
+    let got = results(&project, commands.map(shell).into());
+    lacks(&got.concat(), "hidden");
+    assert_eq!(got[0], code);
 }

@@ -153,9 +153,11 @@ impl Dispatcher {
         // Tools that cut their output have masked it already. This covers the rest.
         let secrets = &self.workspace.secrets;
         for text in [&mut output.text].into_iter().chain(&mut output.full) {
-            *text = secrets.mask(std::mem::take(text)).into_owned();
+            *text = secrets.mask_found(std::mem::take(text)).into_owned();
         }
-        output.diff = output.diff.map(|diff| secrets.mask(diff).into_owned());
+        output.diff = output
+            .diff
+            .map(|diff| secrets.mask_output(diff).into_owned());
         if let Some(notice) = invocation.normalized.notice() {
             output.add_remark(&notice);
         }

@@ -231,8 +231,10 @@ impl File<'_> {
                 lines(&ranges)
             )),
             Found::Nowhere => {
-                let explanation =
-                    matching::explain_miss(&self.context.workspace.secrets.mask(text), &old);
+                let explanation = matching::explain_miss(
+                    &self.context.workspace.secrets.mask_file(self.path, text),
+                    &old,
+                );
                 refuse(format!("`old` is not in {name}.{explanation}"))
             }
         }
@@ -259,7 +261,7 @@ impl File<'_> {
             // What is in no cell may be in the JSON around them, such as the kernel's name.
             let Found::Once(range) = matching::find(&file.text, &old) else {
                 let explanation = matching::explain_miss(
-                    &self.context.workspace.secrets.mask(notebook.render()),
+                    &self.context.workspace.secrets.mask_found(notebook.render()),
                     &old,
                 );
                 return refuse(format!(

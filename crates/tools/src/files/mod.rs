@@ -36,7 +36,12 @@ pub(crate) fn as_shown<'a>(path: &Path, text: &'a str) -> Cow<'a, str> {
 pub fn shown_text(workspace: &Workspace, path: &str) -> Option<String> {
     let path = workspace.readable(path).ok()?;
     let text = text::read_document(&path).ok()?;
-    Some(workspace.secrets.mask(as_shown(&path, &text)).into_owned())
+    Some(
+        workspace
+            .secrets
+            .mask_file(&path, as_shown(&path, &text))
+            .into_owned(),
+    )
 }
 
 /// An error for the model, with the likely file where the path is a near miss.

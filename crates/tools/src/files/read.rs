@@ -108,7 +108,11 @@ fn read_file(
         remark: None,
     };
     if is_huge {
-        output.text = huge_page(&secrets.mask(String::from_utf8_lossy(&bytes)), size, paging);
+        output.text = huge_page(
+            &secrets.mask_file(&path, String::from_utf8_lossy(&bytes)),
+            size,
+            paging,
+        );
         output.info.lines = Lines::Unknown;
         return Ok(output);
     }
@@ -117,7 +121,7 @@ fn read_file(
     if text::bom(&bytes).is_empty() && decoded.encoding != encoding_rs::UTF_8 {
         paging.remark = Some(&remark);
     }
-    let shown = secrets.mask(as_shown(&path, &decoded.text));
+    let shown = secrets.mask_file(&path, as_shown(&path, &decoded.text));
     if shown.len() <= TINY_BYTES && count_lines(&shown) <= TINY_LINES {
         (paging.offset, paging.limit) = (None, None);
     }

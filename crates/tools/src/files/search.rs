@@ -110,6 +110,7 @@ fn grep(
             }
             let mut found = Matches {
                 context,
+                path: entry.path(),
                 matcher: &matcher,
                 lines: String::new(),
                 count: 0,
@@ -157,6 +158,7 @@ fn search_file(
 /// One file's lines, as grep prints them: `12:` before a match and `13-` before its context.
 struct Matches<'a> {
     context: &'a ToolContext,
+    path: &'a Path,
     matcher: &'a RegexMatcher,
     lines: String,
     count: usize,
@@ -167,7 +169,11 @@ impl Matches<'_> {
     fn add(&mut self, number: Option<u64>, separator: char, line: &[u8]) -> bool {
         if self.lines.len() <= KEPT_BYTES {
             let line = String::from_utf8_lossy(line);
-            let line = self.context.workspace.secrets.mask(line.trim_end());
+            let line = self
+                .context
+                .workspace
+                .secrets
+                .mask_file(self.path, line.trim_end());
             let at = self
                 .matcher
                 .find(line.as_bytes())

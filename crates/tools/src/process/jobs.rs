@@ -91,7 +91,7 @@ impl Jobs {
         let refusals = std::mem::take(&mut capture.refusals);
         let mut notices = self.put_back();
         notices.extend(capture.served.iter().copied().map(served));
-        let text = workspace.secrets.mask(capture.into_text());
+        let text = workspace.secrets.mask_output(capture.into_text());
         notices.extend(workspace.explain(&refusals, &text, false, false).notices);
         let notices: String = notices.into_iter().map(|notice| notice + "\n").collect();
         Ok(format!("[job {number}: {state}]\n{notices}{text}"))

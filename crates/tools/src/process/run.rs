@@ -65,9 +65,15 @@ pub fn masked(workspace: &Workspace, command: &str, capture: Capture) -> String 
         .filter(|word| is_credential_file(word.rsplit(['/', ':']).next().unwrap_or(word)))
         .map(|word| workspace.folder.join(word))
         .collect();
+    let names_any = !named.is_empty();
     let secrets = &workspace.secrets;
     secrets.refresh(named.into_iter());
-    secrets.mask(capture.into_text()).into_owned()
+    let text = secrets.mask_output(capture.into_text());
+    if names_any {
+        secrets.mask_settings(&text)
+    } else {
+        text.into_owned()
+    }
 }
 
 pub fn admit(workspace: &Workspace, command: &str) -> Attempt<()> {
