@@ -4,14 +4,16 @@
 use coppice_runtime::{Ending, Event, Operation, Session};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{app::App, errors, exit::Exit, lines, outcome::RunResult, terminal};
+use crate::{
+    app::App, errors, exit::Exit, lines, outcome::RunResult, signals::Termination, terminal,
+};
 
 const COLUMNS: usize = 200;
 
 /// Shows a job until it ends, fails or is interrupted, and closes its session.
 pub async fn follow(app: &App, mut session: Session) -> anyhow::Result<RunResult> {
     let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
+    let mut termination = Termination::listen()?;
     let folder = session.folder().clone();
     if app.json {
         let path = folder.path().to_string_lossy();
@@ -20,17 +22,17 @@ pub async fn follow(app: &App, mut session: Session) -> anyhow::Result<RunResult
         );
     }
     let sender = session.sender();
-    let mut was_terminated = false;
+    let mut terminated = None;
     let ending = loop {
         tokio::select! {
             ending = session.wait(|event| show(&event, app.json)) => break ending,
             _ = interrupt.recv() => {}
-            _ = terminate.recv() => was_terminated = true,
+            exit = termination.requested() => terminated = Some(exit),
         }
         sender.send(Operation::Cancel);
     };
     let (mut exit, mut reason) = match ending {
-        Ok(Ending::Interrupted) if was_terminated => (Exit::TERMINATED, "terminated".into()),
+        Ok(Ending::Interrupted) if let Some(exit) = terminated => (exit, "terminated".into()),
         Ok(ending) => (Exit::of(&ending), errors::ending(&ending)),
         Err(error) => (Exit::FAILED, errors::describe(&error.into())),
     };

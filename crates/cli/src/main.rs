@@ -15,6 +15,7 @@ mod log;
 mod outcome;
 mod plan;
 mod repl;
+mod signals;
 mod terminal;
 
 use clap::Parser;

@@ -25,7 +25,7 @@ const HISTORY_LINES: usize = 5_000;
 pub enum Typed {
     Line(String),
     End,
-    Terminated,
+    Terminated(crate::exit::Exit),
 }
 
 pub struct LineEditor {

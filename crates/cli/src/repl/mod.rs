@@ -20,6 +20,7 @@ use crate::{
     errors,
     exit::{Exit, refuse},
     lines,
+    signals::Termination,
     terminal::{BOLD, DIM, RED, YELLOW},
 };
 use input::{LineEditor, Typed};
@@ -149,7 +150,7 @@ impl Repl {
     }
 
     async fn run(mut self, mut next: Option<String>) -> anyhow::Result<Exit> {
-        let mut terminate = signal(SignalKind::terminate())?;
+        let mut termination = Termination::listen()?;
         while self.exit.is_none() {
             self.screen.show_status(self.session.overview());
             let origin = match (&next, std::io::stdin().is_terminal()) {
@@ -164,18 +165,18 @@ impl Repl {
                 }
                 None => tokio::select! {
                     typed = self.input.read(self.screen.take_draft()) => typed,
-                    _ = terminate.recv() => Typed::Terminated,
+                    exit = termination.requested() => Typed::Terminated(exit),
                 },
             };
             self.input.save(&self.session.workspace().secrets);
             match typed {
                 Typed::End => self.exit = Some(Exit::DONE),
-                Typed::Terminated => self.exit = Some(Exit::TERMINATED),
+                Typed::Terminated(exit) => self.exit = Some(exit),
                 Typed::Line(line) => tokio::select! {
                     outcome = self.take(line.trim(), origin) => if let Err(error) = outcome {
                         self.screen.line(RED, &errors::describe(&error));
                     },
-                    _ = terminate.recv() => self.exit = Some(Exit::TERMINATED),
+                    exit = termination.requested() => self.exit = Some(exit),
                 },
             }
         }
