@@ -201,3 +201,41 @@ fn a_signal_is_130_or_143_and_can_be_resumed() {
         "terminated",
     );
 }
+
+#[test]
+fn a_hangup_ends_a_run_cleanly_unless_it_is_under_nohup() {
+    for (wrapper, code) in [("env", 129), ("nohup", 0)] {
+        let project = project();
+        let wait = shell("touch started; until [ -e go ]; do sleep 0.02; done");
+        let server = Server::playing([wait, done()]);
+        let agent = project.agent_on(&server, &["exec", "-p", "go", "--json"]);
+        let child = project
+            .command(wrapper)
+            .arg(agent.get_program())
+            .args(agent.get_args())
+            .stdout(std::process::Stdio::piped())
+            .spawn()
+            .unwrap();
+        until("the command runs", || project.has("started"));
+        signal(&child, rustix::process::Signal::HUP);
+        if code == 0 {
+            project.write("go", "");
+        }
+        let output = child.wait_with_output().unwrap();
+        assert_eq!(output.status.code(), Some(code));
+        holds(
+            &String::from_utf8_lossy(&output.stdout),
+            "\"event\":\"finished\"",
+        );
+        project.run(&["undo"]).exits(0).says("Restored: started");
+    }
+}
+
+#[test]
+fn a_command_of_several_lines_is_marked_as_cut() {
+    let server = Server::playing([shell("ls\nrm -f a\nrm -f b"), done()]);
+    project()
+        .run_on(&server, &["exec", "-p", "go"])
+        .exits(0)
+        .says("shell ls … (2 more lines)");
+}

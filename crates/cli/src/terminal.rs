@@ -124,15 +124,14 @@ pub fn columns() -> usize {
         .unwrap_or(80)
 }
 
-/// The first line of a text, in at most `columns`.
+/// The first line of a text, in at most `columns`, with a mark where anything is left out.
 pub fn clip(text: &str, columns: usize) -> String {
-    let line = harmless(
-        text.trim_start_matches('\n')
-            .lines()
-            .next()
-            .unwrap_or_default(),
-    )
-    .replace('\t', " ");
+    let mut lines = text.trim_start_matches('\n').trim_end().lines();
+    let mut line = harmless(lines.next().unwrap_or_default()).replace('\t', " ");
+    match lines.count() {
+        0 => {}
+        more => line += &format!(" … ({})", crate::lines::count(more, "more line")),
+    }
     if unicode_width::UnicodeWidthStr::width(&*line) <= columns {
         return line;
     }

@@ -96,8 +96,16 @@ pub fn label(call: &Call) -> String {
     ]
     .map(|key| arguments[key].as_str());
     let words = std::iter::once(call.name.as_str()).chain(subjects.into_iter().flatten());
-    words
-        .map(|word| word.trim().lines().next().unwrap_or_default())
-        .collect::<Vec<_>>()
-        .join(" ")
+    words.map(first_line).collect::<Vec<_>>().join(" ")
+}
+
+/// The lines that are left out would run too, so it says that there are some.
+fn first_line(text: &str) -> String {
+    let mut lines = text.trim().lines();
+    let first = lines.next().unwrap_or_default();
+    match lines.count() {
+        0 => first.into(),
+        1 => format!("{first} … (1 more line)"),
+        more => format!("{first} … ({more} more lines)"),
+    }
 }
