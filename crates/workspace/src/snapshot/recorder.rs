@@ -51,6 +51,7 @@ pub(super) struct State {
     since: Option<SystemTime>,
     /// A step opens with its first change.
     pub open: Option<LogWriter>,
+    has_logged: bool,
     in_use: Option<File>,
     /// Why changes can no longer be followed.
     failure: Option<String>,
@@ -123,6 +124,7 @@ impl Recorder {
         let writer = match state.open.take() {
             Some(writer) => writer,
             None => {
+                state.has_logged = true;
                 let writer = LogWriter::create(&self.snapshots)?;
                 let step = Step {
                     run: self.run.clone(),
@@ -410,8 +412,9 @@ impl Recorder {
     /// Ends the last step, and deletes what no undo can reach any more.
     pub fn finish(&self) {
         self.end();
-        let in_use = lock(&self.state).in_use.take();
-        if in_use.map(drop).is_some() {
+        let mut state = lock(&self.state);
+        state.in_use = None;
+        if state.has_logged {
             self.snapshots.collect_if_due().ok();
         }
     }
