@@ -110,15 +110,38 @@ impl Capture {
 
     /// The output without colour codes, and with a line for each state of a progress bar.
     pub fn into_text(self) -> String {
+        into_lines(self.into_drawn_text()).0
+    }
+
+    /// The output without colour codes. A carriage return that ends no line is still there.
+    pub fn into_drawn_text(self) -> String {
         let text = String::from_utf8(self.into_bytes())
             .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
         let text = without_escapes(text);
         if text.contains('\r') {
-            text.replace("\r\n", "\n").replace('\r', "\n")
+            text.replace("\r\n", "\n")
         } else {
             text
         }
     }
+}
+
+/// Gives each state of a redrawn line a line of its own. Also returns the numbers, from 0, of those
+/// that were drawn over.
+pub fn into_lines(text: String) -> (String, Vec<usize>) {
+    if !text.contains('\r') {
+        return (text, Vec::new());
+    }
+    let ends = memchr::memchr2_iter(b'\r', b'\n', text.as_bytes()).enumerate();
+    let is_redrawn = |at: usize| {
+        let next = text.as_bytes().get(at + 1);
+        text.as_bytes()[at] == b'\r' && next.is_some_and(|it| *it != b'\n')
+    };
+    let redrawn = ends
+        .filter(|(_, at)| is_redrawn(*at))
+        .map(|(line, _)| line)
+        .collect();
+    (text.replace('\r', "\n"), redrawn)
 }
 
 /// The text without colour codes and their kin.

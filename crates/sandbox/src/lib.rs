@@ -34,7 +34,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-pub use capture::{Capture, SharedCapture, without_escapes};
+pub use capture::{Capture, SharedCapture, into_lines, without_escapes};
 pub use child::{Child, ExitReason, Launcher, ServerProcess, quote};
 pub use denial::{Denial, Grant, Refusal, Refused};
 pub use guess::DenialReader;
