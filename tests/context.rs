@@ -188,22 +188,6 @@ fn repeated_text_becomes_a_pointer_until_it_is_asked_for_again() {
 }
 
 #[test]
-fn pins_that_cannot_fit_stop_the_run_and_are_named() {
-    let project = project();
-    add_sources(&project);
-    let pinned = (0..20).map(|file| {
-        read(&format!("src/m{file}.rs")).and("note", json!({"text": "keep ".repeat(300)}))
-    });
-    project
-        .run_on(
-            &Server::playing(pinned),
-            &["exec", "-p", "go", "--window", "8000"],
-        )
-        .exits(4)
-        .says("what cannot be pruned");
-}
-
-#[test]
 fn the_fixed_prompt_is_at_most_2000_tokens() {
     let project = project();
     let server = Server::playing([done()]);

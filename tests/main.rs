@@ -20,13 +20,16 @@ mod formats;
 mod history;
 mod logs;
 mod loops;
+mod memory;
 mod network;
+mod pauses;
 mod phases;
 mod plans;
 mod protect;
 mod providers;
 mod repl;
 mod resume;
+mod room;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod search;

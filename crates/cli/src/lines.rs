@@ -53,7 +53,7 @@ pub fn spend(spend: &Spend) -> String {
     )
 }
 
-/// Nothing for an edit that changes only how tokens are counted.
+/// Nothing for an edit that changes nothing that the model sees.
 pub fn edit(edit: &Edit) -> Option<String> {
     Some(match edit {
         Edit::Prune { results, .. } => {
@@ -74,7 +74,18 @@ pub fn edit(edit: &Edit) -> Option<String> {
             )
         }
         Edit::Shorten { id, .. } => format!("cut {id} down to what the server takes"),
-        Edit::Collapse { turns } => format!("collapsed {}", count(turns.len(), "old turn")),
+        Edit::DropImages { ids } => {
+            format!(
+                "removed {}, since the request had too many bytes",
+                count(ids.len(), "old picture")
+            )
+        }
+        Edit::ShortenMessage { .. } => "shortened a long earlier message of yours".into(),
+        Edit::Release { ids } => format!(
+            "unpinned {}, since pins filled the window",
+            count(ids.len(), "old result")
+        ),
+        Edit::Collapse { turns, .. } => format!("collapsed {}", count(turns.len(), "old turn")),
         Edit::Summarize { entries, .. } => {
             format!("summarized {}", count(entries.len(), "old turn"))
         }
@@ -88,7 +99,7 @@ pub fn edit(edit: &Edit) -> Option<String> {
             )
         }
         Edit::Pin { id, pinned } => format!("{} {id}", if *pinned { "pinned" } else { "unpinned" }),
-        Edit::Calibrate { .. } => return None,
+        Edit::Calibrate { .. } | Edit::CacheExpired {} => return None,
     })
 }
 

@@ -7,6 +7,8 @@ use regex::bytes::Regex;
 
 use crate::{Kind, Lines, Pin, ResultInfo, errors};
 
+const MOST_FILES: usize = 50;
+
 static READS: LazyLock<Regex> = LazyLock::new(|| {
     errors::pattern(
         r"(^|&&|;)\s*((cat|nl|head|tail|bat|sed -n|git show \S*:)\s*[^<>\s][^<>\n]*$|git (diff|show)\b)",
@@ -46,7 +48,13 @@ pub fn runs_tests(command: &str) -> bool {
 /// The facts about a run of `command`. `label` names the tool that ran it.
 pub fn info(label: &str, command: &str, output: &str, exited_badly: bool) -> ResultInfo {
     let first_line = command.trim().lines().next().unwrap_or_default().as_bytes();
-    let kind = if READS.is_match(first_line) {
+    // Whatever prints a diff shows the text of the files in it.
+    let in_diff = output
+        .lines()
+        .filter_map(|line| line.strip_prefix("+++ b/"));
+    let in_diff: Vec<String> = in_diff.take(MOST_FILES).map(Into::into).collect();
+    let is_diff = !in_diff.is_empty() && !exited_badly && !runs_tests(command);
+    let kind = if READS.is_match(first_line) || is_diff {
         Kind::Read
     } else if SEARCHES.is_match(first_line) {
         Kind::Search
@@ -65,7 +73,7 @@ pub fn info(label: &str, command: &str, output: &str, exited_badly: bool) -> Res
         kind,
         label: format!("{label} {}", command.trim()),
         paths: if kind == Kind::Read {
-            files_named(command)
+            [files_named(command), in_diff].concat()
         } else {
             Vec::new()
         },
@@ -76,6 +84,8 @@ pub fn info(label: &str, command: &str, output: &str, exited_badly: bool) -> Res
         },
         command: Some(command.split_whitespace().collect::<Vec<_>>().join(" ")),
         failed: exited_badly || tests_failed,
+        passed: ran_tests && !exited_badly && !tests_failed,
+        items_done: None,
         pin,
     }
 }

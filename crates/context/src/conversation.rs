@@ -29,8 +29,10 @@ pub struct Conversation {
     pub(crate) turns: Vec<usize>,
     places: FxHashMap<ResultId, (usize, usize)>,
     pub(crate) pins: Pins,
-    /// The entry numbers of the user's first and latest message.
-    tasks: Option<(usize, usize)>,
+    /// The entry number of the user's latest message.
+    pub(crate) latest_message: usize,
+    /// The number of the last turn that changed a file.
+    pub(crate) last_change: usize,
     spoken: Hashes,
     pruned_subjects: FxHashSet<String>,
     pub(crate) since_reply: SinceReply,
@@ -44,6 +46,10 @@ pub(crate) struct SinceReply {
     /// The server's count of the last request, while that request is still a prefix of the history.
     pub reported: Option<usize>,
     pub rung: Rung,
+    pub has_user_spoken: bool,
+    /// Whether a todo item was finished, or the tests turned green.
+    pub is_milestone: bool,
+    pub is_cache_expired: bool,
     /// The place in the window of the first entry that has changed.
     pub first_edit: Option<usize>,
     /// Entries from this number on were written after the last edit.
@@ -69,7 +75,8 @@ impl Conversation {
             tokens: OnceCell::new(),
         }))?;
         if role == Role::User {
-            self.tasks = Some((self.tasks.map_or(number, |(first, _)| first), number));
+            self.latest_message = number;
+            self.since_reply.has_user_spoken = true;
         }
         Ok(())
     }
@@ -121,7 +128,10 @@ impl Conversation {
         let entry = waiting.ok_or(HistoryError("a result has no call"))?;
         let again = result.info.kind == Kind::Recall
             || self.pruned_subjects.contains(subject(&result.info));
-        self.pins.record(result.id, &result.info);
+        self.since_reply.is_milestone |= self.pins.record(result.id, &result.info);
+        if matches!(result.info.kind, Kind::Edit | Kind::Write) {
+            self.last_change = self.turns.len();
+        }
         let id = result.id;
         let turn = self.turn_mut(entry)?;
         turn.results
@@ -165,11 +175,7 @@ impl Conversation {
             Edit::Prune { rung, results } => {
                 let mut entries = Vec::new();
                 for pruned in results {
-                    let &(entry, stored) = self
-                        .places
-                        .get(&pruned.id)
-                        .ok_or(HistoryError("no such result"))?;
-                    let stored = &mut self.turn_mut(entry)?.results[stored];
+                    let (entry, stored) = self.result_mut(pruned.id)?;
                     stored.prune(pruned.tombstone);
                     let subject = subject(&stored.result.info).to_owned();
                     self.pruned_subjects.insert(subject);
@@ -178,9 +184,8 @@ impl Conversation {
                 self.edited(&entries, rung);
             }
             Edit::Shorten { id, text } => {
-                let &(entry, stored) =
-                    self.places.get(&id).ok_or(HistoryError("no such result"))?;
-                self.turn_mut(entry)?.results[stored].shorten(text);
+                let (entry, stored) = self.result_mut(id)?;
+                stored.shorten(text);
                 let is_shortened = |source| source == id;
                 self.turn_mut(entry)?
                     .results
@@ -188,12 +193,34 @@ impl Conversation {
                     .for_each(|stored| _ = stored.restore(is_shortened));
                 self.edited(&[entry], Rung::Unforced);
             }
-            Edit::Collapse { turns } => {
+            Edit::DropImages { ids } => {
+                let mut entries = Vec::new();
+                for id in ids {
+                    let (entry, stored) = self.result_mut(id)?;
+                    stored.drop_image();
+                    entries.push(entry);
+                }
+                self.edited(&entries, Rung::Unforced);
+            }
+            Edit::ShortenMessage { entry, text } => {
+                let Some(Entry::Message(said)) = self.entries.get_mut(entry) else {
+                    return Err(HistoryError("no such message"));
+                };
+                said.message.text = text;
+                said.tokens.take();
+                self.edited(&[entry], Rung::Unforced);
+            }
+            Edit::Collapse { turns, is_unforced } => {
                 let entries: Vec<usize> = turns.iter().map(|turn| turn.entry).collect();
                 for collapsed in turns {
                     self.collapse_turn(collapsed.entry, collapsed.record)?;
                 }
-                self.edited(&entries, Rung::Collapse);
+                let rung = if is_unforced {
+                    Rung::Unforced
+                } else {
+                    Rung::Collapse
+                };
+                self.edited(&entries, rung);
             }
             Edit::Summarize {
                 entries,
@@ -235,9 +262,21 @@ impl Conversation {
                 self.ceiling = Some(tokens);
                 self.since_reply.rung = Rung::Unforced;
             }
+            Edit::CacheExpired {} => self.since_reply.is_cache_expired = true,
+            Edit::Release { ids } => {
+                ids.into_iter().for_each(|id| self.pins.set(id, false));
+                // What they held has had no rung applied to it.
+                self.since_reply.rung = Rung::PruneDead;
+            }
             Edit::Pin { id, pinned } => self.pins.set(id, pinned),
         }
         Ok(())
+    }
+
+    /// A result, and the entry number of its turn.
+    fn result_mut(&mut self, id: ResultId) -> Result<(usize, &mut StoredResult), HistoryError> {
+        let &(entry, place) = self.places.get(&id).ok_or(HistoryError("no such result"))?;
+        Ok((entry, &mut self.turn_mut(entry)?.results[place]))
     }
 
     fn turn_mut(&mut self, entry: usize) -> Result<&mut Turn, HistoryError> {
@@ -308,11 +347,11 @@ impl Conversation {
         self.result(self.pins.latest_failure()?)
     }
 
-    /// The newest result that has a picture.
-    pub fn with_image(&self) -> Option<&ToolResult> {
+    /// The results that have a picture, oldest first.
+    pub fn with_images(&self) -> impl Iterator<Item = &ToolResult> {
         self.whole()
             .map(|stored| &stored.result)
-            .rfind(|result| result.image.is_some())
+            .filter(|result| result.image.is_some())
     }
 
     /// The entry numbers of the turns that carry reasoning data.
@@ -347,15 +386,10 @@ impl Conversation {
         self.results().filter(|stored| !stored.pruned)
     }
 
-    /// Whether the entry is, or holds, something that must stay verbatim.
+    /// Whether the entry is, or holds, something that is meant to stay verbatim.
     pub(crate) fn is_pinned(&self, number: usize) -> bool {
         match &self.entries[number] {
-            Entry::Message(said) => {
-                said.message.pinned
-                    || self
-                        .tasks
-                        .is_some_and(|(first, latest)| number == first || number == latest)
-            }
+            Entry::Message(said) => said.message.pinned || said.message.role == Role::User,
             Entry::Turn(turn) => turn
                 .shown_results()
                 .iter()

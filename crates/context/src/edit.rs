@@ -25,8 +25,23 @@ pub enum Edit {
         /// Its text from now on.
         text: String,
     },
+    /// Results lose their pictures and keep their text.
+    DropImages {
+        /// The results, oldest first.
+        ids: Vec<ResultId>,
+    },
+    /// A long message of the user's gets a shorter text.
+    ShortenMessage {
+        /// The message's entry number.
+        entry: usize,
+        /// Its text from now on.
+        text: String,
+    },
     /// Turns lose their calls and results.
     Collapse {
+        /// Whether it was worth its price, as opposed to being needed to make room.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_unforced: bool,
         /// The turns, oldest first.
         turns: Vec<Collapsed>,
     },
@@ -53,6 +68,13 @@ pub enum Edit {
     Ceiling {
         /// The most that a request may hold from now on, by our count.
         tokens: usize,
+    },
+    /// So long has passed since the last request that the provider has dropped its cache.
+    CacheExpired {},
+    /// The oldest pins are lifted, since together they fill the window.
+    Release {
+        /// The results, oldest first.
+        ids: Vec<ResultId>,
     },
     /// The user or the model pins or unpins a result.
     Pin {
@@ -136,7 +158,7 @@ pub struct Collapsed {
 pub enum Rule {
     /// Nothing has referred to it for longer than its lifetime.
     Stale,
-    /// A later read or write replaces it.
+    /// A later read or write replaces it, or its tests have passed since.
     Superseded,
     /// It was live, but the window was full.
     Pressure,

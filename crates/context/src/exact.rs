@@ -94,3 +94,7 @@ pub(crate) fn same_file(a: &str, b: &str) -> bool {
                 .strip_suffix(short)
                 .is_some_and(|folder| folder.ends_with('/')))
 }
+
+pub(crate) fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}

@@ -62,7 +62,8 @@ pub enum Pin {
     Kept,
     /// Stays until the next todo list.
     Todo,
-    /// Stays until its command runs again, or several newer test commands have failed.
+    /// Stays until its command runs again, a run that covers it passes, or several newer test
+    /// commands have failed.
     FailedTests,
     /// Stays until its command runs again, or another command fails.
     Failure,
@@ -88,6 +89,12 @@ pub struct ResultInfo {
     /// Whether the call failed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub failed: bool,
+    /// Whether it ran tests, and they passed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub passed: bool,
+    /// For a todo list: how many of its items are done.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub items_done: Option<usize>,
     /// Whether it must stay.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pin: Option<Pin>,
@@ -233,7 +240,7 @@ impl Reply {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
-    /// KeptResult instructions.
+    /// Standing instructions.
     System,
     /// The person.
     #[default]
@@ -250,10 +257,13 @@ pub struct Message {
     pub role: Role,
     /// What they say.
     pub text: String,
-    /// Whether it stays verbatim through a summary. The first and the latest message of the user
-    /// always do.
+    /// Whether it stays verbatim, whatever that takes. The user's messages outlast a summary without
+    /// this, within a share of the window.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub pinned: bool,
+    /// Where the caller keeps the whole of it. Only then can it be shortened later.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept: Option<ResultId>,
 }
 
 impl Message {
@@ -263,6 +273,7 @@ impl Message {
             role,
             text: text.into(),
             pinned: false,
+            kept: None,
         }
     }
 

@@ -1,8 +1,11 @@
 //! The order in which the rungs are tried.
 
 use crate::{
-    Conversation, Edit, Liveness, Mode, Pin, Policy, Rule, Rung, cut, payback, pressure::Spared,
-    tokens, tombstone, turn::Entry,
+    Conversation, Edit, Liveness, Mode, Pin, Policy, Rule, Rung, cut, payback,
+    policy::{UNSHOWN, unshown},
+    pressure::Spared,
+    tokens, tombstone,
+    turn::Entry,
 };
 
 // Shares of the budget.
@@ -15,6 +18,8 @@ const ROOMY: f64 = 0.55;
 const CROWDED: f64 = 0.9;
 /// Rung 2 leaves this much of the live results whole.
 const RESERVE: f64 = 0.125;
+/// Notes and pins by id may take up this much of a crowded window.
+const MOST_PINNED: f64 = 0.5;
 
 /// What has to happen before the next request.
 #[derive(Clone, Debug, PartialEq)]
@@ -61,30 +66,10 @@ impl Policy {
         let size = conversation.tokens();
         match conversation.since_reply.rung {
             Rung::Unforced if size <= budget => self
-                .unforced_prune(conversation)
+                .unforced_edit(conversation)
                 .map_or(Decision::Ready, Decision::Edit),
             _ => self.climb(conversation, size, budget),
         }
-    }
-
-    fn unforced_prune(&self, conversation: &Conversation) -> Option<Edit> {
-        let voids_reasoning = self.bound_reasoning && !conversation.with_reasoning().is_empty();
-        if self.mode == Mode::Off
-            || voids_reasoning
-            || conversation.since_reply.first_edit.is_some()
-        {
-            return None;
-        }
-        let dead = payback::dead(&self.assess(conversation));
-        let chosen = match self.mode {
-            Mode::Cached => payback::worth_pruning(conversation, &dead, self.prices),
-            _ => &dead,
-        };
-        tombstone::prune(
-            conversation,
-            Rung::Unforced,
-            chosen.iter().map(|dead| (dead.stored, dead.rule)).collect(),
-        )
     }
 
     /// Once the window is full, the rungs aim well below it: freeing a little would rewrite the
@@ -111,6 +96,12 @@ impl Policy {
             edit = self.collapse(conversation, excess, Spared::Live);
         }
         let crowded = size > share(CROWDED);
+        if edit.is_none() && crowded {
+            edit = self.release_pins(conversation, share(MOST_PINNED));
+        }
+        if edit.is_none() && done == Rung::Summarize {
+            edit = self.shorten_message(conversation);
+        }
         if edit.is_none() && prunes && done < Rung::Summarize && crowded {
             edit = self.prune_live(conversation, excess, share(RESERVE / 2.0));
         }
@@ -125,6 +116,10 @@ impl Policy {
         if size <= budget {
             return Decision::Ready;
         }
+        let newest = conversation
+            .last_turn()
+            .map_or(0, |it| it.call_tokens() + it.result_tokens());
+        let would_fit_without_newest = size - newest + UNSHOWN <= budget;
         let last_resort = || {
             self.prune_live(conversation, excess, 0)
                 .or_else(|| self.collapse(conversation, excess, Spared::OnlyPinned))
@@ -132,7 +127,13 @@ impl Policy {
         let edit = prunes
             .then(last_resort)
             .flatten()
-            .or_else(|| shorten_unseen(conversation, size - budget + budget / 8));
+            .or_else(|| self.shorten_message(conversation))
+            .or_else(|| shorten_unseen(conversation, size - budget + budget / 8))
+            .or_else(|| self.release_pins(conversation, 0))
+            .or_else(|| hide_unseen(conversation).filter(|_| would_fit_without_newest))
+            .or_else(|| {
+                tombstone::collapse_newest(conversation).filter(|_| would_fit_without_newest)
+            });
         edit.map_or_else(
             || Decision::Stuck(self.stuck(conversation, budget)),
             Decision::Edit,
@@ -239,6 +240,16 @@ fn shorten_unseen(conversation: &Conversation, wanted: usize) -> Option<Edit> {
     Some(Edit::Shorten {
         id: stored.id(),
         text: cut(&stored.result.text, room, stored.id()).into(),
+    })
+}
+
+/// The last of the newest results that is larger than a pointer to it gives way to one.
+fn hide_unseen(conversation: &Conversation) -> Option<Edit> {
+    let mut unseen = conversation.last_turn()?.shown_results().iter();
+    let stored = unseen.rfind(|it| !it.pruned && it.tokens() > 2 * UNSHOWN)?;
+    Some(Edit::Shorten {
+        id: stored.id(),
+        text: unshown(stored.id()),
     })
 }
 

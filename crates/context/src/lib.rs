@@ -10,6 +10,7 @@
 
 pub mod command;
 mod conversation;
+mod coverage;
 mod cut;
 mod edit;
 pub mod errors;
@@ -19,6 +20,7 @@ mod ladder;
 mod liveness;
 mod manager;
 mod numbering;
+mod old_calls;
 mod payback;
 mod pins;
 mod policy;
@@ -28,6 +30,7 @@ mod repeats;
 pub mod tokens;
 mod tombstone;
 mod turn;
+mod user_words;
 mod view;
 
 pub use conversation::{Conversation, HistoryError};
@@ -46,4 +49,4 @@ pub use quotes::Quotes;
 pub use view::{Breakdown, Shown};
 
 /// Changes whenever the same history and settings could lead to other decisions.
-pub const POLICY_VERSION: u32 = 2;
+pub const POLICY_VERSION: u32 = 3;

@@ -10,6 +10,9 @@ use crate::{
     turn::{StoredResult, Turn},
 };
 
+/// After this many turns with no change to a file, the work is taken to be reading.
+const TURNS_OF_READING: usize = 30;
+
 /// Why a result is, or is not, live.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -112,6 +115,7 @@ impl Policy {
 
     pub(crate) fn assess<'a>(&self, conversation: &'a Conversation) -> Vec<Assessment<'a>> {
         let now = conversation.replies();
+        let is_reading = now - conversation.last_change >= TURNS_OF_READING;
         let newest_first = conversation
             .results()
             .rev()
@@ -119,9 +123,12 @@ impl Policy {
             .filter(|(_, stored)| !stored.pruned);
         let mut assessed: Vec<Assessment> = newest_first
             .map(|(newer, stored)| {
-                let scan = scan(conversation, stored);
+                let mut scan = scan(conversation, stored);
+                if conversation.pins.fixed_by(stored.id()).is_some() {
+                    scan.superseded.get_or_insert(now);
+                }
                 let idle = (now - scan.used) as f64;
-                let lifetime = self.lifetime(stored, scan);
+                let lifetime = self.lifetime(stored, scan, is_reading);
                 let dead_for = scan
                     .superseded
                     .map_or(idle - lifetime, |turn| (now - turn) as f64);
@@ -151,7 +158,7 @@ impl Policy {
     }
 
     /// For how many turns a result stays live after it was last used.
-    fn lifetime(&self, stored: &StoredResult, scan: Scan) -> f64 {
+    fn lifetime(&self, stored: &StoredResult, scan: Scan, is_reading: bool) -> f64 {
         const EAGER_LIFETIME: f64 = 3.0;
         if self.mode == Mode::Eager {
             return if scan.how == Liveness::Young {
@@ -169,7 +176,10 @@ impl Policy {
         // Sixteen times the size halves it. Square roots, unlike powers, are exact on every
         // machine.
         let by_size = (1_000.0 / stored.tokens() as f64).sqrt().sqrt();
-        of_kind * by_size * if stored.fetched_again { 2.0 } else { 1.0 }
+        // Exact text is needed for edits above all.
+        let is_used = scan.is_edited || scan.how == Liveness::Cited;
+        let by_work = if is_reading && !is_used { 0.5 } else { 1.0 };
+        of_kind * by_size * by_work * if stored.fetched_again { 2.0 } else { 1.0 }
     }
 }
 

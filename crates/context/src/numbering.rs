@@ -9,7 +9,9 @@ use crate::{ResultId, errors::pattern};
 static HEADER: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\A\[lines (\d+)-\d+ of (\d+)?[^\n]*\]\n"));
 static CUT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"^\[cut: (?:\d+ bytes in )?lines \d+-(\d+) of \d+; recall r(\d+) has them\]\n?")
+    pattern(
+        r"^\[cut: (?:\d+ bytes in )?lines \d+-(\d+) of \d+(?:, like the next)?; recall r(\d+) has them\]\n?",
+    )
 });
 
 /// A result's text, split from the header that says where in a file it starts: `[lines 40-90 of

@@ -1,11 +1,12 @@
 //! Which results are pinned now, given the flags that each was written with.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Pin, ResultId, ResultInfo};
+use crate::{Pin, ResultId, ResultInfo, coverage::covers};
 
 /// A model often alternates between the whole suite and one or two narrower commands.
 const FAILING_TEST_COMMANDS: usize = 3;
+const MOST_UNANSWERED: usize = 100;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Pins {
@@ -13,10 +14,58 @@ pub(crate) struct Pins {
     todo: Option<ResultId>,
     /// Oldest first.
     failures: Vec<(ResultId, Pin, Option<String>)>,
+    /// The failed test runs that no pass has answered, pinned or not.
+    unanswered: Vec<(ResultId, String)>,
+    /// Each of the others, with that pass.
+    answered: BTreeMap<ResultId, ResultId>,
+    items_done: usize,
 }
 
 impl Pins {
-    pub(crate) fn record(&mut self, id: ResultId, info: &ResultInfo) {
+    /// Returns whether the result finishes a piece of work: a todo item, or the last failing tests.
+    pub(crate) fn record(&mut self, id: ResultId, info: &ResultInfo) -> bool {
+        let is_green = self.record_verdict(id, info);
+        let earlier = self.items_done;
+        self.items_done = info.items_done.unwrap_or(earlier);
+        self.record_pin(id, info);
+        is_green || self.items_done > earlier
+    }
+
+    fn record_verdict(&mut self, id: ResultId, info: &ResultInfo) -> bool {
+        let Some(command) = &info.command else {
+            return false;
+        };
+        if matches!(info.pin, Some(Pin::FailedTests | Pin::Failure)) {
+            self.unanswered.push((id, command.clone()));
+            let surplus = self.unanswered.len().saturating_sub(MOST_UNANSWERED);
+            self.unanswered.drain(..surplus);
+        }
+        if !info.passed {
+            return false;
+        }
+        let is_covered =
+            |(_, failed): &mut (_, String)| failed == command || covers(command, failed);
+        let fixed = self.unanswered.extract_if(.., is_covered);
+        self.answered
+            .extend(fixed.map(|(failure, _)| (failure, id)));
+        let was_red = self.has_failing_tests();
+        self.failures
+            .retain(|(failure, ..)| !self.answered.contains_key(failure));
+        was_red && !self.has_failing_tests()
+    }
+
+    fn has_failing_tests(&self) -> bool {
+        self.failures
+            .iter()
+            .any(|(_, pin, _)| *pin == Pin::FailedTests)
+    }
+
+    /// The later test run whose pass answers this failure.
+    pub(crate) fn fixed_by(&self, failure: ResultId) -> Option<ResultId> {
+        self.answered.get(&failure).copied()
+    }
+
+    fn record_pin(&mut self, id: ResultId, info: &ResultInfo) {
         if info.command.is_some() {
             self.failures
                 .retain(|(_, _, command)| *command != info.command);

@@ -3,8 +3,18 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Conversation, Edit, Kind, Lines, Liveness, ResultId, ToolResult, cut, repeats, tokens,
+    Conversation, Edit, Kind, Lines, Liveness, ResultId, ResultInfo, ToolResult, cut, repeats,
+    tokens,
 };
+
+/// The size of a result that there is no room to show.
+pub(crate) const UNSHOWN: usize = 30;
+/// Up to this many results of one reply each get some room, however full the window is.
+const FEW_CALLS: usize = 12;
+
+pub(crate) fn unshown(id: ResultId) -> String {
+    format!("[not shown: too many results at once; recall {id} has it]")
+}
 
 /// When results are pruned.
 #[derive(
@@ -69,7 +79,7 @@ pub struct Policy {
     pub keep_last: usize,
     /// What an edit costs.
     pub prices: CachePrices,
-    /// Whether an edit voids the reasoning behind it. If so, only a full window causes one.
+    /// Whether an edit voids the reasoning behind it. If so, that is part of its price.
     pub bound_reasoning: bool,
 }
 
@@ -109,23 +119,20 @@ impl Policy {
     /// Shapes a result as it enters: cut if it is oversized, with pointers where it repeats the
     /// context.
     pub(crate) fn admit(&self, conversation: &Conversation, mut result: ToolResult) -> ToolResult {
+        let left = self.room_in_turn(conversation, result.text.len());
         let least = self.budget(conversation) / 48;
-        if result.text.len() > least {
-            // The results of one turn are all unseen at once, so together they must fit beside the
-            // pins.
-            let later_calls = conversation.unanswered().len().saturating_sub(1);
-            let needed = conversation.most_tokens()
-                + result.text.len()
-                + later_calls * least
-                + self.summary_room();
-            let is_roomy = needed <= self.budget(conversation) * 9 / 10;
-            let left = if is_roomy {
-                usize::MAX
-            } else {
-                self.unclaimed(conversation)
-                    .saturating_sub(later_calls * least)
-                    .max(least)
+        if left < least && !tokens::fits(&result.text, left.max(UNSHOWN)) {
+            return ToolResult {
+                text: unshown(result.id),
+                image: None,
+                info: ResultInfo {
+                    lines: Lines::Unknown,
+                    ..result.info
+                },
+                ..result
             };
+        }
+        if result.text.len() > least {
             let room = self.result_room(conversation, result.info.kind);
             // The two ends of a file that is many times too large say no more than those of a log.
             let is_hopeless = result.text.len() > 16 * room;
@@ -148,6 +155,28 @@ impl Policy {
         result
     }
 
+    /// The most that a result may hold beside the others of its turn, which are all unseen at once
+    /// and so must fit together beside the pins.
+    fn room_in_turn(&self, conversation: &Conversation, bytes: usize) -> usize {
+        let budget = self.budget(conversation);
+        let least = budget / 48;
+        let later_calls = conversation.unanswered().len().saturating_sub(1);
+        let needed = conversation.most_tokens() + bytes + later_calls * least + self.summary_room();
+        if needed <= budget * 9 / 10 {
+            return usize::MAX;
+        }
+        let unclaimed = self.unclaimed(conversation);
+        let is_few = conversation
+            .last_turn()
+            .is_none_or(|it| it.reply.calls.len() <= FEW_CALLS);
+        match unclaimed.checked_sub((later_calls + 1) * least) {
+            Some(spare) => least + spare,
+            None if is_few => least,
+            // A sliver of each would be of no use, so the first ones get the room.
+            None => unclaimed.saturating_sub(later_calls * UNSHOWN),
+        }
+    }
+
     fn unclaimed(&self, conversation: &Conversation) -> usize {
         let newest = conversation.turns.last().copied();
         let held = conversation
@@ -159,12 +188,6 @@ impl Policy {
             .saturating_sub(claimed + self.summary_room())
             * 9
             / 10
-    }
-
-    /// A message over a quarter of the window, cut. `id` is where the caller will keep the whole of
-    /// it.
-    pub fn admit_message(&self, text: &str, id: ResultId) -> Option<String> {
-        (!tokens::fits(text, self.window / 4)).then(|| cut(text, self.window / 5, id).into_owned())
     }
 
     /// The most that a summary may hold.
@@ -202,6 +225,18 @@ impl Policy {
         Edit::Ceiling {
             tokens: (ours as f64 * share) as usize,
         }
+    }
+
+    /// The edit that answers a refusal of a request of `bytes` as too many, if its pictures are to
+    /// blame. The older half of them goes.
+    pub fn fewer_images(&self, conversation: &Conversation, bytes: usize) -> Option<Edit> {
+        let sized = conversation
+            .with_images()
+            .filter_map(|it| Some((it.id, it.image.as_ref()?.base64.len())));
+        let (mut ids, sizes): (Vec<_>, Vec<_>) = sized.unzip();
+        ids.truncate(ids.len().div_ceil(2));
+        (!ids.is_empty() && sizes.iter().sum::<usize>() >= bytes / 4)
+            .then_some(Edit::DropImages { ids })
     }
 
     /// Places in [`Conversation::view`] after which a cache entry is worth having, besides the

@@ -1,8 +1,8 @@
 //! Rungs 2 to 4: what goes when the dead results are not enough.
 
 use crate::{
-    Conversation, Edit, Liveness, Policy, Rule, Rung, tombstone,
-    turn::{Entry, Turn},
+    Conversation, Edit, Liveness, Pin, Policy, Rule, Rung, tombstone,
+    turn::{Entry, StoredResult, Turn},
 };
 
 /// Whose turns a collapse or a summary leaves alone.
@@ -80,7 +80,7 @@ impl Policy {
             wanted = wanted.saturating_sub(tombstone::collapse_gain(turn));
             is_needed
         });
-        tombstone::collapse(conversation, turns)
+        tombstone::collapse(conversation, false, turns)
     }
 
     /// Rung 4: the oldest third of what a summary may replace, or nothing if that is too little to
@@ -98,12 +98,13 @@ impl Policy {
                 Spared::Live
             },
         );
+        let surplus = self.surplus_messages(conversation);
         let newest = conversation.turns.last().copied();
         let older = conversation
             .shown()
             .take_while(|(number, _)| Some(*number) != newest);
         let loose = older.filter(|&(number, entry)| match entry {
-            Entry::Message(_) => !conversation.is_pinned(number),
+            Entry::Message(_) => !conversation.is_pinned(number) || surplus.contains(&number),
             Entry::Turn(turn) => !held.contains(&turn.number),
         });
         // After a change to a smaller window, a third could be more than the summarizer can read.
@@ -127,8 +128,27 @@ impl Policy {
         (newest.is_some() && unsummarized >= at_least).then_some(entries)
     }
 
+    /// Lifts the oldest pins by id, and of notes, if their turns take up more than `most`. Half of
+    /// that is left.
+    pub(crate) fn release_pins(&self, conversation: &Conversation, most: usize) -> Option<Edit> {
+        let mut held = 0;
+        let mut ids = Vec::new();
+        for (entry, turn) in conversation.shown_turns().rev().skip(1) {
+            let results = turn.shown_results().iter().rev().map(StoredResult::id);
+            let kept: Vec<_> = results
+                .filter(|id| conversation.pins.of(*id) == Some(Pin::Kept))
+                .collect();
+            if !kept.is_empty() {
+                held += conversation.tokens_of(&[entry]);
+            }
+            ids.extend(kept.into_iter().filter(|_| held > most / 2));
+        }
+        ids.reverse();
+        (held > most).then_some(Edit::Release { ids })
+    }
+
     /// The turns that must stay as they are: the newest, and those with a result that is `spared`.
-    fn held_turns(
+    pub(crate) fn held_turns(
         &self,
         conversation: &Conversation,
         spared: Spared,

@@ -93,9 +93,15 @@ pub(crate) fn prune(
             label(&info.label),
             tokens::short(stored.tokens())
         );
-        if info.failed {
-            tombstone += "; failed";
-            if let Some(line) = errors::first_error(&stored.result.text) {
+        if let Some(verdict) = verdict(conversation, stored) {
+            tombstone.extend(["; ", &verdict]);
+            let text = &stored.result.text;
+            let line = if info.passed {
+                errors::pass_summary(text)
+            } else {
+                errors::first_error(text)
+            };
+            if let Some(line) = line {
                 tombstone.extend([": ", &line[..line.floor_char_boundary(ERROR_BYTES)]]);
             }
         }
@@ -114,39 +120,72 @@ pub(crate) fn prune(
     })
 }
 
+/// Whether a call failed or its tests passed, in words.
+fn verdict(conversation: &Conversation, stored: &StoredResult) -> Option<String> {
+    let info = &stored.result.info;
+    match conversation.pins.fixed_by(stored.id()) {
+        Some(pass) => Some(format!("failed, but passed in {pass}")),
+        None if info.failed => Some("failed".into()),
+        None => info.passed.then(|| "passed".into()),
+    }
+}
+
 pub(crate) fn collapse(
     conversation: &Conversation,
+    is_unforced: bool,
     mut chosen: Vec<(usize, &Turn)>,
 ) -> Option<Edit> {
+    if chosen.is_empty() {
+        return None;
+    }
     chosen.sort_by_key(|(entry, _)| *entry);
     let mut known = lasting_names(conversation, |entry| {
         chosen.binary_search_by_key(&entry, |(at, _)| *at).is_ok()
     });
-    let turns = chosen.iter().map(|&(entry, turn)| {
-        let ran = turn.results.iter().map(|stored| {
-            let failed = if stored.result.info.failed {
-                " (failed)"
-            } else {
-                ""
-            };
-            format!("{} {}{failed}", stored.id(), described(&stored.result.info))
-        });
+    let records = conversation
+        .shown_turns()
+        .filter_map(|(_, turn)| turn.record.as_deref());
+    let words = records.flat_map(|record| record.split([' ', ',', ';', ']']));
+    let mut paths: FxHashSet<&str> = words.filter(|word| word.contains('/')).collect();
+    let mut turns = Vec::new();
+    for (entry, turn) in chosen {
+        let mut ran = Vec::new();
+        for stored in &turn.results {
+            let what = described(&stored.result.info, &mut paths, is_unforced);
+            let verdict = verdict(conversation, stored).map(|it| format!(" ({it})"));
+            ran.push(format!(
+                "{} {what}{}",
+                stored.id(),
+                verdict.unwrap_or_default()
+            ));
+        }
         let mut held = exact::argument_text(&turn.reply);
         held.extend(turn.results.iter().flat_map(|stored| [&stored.shown, "\n"]));
         let names = index(&held, record_index_room(turn), &mut known);
-        Collapsed {
-            entry,
-            record: format!("[pruned {}{names}]", ran.collect::<Vec<_>>().join("; ")),
-        }
-    });
-    (!chosen.is_empty()).then(|| Edit::Collapse {
-        turns: turns.collect(),
+        let record = format!("[pruned {}{names}]", ran.join("; "));
+        turns.push(Collapsed { entry, record });
+    }
+    Some(Edit::Collapse { is_unforced, turns })
+}
+
+/// Collapses a reply whose calls alone are more than the window has room for.
+pub(crate) fn collapse_newest(conversation: &Conversation) -> Option<Edit> {
+    let results = conversation.last_turn()?.shown_results();
+    let record = format!(
+        "[pruned {} to {}: those calls ran, but are too large to show; recall has their results]",
+        results.first()?.id(),
+        results.last()?.id()
+    );
+    let entry = *conversation.turns.last()?;
+    Some(Edit::Collapse {
+        is_unforced: false,
+        turns: vec![Collapsed { entry, record }],
     })
 }
 
 /// What a result was, in words. A record stands where calls stood, so a model imitates one that
-/// looks like a call.
-fn described(info: &ResultInfo) -> String {
+/// looks like a call. While there is room, a file has its whole path once among all records.
+fn described<'a>(info: &'a ResultInfo, paths: &mut FxHashSet<&'a str>, has_room: bool) -> String {
     let what = match info.kind {
         Kind::Read if info.command.is_none() => "text of",
         Kind::Search if info.command.is_none() => "search for",
@@ -155,6 +194,16 @@ fn described(info: &ResultInfo) -> String {
         Kind::Read | Kind::Search | Kind::Command => "output of",
         Kind::Other => return format!("result of {}", shorten(&info.label, RECORD_LABEL_BYTES)),
     };
+    if info.command.is_none() && !info.paths.is_empty() && info.kind != Kind::Search {
+        let name = |path: &'a String| match path.as_str() {
+            whole if has_room && paths.insert(whole) => whole,
+            _ => exact::file_name(path),
+        };
+        return format!(
+            "{what} {}",
+            Vec::from_iter(info.paths.iter().map(name)).join(", ")
+        );
+    }
     let subject = info
         .label
         .split_once(' ')
@@ -179,7 +228,8 @@ pub(crate) fn collapse_gain(turn: &Turn) -> usize {
         .reasoning
         .as_ref()
         .map_or(0, |reasoning| reasoning.tokens);
-    let record = RECORD_PER_CALL * turn.results.len() + record_index_room(turn);
+    // Most names are shown elsewhere too, so an index takes about half of its room.
+    let record = RECORD_PER_CALL * turn.results.len() + record_index_room(turn) / 2;
     (reasoning + turn.call_tokens() + turn.result_tokens()).saturating_sub(record)
 }
 

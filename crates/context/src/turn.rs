@@ -222,6 +222,13 @@ impl StoredResult {
         *self = Self::new(result, self.turn, self.fetched_again);
     }
 
+    pub fn drop_image(&mut self) {
+        self.result.image = None;
+        self.result.text +=
+            "\n[its picture was removed to make room; fetch it again if you need it]";
+        self.render();
+    }
+
     pub fn prune(&mut self, tombstone: String) {
         let result = ToolResult {
             id: self.id(),

@@ -53,7 +53,7 @@ struct Played {
     requests: Vec<String>,
     /// Each result's text as it was admitted, by its call's id.
     admitted: HashMap<String, String>,
-    pinned: Vec<String>,
+    pinned: Vec<(ResultId, String)>,
     unseen: Vec<String>,
 }
 
@@ -76,7 +76,15 @@ impl Played {
             }
         }
         assert!(waiting.is_empty() && view.contains(&Shown::User("the task")));
-        for id in self.pinned.iter().chain(&self.unseen) {
+        let is_too_large = view
+            .iter()
+            .rev()
+            .take(2)
+            .any(|it| it.text().contains("too large to show"));
+        let unseen = self.unseen.iter().filter(|_| !is_too_large);
+        self.pinned
+            .retain(|(_, id)| !is_too_large || !self.unseen.contains(id));
+        for id in self.pinned.iter().map(|(_, id)| id).chain(unseen) {
             assert!(
                 shown
                     .get(id.as_str())
@@ -102,13 +110,16 @@ impl Played {
 }
 
 /// Returns false if the run has to stop.
-fn prepare(context: &mut ContextManager, copy: &mut ContextManager) -> bool {
+fn prepare(context: &mut ContextManager, copy: &mut ContextManager, played: &mut Played) -> bool {
     let mut edits = 0;
     let summarize = |policy: &Policy, entries| {
         policy.summary(entries, &"What happened. ".repeat(60), ResultId(0))
     };
     let copy_edit = |_: &Conversation, edit: &Edit| {
         edits += 1;
+        if let Edit::Release { ids } = edit {
+            played.pinned.retain(|(id, _)| !ids.contains(id));
+        }
         assert!(edits < 50, "the ladder does not end");
         let stored: Edit =
             serde_json::from_value(serde_json::json!(edit)).expect("an edit reads back");
@@ -154,7 +165,7 @@ fn play(seed: u64, turns: usize) -> Result<Played, coppice_context::HistoryError
                 .add(Input::Message(message.clone()))
                 .and(copy.add(Input::Message(message)))?;
         }
-        if !prepare(&mut context, &mut copy) {
+        if !prepare(&mut context, &mut copy, &mut played) {
             break;
         }
         let conversation = context.conversation();
@@ -185,7 +196,9 @@ fn play(seed: u64, turns: usize) -> Result<Played, coppice_context::HistoryError
         played.unseen = calls.into_iter().map(|call| call.id).collect();
         for id in &played.unseen {
             let result = context.admit(result(&mut random, played.admitted.len() as u32 + 1));
-            played.pinned.extend(result.info.pin.map(|_| id.clone()));
+            played
+                .pinned
+                .extend(result.info.pin.map(|_| (result.id, id.clone())));
             played.admitted.insert(id.clone(), result.text.clone());
             context
                 .add(Input::Result(result.clone()))
@@ -205,10 +218,7 @@ fn calls_stay_paired_pins_survive_requests_fit_and_the_past_does_not_change() {
         assert!(long.requests.starts_with(&short.requests));
         finished += u64::from(long.requests.len() == 50);
     }
-    assert!(
-        finished > CASES * 3 / 4,
-        "only {finished} runs did not stop"
-    );
+    assert_eq!(finished, CASES, "some runs came to a dead end");
 }
 
 #[test]

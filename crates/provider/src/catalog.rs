@@ -25,6 +25,22 @@ impl Resolved {
     /// Fills in what the user has not `given`. Only the server that the user named is ever asked,
     /// and if it turns out to be one that can constrain output, the wire says so from then on.
     pub async fn model_data(&mut self, given: ModelData) -> Result<ModelData, Fault> {
+        let mut model_data = self.listed_data(given);
+        if self.preset.local == Some(Local::Ollama) {
+            let loaded = self.ollama_window().await?;
+            model_data.window = Some(
+                model_data
+                    .window
+                    .map_or(loaded, |window| window.min(loaded)),
+            );
+        } else if model_data.window.is_none() {
+            model_data.window = self.served_window().await?;
+        }
+        Ok(model_data)
+    }
+
+    /// The same from the preset and the price list alone.
+    pub(crate) fn listed_data(&self, given: ModelData) -> ModelData {
         let mut model_data = ModelData {
             window: given.window.or(self.preset.window),
             prices: given.prices.or(self.preset.prices),
@@ -49,17 +65,7 @@ impl Resolved {
                 cache_write: 0.0,
             });
         }
-        if self.preset.local == Some(Local::Ollama) {
-            let loaded = self.ollama_window().await?;
-            model_data.window = Some(
-                model_data
-                    .window
-                    .map_or(loaded, |window| window.min(loaded)),
-            );
-        } else if model_data.window.is_none() {
-            model_data.window = self.served_window().await?;
-        }
-        Ok(model_data)
+        model_data
     }
 
     fn server(&self) -> Result<(Transport, &str), Fault> {

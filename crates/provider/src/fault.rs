@@ -34,6 +34,8 @@ pub enum FaultKind {
         /// The most that it takes, if it said.
         limit: Option<usize>,
     },
+    /// The request has too many bytes, whatever its tokens.
+    TooManyBytes,
     /// The server will not take the reasoning data in the history.
     Reasoning,
     /// The model takes no pictures, or not this one.
@@ -51,7 +53,7 @@ fn pattern(source: &str) -> Regex {
 static OVERFLOW: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         "(?i)context_length_exceeded|exceed_context_size|maximum context length|prompt is too long|",
-        "exceed context limit|request_too_large|exceeds the context window|input token count.*exceeds the maximum|",
+        "exceed context limit|exceeds the context window|input token count.*exceeds the maximum|",
         "exceeded model token limit|longer than the context length|no user query found|too large for model with|",
         "context_window_exceeded|greater than the context length"
     ))
@@ -141,10 +143,11 @@ fn classify(status: u16, body: &str, retry_after: Option<Duration>) -> FaultKind
         _ if NO_CREDIT.is_match(body) => FaultKind::Final,
         429 => FaultKind::Passing { retry_after },
         // A limit too small for any real model is a misprint.
-        _ if status == 413 || OVERFLOW.is_match(body) => FaultKind::Overflow {
+        _ if OVERFLOW.is_match(body) => FaultKind::Overflow {
             counted: figure(&COUNTED),
             limit: figure(&LIMIT).filter(|limit| *limit >= 512),
         },
+        _ if status == 413 || body.contains("request_too_large") => FaultKind::TooManyBytes,
         400 | 500 if NO_TOOLS.is_match(body) => FaultKind::NoTools,
         _ if BAD_REASONING.is_match(body) => FaultKind::Reasoning,
         400 | 404 | 415 | 422 | 500 if BAD_IMAGE.is_match(body) => FaultKind::Image,

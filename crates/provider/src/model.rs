@@ -57,6 +57,9 @@ pub struct ModelInfo {
     pub prices: Option<Prices>,
     /// Whether its reasoning is void once anything before it is edited.
     pub bound_reasoning: bool,
+    /// For how many seconds its provider keeps an unused cache entry, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache_life_s: Option<u64>,
     /// Whether [`Prompt::marks`] make any difference.
     pub marks_cache: bool,
     /// How it makes its calls.

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
-use crate::{Api, Dialect, Endpoint, Fault, Prices, ToolCalls, Wire};
+use crate::{Api, Dialect, Endpoint, Fault, ModelData, Prices, ToolCalls, Wire};
 
 /// The key for an address that the user gave by hand.
 /// The variable that holds the key for any address that is not a provider's own.
@@ -188,6 +188,19 @@ pub fn resolve(
     })
 }
 
+/// What is known of a model without a key and without asking any server.
+pub fn describe(
+    choice: &Choice,
+    presets: &BTreeMap<String, Preset>,
+) -> Result<(Dialect, ModelData), Fault> {
+    // Neither the key nor the address is used, but both must seem to be there.
+    let resolved = resolve(choice, presets, |_| Some("http://localhost".into()))?;
+    Ok((
+        resolved.wire.dialect.clone(),
+        resolved.listed_data(ModelData::default()),
+    ))
+}
+
 /// What is safe to assume of an unknown server.
 fn bare(url: &str, api: Api) -> Preset {
     let is_ollama = Url::parse(url).is_ok_and(|url| url.port() == Some(OLLAMA_PORT));
@@ -274,6 +287,9 @@ mod tests {
         );
         assert!(dialect("anthropic/claude-opus-5-5").bound_reasoning);
         assert!(!dialect("anthropic/claude-opus-4-6").bound_reasoning);
+        assert!(dialect("openai/gpt-6.2-sol").bound_reasoning);
+        assert!(dialect("openrouter/openai/gpt-7").bound_reasoning);
+        assert!(!dialect("openai/gpt-6.1").bound_reasoning);
         assert!(dialect("anthropic/claude-opus-4-6").adaptive_thinking);
         assert!(!dialect("anthropic/claude-haiku-4-5").adaptive_thinking);
         assert!(dialect("openrouter/anthropic/claude-opus-5-5").cache_marks);

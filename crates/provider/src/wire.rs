@@ -52,6 +52,9 @@ pub struct Dialect {
     pub cache_marks: bool,
     /// Reasoning is void once anything before it is edited.
     pub bound_reasoning: bool,
+    /// For how many seconds the provider keeps an unused cache entry, if it says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cache_life_s: Option<u64>,
     /// Ask Messages for adaptive thinking.
     pub adaptive_thinking: bool,
     /// The model cannot return its reasoning on Responses.
@@ -159,6 +162,7 @@ impl Wire {
             window,
             prices,
             bound_reasoning: self.dialect.bound_reasoning,
+            cache_life_s: self.dialect.cache_life_s,
             marks_cache: self.api == Api::Messages || self.dialect.cache_marks,
             tool_calls: tool_calls.unwrap_or(ToolCalls::Native),
         }

@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use coppice_context::{Message, Role};
+use coppice_context::{Message, Policy, Role};
 use coppice_sandbox::{Level, Network};
 use coppice_workspace::git::GitStatus;
 
@@ -12,6 +12,9 @@ use crate::{
     record::{PhaseOrder, Purpose},
     state::RunState,
 };
+
+/// How the user's conversation shows that they ran a plan. Its file follows.
+pub(crate) const RUN_THE_PLAN: &str = "Run the plan ";
 
 const SUMMARIES_SHOWN: usize = 5;
 const SUMMARY_TOKENS: usize = 250;
@@ -34,6 +37,20 @@ pub(crate) struct Surroundings {
 
 pub(crate) fn instructions(name: &str, text: &str) -> String {
     format!("# Instructions from {name}\n\n{}", text.trim())
+}
+
+/// The user's messages in the run's earlier conversations, if there are any.
+pub(crate) fn user_words(said: &[Message], policy: &Policy) -> Option<Message> {
+    // A phase would take that for an order to do the others too.
+    let is_order = |text: &str| text.starts_with(RUN_THE_PLAN) && text.ends_with(".md.");
+    let said: Vec<Message> = said
+        .iter()
+        .filter(|it| !is_order(&it.text))
+        .cloned()
+        .collect();
+    let quote = |text: String| format!("\n\n<message>\n{text}\n</message>");
+    let quoted: String = policy.fit_messages(&said).into_iter().map(quote).collect();
+    (!quoted.is_empty()).then(|| runtime(format!("{}{quoted}", prompt!("user-said"))))
 }
 
 /// What the system prompt says about this kind of conversation.

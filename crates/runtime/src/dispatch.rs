@@ -11,7 +11,8 @@ use coppice_context::{Call, ResultId, ToolSpec};
 use coppice_journal::{Heartbeat, RunFolder};
 use coppice_sandbox::Grant;
 use coppice_tools::{
-    DynTool, Effects, Normalized, Output, OutputBudget, Registry, Tool, ToolState, schema,
+    ChangesBy, DynTool, Effects, Normalized, Output, OutputBudget, Registry, Tool, ToolState,
+    schema,
 };
 use coppice_workspace::Workspace;
 use tokio::sync::oneshot;
@@ -150,10 +151,13 @@ impl Dispatcher {
         if output.info.label.is_empty() {
             output.info.label = schema::label(invocation.call());
         }
-        // Tools that cut their output have masked it already. This covers the rest.
+        // Tools that cut their output have masked it already. This covers the rest, except commands,
+        // whose output can be megabytes.
         let secrets = &self.workspace.secrets;
-        for text in [&mut output.text].into_iter().chain(&mut output.full) {
-            *text = secrets.mask_found(std::mem::take(text)).into_owned();
+        if invocation.tool.changes_by() != ChangesBy::Commands {
+            for text in [&mut output.text].into_iter().chain(&mut output.full) {
+                *text = secrets.mask_found(std::mem::take(text)).into_owned();
+            }
         }
         output.diff = output
             .diff

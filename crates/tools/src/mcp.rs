@@ -257,6 +257,7 @@ fn output(answer: &Value) -> Output {
     if texts.is_empty() {
         texts.extend(answer.get("structuredContent").map(Value::to_string));
     }
-    (output.text, output.info.failed) = (texts.join("\n"), answer["isError"] == true);
+    output.text = coppice_sandbox::without_escapes(texts.join("\n"));
+    output.info.failed = answer["isError"] == true;
     output
 }

@@ -2,7 +2,7 @@
 //! the summaries.
 
 use coppice_context::{
-    ContextManager, Conversation, Edit, Input, Message, Policy, Reply, ResultId, ToolResult,
+    ContextManager, Conversation, Edit, Input, Policy, Reasoning, Reply, ResultId, Role, ToolResult,
 };
 use coppice_journal::transcript::{Entry, History, RecordedResult};
 
@@ -15,11 +15,21 @@ pub enum Moment<'a> {
     /// The request, and the reply that was recorded for it.
     Request(&'a Conversation, &'a Reply),
     Result(&'a str),
+    Message(Role),
+}
+
+/// What a live run would know of its model.
+pub struct Setting {
+    pub policy: Policy,
+    pub cache_life_s: Option<u64>,
 }
 
 pub fn play(
     history: &History,
-    policy: &Policy,
+    Setting {
+        policy,
+        cache_life_s,
+    }: &Setting,
     mut visit: impl FnMut(Moment),
 ) -> anyhow::Result<()> {
     let mut context = ContextManager::new(*policy, &history.preamble);
@@ -27,15 +37,23 @@ pub fn play(
     let mut summaries = 0;
     for entry in &history.entries {
         match entry {
-            Entry::Edit(edit) => context.add(Input::Edit(edit.clone()))?,
+            Entry::Edit(edit) => {
+                visit(Moment::Edit(context.conversation(), edit));
+                context.add(Input::Edit(edit.clone()))?;
+            }
+            Entry::Pause(seconds) if cache_life_s.is_some_and(|life| *seconds > life) => {
+                visit(Moment::Edit(context.conversation(), &Edit::CacheExpired {}));
+                context.add(Input::Edit(Edit::CacheExpired {}))?;
+            }
+            Entry::Pause(_) => {}
             Entry::Message(message) => {
-                let shorter = policy.admit_message(&message.text, next_id);
-                next_id.0 += u32::from(shorter.is_some());
-                let text = shorter.unwrap_or_else(|| message.text.clone());
-                context.add(Input::Message(Message {
-                    text,
-                    ..message.clone()
-                }))?;
+                let mut message = message.clone();
+                if message.role == Role::User && !message.pinned {
+                    message = policy.admit_message(message, next_id);
+                }
+                next_id = message.kept.map_or(next_id, |id| ResultId(id.0 + 1));
+                visit(Moment::Message(message.role));
+                context.add(Input::Message(message))?;
             }
             Entry::Turn(reply, results) => {
                 let summarize = |_: &Policy, entries| {
@@ -52,8 +70,17 @@ pub fn play(
                     visit(Moment::Edit(conversation, edit))
                 })?;
                 visit(Moment::Request(context.conversation(), reply));
+                let mut reply = reply.clone();
+                // Other agents' logs do not say how long it was, so it takes no room.
+                if policy.bound_reasoning {
+                    reply.reasoning.get_or_insert(Reasoning {
+                        origin: String::new(),
+                        data: Default::default(),
+                        tokens: 0,
+                    });
+                }
                 context.add(Input::Reply {
-                    reply: reply.clone(),
+                    reply,
                     reported: None,
                 })?;
                 for RecordedResult { id, info, text } in results {
@@ -79,6 +106,11 @@ pub fn play(
 pub struct Prefix(Vec<(String, usize)>);
 
 impl Prefix {
+    /// How many messages the last request had.
+    pub fn messages(&self) -> usize {
+        self.0.len()
+    }
+
     /// The number of leading messages that are unchanged.
     pub fn advance(&mut self, view: &[coppice_context::Shown]) -> usize {
         let calls = |shown: &coppice_context::Shown| match shown {

@@ -2,15 +2,14 @@
 
 use std::io::Write;
 
-use coppice_context::{Edit, Mode, Policy, Quotes, Shown, tokens::short};
+use coppice_context::{Edit, Mode, Quotes, Role, Shown, tokens::short};
 use coppice_journal::transcript::History;
-use coppice_runtime::config::DEFAULT_WINDOW;
 use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    play::{Moment, Prefix, SUMMARY_TOKENS, play},
+    play::{Moment, Prefix, SUMMARY_TOKENS, Setting, play},
     source::Source,
 };
 use crate::{app::App, exit::Exit, terminal};
@@ -18,21 +17,23 @@ use crate::{app::App, exit::Exit, terminal};
 /// The price of output, as a multiple of that of input.
 const OUTPUT_PRICE: f64 = 5.0;
 
-pub fn policy(app: &App, mode: Option<Mode>) -> anyhow::Result<Policy> {
-    let mut config = app.agent.overrides().clone();
-    config.policy = mode.or(config.policy);
-    Ok(config.policy_for(config.window.unwrap_or(DEFAULT_WINDOW), config.prices)?)
+pub fn setting(app: &App, mode: Option<Mode>) -> anyhow::Result<Setting> {
+    let (policy, cache_life_s) = app.agent.offline_policy(mode)?;
+    Ok(Setting {
+        policy,
+        cache_life_s,
+    })
 }
 
 pub fn replay(app: &App, name: &str, requests: bool) -> anyhow::Result<Exit> {
     std::thread::spawn(coppice_context::tokens::preload);
     let histories = Source::find(app, name)?.histories()?;
     if requests {
-        return print_requests(&histories, &policy(app, None)?).map(|()| Exit::DONE);
+        return print_requests(&histories, &setting(app, None)?).map(|()| Exit::DONE);
     }
     let modes = [Mode::Cached, Mode::Eager, Mode::Off].into_par_iter();
     let scores: Vec<Score> = modes
-        .map(|mode| score(&histories, &policy(app, Some(mode))?))
+        .map(|mode| score(&histories, &setting(app, Some(mode))?))
         .collect::<anyhow::Result<_>>()?;
     if app.json {
         terminal::print_json(&scores);
@@ -45,6 +46,7 @@ pub fn replay(app: &App, name: &str, requests: bool) -> anyhow::Result<Exit> {
         "mean context",
         "peak context",
         "summaries",
+        "mid-turn edits",
         "quotes lost",
     ]
     .map(String::from)
@@ -59,13 +61,16 @@ pub fn replay(app: &App, name: &str, requests: bool) -> anyhow::Result<Exit> {
         let figures = [score.mean_context, score.peak_context]
             .map(short)
             .into_iter()
-            .chain([score.summaries, score.quotes_lost].map(|count| count.to_string()));
+            .chain(
+                [score.summaries, score.mid_turn_edits, score.quotes_lost]
+                    .map(|count| count.to_string()),
+            );
         [name, short(score.cost as usize), ratio]
             .into_iter()
             .chain(figures)
             .collect()
     });
-    let window = short(policy(app, None)?.window);
+    let window = short(setting(app, None)?.policy.window);
     terminal::print(&format!(
         "{} requests in a window of {window} tokens\n",
         scores[0].requests
@@ -75,8 +80,9 @@ pub fn replay(app: &App, name: &str, requests: bool) -> anyhow::Result<Exit> {
         1,
     ));
     terminal::print(
-        "\nCost is in input tokens, with an ideal prompt cache. A quote is lost when a call uses a name or\n\
-         lines that a result once showed and the request no longer does; offline, a summary keeps none.",
+        "\nCost is in input tokens, with an ideal prompt cache. A mid-turn edit is one that does not come at\n\
+         a user's message; some models lose their reasoning by it. A quote is lost when a call uses a name\n\
+         or lines that a result once showed and the request no longer does; offline, a summary keeps none.",
     );
     Ok(Exit::DONE)
 }
@@ -89,10 +95,12 @@ struct Score {
     mean_context: usize,
     peak_context: usize,
     summaries: usize,
+    mid_turn_edits: usize,
     quotes_lost: usize,
 }
 
-fn score(histories: &[History], policy: &Policy) -> anyhow::Result<Score> {
+fn score(histories: &[History], setting: &Setting) -> anyhow::Result<Score> {
+    let policy = &setting.policy;
     let mut score = Score {
         policy: policy.mode,
         ..Score::default()
@@ -101,17 +109,29 @@ fn score(histories: &[History], policy: &Policy) -> anyhow::Result<Score> {
     for history in histories {
         let mut quotes = Quotes::default();
         let mut prefix = Prefix::default();
-        play(history, policy, |moment| match moment {
+        let mut opens_turn = false;
+        let mut has_expired = false;
+        play(history, setting, |moment| match moment {
             Moment::Result(text) => quotes.saw(text),
             Moment::Edit(conversation, Edit::Summarize { entries, .. }) => {
                 score.summaries += 1;
                 score.cost +=
                     conversation.tokens_of(entries) as f64 + SUMMARY_TOKENS as f64 * OUTPUT_PRICE;
             }
-            Moment::Edit(..) => {}
+            Moment::Message(role) => opens_turn |= role == Role::User,
+            Moment::Edit(_, edit) => has_expired |= matches!(edit, Edit::CacheExpired {}),
             Moment::Request(conversation, reply) => {
                 let tokens = conversation.tokens();
-                let cached = conversation.tokens_before(prefix.advance(&conversation.view()));
+                let earlier = prefix.messages();
+                let kept = prefix.advance(&conversation.view());
+                score.mid_turn_edits += usize::from(kept < earlier && !opens_turn);
+                let cached = if has_expired {
+                    0
+                } else {
+                    conversation.tokens_before(kept)
+                };
+                opens_turn = false;
+                has_expired = false;
                 score.cost += cached as f64 * policy.prices.read
                     + (tokens - cached) as f64 * policy.prices.write;
                 (score.requests, score.peak_context, total) = (
@@ -129,11 +149,11 @@ fn score(histories: &[History], policy: &Policy) -> anyhow::Result<Score> {
     })
 }
 
-fn print_requests(histories: &[History], policy: &Policy) -> anyhow::Result<()> {
+fn print_requests(histories: &[History], setting: &Setting) -> anyhow::Result<()> {
     let mut out = std::io::BufWriter::new(std::io::stdout().lock());
     for history in histories {
         let mut prefix = Prefix::default();
-        play(history, policy, |moment| {
+        play(history, setting, |moment| {
             if let Moment::Request(conversation, _) = moment {
                 let view = conversation.view();
                 let keep = prefix.advance(&view);

@@ -10,8 +10,8 @@ use coppice_runtime::{StoredRun, Visit, record::Record};
 use serde::Serialize;
 
 use super::{
-    play::{Moment, Prefix, play},
-    replay::policy,
+    play::{Moment, Prefix, Setting, play},
+    replay::setting,
     source::Source,
 };
 use crate::{app::App, lines, terminal};
@@ -180,7 +180,8 @@ impl Timeline {
         Ok(())
     }
 
-    fn add_transcript(&mut self, source: &Source, policy: &Policy) -> anyhow::Result<()> {
+    fn add_transcript(&mut self, source: &Source, setting: &Setting) -> anyhow::Result<()> {
+        let policy = &setting.policy;
         self.title = source
             .path()
             .file_name()
@@ -193,12 +194,12 @@ impl Timeline {
         );
         for history in source.histories()? {
             self.open("");
-            play(&history, policy, |moment| match moment {
+            play(&history, setting, |moment| match moment {
                 Moment::Edit(conversation, edit) => self.edit(conversation, edit),
                 Moment::Request(conversation, _) => {
                     self.request(self.requests.len() + 1, policy, conversation)
                 }
-                Moment::Result(_) => {}
+                Moment::Result(_) | Moment::Message(_) => {}
             })?;
         }
         Ok(())
@@ -210,7 +211,7 @@ pub fn report(app: &App, name: &str, output: Option<PathBuf>) -> anyhow::Result<
     let mut timeline = Timeline::default();
     match Source::find(app, name)? {
         Source::Run(folder) => timeline.add_run(&folder)?,
-        file => timeline.add_transcript(&file, &policy(app, None)?)?,
+        file => timeline.add_transcript(&file, &setting(app, None)?)?,
     }
     // Inside a script element, only `<` can start anything that HTML acts on.
     let data = serde_json::to_string(&timeline)?.replace('<', "\\u003c");

@@ -144,7 +144,7 @@ fn items(record: Record, state: &ConversationState) -> Vec<Item> {
             ..
         } => vec![Item::Message(message)],
         Record::Edit {
-            edit: edit @ (Edit::Calibrate { .. } | Edit::Pin { .. }),
+            edit: edit @ (Edit::Calibrate { .. } | Edit::Pin { .. } | Edit::CacheExpired {}),
             ..
         } => vec![Item::Edit(edit)],
         Record::Reply { reply, .. } => vec![Item::Reply {

@@ -157,7 +157,7 @@ impl Stats {
                     warn(format!("{file}: line {line} was skipped: {why}"));
                 }
             }
-            Item::Thread { .. } | Item::Preamble(_) | Item::Edit(_) => {}
+            Item::Thread { .. } | Item::Time(_) | Item::Preamble(_) | Item::Edit(_) => {}
         });
         match outcome {
             Ok(()) => Self { files: 1, ..stats },

@@ -14,6 +14,8 @@ pub enum Entry {
     Turn(Reply, Vec<RecordedResult>),
     /// An edit to make whatever the policy.
     Edit(Edit),
+    /// This many seconds passed between the last reply and the request for the next.
+    Pause(u64),
 }
 
 /// What came back for a call.
@@ -35,17 +37,29 @@ pub struct History {
     pub entries: Vec<Entry>,
     /// The entry and the place of each call that has no result yet.
     waiting: HashMap<String, (usize, usize)>,
+    /// The times of the record in hand, of the last reply, and of the last thing for the model.
+    now: Option<i64>,
+    replied: Option<i64>,
+    asked: Option<i64>,
 }
 
 impl History {
     /// A call that never got a result keeps a stand-in, and a result without a call is dropped.
     pub fn add(&mut self, item: Item) {
+        if matches!(item, Item::Message(_) | Item::Result { .. }) {
+            self.asked = self.now;
+        }
         match item {
+            Item::Time(time) => self.now = Some(time),
             Item::Message(message) => self.entries.push(Entry::Message(message)),
             Item::Reply { reply, continues } => {
                 if !continues || !matches!(self.entries.last(), Some(Entry::Turn(..))) {
+                    let times = self.replied.zip(self.asked);
+                    let pause = times.and_then(|(from, to)| u64::try_from(to - from).ok());
+                    self.entries.extend(pause.map(Entry::Pause));
                     self.entries.push(Entry::Turn(Reply::default(), Vec::new()));
                 }
+                self.replied = self.now;
                 let at = self.entries.len() - 1;
                 let Entry::Turn(whole, results) = &mut self.entries[at] else {
                     return;

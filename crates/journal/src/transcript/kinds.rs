@@ -78,6 +78,8 @@ pub(super) fn info(call: &Call, output: &str, failed: bool) -> ResultInfo {
         text(field(&["pattern", "query", "url", "description"])),
         paths.first().map_or(path, String::as_str),
     ];
+    let is_todo = matches!(name.as_str(), "todowrite" | "updateplan" | "todo");
+    let items = list(field(&["todos", "plan"])).iter();
     ResultInfo {
         kind,
         label: [call.name.as_str()]
@@ -90,7 +92,9 @@ pub(super) fn info(call: &Call, output: &str, failed: bool) -> ResultInfo {
         paths,
         command: None,
         failed: failed || output.starts_with("<tool_use_error>"),
-        pin: matches!(name.as_str(), "todowrite" | "updateplan" | "todo").then_some(Pin::Todo),
+        passed: false,
+        items_done: is_todo.then(|| items.filter(|it| it["status"] == "completed").count()),
+        pin: is_todo.then_some(Pin::Todo),
     }
 }
 

@@ -31,6 +31,8 @@ pub enum Item {
         /// Whether it is a subagent's.
         is_subagent: bool,
     },
+    /// When what follows was recorded, in seconds since 1970.
+    Time(i64),
     /// Text for the model.
     Message(Message),
     /// Some logs write one reply as several records.
@@ -55,7 +57,8 @@ pub enum Item {
     },
     /// The tool schemas that each request of the conversation carries.
     Preamble(String),
-    /// An edit that no policy would arrive at by itself: a pin, or a server's count of tokens.
+    /// An edit that no policy would arrive at by itself: a pin, a server's count of tokens, or an
+    /// expired cache.
     Edit(Edit),
     /// The agent replaced part of its history with a summary.
     Compaction(Compaction),
@@ -122,6 +125,13 @@ pub fn read(path: &Path, sink: Sink) -> Result<()> {
             parsed = Ok(serde_json::from_slice(&buffer)
                 .map_err(Into::into)
                 .at(path)?);
+        }
+        let time = parsed
+            .as_ref()
+            .ok()
+            .and_then(|it| it["timestamp"].as_str()?.parse().ok());
+        if let Some(time) = time.map(jiff::Timestamp::as_second) {
+            sink(Item::Time(time));
         }
         let outcome = match parsed {
             _ if buffer.trim_ascii().is_empty() => continue,

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use coppice_context::{POLICY_VERSION, Policy, tokens};
+use coppice_context::{Mode, POLICY_VERSION, Policy, tokens};
 use coppice_provider::{Api, Client, Model, ModelData, ModelInfo, ToolCalls, presets};
 
 use super::Agent;
@@ -103,6 +103,33 @@ impl Agent {
             server,
             key_source: resolved.key_source,
         })
+    }
+}
+
+impl Agent {
+    /// The policy that a run with these settings would have, and the seconds for which its provider
+    /// keeps a cache. It needs no key, and asks no server. Of the configuration files, only their
+    /// providers count.
+    pub fn offline_policy(&self, mode: Option<Mode>) -> Result<(Policy, Option<u64>)> {
+        let mut config = self.overrides().clone();
+        config.policy = mode.or(config.policy);
+        let (dialect, listed) = match &config.model {
+            None => Default::default(),
+            Some(model) => {
+                let choice = presets::Choice {
+                    model,
+                    base_url: config.base_url.as_deref(),
+                    api: config.api,
+                };
+                presets::describe(&choice, &self.config()?.presets()).or_else(invalid)?
+            }
+        };
+        let window = config.window.or(listed.window).unwrap_or(DEFAULT_WINDOW);
+        let policy = Policy {
+            bound_reasoning: dialect.bound_reasoning,
+            ..config.policy_for(window, config.prices.or(listed.prices))?
+        };
+        Ok((policy, dialect.cache_life_s))
     }
 }
 

@@ -20,9 +20,12 @@ impl ConversationDriver {
     pub(super) async fn say(&mut self, text: &str) -> Result<()> {
         let whole = self.services.workspace.secrets.mask(text).into_owned();
         let id = self.state().next_id();
-        let shorter = self.state().policy().admit_message(&whole, id);
-        if shorter.is_some() {
+        let message = Message::new(Role::User, &*whole);
+        let message = self.state().policy().admit_message(message, id);
+        if message.kept.is_some() {
             self.services.folder.set_output(id, &whole)?;
+        }
+        if message.text != whole {
             self.services.events.notice(format!(
                 "Your message is over a quarter of the window, so it was cut. The model can recall all of it as {id}."
             ));
@@ -42,11 +45,8 @@ impl ConversationDriver {
             );
             self.services.tracker.lock().await.recorder.begin(name);
         }
-        let kept = shorter.is_some().then_some(id);
-        self.record(Record::Message {
-            message: Message::new(Role::User, shorter.unwrap_or(whole)),
-            kept,
-        })
+        let kept = message.kept;
+        self.record(Record::Message { message, kept })
     }
 
     /// Says something, with files for the model to look at, and lets it answer.

@@ -1,6 +1,6 @@
 //! The loop of one conversation, and the one place where its log is written.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 
 use coppice_context::{Edit, Message, Role};
 use coppice_journal::ConversationId;
@@ -29,6 +29,8 @@ pub(crate) struct ConversationDriver {
     pub job: JobHistory,
     /// The limit that the last action ran into, here or in a subagent.
     pub limit: Option<Limit>,
+    /// When the provider last used its cache of this conversation, at the latest.
+    pub last_answered: Option<SystemTime>,
 }
 
 impl ConversationDriver {
@@ -102,6 +104,7 @@ impl ConversationDriver {
             subagents: Vec::new(),
             job: JobHistory::default(),
             limit: None,
+            last_answered: None,
         }
     }
 

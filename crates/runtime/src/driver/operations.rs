@@ -6,6 +6,7 @@ use super::RunDriver;
 use crate::{
     Config, Ending, Operation, Response, Result,
     agent::{self, SavedRun},
+    briefing::RUN_THE_PLAN,
     error::IoContext,
     lock,
 };
@@ -32,7 +33,7 @@ impl RunDriver {
                     .request_for_plan(&self.agent.folder().join(&file), &selection)
                     .await?;
                 self.chat()?
-                    .say(&format!("Run the plan {}.", file.display()))
+                    .say(&format!("{RUN_THE_PLAN}{}.", file.display()))
                     .await?;
                 return self.run_request(request).await.map(Response::Ended);
             }

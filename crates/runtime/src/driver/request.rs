@@ -1,6 +1,8 @@
 //! One step towards the model's next reply: an edit that the policy wants, a summary, or the
 //! request itself.
 
+use std::time::{Duration, SystemTime};
+
 use coppice_context::{Decision, Edit, Message, Role, Shown};
 use coppice_provider::{
     Body, Completion, Fault, FaultKind, Prompt, StreamUpdate, Usage, constrained::decode,
@@ -19,6 +21,7 @@ impl ConversationDriver {
         self.add_instructions()?;
         self.tell_branch().await?;
         self.take_steering().await?;
+        self.note_expiry()?;
         let summarizes = match self.state().context.decide() {
             Decision::Edit(edit) => {
                 return self.record(Record::Edit {
@@ -42,7 +45,7 @@ impl ConversationDriver {
         match (self.send(&body, summarizes.is_some()).await, summarizes) {
             (Ok(completion), None) => self.take_reply(completion),
             (Ok(completion), Some(entries)) => self.take_summary(completion, entries),
-            (Err(fault), None) => self.recover(fault),
+            (Err(fault), None) => self.recover(fault, body.get().len()),
             (Err(fault), Some(_)) => Err(Error::Summary(format!("failed: {fault}"))),
         }
     }
@@ -94,6 +97,23 @@ impl ConversationDriver {
             name,
             message: Message::pinned(Role::Runtime, text),
         })
+    }
+
+    /// Tells the policy if the provider has dropped its cache, since an edit then costs no rewrite.
+    /// The clock is read here alone, and the log holds the outcome.
+    fn note_expiry(&mut self) -> Result<()> {
+        let life = self.state().settings.model.cache_life_s;
+        let has_expired = |last: &mut SystemTime| {
+            let idle = last.elapsed().unwrap_or_default();
+            life.is_some_and(|life| idle > Duration::from_secs(life))
+        };
+        match self.last_answered.take_if(has_expired) {
+            Some(_) => self.record(Record::Edit {
+                cause: Cause::Server,
+                edit: Edit::CacheExpired {},
+            }),
+            None => Ok(()),
+        }
     }
 
     /// What the user types is not for a `task` subagent, which is gone in a moment.
@@ -178,6 +198,9 @@ impl ConversationDriver {
         let model = lock(&services.model).model.clone();
         let outcome = model.complete(body, &forward).await;
         lock(&services.meter).in_flight -= 1;
+        if !is_summary {
+            self.last_answered = Some(SystemTime::now());
+        }
         // A server may quote the key that it refuses.
         outcome.map_err(|fault| Fault {
             message: secrets.mask(fault.message).into(),
@@ -246,7 +269,7 @@ impl ConversationDriver {
     }
 
     /// Some refusals can be mended by sending less, or something else.
-    fn recover(&mut self, fault: Fault) -> Result<()> {
+    fn recover(&mut self, fault: Fault, bytes: usize) -> Result<()> {
         let state = self.state();
         let conversation = state.conversation();
         let with_reasoning = conversation.with_reasoning();
@@ -254,13 +277,19 @@ impl ConversationDriver {
             FaultKind::Overflow { counted, limit } => {
                 state.policy().overflow(conversation, counted, limit)
             }
+            FaultKind::TooManyBytes => {
+                let fewer = state.policy().fewer_images(conversation, bytes);
+                fewer.unwrap_or_else(|| state.policy().overflow(conversation, None, None))
+            }
             FaultKind::Reasoning if !with_reasoning.is_empty() => Edit::DropReasoning {
                 entries: with_reasoning,
             },
-            FaultKind::Image if let Some(result) = conversation.with_image() => Edit::Shorten {
-                id: result.id,
-                text: format!("[the server refused this image: {fault}]"),
-            },
+            FaultKind::Image if let Some(result) = conversation.with_images().last() => {
+                Edit::Shorten {
+                    id: result.id,
+                    text: format!("[the server refused this image: {fault}]"),
+                }
+            }
             FaultKind::NoTools if state.can_be_constrained() => {
                 return self.record(Record::Constrained {
                     reason: "The server takes no tools with this model".into(),

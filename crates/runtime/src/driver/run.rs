@@ -60,10 +60,9 @@ impl RunDriver {
         }
         let mut open = BTreeMap::new();
         for id in log.state.open.keys() {
-            open.insert(
-                id.clone(),
-                ConversationDriver::resume(&services, id.clone())?,
-            );
+            let mut driver = ConversationDriver::resume(&services, id.clone())?;
+            driver.last_answered = Some(last_alive);
+            open.insert(id.clone(), driver);
         }
         let mut run = Self {
             agent,

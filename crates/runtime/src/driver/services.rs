@@ -17,7 +17,7 @@ use coppice_workspace::{
 
 use crate::{
     Limit,
-    briefing::Surroundings,
+    briefing::{Surroundings, user_words},
     dispatch::Dispatcher,
     lock,
     protocol::EventSink,
@@ -159,6 +159,9 @@ impl Services {
         inherited: Inheritance,
     ) -> Opening {
         let mut messages = vec![place.system(&purpose)];
+        if purpose.phase().is_some() {
+            messages.extend(user_words(&inherited.said, &self.settings().policy));
+        }
         messages.extend(briefing);
         for message in &mut messages {
             self.workspace.secrets.mask_in_place(&mut message.text);

@@ -378,6 +378,7 @@ impl OldSettings {
             window: self.policy.window,
             prices: self.prices,
             bound_reasoning: self.policy.bound_reasoning,
+            cache_life_s: None,
             marks_cache: self.wire.api == Api::Messages || self.wire.dialect.cache_marks,
             tool_calls: ToolCalls::Native,
         };

@@ -323,7 +323,7 @@ impl ConversationState {
         Ok(())
     }
 
-    /// Another model cannot read this one's reasoning, and has limits of its own.
+    /// Another model cannot read this one's reasoning, and has limits and a cache of its own.
     fn change_settings(&mut self, settings: Settings) -> Result<()> {
         let is_new_model = settings.model.origin != self.settings.model.origin;
         if is_new_model || settings.policy.window != self.settings.policy.window {
@@ -334,6 +334,7 @@ impl ConversationState {
             let entries = self.conversation().with_reasoning();
             self.context
                 .add(Input::Edit(Edit::DropReasoning { entries }))?;
+            self.context.add(Input::Edit(Edit::CacheExpired {}))?;
         }
         self.inherited.lessons.apply_to(&settings.model);
         self.context.set_policy(settings.policy);
@@ -343,7 +344,7 @@ impl ConversationState {
 
     fn add_message(&mut self, message: Message) -> Result<()> {
         if message.role == Role::User {
-            self.inherited.user_messages += 1;
+            self.inherited.add_user_message(&message);
             self.replies_without_call = 0;
             self.repetition = Repetition::default();
             self.steering.add_user_message();

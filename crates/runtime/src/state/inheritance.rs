@@ -1,9 +1,14 @@
 //! What a conversation takes over from its parent, and hands back when it ends.
 
+use coppice_context::{Message, cut};
 use coppice_provider::ModelInfo;
 use serde::{Deserialize, Serialize};
 
-/// A conversation's counters, and what the run has learned of the model.
+/// This many bytes of the user's messages are handed on. No window gives them more room.
+const MOST_SAID: usize = 128 << 10;
+const PASTE_START: usize = 2_000;
+
+/// A conversation's counters, what the user has said, and what the run has learned of the model.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Inheritance {
     /// The numbers of results.
@@ -12,15 +17,38 @@ pub struct Inheritance {
     pub(crate) tasks: Sequence,
     /// How often the user has spoken, which names their turns for undo.
     pub(crate) user_messages: usize,
+    /// Their messages, which hold for the phases of a plan too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) said: Vec<Message>,
     pub(crate) lessons: Lessons,
 }
 
 impl Inheritance {
+    pub(crate) fn add_user_message(&mut self, message: &Message) {
+        self.user_messages += 1;
+        self.said.push(message.clone());
+        // Long pastes give way first, then the oldest messages after the first.
+        while self.said.iter().map(|it| it.text.len()).sum::<usize>() > MOST_SAID {
+            let pastes = self
+                .said
+                .iter_mut()
+                .filter(|it| it.text.len() > 2 * PASTE_START);
+            match pastes
+                .filter_map(|it| Some((it.kept?, it)))
+                .max_by_key(|(_, it)| it.text.len())
+            {
+                Some((id, paste)) => paste.text = cut(&paste.text, PASTE_START / 10, id).into(),
+                None => drop(self.said.remove(1.min(self.said.len() - 1))),
+            }
+        }
+    }
+
     /// The share of the one at `place`, among `count` conversations that run side by side.
     pub(crate) fn share(&self, place: u32, count: u32) -> Self {
         Self {
             results: self.results.share(place, count),
             tasks: self.tasks.share(place, count),
+            said: Vec::new(),
             ..self.clone()
         }
     }
@@ -29,7 +57,10 @@ impl Inheritance {
     pub(crate) fn merge(&mut self, other: &Self) {
         self.results.merge(other.results);
         self.tasks.merge(other.tasks);
-        self.user_messages = self.user_messages.max(other.user_messages);
+        if other.user_messages > self.user_messages {
+            self.user_messages = other.user_messages;
+            self.said = other.said.clone();
+        }
         self.lessons.merge(&other.lessons);
     }
 }

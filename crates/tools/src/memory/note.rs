@@ -36,8 +36,10 @@ pub struct NoteArguments {
 fn note(context: &ToolContext, NoteArguments { text, pin, unpin }: NoteArguments) -> Attempt {
     let given = |field: Option<String>| field.filter(|field| !field.trim().is_empty());
     let mut output = Output::new(Kind::Other, "Noted.");
-    // The note itself is in the call, which stays as long as its result is pinned.
-    output.info.pin = given(text).map(|_| Pin::Kept);
+    // The note itself is in the call, which stays as long as its result is pinned. After that,
+    // `recall` has it.
+    output.full = given(text);
+    output.info.pin = output.full.as_ref().map(|_| Pin::Kept);
     let mut pins = Vec::new();
     for (id, pinned) in [(given(pin), true), (given(unpin), false)] {
         if let Some(id) = id {

@@ -44,6 +44,7 @@ fn todo(TodoArguments { items }: TodoArguments) -> Output {
         })
         .count();
     let mut output = Output::new(Kind::Other, format!("{done} of {} done.", items.len()));
+    output.info.items_done = Some(done);
     output.info.pin = Some(Pin::Todo);
     output
 }

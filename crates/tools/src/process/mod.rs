@@ -2,6 +2,7 @@
 
 mod commit;
 mod jobs;
+mod quiet;
 mod run;
 mod runner;
 mod script;

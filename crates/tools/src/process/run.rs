@@ -3,7 +3,7 @@
 use std::{sync::atomic::Ordering, time::Duration};
 
 use coppice_context::Kind;
-use coppice_sandbox::{Capture, Denial, ExitReason, Grant, Refusal};
+use coppice_sandbox::{Capture, Denial, ExitReason, Grant, Refusal, into_lines};
 use coppice_workspace::{Guard, Workspace, is_credential_file};
 
 use super::Jobs;
@@ -19,6 +19,8 @@ pub fn not_started(error: std::io::Error) -> String {
 /// A command that has ended.
 pub struct Ran {
     pub text: String,
+    /// The lines, counted from 0, that a terminal would have drawn over.
+    pub redrawn: Vec<usize>,
     pub ending: ExitReason,
     pub refusals: Vec<Refusal>,
 }
@@ -40,7 +42,7 @@ pub async fn run(
         .await
         .map_err(not_started)?;
     let refusals = std::mem::take(&mut capture.refusals);
-    let mut text = masked(workspace, command, capture);
+    let (mut text, redrawn) = into_lines(mask(workspace, command, capture.into_drawn_text()));
     for notice in by_jobs.into_iter().chain(guard.and_then(Guard::finish)) {
         text += &format!(
             "{}{notice}\n",
@@ -53,6 +55,7 @@ pub async fn run(
     }
     Ok(Ran {
         text,
+        redrawn,
         ending,
         refusals,
     })
@@ -60,6 +63,10 @@ pub async fn run(
 
 /// A command's output without secrets, among them those of the credential files that it names.
 pub fn masked(workspace: &Workspace, command: &str, capture: Capture) -> String {
+    mask(workspace, command, capture.into_text())
+}
+
+fn mask(workspace: &Workspace, command: &str, text: String) -> String {
     let words = command.split(|c: char| c.is_whitespace() || "'\";|&<>".contains(c));
     let named: Vec<_> = words
         .filter(|word| is_credential_file(word.rsplit(['/', ':']).next().unwrap_or(word)))
@@ -68,7 +75,7 @@ pub fn masked(workspace: &Workspace, command: &str, capture: Capture) -> String 
     let names_any = !named.is_empty();
     let secrets = &workspace.secrets;
     secrets.refresh(named.into_iter());
-    let text = secrets.mask_output(capture.into_text());
+    let text = secrets.mask_output(text);
     if names_any {
         secrets.mask_settings(&text)
     } else {
@@ -104,7 +111,7 @@ pub fn explained(
     let is_piped = command.replace("||", "").contains('|');
     let mut explanation = workspace.explain(refusals, printed, has_failed, is_piped);
     // A log or source file that is printed can quote any error, and so can a test that passes.
-    let is_suspect = has_failed || (output.info.kind == Kind::Command && output.full.is_none());
+    let is_suspect = has_failed || (output.info.kind == Kind::Command && !output.is_test_run);
     if explanation.notices.is_empty()
         && is_suspect
         && let Some(guess) = workspace.guess_denial(printed, has_failed)

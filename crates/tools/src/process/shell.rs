@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use coppice_context::{Kind, ResultInfo, command};
+use coppice_context::{Kind, ResultId, ResultInfo, command};
 use coppice_sandbox::ExitReason;
 use coppice_workspace::Workspace;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    Jobs,
+    Jobs, quiet,
     run::{Ran, admit, explained, not_started, run},
     script,
 };
@@ -39,7 +39,13 @@ impl Tool for Shell {
     }
 
     async fn run(&self, arguments: ShellArguments, context: &ToolContext) -> Attempt {
-        shell(&context.workspace, &context.jobs, arguments).await
+        shell(
+            &context.workspace,
+            &context.jobs,
+            arguments,
+            context.budget.id,
+        )
+        .await
     }
 }
 
@@ -56,7 +62,12 @@ pub struct ShellArguments {
     stop: Option<bool>,
 }
 
-async fn shell(workspace: &Workspace, jobs: &Jobs, arguments: ShellArguments) -> Attempt {
+async fn shell(
+    workspace: &Workspace,
+    jobs: &Jobs,
+    arguments: ShellArguments,
+    id: ResultId,
+) -> Attempt {
     let limit = arguments
         .timeout_s
         .filter(|&seconds| seconds > 0)
@@ -79,6 +90,7 @@ async fn shell(workspace: &Workspace, jobs: &Jobs, arguments: ShellArguments) ->
             };
             let Ran {
                 mut text,
+                redrawn,
                 ending,
                 refusals,
             } = run(
@@ -103,6 +115,13 @@ async fn shell(workspace: &Workspace, jobs: &Jobs, arguments: ShellArguments) ->
                 failed,
                 ..command::info("shell", &command, &text, failed)
             };
+            // What prints a file is asked for every line of it.
+            let quiet = (info.kind == Kind::Command)
+                .then(|| quiet::without_repetition(&text, &redrawn, id));
+            let (text, full) = match quiet.flatten() {
+                Some(quiet) => (quiet, Some(text)),
+                None => (text, None),
+            };
             let is_test_run = script::expects_tests(&command);
             return Ok(explained(
                 workspace,
@@ -112,6 +131,7 @@ async fn shell(workspace: &Workspace, jobs: &Jobs, arguments: ShellArguments) ->
                 Output {
                     info,
                     text,
+                    full,
                     is_test_run,
                     ..Output::default()
                 },

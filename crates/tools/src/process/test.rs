@@ -130,6 +130,7 @@ fn report(
         !passed,
         (!passed).then_some(Pin::FailedTests),
     );
+    info.passed = passed;
     let headline = format!("{headline} (`{command}`)");
     let mut digest = verdict::without_noise(&log);
     if passed {
