@@ -9,7 +9,7 @@ use futures_util::{StreamExt, future::BoxFuture};
 
 use crate::{
     Body, Completion, Endpoint, Fault, FaultKind, Model, ModelInfo, Prices, Prompt, StreamUpdate,
-    Updates, Wire, completion::content_size, retry, transport::Transport,
+    Updates, Wire, completion::content_size, retry, transport::Transport, wire::has_image,
 };
 
 /// Real text averages about four.
@@ -76,7 +76,11 @@ impl Client {
             {
                 self.has_answered.store(true, Ordering::Relaxed);
             }
-            let Err(fault) = outcome else { return outcome };
+            let fault = match outcome {
+                Ok(completion) => return Ok(completion),
+                Err(fault) if has_image(body) => fault,
+                Err(fault) => fault.without_image(),
+            };
             failures += 1;
             let left = self
                 .patience
@@ -141,9 +145,7 @@ impl Client {
                 return Ok(Completion::endless(opening, body.get().len(), received));
             }
         }
-        let completion = decoder.finish(&self.wire);
-        let mut completion =
-            completion.ok_or_else(|| Fault::passing("the stream closed before its last event"))?;
+        let mut completion = decoder.finish(&self.wire)?;
         name_calls(&mut completion, body);
         Ok(completion)
     }

@@ -13,7 +13,7 @@ pub struct Completion {
     pub reply: Reply,
     /// What the server counted, if it said.
     pub usage: Option<Usage>,
-    /// The server stopped it at a length limit or a filter, so its calls may be incomplete.
+    /// The server stopped it at a length limit or at a malformed call, so its calls may be incomplete.
     pub cut_short: bool,
 }
 
@@ -158,8 +158,8 @@ impl std::str::FromStr for Prices {
 pub(crate) trait Decoder: Send {
     /// Takes the next event, and returns the visible text that it adds.
     fn feed<'a>(&mut self, event: &'a Value) -> Result<&'a str, Fault>;
-    /// Nothing, if the closing event never came.
-    fn finish(self: Box<Self>, wire: &Wire) -> Option<Completion>;
+    /// The reply, once the stream has ended.
+    fn finish(self: Box<Self>, wire: &Wire) -> Result<Completion, Fault>;
 }
 
 /// About how many bytes of text, reasoning or calls an event of any API adds. A keep-alive adds

@@ -18,6 +18,7 @@ mod model;
 pub mod presets;
 mod responses;
 mod retry;
+mod stop;
 mod transport;
 mod wire;
 

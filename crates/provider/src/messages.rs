@@ -4,8 +4,9 @@ use coppice_context::{Call, Reasoning, Reply, Shown, tokens};
 use serde_json::{Value, json};
 
 use crate::{
-    Completion, Fault, FaultKind, Prompt, Usage, Wire,
+    Completion, Fault, Prompt, Usage, Wire,
     completion::{Decoder, append, items, number, text},
+    stop,
     wire::{CallIds, arguments, name},
 };
 
@@ -124,7 +125,7 @@ pub(crate) struct Stream {
     blocks: Vec<(usize, Value)>,
     uncached: usize,
     usage: Option<Usage>,
-    stop_reason: String,
+    cut_short: bool,
     is_closed: bool,
 }
 
@@ -168,18 +169,11 @@ impl Decoder for Stream {
                 }
                 return Ok(text(&delta["text"]));
             }
-            "message_delta" if delta["stop_reason"] == "model_context_window_exceeded" => {
-                let kind = FaultKind::Overflow {
-                    counted: None,
-                    limit: None,
-                };
-                return Err(Fault {
-                    kind,
-                    message: "the reply ran into the end of the window".into(),
-                });
-            }
             "message_delta" => {
-                self.stop_reason = text(&delta["stop_reason"]).into();
+                let details = &delta["stop_details"];
+                let explanation = details["explanation"].as_str();
+                let explanation = explanation.unwrap_or_else(|| text(&details["category"]));
+                self.cut_short |= stop::is_cut_short(text(&delta["stop_reason"]), explanation)?;
                 self.count(&event["usage"]);
             }
             "message_stop" => self.is_closed = true,
@@ -189,8 +183,8 @@ impl Decoder for Stream {
         Ok("")
     }
 
-    fn finish(self: Box<Self>, wire: &Wire) -> Option<Completion> {
-        self.is_closed.then_some(())?;
+    fn finish(self: Box<Self>, wire: &Wire) -> Result<Completion, Fault> {
+        self.is_closed.then_some(()).ok_or_else(stop::torn)?;
         let mut reply = Reply::default();
         let mut layout = Vec::new();
         for (_, block) in self.blocks {
@@ -231,10 +225,10 @@ impl Decoder for Stream {
                 tokens,
             });
         }
-        Some(Completion {
+        Ok(Completion {
             reply,
             usage: self.usage,
-            cut_short: matches!(&*self.stop_reason, "max_tokens" | "refusal"),
+            cut_short: self.cut_short,
         })
     }
 }

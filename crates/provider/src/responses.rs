@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     Completion, Fault, Prompt, Usage, Wire,
     completion::{Decoder, items, number, text},
+    stop,
     wire::{CallIds, arguments, data_url, name},
 };
 
@@ -75,7 +76,7 @@ pub(crate) fn body(wire: &Wire, prompt: &Prompt) -> Value {
 /// A reply's items go back as one ordered group, or are rebuilt without their ids.
 fn assistant(said: &str, calls: &[Call], own: Option<&Value>, ids: &mut CallIds) -> Vec<Value> {
     let rebuilt = || {
-        let message = json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": said}]});
+        let message = json!({"type": "message", "role": "assistant", "content": said});
         let message = Some(message).filter(|_| !said.is_empty());
         message
             .into_iter()
@@ -103,9 +104,7 @@ pub(crate) struct Stream {
 impl Decoder for Stream {
     fn feed<'a>(&mut self, event: &'a Value) -> Result<&'a str, Fault> {
         match text(&event["type"]) {
-            "response.output_text.delta" | "response.refusal.delta" => {
-                return Ok(text(&event["delta"]));
-            }
+            "response.output_text.delta" => return Ok(text(&event["delta"])),
             "response.output_item.done" => self.items.push(event["item"].clone()),
             "response.completed" | "response.incomplete" => self.closing = Some(event.clone()),
             "response.failed" => {
@@ -121,14 +120,22 @@ impl Decoder for Stream {
         Ok("")
     }
 
-    fn finish(self: Box<Self>, wire: &Wire) -> Option<Completion> {
-        let closing = self.closing?;
+    fn finish(self: Box<Self>, wire: &Wire) -> Result<Completion, Fault> {
+        let closing = self.closing.ok_or_else(stop::torn)?;
         let response = &closing["response"];
         let mut group = if self.items.is_empty() {
             items(&response["output"]).to_vec()
         } else {
             self.items
         };
+        add_encrypted_content(&mut group, items(&response["output"]));
+        let mut parts = group.iter().flat_map(|item| items(&item["content"]));
+        if let Some(refusal) = parts.find(|part| part["type"] == "refusal") {
+            return Err(stop::refusal("refusal", text(&refusal["refusal"])));
+        }
+        let cut_short = stop::is_cut_short(text(&response["incomplete_details"]["reason"]), "")?
+            || closing["type"] == "response.incomplete"
+            || response["status"] == "incomplete";
         let mut reply = Reply::default();
         for item in group.iter_mut().filter_map(Value::as_object_mut) {
             let field = |name: &str| item.get(name).map_or("", text).to_owned();
@@ -141,11 +148,9 @@ impl Decoder for Stream {
                 item.insert("arguments".into(), Value::Null);
             } else if field("type") == "message" {
                 let parts = item.get("content").map_or(&[][..], items);
-                reply.text.extend(
-                    parts
-                        .iter()
-                        .flat_map(|part| [text(&part["text"]), text(&part["refusal"])]),
-                );
+                reply
+                    .text
+                    .extend(parts.iter().map(|part| text(&part["text"])));
             }
         }
         let reported = Some(&response["usage"]).filter(|usage| usage.is_object());
@@ -163,13 +168,24 @@ impl Decoder for Stream {
             cache_write: number(&usage["input_tokens_details"]["cache_write_tokens"]),
             output: number(&usage["output_tokens"]),
         });
-        let cut_short =
-            closing["type"] == "response.incomplete" || response["status"] == "incomplete";
-        Some(Completion {
+        Ok(Completion {
             reply,
             usage,
             cut_short,
         })
+    }
+}
+
+/// Azure may give it only in the closing event.
+fn add_encrypted_content(group: &mut [Value], output: &[Value]) {
+    let has_content = |item: &Value| !text(&item["encrypted_content"]).is_empty();
+    for whole in output.iter().filter(|item| has_content(item)) {
+        let lacks_it = |item: &&mut Value| {
+            item["type"] == "reasoning" && item["id"] == whole["id"] && !has_content(item)
+        };
+        if let Some(item) = group.iter_mut().find(lacks_it) {
+            item["encrypted_content"] = whole["encrypted_content"].clone();
+        }
     }
 }
 

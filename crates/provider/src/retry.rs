@@ -8,8 +8,8 @@ const FIRST_WAIT: Duration = Duration::from_millis(250);
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 /// A server that has never answered is more likely a wrong address than an outage.
 const TRIES_AT_FIRST_CONTACT: u32 = 3;
-/// Each such try is long, and may be billed.
-const TRIES_WHILE_IDLE: u32 = 3;
+/// A try that fails inside its stream may be long, and may be billed.
+const TRIES_IN_DOUBT: u32 = 3;
 
 /// How long to wait after the `failures`th failure in a row, with `left` of the patience for an
 /// outage remaining.
@@ -22,7 +22,7 @@ pub(crate) fn wait(
     let asked = match kind {
         FaultKind::Passing { retry_after } => retry_after,
         FaultKind::Unreachable if has_answered || failures < TRIES_AT_FIRST_CONTACT => None,
-        FaultKind::Idle if failures < TRIES_WHILE_IDLE => None,
+        FaultKind::Idle | FaultKind::Unclear if failures < TRIES_IN_DOUBT => None,
         _ => return None,
     };
     let backoff = FIRST_WAIT.saturating_mul(2u32.saturating_pow(failures - 1));

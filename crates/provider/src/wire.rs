@@ -217,6 +217,13 @@ pub(crate) fn name(call: &Call) -> &str {
     if is_plain { &call.name } else { "unknown" }
 }
 
+/// Whether a request of any API holds a picture. Inside a text, these quotes would be escaped.
+pub(crate) fn has_image(body: &Body) -> bool {
+    [r#""image_url":"#, r#""type":"image""#]
+        .iter()
+        .any(|mark| body.get().contains(mark))
+}
+
 pub(crate) fn data_url(image: &Image) -> String {
     format!("data:{};base64,{}", image.media_type, image.base64)
 }

@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 use crate::{
     Completion, Fault, Usage, Wire,
     completion::{Decoder, append, items, number, text},
+    stop,
 };
 
 #[derive(Default)]
@@ -18,6 +19,8 @@ pub(crate) struct Stream {
     fields: Map<String, Value>,
     usage: Option<Usage>,
     finish_reason: Option<String>,
+    /// Why the model declines, or what a filter found.
+    refusal: String,
 }
 
 impl Stream {
@@ -94,7 +97,7 @@ impl Stream {
 impl Decoder for Stream {
     fn feed<'a>(&mut self, event: &'a Value) -> Result<&'a str, Fault> {
         let choice = &event["choices"][0];
-        if !event["error"].is_null() || choice["finish_reason"] == "error" {
+        if !event["error"].is_null() {
             return Err(Fault::from_event(event));
         }
         if let Some(usage) = [&event["usage"], &choice["usage"]]
@@ -108,16 +111,27 @@ impl Decoder for Stream {
                     .max(number(&usage["cached_tokens"]))
                     .max(number(&usage["prompt_cache_hit_tokens"])),
                 cache_write: number(&details["cache_write_tokens"]),
-                output: number(&usage["completion_tokens"]),
+                // Gemini counts thinking only in the total.
+                output: number(&usage["completion_tokens"]).max(
+                    number(&usage["total_tokens"]).saturating_sub(number(&usage["prompt_tokens"])),
+                ),
             });
         }
         if let Some(reason) = choice["finish_reason"]
             .as_str()
             .filter(|reason| !reason.is_empty())
         {
-            self.finish_reason = Some(reason.into());
+            // OpenRouter says only `error` of a malformed call, and passes on the model's reason.
+            let native = text(&choice["native_finish_reason"]);
+            let says_more = reason == "error" && stop::is_cut_short(native, "") != Ok(false);
+            self.finish_reason = Some(if says_more { native } else { reason }.into());
         }
         let delta = &choice["delta"];
+        self.refusal += text(&delta["refusal"]);
+        let filters = choice["content_filter_results"].as_object();
+        for (name, _) in filters.into_iter().flatten().filter(|(_, it)| it["filtered"] == true) {
+            self.refusal += &format!("The filter `{name}` applied. ");
+        }
         for field in ["reasoning_content", "reasoning"] {
             if let Some(piece) = delta[field].as_str() {
                 append(self.fields.entry(field).or_insert(Value::Null), piece);
@@ -139,16 +153,17 @@ impl Decoder for Stream {
         let piece = delta["content"]
             .as_str()
             .or_else(chunk)
-            .unwrap_or_else(|| text(&delta["refusal"]));
+            .unwrap_or_default();
         self.text += piece;
         Ok(piece)
     }
 
-    fn finish(self: Box<Self>, wire: &Wire) -> Option<Completion> {
-        let cut_short = matches!(
-            self.finish_reason?.as_str(),
-            "length" | "model_length" | "content_filter"
-        );
+    fn finish(self: Box<Self>, wire: &Wire) -> Result<Completion, Fault> {
+        let reason = self.finish_reason.ok_or_else(stop::torn)?;
+        let cut_short = stop::is_cut_short(&reason, &self.refusal)?;
+        if !self.refusal.is_empty() {
+            return Err(stop::refusal("refusal", &self.refusal));
+        }
         let reasoning = (!self.fields.is_empty()
             || self.extras.iter().any(|extra| !extra.is_null()))
         .then(|| Reasoning {
@@ -161,7 +176,7 @@ impl Decoder for Stream {
             data: json!({"message": self.fields, "calls": self.extras}),
         });
         let calls = self.calls.into_iter().map(|(_, call)| call).collect();
-        Some(Completion {
+        Ok(Completion {
             reply: Reply {
                 text: self.text,
                 calls,

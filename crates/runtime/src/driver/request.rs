@@ -284,7 +284,7 @@ impl ConversationDriver {
             FaultKind::Reasoning if !with_reasoning.is_empty() => Edit::DropReasoning {
                 entries: with_reasoning,
             },
-            FaultKind::Image if let Some(result) = conversation.with_images().last() => {
+            FaultKind::Image { .. } if let Some(result) = conversation.with_images().last() => {
                 Edit::Shorten {
                     id: result.id,
                     text: format!("[the server refused this image: {fault}]"),

@@ -104,7 +104,7 @@ impl ConversationState {
                 Action::Remind(prompt!("silent"))
             }
             _ if self.was_cut_short => {
-                partial("Its replies kept being cut off at the output limit.")
+                partial("Its replies kept being cut off at the output limit or at a malformed call.")
             }
             _ => Action::Close(Finish {
                 findings: reply.text.clone(),
