@@ -30,7 +30,7 @@ runs:
           cargo +1.95 install --locked --path "$GITHUB_ACTION_PATH/../crates/cli" --root "$RUNNER_TEMP/coppice-tool"
         "$GITHUB_ACTION_PATH/sandbox.sh" "$RUNNER_TEMP/coppice-tool/bin/agent"
     - if: inputs.resume != ''
-      uses: actions/download-artifact@v4
+      uses: actions/download-artifact@v8
       with:
         name: ${{ inputs.resume }}
         path: ${{ runner.temp }}/coppice/${{ inputs.artifact }}
@@ -46,7 +46,7 @@ runs:
         COPPICE_TASK: ${{ inputs.task }}
       run: exec "$GITHUB_ACTION_PATH/run.sh"
     - if: always()
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v7
       with:
         name: ${{ inputs.artifact }}
         path: ${{ runner.temp }}/coppice/${{ inputs.artifact }}

@@ -1,15 +1,14 @@
 #!/usr/bin/env bash
 # Runs Coppice in a CI job, and leaves the run folder and the final patch in $COPPICE_OUTPUT, however it ends.
 # The inputs are variables, so that no text of theirs is ever read as shell code. docs/ci.md lists them.
+# It keeps to bash 3.2 and BSD tools, which is what macOS has.
 set -uo pipefail
 
 output=${COPPICE_OUTPUT:?names the folder for the run and the patch}
 mkdir -p "$output"
 
 # xargs splits on white space and honours quotes, and expands nothing.
-words=$(xargs -r printf '%s\n' <<<"${COPPICE_ARGUMENTS:-}") || exit 2
-arguments=()
-[ -z "$words" ] || mapfile -t arguments <<<"$words"
+words=$(xargs printf '%s\n' <<<"${COPPICE_ARGUMENTS:-}") || exit 2
 
 if [ -f "$output/run/run.json" ]; then
     # An earlier job's files come in its patch, unless this checkout has them already.
@@ -23,8 +22,12 @@ else
     command=(exec --prompt "${COPPICE_TASK:-}" --run-dir "$output/run")
 fi
 
+if [ -n "$words" ]; then
+    while IFS= read -r word; do command+=("$word"); done <<<"$words"
+fi
+
 agent=${COPPICE_AGENT:-agent}
-"$agent" "${command[@]}" "${arguments[@]}" &
+"$agent" "${command[@]}" &
 trap 'kill -TERM $!; wait $!' INT TERM
 wait $!
 code=$?

@@ -7,7 +7,7 @@ jobs:
   first:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - uses: OWNER/coppice/action@main
@@ -22,7 +22,7 @@ jobs:
     needs: first
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - uses: OWNER/coppice/action@main

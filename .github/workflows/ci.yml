@@ -6,7 +6,7 @@ jobs:
   check:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - name: Allow the user namespaces that the sandbox tests need
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - name: Install the toolchain and actionlint

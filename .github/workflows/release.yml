@@ -11,13 +11,13 @@ jobs:
         os: [ubuntu-22.04, ubuntu-22.04-arm, macos-latest]
     runs-on: ${{ matrix.os }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - run: rustup default 1.95
       - name: Build the archive, and run the demo from it
         run: |
           tar -xzf "$(scripts/archive.sh dist)" -C "$RUNNER_TEMP"
           cd "$RUNNER_TEMP"/coppice-*/ && ./agent demo
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.os }}
           path: dist
@@ -27,7 +27,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           path: dist
           merge-multiple: true
