@@ -14,7 +14,7 @@ const OLDER_PNPM_STORE: &str = "npm_config_store_dir";
 
 /// The variable that moves a cache, its usual place in the home folder, and whether builds need
 /// what it holds.
-const KNOWN: [(&str, &str, bool); 7] = [
+const KNOWN: &[(&str, &str, bool)] = &[
     ("CARGO_HOME", ".cargo", true),
     ("GOMODCACHE", "go/pkg/mod", true),
     ("GRADLE_USER_HOME", ".gradle", true),
@@ -22,6 +22,9 @@ const KNOWN: [(&str, &str, bool); 7] = [
     (PNPM_STORE, ".local/share/pnpm/store", false),
     ("XDG_CACHE_HOME", ".cache", false),
     ("MAVEN_USER_HOME", ".m2", true),
+    // Elsewhere it lies in the one of XDG.
+    #[cfg(target_os = "macos")]
+    ("GOCACHE", "Library/Caches/go-build", false),
 ];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -212,11 +212,19 @@ impl Sandbox {
     }
 
     /// The variables that point a script's programs at the folders that they may write.
-    pub(crate) fn variables(&self, script: &str, limits: &Limits) -> Vec<(&'static str, &Path)> {
-        let mut variables = vec![("TMPDIR", self.temporary())];
+    pub(crate) fn variables(&self, script: &str, limits: &Limits) -> Vec<(&'static str, PathBuf)> {
+        let mut variables = vec![("TMPDIR", self.temporary().to_owned())];
+        // The user's own says where git and the compilers are, so no command may write it.
+        if cfg!(target_os = "macos") {
+            variables.push(("xcrun_db", self.temporary().join("xcrun_db")));
+        }
         for cache in &self.caches {
             let names = cache.variables(script, !limits.network.is_closed());
-            variables.extend(names.into_iter().map(|name| (name, cache.writable())));
+            variables.extend(
+                names
+                    .into_iter()
+                    .map(|name| (name, cache.writable().into())),
+            );
         }
         variables
     }

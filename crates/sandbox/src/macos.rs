@@ -40,11 +40,15 @@ impl Jail {
             r#"(version 1)(allow default)(deny file-write*)(deny network*)(deny appleevent-send)(deny lsopen)"#,
             r#"(deny mach-lookup (global-name "com.apple.SecurityServer"))"#,
             r#"(allow file-write* (literal "/dev/null" "/dev/zero" "/dev/ptmx") (subpath "/dev/fd"))"#,
+            // Only the terminals that the command itself has opened.
+            r#"(allow file-write* (require-all (regex #"^/dev/ttys[0-9]+") (extension "com.apple.sandbox.pty")))"#,
             r#"(allow network-bind network-inbound (local ip "localhost:*"))"#,
             r#"(allow network-outbound (remote ip "localhost:*"))"#,
         ));
         if layout.network.is_open {
             profile += r#"(allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))"#;
+            // The system's TLS asks it about certificates. The keychains' files stay hidden.
+            profile += r#"(allow mach-lookup (global-name "com.apple.SecurityServer"))"#;
         }
         let hidden_in_home = layout.home.iter().map(|home| home.folder.join("."));
         let shown = layout.home.iter().flat_map(|home| home.shown.clone());
