@@ -71,7 +71,7 @@ fn transcripts() -> Project {
         .write("logs/codex.jsonl", lines(codex).replace('\n', "\r\n"));
     project.write(
         "logs/claude.jsonl",
-        lines(claude) + "{\"type\":\"novel\"}\n{\"type\":\"us",
+        lines(claude) + "{\"type\":\"novel\",\"message\":{\"role\":\"x\"}}\n{\"type\":\"us",
     );
     project
 }
@@ -245,4 +245,39 @@ fn a_replay_of_our_own_run_prunes_what_the_run_pruned() {
     assert_eq!(Vec::from_iter(replayed), live);
     assert!(live.iter().any(|pruned| pruned.len() > 5));
     assert!(server.last().has("compute_14_49"));
+}
+
+#[test]
+fn new_bookkeeping_is_passed_over_and_a_compressed_rollout_is_read() {
+    let lines = |records: &[Value]| {
+        records
+            .iter()
+            .map(|it| format!("{it}\n"))
+            .collect::<String>()
+    };
+    let claude = lines(&[
+        json!({"type": "next-months-mode", "sessionId": "s"}),
+        json!({"type": "assistant", "message": {"role": "assistant", "content": "Hello."}}),
+        json!({"type": "file-history-delta"}),
+    ]);
+    let reply = json!({"type": "message", "role": "assistant", "content": [{"text": "Hello."}]});
+    let codex = lines(&[
+        json!({"type": "session_meta", "payload": {}}),
+        json!({"type": "world_state", "payload": {}}),
+        json!({"type": "response_item", "payload": reply}),
+    ]);
+    let project = project();
+    project
+        .write("logs/a.jsonl", claude)
+        .write(
+            "logs/b.jsonl.zst",
+            zstd::encode_all(codex.as_bytes(), 0).unwrap(),
+        )
+        .write("other.jsonl", "{\"type\": \"click\"}\n");
+    let ran = project.run(&["stats", "logs", "--json"]).exits(0);
+    assert_eq!((&ran.json()["replies"], &*ran.err), (&json!(2), ""));
+    holds(
+        &project.run(&["stats", "other.jsonl"]).err,
+        "holds no Chat Completions",
+    );
 }

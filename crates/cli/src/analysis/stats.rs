@@ -94,9 +94,7 @@ fn gather(folder: &Path, sources: &mut Vec<Source>) {
         .build()
         .flatten()
     {
-        let is_json = entry.path().extension().is_some_and(|end| {
-            end.eq_ignore_ascii_case("json") || end.eq_ignore_ascii_case("jsonl")
-        });
+        let is_json = coppice_journal::transcript::is_transcript_name(entry.path());
         match RunFolder::open(entry.path()) {
             Ok(run) => sources.push(Source::Run(run)),
             Err(_) => sources.extend(

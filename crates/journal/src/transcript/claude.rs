@@ -5,33 +5,25 @@ use serde_json::Value;
 
 use super::{Compaction, Item, Sink, content, list, text};
 
-/// Records that are no part of the conversation.
-const BOOKKEEPING: [&str; 13] = [
-    "agent-name",
-    "agent-setting",
-    "ai-title",
-    "attachment",
-    "custom-title",
-    "file-history-snapshot",
-    "last-prompt",
-    "permission-mode",
-    "pr-link",
-    "progress",
-    "queue-operation",
-    "summary",
-    "system",
-];
+/// Records that are no part of the conversation, and can come before any that names the session.
+const OPENING_RECORDS: [&str; 2] = ["file-history-snapshot", "summary"];
 
 #[derive(Default)]
 pub(super) struct Reader {
     /// A compaction is a boundary and then a summary. Older logs have only the summary.
     pub pending: Option<Compaction>,
     reply_id: String,
+    /// Whether a record has shown that this is a transcript, and no other JSON with a `type`.
+    is_recognized: bool,
 }
 
 impl Reader {
     pub fn read(&mut self, record: &Value, sink: Sink) -> Result<(), String> {
         let message = &record["message"];
+        let kind = text(&record["type"]);
+        self.is_recognized |= record["sessionId"].is_string()
+            || message.is_object()
+            || OPENING_RECORDS.contains(&kind);
         let is_subagent = record["isSidechain"] == true;
         let metadata = &record["compactMetadata"];
         let is_summary = record["isCompactSummary"] == true;
@@ -56,7 +48,7 @@ impl Reader {
         }
         let said = content(&message["content"]);
         let blocks = list(&message["content"]);
-        match text(&record["type"]) {
+        match kind {
             "user" => {
                 sink(Item::Thread { is_subagent });
                 for block in blocks.iter().filter(|block| block["type"] == "tool_result") {
@@ -95,7 +87,8 @@ impl Reader {
                     continues,
                 });
             }
-            kind if BOOKKEEPING.contains(&kind) => {}
+            // New kinds of bookkeeping come with most releases. None holds a message.
+            _ if self.is_recognized && message["role"].is_null() => {}
             kind => return Err(format!("its type `{kind}` is unknown")),
         }
         Ok(())

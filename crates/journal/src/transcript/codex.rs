@@ -5,10 +5,25 @@ use serde_json::{Value, json};
 
 use super::{Compaction, Item, Sink, arguments, content, text};
 
+/// Items that are encrypted, or that the provider's own tools made.
+const OPAQUE_ITEMS: [&str; 10] = [
+    "compaction",
+    "compaction_summary",
+    "compaction_trigger",
+    "context_compaction",
+    "ghost_snapshot",
+    "image_generation_call",
+    "reasoning",
+    "tool_search_call",
+    "tool_search_output",
+    "web_search_call",
+];
+
 #[derive(Default)]
 pub(super) struct Reader {
     /// A compaction waits for the next count of tokens, which is its size afterwards.
     pub pending: Option<Compaction>,
+    has_session: bool,
     is_subagent: bool,
     latest_size: Option<u64>,
     is_in_reply: bool,
@@ -20,6 +35,7 @@ impl Reader {
         match text(&record["type"]) {
             "response_item" => return self.item(payload, sink),
             "session_meta" => {
+                self.has_session = true;
                 self.is_subagent = !payload["source"]["subagent"].is_null();
                 sink(Item::Thread {
                     is_subagent: self.is_subagent,
@@ -54,6 +70,8 @@ impl Reader {
                 }
             }
             "turn_context" => {}
+            // What the model saw is in the items. All other records are bookkeeping.
+            _ if self.has_session => {}
             kind => return Err(format!("its type `{kind}` is unknown")),
         }
         Ok(())
@@ -102,7 +120,7 @@ impl Reader {
                 info: None,
                 id: None,
             },
-            ("reasoning" | "web_search_call" | "ghost_snapshot" | "compaction", _) => return Ok(()),
+            (kind, _) if OPAQUE_ITEMS.contains(&kind) => return Ok(()),
             (kind, _) => return Err(format!("its item type `{kind}` is unknown")),
         };
         self.is_in_reply = matches!(read, Item::Reply { .. });

@@ -88,12 +88,29 @@ pub struct Compaction {
 
 type Sink<'a> = &'a mut dyn FnMut(Item);
 
+/// Whether a file is named as transcripts are. Codex compresses its older rollouts.
+pub fn is_transcript_name(path: &Path) -> bool {
+    let is_json = |path: &Path| has_extension(path, "json") || has_extension(path, "jsonl");
+    is_json(path) || (has_extension(path, "zst") && is_json(&path.with_extension("")))
+}
+
+fn has_extension(path: &Path, wanted: &str) -> bool {
+    path.extension()
+        .is_some_and(|it| it.eq_ignore_ascii_case(wanted))
+}
+
 /// Reads a transcript of any of the formats, and hands each item to `sink`.
 pub fn read(path: &Path, sink: Sink) -> Result<()> {
+    let file = File::open(path).at(path)?;
+    let bytes: Box<dyn Read> = if has_extension(path, "zst") {
+        Box::new(zstd::Decoder::new(file).at(path)?)
+    } else {
+        Box::new(file)
+    };
     let file = encoding_rs_io::DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
         .strip_bom(true)
-        .build(File::open(path).at(path)?);
+        .build(bytes);
     let mut file = BufReader::with_capacity(1 << 16, file);
     let mut buffer = Vec::new();
     let mut claude = claude::Reader::default();
