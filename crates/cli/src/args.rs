@@ -93,6 +93,15 @@ pub enum Command {
     },
     /// Show the settings in effect, and try one real tool call
     Doctor,
+    /// Fetch the newest list of models' prices and windows
+    UpdatePrices {
+        /// A copy of genai-prices' data, in place of the published one
+        #[arg(value_name = "URL|FILE", default_value = coppice_provider::PRICE_LIST_URL, hide_default_value = true)]
+        source: String,
+    },
+    /// Sign in to MCP servers
+    #[command(subcommand)]
+    Mcp(McpCommand),
     /// Let this project's configuration, as it is now, set anything
     Trust,
     /// Run an example plan with scripted replies and real tools; needs no key
@@ -131,6 +140,14 @@ impl From<JobFlags> for Selection {
             force: choice.force,
         }
     }
+}
+
+#[derive(Subcommand)]
+pub enum McpCommand {
+    /// Sign in to a server with OAuth, in your browser
+    Login { server: String },
+    /// Forget a server's tokens
+    Logout { server: String },
 }
 
 #[derive(Subcommand)]

@@ -8,7 +8,7 @@ use coppice_runtime::{Agent, JobRequest, Selection};
 use crate::{
     analysis,
     app::App,
-    args::{Cli, Command},
+    args::{Cli, Command, McpCommand},
     demo, doctor, exec,
     exit::{Exit, refuse},
     lines, log, plan, repl, terminal,
@@ -44,6 +44,22 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
         Command::Redo { run } => {
             let run = run.map(|run| app.agent.find_run(&run)).transpose()?;
             terminal::print(&app.agent.redo(run.as_ref())?.to_string());
+        }
+        Command::UpdatePrices { source } => {
+            let models = app.agent.update_prices(&source).await?;
+            terminal::print(&format!(
+                "The price list is updated. It has {models} models."
+            ));
+        }
+        Command::Mcp(McpCommand::Login { server }) => {
+            let show =
+                |url: &str| terminal::print(&format!("Open this address to sign in:\n{url}"));
+            app.agent.log_in(&server, show).await?;
+            terminal::print(&format!("You are signed in to `{server}`."));
+        }
+        Command::Mcp(McpCommand::Logout { server }) => {
+            app.agent.log_out(&server)?;
+            terminal::print(&format!("The tokens for `{server}` are deleted."));
         }
         Command::Trust => {
             for (path, keys) in app.agent.trust()? {

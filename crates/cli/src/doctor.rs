@@ -1,7 +1,7 @@
 //! `agent doctor`: what is in effect, and whether a real tool call works.
 
 use anyhow::anyhow;
-use coppice_provider::{Prices, ToolCalls};
+use coppice_provider::{Prices, Surcharge, ToolCalls};
 use coppice_runtime::{Connection, Diagnosis};
 use coppice_sandbox::{Level, Limits};
 
@@ -12,6 +12,7 @@ pub async fn doctor(app: &App) -> anyhow::Result<Exit> {
         workspace,
         sandbox_problem,
         server_problems,
+        server_warnings,
         model,
     } = app.agent.diagnose().await?;
     let sandbox = match sandbox_problem {
@@ -27,6 +28,7 @@ pub async fn doctor(app: &App) -> anyhow::Result<Exit> {
             .into_iter()
             .map(|problem| ("MCP", Err(anyhow!(problem)))),
     );
+    findings.extend(server_warnings.into_iter().map(|text| ("MCP", Ok(text))));
     match model {
         Err(error) => findings.push(("model", Err(error.into()))),
         Ok((connection, call)) => {
@@ -84,11 +86,6 @@ fn described(connection: &Connection) -> [(&'static str, String); 4] {
         .key_source
         .as_ref()
         .map(|name| format!("from {name}"));
-    let prices = model.prices.map(|Prices { input, output, cache_read, cache_write }| {
-        format!(
-            "${input} in, ${output} out, ${cache_read} cache read, ${cache_write} cache write, for a million tokens"
-        )
-    });
     [
         ("model", model.name.clone() + &server.unwrap_or_default()),
         ("key", key.unwrap_or("none is sent".into())),
@@ -100,6 +97,29 @@ fn described(connection: &Connection) -> [(&'static str, String); 4] {
                 connection.policy().mode
             ),
         ),
-        ("prices", prices.unwrap_or("unknown".into())),
+        ("prices", model.prices.map_or("unknown".into(), prices)),
     ]
+}
+
+fn prices(prices: Prices) -> String {
+    let Prices {
+        input,
+        output,
+        cache_read,
+        cache_write,
+        long,
+    } = prices;
+    let long = long.map(
+        |Surcharge {
+             above,
+             input,
+             output,
+         }| {
+            format!("; above {above} tokens, {input} times that for input and {output} for output")
+        },
+    );
+    format!(
+        "${input} in, ${output} out, ${cache_read} cache read, ${cache_write} cache write, for a million tokens{}",
+        long.unwrap_or_default()
+    )
 }

@@ -18,7 +18,9 @@ fn usage(error: &UsageError) -> String {
              --base-url URL --model NAME. `agent demo` needs none"
         ),
         UsageError::UnknownPrice(_) => {
-            format!("{error}, so --max-cost cannot be kept; give it with --prices INPUT,OUTPUT")
+            format!(
+                "{error}, so --max-cost cannot be kept; run `agent update-prices`, or give it with --prices INPUT,OUTPUT"
+            )
         }
         UsageError::CannotConstrain => "--tool-calls constrained needs --api chat".into(),
         UsageError::HomeFolder(root) => {
@@ -59,8 +61,12 @@ fn usage(error: &UsageError) -> String {
 pub fn warning(warning: &Warning) -> String {
     match warning {
         Warning::Untrusted { .. } => format!("{warning} Read it, then run `agent trust`."),
-        Warning::UnknownWindow(_) => format!("{warning} --window sets it."),
-        Warning::GlobMatchesNothing(_) | Warning::Upgraded => warning.to_string(),
+        Warning::UnknownWindow(_) => {
+            format!("{warning} --window sets it, and `agent update-prices` may find it.")
+        }
+        Warning::Unread(_) | Warning::GlobMatchesNothing(_) | Warning::Upgraded => {
+            warning.to_string()
+        }
     }
 }
 
@@ -68,6 +74,7 @@ pub fn ending(ending: &Ending) -> String {
     match ending {
         Ending::Limit(Limit::Steps(_)) => format!("{ending} (--max-steps)"),
         Ending::Limit(Limit::Cost { .. }) => format!("{ending} (--max-cost)"),
+        Ending::Limit(Limit::Tokens(_)) => format!("{ending} (--max-tokens)"),
         Ending::Limit(Limit::Time) => format!("{ending} (--max-time)"),
         _ => ending.to_string(),
     }

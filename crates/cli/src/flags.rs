@@ -35,6 +35,15 @@ pub struct Flags {
     /// Reasoning effort, such as low or high
     #[arg(long, global = true, help_heading = "Model")]
     pub effort: Option<String>,
+    /// The most tokens of one reply, with its thinking [default: 64k on Claude]
+    #[arg(long, global = true, value_name = "TOKENS", value_parser = tokens, help_heading = "Model")]
+    pub max_output: Option<usize>,
+    /// Another model for the subagents of the `task` tool
+    #[arg(long, global = true, value_name = "MODEL", help_heading = "Model")]
+    pub task_model: Option<String>,
+    /// Another model for one phase, such as 2=anthropic/claude-haiku-5-5
+    #[arg(long, global = true, value_name = "PHASE=MODEL", value_parser = phase_and_model, help_heading = "Model")]
+    pub phase_model: Vec<(String, String)>,
     /// Dollars for a million tokens: INPUT,OUTPUT[,CACHE_READ[,CACHE_WRITE]]
     #[arg(long, global = true, help_heading = "Model")]
     pub prices: Option<Prices>,
@@ -107,6 +116,9 @@ pub struct Flags {
     /// Dollars, over all subagents [default: 50, where the price is known]
     #[arg(long, global = true, value_name = "USD", value_parser = dollars, help_heading = "Limits")]
     pub max_cost: Option<f64>,
+    /// Tokens, over all subagents; a cached one counts a tenth [default: 25m, where the price is unknown]
+    #[arg(long, global = true, value_name = "TOKENS", value_parser = tokens, help_heading = "Limits")]
+    pub max_tokens: Option<usize>,
     /// Such as 90s, 45m or 2h [default: none]
     #[arg(long, global = true, value_name = "DURATION", help_heading = "Limits")]
     pub max_time: Option<TimeSpan>,
@@ -127,6 +139,9 @@ impl Flags {
             api: self.api,
             tool_calls: self.tool_calls,
             effort: self.effort,
+            max_output: self.max_output,
+            task_model: given(self.task_model),
+            phase_models: self.phase_model.into_iter().collect(),
             prices: self.prices,
             patience: self.patience,
             stall: self.stall,
@@ -144,6 +159,7 @@ impl Flags {
             max_steps: self.max_steps,
             max_phase_steps: self.max_phase_steps,
             max_cost: self.max_cost,
+            max_tokens: self.max_tokens,
             max_time: self.max_time,
             ..Config::default()
         }
@@ -167,4 +183,10 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
     amount
         .filter(|amount: &f64| amount.is_finite() && *amount > 0.0)
         .ok_or("expected an amount above 0, such as 2.50")
+}
+
+fn phase_and_model(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=')
+        .map(|(phase, model)| (phase.trim().into(), model.trim().into()))
+        .ok_or("expected a phase, then `=`, then a model")
 }

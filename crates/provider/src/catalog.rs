@@ -1,13 +1,18 @@
-//! A model's window and prices: from the genai-prices data, or from the server itself.
+//! A model's window and prices: from the price list, or from the server itself.
 
-use genai_prices::{Calculator, PriceRequest, UsageKey};
 use serde_json::{Value, json};
 
-use crate::{Fault, Local, Prices, Resolved, ToolCalls, completion::items, transport::Transport};
+use crate::{
+    Api, Fault, Local, PriceList, Prices, Resolved, ToolCalls,
+    completion::{items, text},
+    transport::Transport,
+};
 
-/// Above this, several providers charge more for every token, or take less input than their window
+/// Every request pays for its whole history, and some providers take less input than their window
 /// suggests.
 const LARGEST_DEFAULT_WINDOW: usize = 200_000;
+/// For a model whose own limit is unknown. Current ones all take this.
+const LARGEST_DEFAULT_OUTPUT: usize = 32_000;
 /// Ollama drops the start of a long prompt without a word, so our estimate must never be the one
 /// that is too low.
 const OLLAMA_SHARE: f64 = 0.85;
@@ -15,57 +20,91 @@ const OLLAMA_SHARE: f64 = 0.85;
 /// What is known of a model's size and cost.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ModelData {
-    /// How many tokens it takes.
+    /// How many tokens a conversation is to fill.
     pub window: Option<usize>,
+    /// How many it takes at most, where its provider publishes that.
+    pub capacity: Option<usize>,
     /// What it costs.
     pub prices: Option<Prices>,
+}
+
+impl ModelData {
+    /// From a provider's published figures. The window ends before tokens get dearer.
+    pub(crate) fn published(capacity: Option<usize>, prices: Option<Prices>) -> Self {
+        let cheap = prices.and_then(|prices| Some(prices.long?.above));
+        let largest = cheap.unwrap_or(usize::MAX).min(LARGEST_DEFAULT_WINDOW);
+        Self {
+            window: capacity.map(|capacity| capacity.min(largest)),
+            capacity,
+            prices,
+        }
+    }
+
+    fn loaded(window: usize) -> Self {
+        Self {
+            window: Some(window),
+            ..Self::default()
+        }
+    }
+
+    fn or(self, other: Self) -> Self {
+        Self {
+            window: self.window.or(other.window),
+            capacity: self.capacity.or(other.capacity),
+            prices: self.prices.or(other.prices),
+        }
+    }
 }
 
 impl Resolved {
     /// Fills in what the user has not `given`. Only the server that the user named is ever asked,
     /// and if it turns out to be one that can constrain output, the wire says so from then on.
-    pub async fn model_data(&mut self, given: ModelData) -> Result<ModelData, Fault> {
-        let mut model_data = self.listed_data(given);
+    pub async fn model_data(
+        &mut self,
+        given: ModelData,
+        list: &PriceList,
+    ) -> Result<ModelData, Fault> {
+        let mut known = self.listed_data(given, list);
+        let is_newer_than_list = known.prices.is_none() && self.preset.catalog.is_some();
         if self.preset.local == Some(Local::Ollama) {
-            let loaded = self.ollama_window().await?;
-            model_data.window = Some(
-                model_data
-                    .window
-                    .map_or(loaded, |window| window.min(loaded)),
-            );
-        } else if model_data.window.is_none() {
-            model_data.window = self.served_window().await?;
+            let served = self.ollama_data().await?;
+            let most = served.capacity.or(served.window).unwrap_or(usize::MAX);
+            known.window = known.window.map(|window| window.min(most));
+            Ok(known.or(served))
+        } else if known.window.is_none() || is_newer_than_list {
+            Ok(known.or(self.served_data().await?))
+        } else {
+            Ok(known)
         }
-        Ok(model_data)
     }
 
     /// The same from the preset and the price list alone.
-    pub(crate) fn listed_data(&self, given: ModelData) -> ModelData {
-        let mut model_data = ModelData {
-            window: given.window.or(self.preset.window),
-            prices: given.prices.or(self.preset.prices),
+    pub(crate) fn listed_data(&self, given: ModelData, list: &PriceList) -> ModelData {
+        let preset = &self.preset;
+        let known = given.or(ModelData {
+            window: preset.window,
+            capacity: None,
+            prices: preset.prices.or(preset.local.map(|_| Prices::default())),
+        });
+        let catalog = preset.catalog.as_deref();
+        let listed = catalog.and_then(|catalog| list.find(catalog, &self.wire.model));
+        known.or(listed.unwrap_or_default())
+    }
+
+    /// Sets the most tokens of a reply, with its thinking. `room` is what the model can take beyond
+    /// the longest prompt, since some servers refuse a limit that would not fit.
+    pub fn limit_output(&mut self, asked: Option<usize>, room: usize) {
+        let set = asked.or(self.preset.max_output);
+        self.wire.max_output = set.unwrap_or(room.min(LARGEST_DEFAULT_OUTPUT));
+        let field = match (self.wire.api, self.preset.api) {
+            (Api::Responses, _) => "max_output_tokens",
+            // OpenAI's reasoning models refuse the older name, which is all that others know.
+            (Api::Chat, Api::Responses) => "max_completion_tokens",
+            _ => "max_tokens",
         };
-        if let Some(catalog) = self
-            .preset
-            .catalog
-            .as_deref()
-            .filter(|_| model_data.window.is_none() || model_data.prices.is_none())
-        {
-            let listed = listed(catalog, &self.wire.model).unwrap_or_default();
-            model_data = ModelData {
-                window: model_data.window.or(listed.window),
-                prices: model_data.prices.or(listed.prices),
-            };
+        if set.is_some() {
+            self.wire.dialect.output_field.get_or_insert(field.into());
         }
-        if self.preset.local.is_some() {
-            model_data.prices.get_or_insert(Prices {
-                input: 0.0,
-                output: 0.0,
-                cache_read: 0.0,
-                cache_write: 0.0,
-            });
-        }
-        model_data
     }
 
     fn server(&self) -> Result<(Transport, &str), Fault> {
@@ -76,7 +115,7 @@ impl Resolved {
         ))
     }
 
-    async fn served_window(&mut self) -> Result<Option<usize>, Fault> {
+    async fn served_data(&mut self) -> Result<ModelData, Fault> {
         let (server, root) = self.server()?;
         let url = match self.preset.local {
             Some(Local::LmStudio) => format!("{root}/api/v0/models"),
@@ -88,7 +127,9 @@ impl Resolved {
             .iter()
             .find(|model| model["id"] == *self.wire.model)
             .or(models.first().filter(|_| models.len() == 1));
-        let Some(model) = model else { return Ok(None) };
+        let Some(model) = model else {
+            return Ok(ModelData::default());
+        };
         if ["llamacpp", "library", "vllm"]
             .iter()
             .any(|server| model["owned_by"] == *server)
@@ -96,37 +137,51 @@ impl Resolved {
             self.wire.dialect.tool_calls.get_or_insert(ToolCalls::Auto);
         }
         if model["owned_by"] == "library" {
-            return self.ollama_window().await.map(Some);
+            return self.ollama_data().await;
         }
         let figure = |places: &[&str]| {
-            places
-                .iter()
-                .find_map(|place| Some(model.pointer(place)?.as_u64()? as usize))
+            let figure = |place: &&str| Some(model.pointer(place)?.as_u64()? as usize);
+            places.iter().filter_map(figure).find(|tokens| *tokens > 0)
         };
+        if let Some(window) = figure(&["/meta/n_ctx", "/max_model_len", "/loaded_context_length"]) {
+            return Ok(ModelData::loaded(window));
+        }
         let advertised = figure(&[
             "/context_length",
             "/max_context_length",
             "/max_input_tokens",
         ]);
-        let advertised = advertised
-            .filter(|_| self.preset.local.is_none())
-            .map(|window| window.min(LARGEST_DEFAULT_WINDOW));
-        Ok(figure(&["/meta/n_ctx", "/max_model_len", "/loaded_context_length"]).or(advertised))
+        Ok(ModelData::published(
+            advertised.filter(|_| self.preset.local.is_none()),
+            served_prices(&model["pricing"]),
+        ))
     }
 
-    /// Only a loaded model has a real window, and a request with no prompt loads it.
-    async fn ollama_window(&self) -> Result<usize, Fault> {
+    async fn ollama_data(&self) -> Result<ModelData, Fault> {
         let (server, root) = self.server()?;
         let name = &self.wire.model;
-        server
-            .ask(
-                &format!("{root}/api/generate"),
-                Some(json!({"model": name, "stream": false})),
-            )
-            .await?;
-        let running = server.ask(&format!("{root}/api/ps"), None).await?;
+        let ask = async |path: &str, body| server.ask(&format!("{root}/api/{path}"), body).await;
+        let unknown = || {
+            Fault::fatal(format!(
+                "Ollama does not say which window {name} has; update Ollama"
+            ))
+        };
+
+        // A cloud model is never loaded here, and has the whole window that it was trained for.
+        let shown = ask("show", Some(json!({"model": name}))).await;
+        let is_remote = |shown: &Value| !text(&shown["remote_host"]).is_empty();
+        if name.ends_with(":cloud") || name.ends_with("-cloud") || shown.iter().any(is_remote) {
+            let info = &shown?["model_info"];
+            let key = format!("{}.context_length", text(&info["general.architecture"]));
+            let capacity = info[key].as_u64().ok_or_else(unknown)?;
+            return Ok(ModelData::published(Some(capacity as usize), None));
+        }
+
+        // Only a loaded model has a real window, and a request with no prompt loads it.
+        ask("generate", Some(json!({"model": name, "stream": false}))).await?;
+        let running = ask("ps", None).await?;
         let is_ours = |model: &&Value| {
-            let running = model["name"].as_str().unwrap_or_default();
+            let running = text(&model["name"]);
             running.eq_ignore_ascii_case(name)
                 || running.eq_ignore_ascii_case(&format!("{name}:latest"))
         };
@@ -134,63 +189,24 @@ impl Resolved {
             .iter()
             .find(is_ours)
             .and_then(|model| model["context_length"].as_f64());
-        let unknown = || {
-            Fault::fatal(format!(
-                "Ollama does not say which window it loaded {name} with; update Ollama"
-            ))
-        };
-        Ok((loaded.ok_or_else(unknown)? * OLLAMA_SHARE) as usize)
+        let window = loaded.ok_or_else(unknown)? * OLLAMA_SHARE;
+        Ok(ModelData::loaded(window as usize))
     }
 }
 
-fn listed(catalog: &str, model: &str) -> Option<ModelData> {
-    const SAMPLE: f64 = 1_000.0;
-    let price = |keys: &[UsageKey]| {
-        let mut usage = genai_prices::Usage::new();
-        keys.iter()
-            .for_each(|key| _ = usage.insert(key.clone(), SAMPLE));
-        genai_prices::calculate(&PriceRequest::new(model, &usage).with_provider_id(catalog)).ok()
+/// OpenRouter's form: dollars for one token, as text, and -1 where it depends on the routing.
+fn served_prices(pricing: &Value) -> Option<Prices> {
+    let price = |name: &str| {
+        let dollars: f64 = pricing[name].as_str()?.parse().ok()?;
+        Some((dollars * 1e12).round() / 1e6)
     };
-    // Rounded, so that the last bits of a division never differ in two logs.
-    let per_million =
-        |keys: &[UsageKey]| Some((price(keys)?.total_price * 1e12 / SAMPLE).round() / 1e6);
-    let found = price(&[])?;
-    let provider = Calculator::bundled()
-        .providers()
-        .find(|provider| provider.id() == found.provider_id)?;
-    let window = provider
-        .models()
-        .find(|model| model.id() == found.model_id)?
-        .context_window();
+    let input = price("prompt")?;
     let prices = Prices {
-        input: per_million(&[UsageKey::INPUT_TOKENS])?,
-        output: per_million(&[UsageKey::OUTPUT_TOKENS])?,
-        cache_read: per_million(&[UsageKey::INPUT_TOKENS, UsageKey::CACHE_READ_TOKENS])?,
-        cache_write: per_million(&[UsageKey::INPUT_TOKENS, UsageKey::CACHE_WRITE_TOKENS])?,
+        input,
+        output: price("completion")?,
+        cache_read: price("input_cache_read").unwrap_or(input),
+        cache_write: price("input_cache_write").unwrap_or(input),
+        long: None,
     };
-    Some(ModelData {
-        window: window.map(|window| (window as usize).min(LARGEST_DEFAULT_WINDOW)),
-        prices: Some(prices),
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn reads_cache_prices_from_the_data() {
-        let model_data = listed("anthropic", "claude-haiku-4-5").unwrap();
-        assert_eq!(
-            model_data.prices,
-            Some(Prices {
-                input: 1.0,
-                output: 5.0,
-                cache_read: 0.1,
-                cache_write: 1.25
-            })
-        );
-        assert_eq!(model_data.window, Some(200_000));
-        assert!(listed("anthropic", "no-such-model").is_none());
-    }
+    prices.are_valid().then_some(prices)
 }

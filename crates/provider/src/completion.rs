@@ -1,6 +1,6 @@
-//! A whole reply, and what it cost.
+//! A whole reply, and its tokens.
 
-use coppice_context::{CachePrices, Reply};
+use coppice_context::Reply;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -57,100 +57,6 @@ impl std::ops::AddAssign for Usage {
         self.cache_read += other.cache_read;
         self.cache_write += other.cache_write;
         self.output += other.output;
-    }
-}
-
-/// US dollars for a million tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Prices {
-    /// For input that is neither read from the cache nor written to it.
-    pub input: f64,
-    /// For output.
-    pub output: f64,
-    /// For input that is read from the cache.
-    pub cache_read: f64,
-    /// For input that is written to it.
-    pub cache_write: f64,
-}
-
-impl Prices {
-    /// Whether each of them is a number, and not below zero.
-    pub fn are_valid(&self) -> bool {
-        [self.input, self.output, self.cache_read, self.cache_write]
-            .iter()
-            .all(|price| price.is_finite() && *price >= 0.0)
-    }
-
-    /// What these tokens cost, in US dollars.
-    pub fn cost(&self, usage: Usage) -> f64 {
-        let uncached = usage
-            .input
-            .saturating_sub(usage.cache_read + usage.cache_write);
-        let parts = [
-            (uncached, self.input),
-            (usage.cache_read, self.cache_read),
-            (usage.cache_write, self.cache_write),
-            (usage.output, self.output),
-        ];
-        parts
-            .iter()
-            .map(|&(tokens, price)| tokens as f64 * price)
-            .sum::<f64>()
-            / 1e6
-    }
-
-    /// A free model still spends time on an uncached prompt, so it is treated like a common paid
-    /// one.
-    pub fn of_cache(&self) -> CachePrices {
-        if self.input > 0.0 {
-            CachePrices {
-                read: self.cache_read / self.input,
-                write: self.cache_write / self.input,
-            }
-        } else {
-            CachePrices::default()
-        }
-    }
-}
-
-impl std::str::FromStr for Prices {
-    type Err = &'static str;
-
-    fn from_str(list: &str) -> Result<Self, Self::Err> {
-        let price = |text: &str| {
-            text.trim()
-                .parse()
-                .ok()
-                .filter(|price: &f64| price.is_finite() && *price >= 0.0)
-        };
-        match *list
-            .split(',')
-            .map(price)
-            .collect::<Option<Vec<f64>>>()
-            .unwrap_or_default()
-        {
-            [input, output] => Ok(Self {
-                input,
-                output,
-                cache_read: input,
-                cache_write: input,
-            }),
-            [input, output, cache_read] => Ok(Self {
-                input,
-                output,
-                cache_read,
-                cache_write: input,
-            }),
-            [input, output, cache_read, cache_write] => Ok(Self {
-                input,
-                output,
-                cache_read,
-                cache_write,
-            }),
-            _ => Err(
-                "expected INPUT,OUTPUT[,CACHE_READ[,CACHE_WRITE]] in dollars for a million tokens",
-            ),
-        }
     }
 }
 

@@ -5,9 +5,8 @@ use std::{collections::BTreeMap, time::Duration};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
-use crate::{Api, Dialect, Endpoint, Fault, ModelData, Prices, ToolCalls, Wire};
+use crate::{Api, Dialect, Endpoint, Fault, ModelData, PriceList, Prices, ToolCalls, Wire};
 
-/// The key for an address that the user gave by hand.
 /// The variable that holds the key for any address that is not a provider's own.
 pub const OWN_KEY: &str = "AGENT_API_KEY";
 const OLLAMA_PORT: u16 = 11434;
@@ -36,6 +35,9 @@ pub struct Preset {
     pub window: Option<usize>,
     /// Their prices, likewise.
     pub prices: Option<Prices>,
+    /// The most tokens of a reply, with its thinking.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_output: Option<usize>,
     /// How it departs from that API.
     pub dialect: Dialect,
     /// What differs for some of its models.
@@ -64,6 +66,9 @@ pub struct ModelRule {
     pub window: Option<usize>,
     /// Their prices.
     pub prices: Option<Prices>,
+    /// The most tokens of their replies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_output: Option<usize>,
     /// The fields of the provider's dialect that differ for them.
     pub dialect: toml::Table,
 }
@@ -85,7 +90,7 @@ pub struct Choice<'a> {
 
 /// Where and how to send a model's requests.
 pub struct Resolved {
-    /// Its `max_output` is still to be set, since that depends on the window.
+    /// Its `max_output` waits for [`Self::limit_output`], since that depends on the window.
     pub wire: Wire,
     /// The address and the key.
     pub endpoint: Endpoint,
@@ -123,7 +128,8 @@ pub fn resolve(
             )));
         }
     };
-    apply_rules(&mut preset, model)
+    preset
+        .apply_rules(model)
         .map_err(|error| Fault::fatal(format!("provider `{provider}`: {error}")))?;
 
     let own_url = preset
@@ -192,12 +198,13 @@ pub fn resolve(
 pub fn describe(
     choice: &Choice,
     presets: &BTreeMap<String, Preset>,
+    list: &PriceList,
 ) -> Result<(Dialect, ModelData), Fault> {
     // Neither the key nor the address is used, but both must seem to be there.
     let resolved = resolve(choice, presets, |_| Some("http://localhost".into()))?;
     Ok((
         resolved.wire.dialect.clone(),
-        resolved.listed_data(ModelData::default()),
+        resolved.listed_data(ModelData::default(), list),
     ))
 }
 
@@ -233,17 +240,20 @@ fn complete(url: &str, preset: &Preset) -> String {
     }
 }
 
-fn apply_rules(preset: &mut Preset, model: &str) -> Result<(), Box<dyn std::error::Error>> {
-    for rule in std::mem::take(&mut preset.models) {
-        if regex::Regex::new(&rule.matching)?.is_match(model) {
-            let mut dialect = toml::Table::try_from(&preset.dialect)?;
-            dialect.extend(rule.dialect);
-            preset.dialect = dialect.try_into()?;
-            (preset.window, preset.prices) =
-                (rule.window.or(preset.window), rule.prices.or(preset.prices));
+impl Preset {
+    pub(crate) fn apply_rules(&mut self, model: &str) -> Result<(), Box<dyn std::error::Error>> {
+        for rule in std::mem::take(&mut self.models) {
+            if regex::Regex::new(&rule.matching)?.is_match(model) {
+                let mut dialect = toml::Table::try_from(&self.dialect)?;
+                dialect.extend(rule.dialect);
+                self.dialect = dialect.try_into()?;
+                self.window = rule.window.or(self.window);
+                self.prices = rule.prices.or(self.prices);
+                self.max_output = rule.max_output.or(self.max_output);
+            }
         }
+        Ok(())
     }
-    Ok(())
 }
 
 #[cfg(test)]

@@ -252,7 +252,7 @@ fn fault(error: OpenAIError) -> Fault {
     }
 }
 
-fn causes(error: &(dyn Error + 'static)) -> String {
+pub(crate) fn causes(error: &(dyn Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |&error| error.source());
     chain
         .map(ToString::to_string)

@@ -67,6 +67,8 @@ pub struct Dialect {
     pub short_call_ids: bool,
     /// A user message cannot follow a tool result directly.
     pub reply_after_results: bool,
+    /// Tools' schemas must keep to Moonshot's part of JSON Schema.
+    pub strict_schemas: bool,
     /// The server refuses `stream_options`.
     pub no_stream_options: bool,
     /// How the model makes its calls. Without it, `auto` on a local server and `native` on any

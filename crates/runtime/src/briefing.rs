@@ -24,6 +24,8 @@ const HANDOFF_TOKENS: usize = 1_600;
 pub(crate) struct Surroundings {
     /// Each file's name and text.
     pub instructions: Vec<(String, String)>,
+    /// The same of MCP servers.
+    pub server_instructions: Vec<(String, String)>,
     /// Each skill's name and description.
     pub skills: Vec<(String, String)>,
     pub git: Option<GitStatus>,
@@ -66,7 +68,18 @@ pub(crate) fn role(purpose: &Purpose) -> Option<&'static str> {
 
 impl Surroundings {
     pub fn system(&self, purpose: &Purpose) -> Message {
-        self.system_from(prompt!("system"), role(purpose))
+        let mut system = self.system_from(prompt!("system"), role(purpose));
+        // A subagent that only reads has none of their tools.
+        for (name, text) in self
+            .server_instructions
+            .iter()
+            .filter(|_| !purpose.only_reads())
+        {
+            system.text += "\n\n";
+            system.text +=
+                &instructions(&format!("the MCP server `{name}`, about its tools"), text);
+        }
+        system
     }
 
     pub fn system_from(&self, opening: &str, role: Option<&str>) -> Message {

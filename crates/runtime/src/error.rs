@@ -45,6 +45,9 @@ pub enum Error {
     /// The model was asked to call a tool, and said this instead.
     #[error("the model did not call the tool; it said: {0}")]
     NoCall(String),
+    /// An MCP server gave no token, for this reason.
+    #[error("the sign-in failed: {0}")]
+    SignIn(String),
     /// A git command failed, with these words.
     #[error("{0}")]
     Git(String),
@@ -182,6 +185,9 @@ pub enum Warning {
         /// The settings that were ignored.
         keys: Vec<String>,
     },
+    /// A file that the work can do without cannot be read. This names it, and says why.
+    #[error("{0}. The file is ignored.")]
+    Unread(String),
     /// This model's window had to be guessed.
     #[error("The window of {0} is unknown, so {window} tokens are assumed.", window = crate::config::DEFAULT_WINDOW)]
     UnknownWindow(String),

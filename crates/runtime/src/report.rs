@@ -37,6 +37,8 @@ pub enum Limit {
         /// What may be.
         limit: f64,
     },
+    /// This many tokens.
+    Tokens(usize),
     /// The time for a job.
     Time,
     /// The window, which even what must stay does not fit.
@@ -70,6 +72,9 @@ impl fmt::Display for Ending {
             Self::Limit(Limit::Steps(steps)) => write!(f, "the limit of {steps} steps was reached"),
             Self::Limit(Limit::Cost { spent, limit }) => {
                 write!(f, "${spent:.2} was spent, and the limit is ${limit}")
+            }
+            Self::Limit(Limit::Tokens(tokens)) => {
+                write!(f, "the limit of {tokens} tokens was reached")
             }
             Self::Limit(Limit::Time) => f.write_str("the time limit was reached"),
             Self::Limit(Limit::Context(stuck)) => stuck.fmt(f),

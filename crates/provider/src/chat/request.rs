@@ -25,7 +25,7 @@ struct Request<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
 struct Tool<'a> {
-    function: &'a ToolSpec,
+    function: Cow<'a, ToolSpec>,
 }
 
 #[derive(Serialize)]
@@ -115,7 +115,7 @@ pub(crate) fn body<'a>(wire: &'a Wire, prompt: &'a Prompt) -> impl Serialize + '
         tools: prompt
             .tools
             .iter()
-            .map(|function| Tool { function })
+            .map(|spec| Tool::new(spec, wire))
             .collect(),
         messages: history.messages,
     }
@@ -132,6 +132,16 @@ pub(crate) fn options(wire: &Wire, prompt: &Prompt) -> Value {
     }
     wire.add_options(&mut options, prompt);
     options
+}
+
+impl<'a> Tool<'a> {
+    fn new(spec: &'a ToolSpec, wire: &Wire) -> Self {
+        let mut function = Cow::Borrowed(spec);
+        if wire.dialect.strict_schemas {
+            super::strict_schema::rewrite(&mut function.to_mut().parameters);
+        }
+        Self { function }
+    }
 }
 
 impl<'a> Message<'a> {

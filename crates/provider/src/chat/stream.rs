@@ -129,7 +129,11 @@ impl Decoder for Stream {
         let delta = &choice["delta"];
         self.refusal += text(&delta["refusal"]);
         let filters = choice["content_filter_results"].as_object();
-        for (name, _) in filters.into_iter().flatten().filter(|(_, it)| it["filtered"] == true) {
+        for (name, _) in filters
+            .into_iter()
+            .flatten()
+            .filter(|(_, it)| it["filtered"] == true)
+        {
             self.refusal += &format!("The filter `{name}` applied. ");
         }
         for field in ["reasoning_content", "reasoning"] {
@@ -150,10 +154,7 @@ impl Decoder for Stream {
                 .iter()
                 .find_map(|chunk| chunk["text"].as_str())
         };
-        let piece = delta["content"]
-            .as_str()
-            .or_else(chunk)
-            .unwrap_or_default();
+        let piece = delta["content"].as_str().or_else(chunk).unwrap_or_default();
         self.text += piece;
         Ok(piece)
     }

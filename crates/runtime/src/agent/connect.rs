@@ -7,12 +7,14 @@ use coppice_provider::{Api, Client, Model, ModelData, ModelInfo, ToolCalls, pres
 
 use super::Agent;
 use crate::{
-    Config, Result, UsageError, Warning, config::DEFAULT_WINDOW, driver::ModelChoice,
-    error::invalid, record::Settings,
+    Config, Result, UsageError, Warning,
+    config::DEFAULT_WINDOW,
+    driver::{ModelChoice, Models},
+    error::invalid,
+    record::Settings,
 };
 
 const PATIENCE: Duration = Duration::from_secs(30 * 60);
-const LONGEST_OUTPUT: usize = 32_000;
 
 /// A model that is ready to be asked.
 pub struct Connection {
@@ -47,6 +49,36 @@ impl Agent {
                 key_source: None,
             });
         }
+        self.connect_to(&config).await
+    }
+
+    /// The main model, and those that subagents have in its place.
+    pub(super) async fn connect_all(&self) -> Result<Models> {
+        let config = self.config()?;
+        let other = async |name: &String| -> Result<ModelChoice> {
+            let named = Config {
+                model: Some(name.clone()),
+                ..Config::default()
+            };
+            let mut own = named.over(config.clone());
+            // These were given for the main model.
+            if own.model != config.model {
+                own.prices = None;
+                own.max_output = None;
+            }
+            Ok(self.connect_to(&own).await?.choice)
+        };
+        let mut models = Models::new(self.connect().await?.choice);
+        if let Some(name) = &config.task_model {
+            models.for_tasks = Some(other(name).await?);
+        }
+        for (phase, name) in &config.phase_models {
+            models.for_phases.insert(phase.clone(), other(name).await?);
+        }
+        Ok(models)
+    }
+
+    async fn connect_to(&self, config: &Config) -> Result<Connection> {
         let name = config.model.clone().ok_or(UsageError::NoModel)?;
         // By the time that the first reply has come, it is loaded.
         std::thread::spawn(tokens::preload);
@@ -78,9 +110,17 @@ impl Agent {
 
         let given = ModelData {
             window: config.window,
+            capacity: None,
             prices: config.prices,
         };
-        let ModelData { window, prices } = resolved.model_data(given).await?;
+        // Reading an update takes some milliseconds, and only a provider of the list is in it.
+        let catalog = resolved.preset.catalog.as_ref();
+        let list = catalog.map(|_| self.price_list()).unwrap_or_default();
+        let ModelData {
+            window,
+            capacity,
+            prices,
+        } = resolved.model_data(given, &list).await?;
         if config.max_cost.is_some_and(f64::is_finite) && prices.is_none() {
             return Err(UsageError::UnknownPrice(name).into());
         }
@@ -89,24 +129,21 @@ impl Agent {
         }
         let window = window.unwrap_or(DEFAULT_WINDOW);
         resolved.wire.effort = config.effort.clone();
-        resolved.wire.max_output = config
-            .policy_for(window, prices)?
-            .reply_room
-            .min(LONGEST_OUTPUT);
+        let spare = capacity.unwrap_or(window).saturating_sub(window);
+        let room = config.policy_for(window, prices)?.reply_room + spare;
+        resolved.limit_output(config.max_output, room);
 
         let server = Some((resolved.wire.api, resolved.endpoint.base_url.clone()));
         let patience = config.patience.map_or(PATIENCE, |patience| patience.0);
         let client = Client::new(&resolved.endpoint, resolved.wire, window, prices, patience)
             .or_else(invalid)?;
         Ok(Connection {
-            choice: choose(Arc::new(client), &config)?,
+            choice: choose(Arc::new(client), config)?,
             server,
             key_source: resolved.key_source,
         })
     }
-}
 
-impl Agent {
     /// The policy that a run with these settings would have, and the seconds for which its provider
     /// keeps a cache. It needs no key, and asks no server. Of the configuration files, only their
     /// providers count.
@@ -121,7 +158,8 @@ impl Agent {
                     base_url: config.base_url.as_deref(),
                     api: config.api,
                 };
-                presets::describe(&choice, &self.config()?.presets()).or_else(invalid)?
+                let presets = self.config()?.presets();
+                presets::describe(&choice, &presets, &self.price_list()).or_else(invalid)?
             }
         };
         let window = config.window.or(listed.window).unwrap_or(DEFAULT_WINDOW);

@@ -30,6 +30,8 @@ pub struct Diagnosis {
     pub sandbox_problem: Option<String>,
     /// Why MCP servers did not start.
     pub server_problems: Vec<String>,
+    /// What has no effect in their configuration.
+    pub server_warnings: Vec<String>,
     /// The model, and the way in which it made a call and took its result.
     pub model: Result<(Connection, Result<ToolCalls>)>,
 }
@@ -43,9 +45,7 @@ impl Agent {
         })?;
         let workspace = Arc::new(agent.workspace(None)?);
         let mut registry = agent.registry(&Skills::default());
-        let server_problems =
-            coppice_tools::start_servers(&workspace, &agent.config()?.mcp_servers, &mut registry)
-                .await;
+        let servers = agent.start_servers(&workspace, &mut registry).await?;
         let dispatcher = Dispatcher::new(workspace.clone(), registry);
         let sandbox_problem = match workspace.sandbox_problem() {
             Some(problem) => Some(format!("there is none on this machine ({problem})")),
@@ -68,7 +68,8 @@ impl Agent {
         Ok(Diagnosis {
             workspace,
             sandbox_problem,
-            server_problems,
+            server_problems: servers.problems,
+            server_warnings: servers.warnings,
             model,
         })
     }

@@ -3,6 +3,8 @@
 mod connect;
 mod doctor;
 mod housekeeping;
+mod mcp;
+mod price_list;
 mod rerun;
 mod saved;
 mod sessions;

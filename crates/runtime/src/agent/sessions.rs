@@ -14,7 +14,7 @@ use crate::{
     Config, Event, JobRequest, Result, Selection, Session, UsageError, Warning,
     config::Untrusted,
     dispatch::{Approvals, Dispatcher},
-    driver::{ModelChoice, RunDriver, Services},
+    driver::{Models, RunDriver, Services},
     format1,
     logs::RunLog,
     protocol::EventSink,
@@ -32,16 +32,20 @@ enum Attendance {
 impl Agent {
     /// Starts a job in a new run, with nobody to ask. It ends with an [`Event::Idle`].
     pub async fn start(&self, request: JobRequest) -> Result<Session> {
-        let model = self.connect().await?.choice;
+        let models = self.connect_all().await?;
         let workspace = self.unattended_workspace(self.run_folder.as_deref())?;
         request.job.validate(&workspace)?;
+        let mut named = self.overrides.phase_models.keys();
+        if let Some(name) = named.find(|name| request.job.plan.find(name).is_none()) {
+            return Err(UsageError::UnknownPhase(name.clone()).into());
+        }
         let title = match &request.file {
             Some(file) => self.stored_path(file).display().to_string(),
             None => request.job.plan.phases[0].title.clone(),
         };
         let folder = self.create_run(&workspace.secrets.mask(title), Attendance::Unattended)?;
         let (run, events) = self
-            .open(folder, workspace, model, Attendance::Unattended)
+            .open(folder, workspace, models, Attendance::Unattended)
             .await?;
         Ok(Session::spawn(run, events, Some(request)))
     }
@@ -55,10 +59,10 @@ impl Agent {
         plan: Option<&Path>,
         selection: &Selection,
     ) -> Result<Session> {
-        let model = self.connect().await?.choice;
+        let models = self.connect_all().await?;
         let workspace = self.unattended_workspace(Some(folder.path()))?;
         let (mut run, events) = self
-            .open(folder.clone(), workspace, model, Attendance::Unattended)
+            .open(folder.clone(), workspace, models, Attendance::Unattended)
             .await?;
         let request = run.revision(plan, selection).await?;
         self.adopt_run(&folder)?;
@@ -68,7 +72,7 @@ impl Agent {
     /// Opens a conversation with a person: a new one, or that of `folder`. It waits for an
     /// [`Operation`](crate::Operation), and asks about denials with [`Event::Permission`].
     pub async fn chat(&self, folder: Option<RunFolder>) -> Result<Session> {
-        let model = self.connect().await?.choice;
+        let models = self.connect_all().await?;
         let workspace = self.workspace(
             folder
                 .as_ref()
@@ -80,7 +84,7 @@ impl Agent {
             None => self.create_run("conversation", Attendance::Chat)?,
         };
         let (run, events) = self
-            .open(folder.clone(), workspace, model, Attendance::Chat)
+            .open(folder.clone(), workspace, models, Attendance::Chat)
             .await?;
         self.adopt_run(&folder)?;
         Ok(Session::spawn(run, events, None))
@@ -172,7 +176,7 @@ impl Agent {
         &self,
         folder: RunFolder,
         mut workspace: Workspace,
-        model: ModelChoice,
+        models: Models,
         attendance: Attendance,
     ) -> Result<(RunDriver, mpsc::UnboundedReceiver<Event>)> {
         if folder.meta()?.format < FORMAT_VERSION {
@@ -192,9 +196,8 @@ impl Agent {
         let workspace = Arc::new(workspace);
         let skills = Skills::find(&workspace);
         let mut registry = self.registry(&skills);
-        for problem in
-            coppice_tools::start_servers(&workspace, &config.mcp_servers, &mut registry).await
-        {
+        let servers = self.start_servers(&workspace, &mut registry).await?;
+        for problem in servers.problems.into_iter().chain(servers.warnings) {
             events.notice(workspace.secrets.mask(problem));
         }
         if Git(&workspace).signs_outside() {
@@ -214,12 +217,13 @@ impl Agent {
         let services = Services {
             workspace,
             skills,
+            server_instructions: servers.instructions,
             user_folder: self.places.config.clone(),
             folder,
             dispatcher,
             tracker,
             events,
-            model: model.into(),
+            models: models.into(),
             budget: config.budget(),
             meter: Mutex::default(),
             steering: Mutex::default(),

@@ -27,8 +27,16 @@ pub(crate) fn load(places: &Places, root: &Path, warn: &dyn Fn(Warning)) -> Resu
         config = parse(&path, &text)?.over(config);
     }
     for (path, text) in existing(root, PROJECT_FILES)? {
-        let mut own = parse(&path, &text)?;
-        if !seal(places, &path, &text).exists() {
+        let is_trusted = seal(places, &path, &text).exists();
+        let mut own = match parse(&path, &text) {
+            // Nothing in it would take effect, so it must not stand in the way either.
+            Err(error) if !is_trusted && is_mcp(&path) => {
+                warn(Warning::Unread(error.to_string()));
+                continue;
+            }
+            own => own?,
+        };
+        if !is_trusted {
             let given = own.given()?;
             own = own.allowed_from(Untrusted::Project);
             let allowed = own.given()?;
@@ -93,12 +101,14 @@ fn existing(folder: &Path, names: [&str; 2]) -> Result<Vec<(PathBuf, String)>> {
     Ok(files)
 }
 
+fn is_mcp(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|extension| extension == "json")
+}
+
 fn parse(path: &Path, text: &str) -> Result<Config> {
     let name = path.display();
-    if path
-        .extension()
-        .is_some_and(|extension| extension == "json")
-    {
+    if is_mcp(path) {
         return parse_mcp(text).or_else(|error| invalid(format!("{name}: {error}")));
     }
     let mut config: Config = toml::from_str(text).or_else(|error| {

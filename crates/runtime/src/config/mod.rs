@@ -45,8 +45,15 @@ pub struct Config {
     pub tool_calls: Option<ToolCalls>,
     /// Its reasoning effort.
     pub effort: Option<String>,
+    /// The most tokens of one reply, with its thinking.
+    pub max_output: Option<usize>,
     /// What it costs.
     pub prices: Option<Prices>,
+    /// Another model for `task` subagents.
+    pub task_model: Option<String>,
+    /// Other models for single phases, by the phase's label, number or title.
+    #[merge(strategy = add_entries)]
+    pub phase_models: BTreeMap<String, String>,
     /// How long to ride out an outage.
     pub patience: Option<TimeSpan>,
     /// How long a stream may be silent.
@@ -94,6 +101,8 @@ pub struct Config {
     pub max_phase_steps: Option<usize>,
     /// US dollars, over all subagents.
     pub max_cost: Option<f64>,
+    /// Tokens, over all subagents. One that is read from the cache counts a tenth.
+    pub max_tokens: Option<usize>,
     /// The time for an unattended job.
     pub max_time: Option<TimeSpan>,
 
@@ -204,6 +213,9 @@ impl Config {
         if self.max_cost.is_some_and(f64::is_nan) {
             return Err("`max_cost` is not a number".into());
         }
+        if self.max_output == Some(0) {
+            return Err("`max_output` must be above 0".into());
+        }
         let mut paths = self.allow_write.iter().chain(&self.allow_read);
         match paths.find(|path| path.to_str().is_none()) {
             Some(path) => Err(format!(
@@ -250,6 +262,7 @@ impl Config {
             steps: self.max_steps.unwrap_or(2_500),
             phase_steps: self.max_phase_steps.unwrap_or(300),
             cost: self.max_cost.unwrap_or(50.0),
+            tokens: self.max_tokens,
         }
     }
 }

@@ -37,6 +37,14 @@ impl Places {
         self.state.join("trusted")
     }
 
+    pub fn price_list(&self) -> PathBuf {
+        self.state.join("prices.json")
+    }
+
+    pub fn logins(&self) -> PathBuf {
+        self.state.join("logins")
+    }
+
     pub fn history(&self) -> PathBuf {
         self.state.join("history")
     }
@@ -49,6 +57,7 @@ impl Places {
             self.state.join("runs"),
             self.snapshots(),
             self.history(),
+            self.logins(),
             self.trusted(),
         ]
     }

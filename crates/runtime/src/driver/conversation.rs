@@ -219,7 +219,7 @@ impl ConversationDriver {
 
     /// Logs the run's present model and policy, here and in the subagents, where they are new.
     pub fn adopt_settings(&mut self) -> Result<()> {
-        let settings = self.services.settings();
+        let settings = self.services.settings(&self.state().purpose);
         if self.state().settings != settings && self.state().closed.is_none() {
             self.record(Record::Settings(settings))?;
         }

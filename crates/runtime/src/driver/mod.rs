@@ -8,11 +8,15 @@ mod chat;
 mod conversation;
 mod gate;
 mod jobs;
+mod meter;
+mod models;
 mod operations;
 mod request;
 mod run;
 mod services;
 mod tasks;
 
+pub(crate) use meter::Budget;
+pub(crate) use models::{ModelChoice, Models};
 pub(crate) use run::RunDriver;
-pub(crate) use services::{Budget, ModelChoice, Services};
+pub(crate) use services::Services;

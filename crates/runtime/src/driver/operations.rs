@@ -116,7 +116,7 @@ impl RunDriver {
         SavedRun::change(&self.services.folder, |saved| {
             saved.set_config(agent.overrides())
         })?;
-        *lock(&self.services.model) = choice;
+        lock(&self.services.models).main = choice;
         self.agent = agent;
         self.adopt_settings()
     }

@@ -134,7 +134,7 @@ impl ConversationDriver {
 
     fn encode(&self, summarizes: Option<&[usize]>) -> Body {
         let state = self.state();
-        let model = lock(&self.services.model).model.clone();
+        let model = self.services.model(&state.purpose);
         let cache_key = &state.cache_key;
         if let Some(entries) = summarizes {
             let transcript = transcript::as_text(&state.conversation().view_of(entries));
@@ -195,7 +195,7 @@ impl ConversationDriver {
                 wait_s: wait.as_secs_f64(),
             }),
         };
-        let model = lock(&services.model).model.clone();
+        let model = services.model(&self.state().purpose);
         let outcome = model.complete(body, &forward).await;
         lock(&services.meter).in_flight -= 1;
         if !is_summary {

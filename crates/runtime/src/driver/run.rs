@@ -58,6 +58,9 @@ impl RunDriver {
         for (name, text) in &log.state.handoffs {
             services.folder.write(name, text.as_bytes())?;
         }
+        if let Some(job) = &log.state.job {
+            lock(&services.models).take_up(&job.plan);
+        }
         let mut open = BTreeMap::new();
         for id in log.state.open.keys() {
             let mut driver = ConversationDriver::resume(&services, id.clone())?;
@@ -145,7 +148,8 @@ impl RunDriver {
         let mut inherited = self.log.state.inherited.clone();
         // The open conversations know the present model, so what was learned of another is not
         // mixed in.
-        inherited.lessons.apply_to(&self.services.settings().model);
+        let models = lock(&self.services.models);
+        inherited.lessons.apply_to(&models.main.settings.model);
         for driver in self.open.values() {
             inherited.merge(&driver.state().inherited);
         }
@@ -239,6 +243,7 @@ impl RunDriver {
     /// Takes up a job. A subagent that was cut off goes on, unless the job has changed under it.
     pub(super) async fn start_job(&mut self, mut job: Job) -> Result<()> {
         job.mask(&self.services.workspace.secrets);
+        lock(&self.services.models).take_up(&job.plan);
         for phase in job
             .plan
             .phases
@@ -378,7 +383,7 @@ impl RunDriver {
     }
 
     pub fn overview(&self) -> Overview {
-        let settings = lock(&self.services.model).settings.clone();
+        let settings = lock(&self.services.models).main.settings.clone();
         let chat = self
             .open
             .values()

@@ -15,26 +15,28 @@ use coppice_workspace::{
     instructions::{self, Skills},
 };
 
+use super::{Budget, Models, meter::Meter};
 use crate::{
-    Limit,
     briefing::{Surroundings, user_words},
     dispatch::Dispatcher,
     lock,
     protocol::EventSink,
-    record::{Inheritance, Opening, Purpose, Settings, Tally},
+    record::{Inheritance, Opening, Purpose, Settings},
     tracker::ChangeTracker,
 };
 
 pub(crate) struct Services {
     pub workspace: Arc<Workspace>,
     pub skills: Skills,
+    /// Each MCP server's name, and what it wants the model to know.
+    pub server_instructions: Vec<(String, String)>,
     /// Where the user's own `AGENTS.md` may be.
     pub user_folder: PathBuf,
     pub folder: RunFolder,
     pub dispatcher: Dispatcher,
     pub tracker: Arc<tokio::sync::Mutex<ChangeTracker>>,
     pub events: EventSink,
-    pub model: Mutex<ModelChoice>,
+    pub models: Mutex<Models>,
     pub budget: Budget,
     pub meter: Mutex<Meter>,
     /// What the user has typed during the turn in hand.
@@ -43,59 +45,13 @@ pub(crate) struct Services {
     pub branch: Mutex<Option<(Vec<u8>, Option<String>)>>,
 }
 
-/// A model, and the settings that go with it.
-#[derive(Clone)]
-pub(crate) struct ModelChoice {
-    pub model: Arc<dyn Model>,
-    pub settings: Settings,
-}
-
-/// What one turn or job may spend, over all of its subagents.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Budget {
-    pub steps: usize,
-    /// For one subagent, which is then resumed in a fresh context.
-    pub phase_steps: usize,
-    /// US dollars. It holds only where prices are known.
-    pub cost: f64,
-}
-
-/// What the run has spent, with the conversations that run side by side.
-#[derive(Default)]
-pub(crate) struct Meter {
-    pub total: Tally,
-    /// The total when the turn or job began.
-    before: Tally,
-    /// Requests that have been sent and not answered.
-    pub in_flight: usize,
-}
-
-impl Meter {
-    /// Starts a turn or job.
-    pub fn reset(&mut self, total: Tally) {
-        *self = Self {
-            total,
-            before: total,
-            in_flight: 0,
-        };
-    }
-
-    pub fn limit_reached(&self, budget: Budget) -> Option<Limit> {
-        let spent = self.total.known_cost - self.before.known_cost;
-        if self.total.steps - self.before.steps + self.in_flight >= budget.steps {
-            Some(Limit::Steps(budget.steps))
-        } else {
-            (spent >= budget.cost).then_some(Limit::Cost {
-                spent,
-                limit: budget.cost,
-            })
-        }
-    }
-}
-
 impl Services {
-    pub fn settings(&self) -> Settings {
-        lock(&self.model).settings.clone()
+    pub fn settings(&self, purpose: &Purpose) -> Settings {
+        lock(&self.models).of(purpose).settings.clone()
+    }
+
+    pub fn model(&self, purpose: &Purpose) -> Arc<dyn Model> {
+        lock(&self.models).of(purpose).model.clone()
     }
 
     pub fn tools_for(&self, purpose: &Purpose) -> Vec<ToolSpec> {
@@ -129,6 +85,7 @@ impl Services {
         let subfolder = workspace.folder.strip_prefix(&workspace.root);
         Surroundings {
             instructions: found,
+            server_instructions: self.server_instructions.clone(),
             skills: self
                 .skills
                 .0
@@ -158,9 +115,10 @@ impl Services {
         briefing: Vec<Message>,
         inherited: Inheritance,
     ) -> Opening {
+        let settings = self.settings(&purpose);
         let mut messages = vec![place.system(&purpose)];
         if purpose.phase().is_some() {
-            messages.extend(user_words(&inherited.said, &self.settings().policy));
+            messages.extend(user_words(&inherited.said, &settings.policy));
         }
         messages.extend(briefing);
         for message in &mut messages {
@@ -169,7 +127,7 @@ impl Services {
         Opening {
             tools: self.tools_for(&purpose),
             purpose,
-            settings: self.settings(),
+            settings,
             inherited,
             messages,
             instructions: place

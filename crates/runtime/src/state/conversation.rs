@@ -215,8 +215,7 @@ impl ConversationState {
                 self.context.add(Input::Message(message))?;
             }
             Record::JobEnded { message, inherited } => {
-                self.inherited.merge(&inherited);
-                self.inherited.lessons.apply_to(&self.settings.model);
+                self.inherited.join(&inherited);
                 self.add_message(message)?;
             }
             Record::Edit { cause, edit } => {
@@ -416,8 +415,7 @@ impl ConversationState {
             joined.handoff_name
         ));
         self.work.add(&joined.work);
-        self.inherited.merge(&joined.inherited);
-        self.inherited.lessons.apply_to(&self.settings.model);
+        self.inherited.join(&joined.inherited);
         Ok(())
     }
 

@@ -63,6 +63,15 @@ impl Inheritance {
         }
         self.lessons.merge(&other.lessons);
     }
+
+    /// The same for a conversation that goes on, to which another model's lessons are of no use.
+    pub(crate) fn join(&mut self, other: &Self) {
+        let own = self.lessons.clone();
+        self.merge(other);
+        if !own.is_about_same_model(&other.lessons) {
+            self.lessons = own;
+        }
+    }
 }
 
 /// Numbers that only one conversation gives out.
@@ -134,8 +143,12 @@ impl Lessons {
         }
     }
 
+    fn is_about_same_model(&self, other: &Self) -> bool {
+        self.origin == other.origin && self.window == other.window
+    }
+
     fn merge(&mut self, other: &Self) {
-        if self.origin != other.origin || self.window != other.window {
+        if !self.is_about_same_model(other) {
             *self = other.clone();
         }
         self.ceiling = self.ceiling.into_iter().chain(other.ceiling).min();

@@ -103,9 +103,9 @@ impl ConversationState {
             _ if self.replies_without_call < MOST_SILENT_REPLIES => {
                 Action::Remind(prompt!("silent"))
             }
-            _ if self.was_cut_short => {
-                partial("Its replies kept being cut off at the output limit or at a malformed call.")
-            }
+            _ if self.was_cut_short => partial(
+                "Its replies kept being cut off at the output limit or at a malformed call.",
+            ),
             _ => Action::Close(Finish {
                 findings: reply.text.clone(),
                 ..Finish::new(

@@ -17,7 +17,7 @@ pub struct Tally {
     usage: Usage,
     /// US dollars, for the steps whose price and counts are known.
     pub(crate) known_cost: f64,
-    unpriced_steps: usize,
+    pub(crate) unpriced_steps: usize,
 }
 
 impl Tally {
@@ -28,6 +28,17 @@ impl Tally {
             Some((prices, usage)) => self.known_cost += prices.cost(usage),
             None => self.unpriced_steps += 1,
         }
+    }
+
+    /// Its tokens. One that was read from the cache counts a tenth, which is about its price.
+    pub(crate) fn tokens(&self) -> usize {
+        let Usage {
+            input,
+            cache_read,
+            output,
+            ..
+        } = self.usage;
+        input.saturating_sub(cache_read) + cache_read / 10 + output
     }
 
     /// The same as a front end shows it.
