@@ -1,12 +1,6 @@
-//! Configuration, trust, instructions, skills and MCP servers.
+//! Configuration, trust, instructions and skills.
 
 use crate::support::*;
-
-const USER_CONFIG: &str = "../home/.config/coppice/config.toml";
-
-fn mcp_server(mode: &str) -> Value {
-    json!({"command": "python3", "args": [format!("{}/../../tests/fixtures/mcp_server.py", env!("CARGO_MANIFEST_DIR")), mode], "timeout_s": 3})
-}
 
 #[test]
 fn flags_win_over_the_project_and_the_project_over_the_user() {
@@ -145,69 +139,6 @@ fn skills_are_listed_by_name_and_loaded_on_demand() {
             && !first.has("First tag it.")
             && server.last().has("First tag it.")
     );
-}
-
-#[test]
-fn an_mcp_server_that_hangs_or_dies_gives_a_clear_result() {
-    let project = project();
-    let servers = json!({"mcpServers": {"s": mcp_server("works"), "mute": mcp_server("mute"), "gone": {"command": "no-such-program"}}});
-    project.write("../home/.config/coppice/mcp.json", servers.to_string());
-    let tool = |name: &str| {
-        call(
-            &format!("mcp__s__{name}"),
-            json!({"text": "hello ".repeat(200)}),
-        )
-    };
-    let server = Server::playing([
-        tool("echo"),
-        tool("hang"),
-        tool("die"),
-        tool("echo"),
-        shell("true"),
-        shell("true"),
-        done(),
-    ]);
-    project
-        .run_on(&server, &["exec", "-p", "go", "--policy", "eager"])
-        .exits(0)
-        .says("`mute` did not start")
-        .says("`gone` did not start");
-    for (request, wanted) in server.requests()[1..].iter().zip([
-        "HELLO HELLO",
-        "`s` gave no answer in 3 s",
-        "`s` failed",
-        "`s` failed",
-    ]) {
-        holds(request.last(), wanted);
-    }
-    holds(server.last().results()[0], "[pruned r1: mcp__s__echo");
-}
-
-#[test]
-fn an_mcp_server_over_http_gets_its_headers() {
-    use std::io::BufRead;
-    let project = project();
-    let config = mcp_server("http");
-    let mut child = project
-        .command("python3")
-        .args([config["args"][0].as_str().unwrap(), "http"])
-        .stdout(std::process::Stdio::piped())
-        .spawn()
-        .unwrap();
-    let port = std::io::BufReader::new(child.stdout.take().unwrap())
-        .lines()
-        .next()
-        .unwrap()
-        .unwrap();
-    project.write(USER_CONFIG, format!("[mcpServers.web]\nurl = 'http://127.0.0.1:{port}/mcp'\nheaders = {{ Authorization = 'Bearer ${{WEB_TOKEN}}' }}"));
-    let got = results_with(
-        &project,
-        &[],
-        &[("WEB_TOKEN", "letmein")],
-        vec![call("mcp__web__echo", json!({"text": "hi"}))],
-    );
-    child.kill().and_then(|()| child.wait()).unwrap();
-    assert_eq!(got, ["HI"]);
 }
 
 #[test]

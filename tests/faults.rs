@@ -112,6 +112,10 @@ fn each_servers_overflow_is_recognized() {
             json!({"error": {"type": "exceed_context_size_error", "n_prompt_tokens": 9000, "n_ctx": 8192}}),
         ),
         Answer::error(500, json!({"error": "no user query found in messages"})),
+        Answer::error(
+            429,
+            json!({"error": {"code": "rate_limit_exceeded", "message": "Request too large for m on tokens per min (TPM): Limit 8192, Requested 9000."}}),
+        ),
         Answer::error(413, json!({"error": {"type": "request_too_large"}})),
         Answer::error(
             400,

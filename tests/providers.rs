@@ -2,14 +2,6 @@
 
 use crate::support::*;
 
-fn delta(delta: Value) -> Value {
-    json!({"choices": [{"delta": delta}]})
-}
-
-fn stop(reason: &str) -> Value {
-    json!({"choices": [{"delta": {}, "finish_reason": reason}]})
-}
-
 fn ls(id: &str) -> Value {
     json!({"index": 0, "id": id, "function": {"name": "ls", "arguments": "{}"}})
 }
@@ -359,6 +351,31 @@ fn responses_never_replays_reasoning_without_its_content_or_its_successor() {
 }
 
 #[test]
+fn azure_may_give_the_encrypted_content_only_at_the_end() {
+    let item = |item: &Value| json!({"type": "response.output_item.done", "item": item});
+    let call = json!({"type": "function_call", "call_id": "a", "name": "ls", "arguments": "{}"});
+    let bare = json!({"type": "reasoning", "id": "rs_1", "summary": []});
+    let whole = json!({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "e"});
+    let closing = json!({"type": "response.completed", "response": {"output": [whole, call]}});
+    let body = after("openai/gpt-6.2-sol", &[item(&bare), item(&call), closing]);
+    assert!(body["input"].as_array().unwrap().contains(&whole));
+}
+
+#[test]
+fn kimi_gets_required_on_every_schema() {
+    let body = after(
+        "kimi/kimi-k3",
+        &[delta(json!({"tool_calls": [ls("a")]})), stop("stop")],
+    );
+    for tool in body["tools"].as_array().unwrap() {
+        assert!(
+            tool["function"]["parameters"]["required"].is_array(),
+            "{tool}"
+        );
+    }
+}
+
+#[test]
 fn refused_reasoning_is_dropped_and_the_request_sent_again() {
     let script = [
         shell("true"),
@@ -496,6 +513,14 @@ fn the_window_is_the_one_that_the_server_has_loaded() {
             ]
             .concat(),
             "3481 tokens",
+        ),
+        (
+            &["--model", "ollama/big"],
+            vec![(
+                "/api/show",
+                json!({"remote_host": "https://cloud.example", "model_info": {"general.architecture": "b", "b.context_length": 131_072}}),
+            )],
+            "131072 tokens",
         ),
         (
             &["--model", "llamacpp/any"],

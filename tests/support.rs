@@ -155,3 +155,57 @@ pub fn long_run(steps: Range<usize>) -> impl Iterator<Item = Answer> {
         _ => read(&format!("src/m{}.rs", step * 7 % 60)),
     })
 }
+
+pub const USER_CONFIG: &str = "../home/.config/coppice/config.toml";
+
+/// A chunk of a Chat Completions stream.
+pub fn delta(delta: Value) -> Value {
+    json!({"choices": [{"delta": delta}]})
+}
+
+/// The chunk that ends one.
+pub fn stop(reason: &str) -> Value {
+    json!({"choices": [{"delta": {}, "finish_reason": reason}]})
+}
+
+/// A server that a test has started. It ends with the test.
+pub struct Listening {
+    child: Child,
+    pub url: String,
+}
+
+impl Listening {
+    /// The program must print its port first.
+    pub fn start(command: &mut std::process::Command) -> Self {
+        use std::io::BufRead;
+        let mut child = command
+            .stdout(std::process::Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut port = String::new();
+        std::io::BufReader::new(child.stdout.as_mut().unwrap())
+            .read_line(&mut port)
+            .unwrap();
+        Self {
+            child,
+            url: format!("http://127.0.0.1:{}", port.trim()),
+        }
+    }
+}
+
+impl Drop for Listening {
+    fn drop(&mut self) {
+        self.child.kill().and_then(|()| self.child.wait()).ok();
+    }
+}
+
+/// The path of a file in `tests/`.
+pub fn test_file(name: &str) -> String {
+    format!("{}/../../tests/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// Gives the user these MCP servers.
+pub fn add_servers(project: &Project, servers: Value) {
+    let file = json!({"mcpServers": servers});
+    project.write("../home/.config/coppice/mcp.json", file.to_string());
+}

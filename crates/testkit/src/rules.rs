@@ -25,6 +25,7 @@ pub(crate) fn refusal(request: &Request, body: &Value, rules: &Rules) -> Option<
     let window = rules.window;
     let message = match request.api {
         _ if tokens <= window => pairing(&request.blocks)
+            .or_else(|| schema_rule(body))
             .or_else(|| format_rule(request, body, rules))?
             .into(),
         Api::Chat => format!(
@@ -59,6 +60,24 @@ fn pairing(blocks: &[Block]) -> Option<&'static str> {
         is_answering = block.kind == "result";
     }
     (!waiting.is_empty()).then_some("a call has no result")
+}
+
+/// Anthropic and OpenAI both want a plain object at the root of a tool's schema.
+fn schema_rule(body: &Value) -> Option<&'static str> {
+    let is_plain = |tool: &Value| {
+        let places = ["/input_schema", "/parameters", "/function/parameters"];
+        places
+            .iter()
+            .filter_map(|place| tool.pointer(place))
+            .all(|schema| {
+                schema["type"] == "object"
+                    && schema["properties"].is_object()
+                    && ["allOf", "anyOf", "oneOf"]
+                        .iter()
+                        .all(|key| schema[key].is_null())
+            })
+    };
+    (!list(&body["tools"]).iter().all(is_plain)).then_some("a tool's schema is no plain object")
 }
 
 fn format_rule(request: &Request, body: &Value, rules: &Rules) -> Option<&'static str> {

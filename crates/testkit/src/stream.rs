@@ -69,9 +69,13 @@ pub fn events(
                     .map(|piece| json!({"type": "response.output_text.delta", "delta": piece})),
             );
             events.extend((!text.is_empty()).then(|| {
-                done(
-                    json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}),
-                )
+                done(json!({
+                    "type": "message",
+                    "id": "msg_1",
+                    "status": "completed",
+                    "role": "assistant",
+                    "content": [{"type": "output_text", "text": text, "annotations": []}],
+                }))
             }));
             events.extend(calls.iter().map(|(id, name, arguments)| {
                 done(json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments}))

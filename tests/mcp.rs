@@ -1,0 +1,116 @@
+//! MCP servers, and their configuration. `sdks.rs` has those that the official SDKs make.
+
+use crate::support::*;
+
+fn mcp_server(mode: &str) -> Value {
+    json!({"command": "python3", "args": [test_file("fixtures/mcp_server.py"), mode], "timeout_s": 3})
+}
+
+fn listening(project: &Project) -> Listening {
+    let script = test_file("fixtures/mcp_server.py");
+    Listening::start(project.command("python3").args([&script, "http"]))
+}
+
+#[test]
+fn an_mcp_server_that_hangs_or_dies_gives_a_clear_result() {
+    let project = project();
+    let servers = json!({"mcpServers": {"s": mcp_server("works"), "mute": mcp_server("mute"), "gone": {"command": "no-such-program"}}});
+    project.write("../home/.config/coppice/mcp.json", servers.to_string());
+    let tool = |name: &str| {
+        call(
+            &format!("mcp__s__{name}"),
+            json!({"text": "hello ".repeat(200)}),
+        )
+    };
+    let server = Server::playing([
+        tool("echo"),
+        tool("hang"),
+        tool("die"),
+        tool("echo"),
+        shell("true"),
+        shell("true"),
+        done(),
+    ]);
+    project
+        .run_on(&server, &["exec", "-p", "go", "--policy", "eager"])
+        .exits(0)
+        .says("`mute` did not start")
+        .says("`gone` did not start");
+    for (request, wanted) in server.requests()[1..].iter().zip([
+        "HELLO HELLO",
+        "`s` gave no answer in 3 s",
+        "`s` failed",
+        "`s` failed",
+    ]) {
+        holds(request.last(), wanted);
+    }
+    holds(server.last().results()[0], "[pruned r1: mcp__s__echo");
+}
+
+#[test]
+fn a_server_over_http_gets_its_headers_after_a_redirect_too() {
+    let project = project();
+    let web = listening(&project);
+    for path in ["mcp", "moved"] {
+        project.write(USER_CONFIG, format!("[mcpServers.web]\nurl = '{}/{path}'\nheaders = {{ Authorization = 'Bearer ${{WEB_TOKEN}}' }}", web.url));
+        let calls = vec![call("mcp__web__echo", json!({"text": "hi"}))];
+        assert_eq!(
+            results_with(&project, &[], &[("WEB_TOKEN", "letmein")], calls),
+            ["HI"]
+        );
+    }
+}
+
+#[test]
+fn a_server_that_cannot_be_used_says_why_in_plain_words() {
+    let project = project();
+    let web = listening(&project);
+    let script = "echo \"bad token $API_TOKEN\" >&2; exit 1";
+    add_servers(
+        &project,
+        json!({
+            "away": {"url": format!("{}/away", web.url), "headers": {"X-Key": "k"}},
+            "locked": {"url": format!("{}/mcp", web.url)},
+            "old": {"type": "sse", "url": format!("{}/sse", web.url)},
+            "dies": {"command": "sh", "args": ["-c", script], "env": {"API_TOKEN": "made-up-4711-value"}},
+            "lost": {"command": "true", "cwd": "nowhere"},
+        }),
+    );
+    let ran = project
+        .run_on(&Server::playing([done()]), &["exec", "-p", "go"])
+        .exits(0)
+        .says("redirects to another host")
+        .says("agent mcp login locked")
+        .says("501")
+        .says("bad token")
+        .says("nowhere, is no folder");
+    lacks(&ran.err, "rmcp");
+    lacks(&ran.err, "made-up-4711-value");
+}
+
+#[test]
+fn a_server_gets_its_folder_and_numbers_and_the_model_its_instructions() {
+    let project = project();
+    let mut config = mcp_server("works");
+    config["cwd"] = "sub".into();
+    config["env"] = json!({"PORT": 3000});
+    config["autoApprove"] = json!(["echo"]);
+    add_servers(project.write("sub/a", ""), json!({"s": config}));
+    let server = Server::playing([call("mcp__s__where", json!({})), done()]);
+    project
+        .run_on(&server, &["exec", "-p", "go"])
+        .exits(0)
+        .says("have no effect: autoApprove");
+    holds(server.last().last(), "project/sub 3000");
+    assert!(server.last().has("Shout only when asked."));
+    assert!(server.last().raw.contains("Give these arguments: x; or y."));
+}
+
+#[test]
+fn a_broken_file_that_is_not_trusted_stops_nothing() {
+    project()
+        .write(".mcp.json", r#"{"mcpServers": {"a": {"command": ["x"]}}}"#)
+        .run_on(&Server::playing([done()]), &["exec", "-p", "go"])
+        .exits(0)
+        .says("The file is ignored");
+}
