@@ -69,7 +69,7 @@ fn a_server_that_cannot_be_used_says_why_in_plain_words() {
     add_servers(
         &project,
         json!({
-            "away": {"url": format!("{}/away", web.url), "headers": {"X-Key": "k"}},
+            "away": {"url": format!("{}/away?key=in-the-address", web.url), "oauth": false, "headers": {"X-Key": "k"}},
             "locked": {"url": format!("{}/mcp", web.url)},
             "old": {"type": "sse", "url": format!("{}/sse", web.url)},
             "dies": {"command": "sh", "args": ["-c", script], "env": {"API_TOKEN": "made-up-4711-value"}},
@@ -85,6 +85,7 @@ fn a_server_that_cannot_be_used_says_why_in_plain_words() {
         .says("bad token")
         .says("nowhere, is no folder");
     lacks(&ran.err, "rmcp");
+    lacks(&ran.err, "in-the-address");
     lacks(&ran.err, "made-up-4711-value");
 }
 
@@ -92,7 +93,7 @@ fn a_server_that_cannot_be_used_says_why_in_plain_words() {
 fn a_server_gets_its_folder_and_numbers_and_the_model_its_instructions() {
     let project = project();
     let mut config = mcp_server("works");
-    config["cwd"] = "sub".into();
+    config["cwd"] = "${workspaceFolder}/sub".into();
     config["env"] = json!({"PORT": 3000});
     config["autoApprove"] = json!(["echo"]);
     add_servers(project.write("sub/a", ""), json!({"s": config}));

@@ -159,3 +159,16 @@ fn a_phase_and_a_task_can_have_other_models_after_a_resume_too() {
     assert_eq!(models, [opus, haiku, opus, sonnet, sonnet, opus]);
     project.run(&["log", "verify"]).exits(0);
 }
+
+#[test]
+fn a_window_that_was_given_stops_at_a_subagents_capacity() {
+    let project = project();
+    let words = "exec -p go --window 800k --model anthropic/claude-opus-5-6 --phase-model 1=anthropic/claude-haiku-4-5";
+    project
+        .run_on(
+            &Server::playing([done()]),
+            &words.split(' ').collect::<Vec<_>>(),
+        )
+        .exits(0);
+    holds(&logs_of(&project.last_run()), r#""window":200000"#);
+}

@@ -81,6 +81,10 @@ fn an_error_code_that_lasts_is_not_retried() {
         Answer::error(429, spent),
         Answer::error(429, routed),
         failed("misalignment_policy_violation"),
+        Answer::error(
+            429,
+            json!({"error": {"code": "429", "message": "insufficient_quota: Because."}}),
+        ),
         failed("bio_policy"),
         failed("data_residency_mismatch"),
     ] {
@@ -95,6 +99,15 @@ fn an_unknown_code_in_a_stream_gets_three_tries() {
     let server = Server::start(Rules::default(), |_| failed("next_months_policy"));
     run(&server, "responses").exits(1);
     assert_eq!(server.count(), 3);
+}
+
+#[test]
+fn an_error_in_a_stream_is_read_wherever_it_stands() {
+    let busy = || Answer::events(&[json!({"error": {"code": "503"}})]);
+    let error = json!({"code": 402, "message": "No credits."});
+    let broke = Answer::events(&[json!({"choices": [{"finish_reason": "error", "error": error}]})]);
+    let server = Server::playing([busy(), busy(), busy(), broke]);
+    run(&server, "chat").exits(1).says("No credits.");
 }
 
 #[test]

@@ -22,6 +22,11 @@ fn usage(error: &UsageError) -> String {
                 "{error}, so --max-cost cannot be kept; run `agent update-prices`, or give it with --prices INPUT,OUTPUT"
             )
         }
+        UsageError::UnknownSubagentPrice(_) => {
+            format!(
+                "{error}, so --max-cost cannot be kept; run `agent update-prices`, or use --max-tokens"
+            )
+        }
         UsageError::CannotConstrain => "--tool-calls constrained needs --api chat".into(),
         UsageError::HomeFolder(root) => {
             format!(

@@ -187,6 +187,7 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
 
 fn phase_and_model(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
+        .filter(|(_, model)| !model.trim().is_empty())
         .map(|(phase, model)| (phase.trim().into(), model.trim().into()))
         .ok_or("expected a phase, then `=`, then a model")
 }

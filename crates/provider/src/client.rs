@@ -67,6 +67,7 @@ impl Client {
 
     async fn send(&self, body: &Body, report: Updates<'_>) -> Result<Completion, Fault> {
         let mut failures = 0;
+        let mut last_kind = None;
         let mut first_failure = None;
         loop {
             let outcome = self.attempt(body, report).await;
@@ -81,7 +82,10 @@ impl Client {
                 Err(fault) if has_image(body) => fault,
                 Err(fault) => fault.without_image(),
             };
-            failures += 1;
+            // Each kind of fault has its own count of tries.
+            let kind = Some(std::mem::discriminant(&fault.kind));
+            failures = if kind == last_kind { failures + 1 } else { 1 };
+            last_kind = kind;
             let left = self
                 .patience
                 .saturating_sub(first_failure.get_or_insert_with(Instant::now).elapsed());

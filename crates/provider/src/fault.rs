@@ -66,7 +66,9 @@ const CODE_PLACES: [&str; 6] = [
 const MESSAGE_PLACES: [&str; 4] = ["/error/message", "/message", "/error", "/detail"];
 
 /// Codes of an empty account, or of a request that policy forbids. Some come with status 429.
-const FINAL_CODES: [&str; 12] = [
+const FINAL_CODES: [&str; 13] = [
+    // Z.ai's empty account.
+    "1113",
     "billing_error",
     "billing_hard_limit_reached",
     "bio_policy",
@@ -82,7 +84,7 @@ const FINAL_CODES: [&str; 12] = [
 ];
 const OVERFLOW_CODES: [&str; 2] = ["context_length_exceeded", "exceed_context_size_error"];
 /// In a stream there is no status, so these codes stand for one.
-const STATUS_OF_CODES: [(&str, u16); 15] = [
+const STATUS_OF_CODES: [(&str, u16); 18] = [
     ("invalid_request_error", 400),
     ("invalid_request", 400),
     ("authentication_error", 401),
@@ -95,6 +97,9 @@ const STATUS_OF_CODES: [(&str, u16); 15] = [
     ("too_many_requests", 429),
     ("api_error", 500),
     ("server_error", 500),
+    ("internal_error", 500),
+    ("internal_server_error", 500),
+    ("service_unavailable_error", 503),
     ("server_is_overloaded", 503),
     ("timeout_error", 504),
     ("overloaded_error", 529),
@@ -156,10 +161,13 @@ impl Fault {
     pub(crate) fn from_event(event: &Value) -> Self {
         let text = event.to_string();
         let error = ErrorBody::new(&text);
-        let number = event["error"]["code"].as_u64();
-        let status = number
+        let code = &event["error"]["code"];
+        let status = code
+            .to_string()
+            .trim_matches('"')
+            .parse()
+            .ok()
             .filter(|code| (400..600).contains(code))
-            .map(|code| code as u16)
             .or_else(|| error.implied_status());
         let kind = match error.kind(status.unwrap_or(500), None) {
             FaultKind::Passing { .. } if status.is_none() && !error.codes.is_empty() => {
@@ -246,7 +254,9 @@ impl<'a> ErrorBody<'a> {
     }
 
     fn kind_by_code(&self, status: u16) -> Option<FaultKind> {
-        if self.has_code(&FINAL_CODES) {
+        // A gateway such as LiteLLM has a code of its own, and quotes the provider's.
+        let is_quoted = |code: &&str| code.contains('_') && self.message().contains(code);
+        if self.has_code(&FINAL_CODES) || (status == 429 && FINAL_CODES.iter().any(is_quoted)) {
             Some(FaultKind::Final)
         } else if self.has_code(&OVERFLOW_CODES) {
             Some(self.overflow())

@@ -55,11 +55,13 @@ impl PriceList {
     }
 
     pub(crate) fn find(&self, provider: &str, model: &str) -> Option<ModelData> {
-        let updated = self.update.as_ref();
-        updated
-            .and_then(|data| listed(data, provider, model))
-            .or_else(|| recent(model))
-            .or_else(|| listed(Calculator::bundled(), provider, model))
+        recent(model).or_else(|| {
+            let lists = [Calculator::bundled()].into_iter().chain(&self.update);
+            // A list that is older than a model may take it for an earlier one, by the start of its
+            // name. So the longer id wins, and the update if they are as long.
+            let found = lists.filter_map(|data| listed(data, provider, model));
+            found.max_by_key(|(id, _)| id.len()).map(|(_, data)| data)
+        })
     }
 }
 
@@ -69,8 +71,9 @@ fn recent(model: &str) -> Option<ModelData> {
     Some(ModelData::published(rules.window, Some(rules.prices?)))
 }
 
-/// The library gives totals and no rates, so the rates are read from sample requests.
-fn listed(data: &Calculator, provider: &str, model: &str) -> Option<ModelData> {
+/// The id of the entry that matches, and its figures. The library gives totals and no rates, so
+/// the rates are read from sample requests.
+fn listed(data: &Calculator, provider: &str, model: &str) -> Option<(String, ModelData)> {
     let calculate = |counts: &[(UsageKey, usize)]| {
         let mut usage = genai_prices::Usage::new();
         for (key, count) in counts {
@@ -114,10 +117,10 @@ fn listed(data: &Calculator, provider: &str, model: &str) -> Option<ModelData> {
         .flat_map(|provider| provider.models())
         .find(|model| model.id() == found.model_id)
         .and_then(|model| model.context_window());
-    Some(ModelData::published(
-        window.map(|window| window as usize),
-        Some(prices),
-    ))
+    // An entry without prices reads as free.
+    let prices = Some(prices).filter(|_| input > 0.0 || output > 0.0);
+    let data = ModelData::published(window.map(|window| window as usize), prices);
+    Some((found.model_id, data))
 }
 
 fn longest_prompt(has_usual_price: impl Fn(usize) -> bool) -> usize {
@@ -163,6 +166,17 @@ mod tests {
         };
         assert_eq!((cost(100_000), cost(100_002)), (10_500.0, 52_501.0));
         assert_eq!(haiku.window, Some(100_000));
+    }
+
+    #[test]
+    fn an_old_update_does_not_misprice_a_newer_model() {
+        let old = r#"[{"id": "anthropic", "name": "A", "api_pattern": "none", "models": [
+            {"id": "claude", "match": {"starts_with": "claude"}, "prices": {"input_mtok": 77}}
+        ]}]"#;
+        let list = PriceList::with_update(old.as_bytes()).unwrap();
+        let input = |model| list.find("anthropic", model).unwrap().prices.unwrap().input;
+        let models = ["claude-sonnet-5-6", "claude-haiku-4-5", "claude-other"];
+        assert_eq!(models.map(input), [2.0, 1.0, 77.0]);
     }
 
     #[test]

@@ -115,6 +115,9 @@ pub enum UsageError {
     /// A cost limit was set for this model, whose price is unknown.
     #[error("the price of {0} is unknown")]
     UnknownPrice(String),
+    /// The same for a model of subagents.
+    #[error("the price of {0} is unknown")]
+    UnknownSubagentPrice(String),
     /// Constrained calls were asked for on an API that has none.
     #[error("constrained tool calls need the chat API")]
     CannotConstrain,

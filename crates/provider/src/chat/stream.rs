@@ -97,8 +97,8 @@ impl Stream {
 impl Decoder for Stream {
     fn feed<'a>(&mut self, event: &'a Value) -> Result<&'a str, Fault> {
         let choice = &event["choices"][0];
-        if !event["error"].is_null() {
-            return Err(Fault::from_event(event));
+        if let Some(failed) = [event, choice].iter().find(|it| !it["error"].is_null()) {
+            return Err(Fault::from_event(failed));
         }
         if let Some(usage) = [&event["usage"], &choice["usage"]]
             .into_iter()

@@ -3,11 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use coppice_context::{Mode, POLICY_VERSION, Policy, tokens};
-use coppice_provider::{Api, Client, Model, ModelData, ModelInfo, ToolCalls, presets};
+use coppice_provider::{Api, Client, Dialect, Model, ModelData, ModelInfo, ToolCalls, presets};
 
 use super::Agent;
 use crate::{
-    Config, Result, UsageError, Warning,
+    Config, Error, Result, UsageError, Warning,
     config::DEFAULT_WINDOW,
     driver::{ModelChoice, Models},
     error::invalid,
@@ -65,8 +65,15 @@ impl Agent {
             if own.model != config.model {
                 own.prices = None;
                 own.max_output = None;
+                let most = self.described(&own)?.1.capacity.unwrap_or(usize::MAX);
+                own.window = own.window.map(|window| window.min(most));
             }
-            Ok(self.connect_to(&own).await?.choice)
+            match self.connect_to(&own).await {
+                Err(Error::Usage(UsageError::UnknownPrice(name))) => {
+                    Err(UsageError::UnknownSubagentPrice(name).into())
+                }
+                connection => Ok(connection?.choice),
+            }
         };
         let mut models = Models::new(self.connect().await?.choice);
         if let Some(name) = &config.task_model {
@@ -144,24 +151,26 @@ impl Agent {
         })
     }
 
+    /// What is known of the model of these settings, without asking any server.
+    fn described(&self, config: &Config) -> Result<(Dialect, ModelData)> {
+        let Some(model) = &config.model else {
+            return Ok(Default::default());
+        };
+        let choice = presets::Choice {
+            model,
+            base_url: config.base_url.as_deref(),
+            api: config.api,
+        };
+        presets::describe(&choice, &self.config()?.presets(), &self.price_list()).or_else(invalid)
+    }
+
     /// The policy that a run with these settings would have, and the seconds for which its provider
     /// keeps a cache. It needs no key, and asks no server. Of the configuration files, only their
     /// providers count.
     pub fn offline_policy(&self, mode: Option<Mode>) -> Result<(Policy, Option<u64>)> {
         let mut config = self.overrides().clone();
         config.policy = mode.or(config.policy);
-        let (dialect, listed) = match &config.model {
-            None => Default::default(),
-            Some(model) => {
-                let choice = presets::Choice {
-                    model,
-                    base_url: config.base_url.as_deref(),
-                    api: config.api,
-                };
-                let presets = self.config()?.presets();
-                presets::describe(&choice, &presets, &self.price_list()).or_else(invalid)?
-            }
-        };
+        let (dialect, listed) = self.described(&config)?;
         let window = config.window.or(listed.window).unwrap_or(DEFAULT_WINDOW);
         let policy = Policy {
             bound_reasoning: dialect.bound_reasoning,

@@ -35,10 +35,7 @@ impl Agent {
         let models = self.connect_all().await?;
         let workspace = self.unattended_workspace(self.run_folder.as_deref())?;
         request.job.validate(&workspace)?;
-        let mut named = self.overrides.phase_models.keys();
-        if let Some(name) = named.find(|name| request.job.plan.find(name).is_none()) {
-            return Err(UsageError::UnknownPhase(name.clone()).into());
-        }
+        self.check_phase_models(&request)?;
         let title = match &request.file {
             Some(file) => self.stored_path(file).display().to_string(),
             None => request.job.plan.phases[0].title.clone(),
@@ -65,8 +62,18 @@ impl Agent {
             .open(folder.clone(), workspace, models, Attendance::Unattended)
             .await?;
         let request = run.revision(plan, selection).await?;
+        self.check_phase_models(&request)?;
         self.adopt_run(&folder)?;
         Ok(Session::spawn(run, events, Some(request)))
+    }
+
+    /// Those in a file may be meant for another plan, so only a front end's own must name a phase.
+    fn check_phase_models(&self, request: &JobRequest) -> Result<()> {
+        let mut named = self.overrides.phase_models.keys();
+        match named.find(|name| request.job.plan.find(name).is_none()) {
+            Some(name) => Err(UsageError::UnknownPhase(name.clone()).into()),
+            None => Ok(()),
+        }
     }
 
     /// Opens a conversation with a person: a new one, or that of `folder`. It waits for an

@@ -52,7 +52,7 @@ pub struct Config {
     /// Another model for `task` subagents.
     pub task_model: Option<String>,
     /// Other models for single phases, by the phase's label, number or title.
-    #[merge(strategy = add_entries)]
+    #[merge(strategy = replace_entries)]
     pub phase_models: BTreeMap<String, String>,
     /// How long to ride out an outage.
     pub patience: Option<TimeSpan>,
@@ -125,6 +125,13 @@ fn add_entries<T>(upper: &mut BTreeMap<String, T>, mut lower: BTreeMap<String, T
     *upper = lower;
 }
 
+/// For keys that can mean the same although they differ.
+fn replace_entries<T>(upper: &mut BTreeMap<String, T>, lower: BTreeMap<String, T>) {
+    if upper.is_empty() {
+        *upper = lower;
+    }
+}
+
 /// Where settings come from that the user has not vouched for.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Untrusted {
@@ -187,6 +194,9 @@ impl Config {
                 api: self.api,
                 tool_calls: self.tool_calls,
                 effort: self.effort,
+                max_output: self.max_output,
+                task_model: self.task_model,
+                phase_models: self.phase_models,
                 prices: self.prices,
                 ..harmless
             },

@@ -29,7 +29,10 @@ pub struct ServerConfig {
     #[serde(deserialize_with = "table_of_scalars")]
     pub headers: BTreeMap<String, String>,
     /// How to sign in there, if it does not register clients by itself.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(
+        deserialize_with = "table_or_switch",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub oauth: Option<OAuthConfig>,
     /// How many seconds to wait for it.
     pub timeout_s: Option<u64>,
@@ -73,6 +76,14 @@ fn scalar<E: de::Error>(value: Value) -> Result<String, E> {
         Value::String(text) => Ok(text),
         Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
         _ => Err(E::custom("expected a string, a number, true or false")),
+    }
+}
+
+/// Some clients switch OAuth on or off here. Ours is on once the user has signed in.
+fn table_or_switch<'de, D: Deserializer<'de>>(input: D) -> Result<Option<OAuthConfig>, D::Error> {
+    match Value::deserialize(input)? {
+        Value::Bool(_) => Ok(None),
+        table => serde_json::from_value(table).map_err(de::Error::custom),
     }
 }
 

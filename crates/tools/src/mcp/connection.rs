@@ -1,6 +1,9 @@
 //! Reaches a server, over any transport and in either generation of the protocol.
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use coppice_sandbox::ServerProcess;
 use coppice_workspace::{Workspace, is_secret_name};
@@ -44,6 +47,9 @@ impl Connection {
                 let value = expand(value);
                 let secret = value.rsplit(' ').next().unwrap_or_default();
                 workspace.secrets.add(name, secret);
+            } else if let Some(password) = Url::parse(&expand(value)).iter().find_map(Url::password)
+            {
+                workspace.secrets.add(name, password);
             }
         }
         let mut opener = Opener {
@@ -118,7 +124,16 @@ impl Opener<'_> {
     async fn start(&mut self, lifecycle: ClientLifecycleMode) -> Result<Client, Failure> {
         match (&self.config.command, self.config.address()) {
             (Some(program), _) => self.start_program(program, lifecycle).await,
-            (None, Some(url)) => self.start_http(url.parse()?, lifecycle).await,
+            (None, Some(url)) => {
+                let url = url
+                    .parse()
+                    .ok()
+                    .filter(|url: &Url| url.scheme().starts_with("http"));
+                let url = url.ok_or(
+                    "its `url` is no http:// or https:// address, or a variable in it is not set",
+                )?;
+                self.start_http(url, lifecycle).await
+            }
             (None, None) => Err("it has neither a `command` nor a `url`".into()),
         }
     }
@@ -133,7 +148,7 @@ impl Opener<'_> {
         command.args(config.args.iter().map(|word| expand(word)));
         command.envs(config.env.iter().map(|(name, value)| (name, expand(value))));
         if let Some(folder) = &config.cwd {
-            let folder = self.workspace.folder.join(expand(folder));
+            let folder = working_folder(self.workspace, folder);
             if !folder.is_dir() {
                 return Err(format!("its `cwd`, {}, is no folder", folder.display()).into());
             }
@@ -162,23 +177,18 @@ impl Opener<'_> {
         }
         let login = Login::of(self.config, self.logins);
         let manager = match login.filter(|_| !headers.contains_key("authorization")) {
-            Some(login) => login.resume().await?,
+            Some(login) => login.resume(self.workspace.secrets.clone()).await?,
             None => None,
         };
-        let token = match &manager {
-            Some(manager) => manager.get_access_token().await.ok(),
-            None => None,
-        };
-        if let Some(token) = &token {
-            self.workspace.secrets.add("MCP token", token);
-        }
         if self
             .config
             .transport
             .as_deref()
             .is_some_and(|it| it.eq_ignore_ascii_case("sse"))
         {
-            if let Some(token) = token {
+            if let Some(manager) = &manager
+                && let Ok(token) = manager.get_access_token().await
+            {
                 headers.insert("authorization", format!("Bearer {token}").parse()?);
             }
             return greet(
@@ -206,6 +216,16 @@ impl Opener<'_> {
                 .await
             }
         }
+    }
+}
+
+/// Other clients take `~` and `${workspaceFolder}` here.
+fn working_folder(workspace: &Workspace, given: &str) -> PathBuf {
+    let given = given.replace("${workspaceFolder}", &workspace.root.to_string_lossy());
+    let given = PathBuf::from(expand(&given));
+    match given.strip_prefix("~").ok().zip(std::env::home_dir()) {
+        Some((rest, home)) => home.join(rest),
+        None => workspace.folder.join(given),
     }
 }
 

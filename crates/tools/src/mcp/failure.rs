@@ -2,6 +2,7 @@
 
 use std::error::Error;
 
+use regex::Regex;
 use rmcp::{
     ServiceError,
     service::ClientInitializeError,
@@ -21,6 +22,10 @@ pub(super) fn describe(error: &(dyn Error + 'static)) -> String {
         | (_, Some(ServiceError::TransportClosed)) => "it closed the connection".into(),
         _ => with_causes(error),
     };
+    // The rest of an address can hold a key.
+    let address = Regex::new(r"(https?://)(?:[^/\s]*@)?([^/?\s)]+)[^\s)]*")
+        .expect("a valid built-in pattern");
+    let text = address.replace_all(&text, "$1$2");
     text[..text.floor_char_boundary(LONGEST)].into()
 }
 
@@ -35,6 +40,9 @@ pub(super) fn is_refusal(error: &DynamicTransportError) -> bool {
 fn describe_transport(error: &DynamicTransportError) -> String {
     match error.error.downcast_ref() {
         Some(HttpError::Client(cause)) => with_causes(cause),
+        Some(HttpError::AuthRequired(_)) => {
+            "the user must sign in again, with `agent mcp login`".into()
+        }
         Some(HttpError::UnexpectedServerResponse(answer)) => format!("it answered {answer}"),
         _ => with_causes(&*error.error),
     }

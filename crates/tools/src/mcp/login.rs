@@ -6,9 +6,11 @@ use std::{
     net::Ipv4Addr,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
+use coppice_workspace::Secrets;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use rmcp::transport::auth::{
     AuthError, AuthorizationManager, AuthorizationRequest, CredentialRefreshGuard, CredentialStore,
@@ -31,6 +33,8 @@ const PAGE: &str = "HTTP/1.1 200 OK\r\ncontent-type: text/plain\r\nconnection: c
 pub struct Login {
     url: String,
     file: PathBuf,
+    /// Is told of each token, the renewed ones too.
+    secrets: Option<Arc<Secrets>>,
 }
 
 impl Login {
@@ -38,7 +42,11 @@ impl Login {
     pub fn of(config: &ServerConfig, folder: &Path) -> Option<Self> {
         let url = config.address()?;
         let file = folder.join(format!("{}.json", blake3::hash(url.as_bytes()).to_hex()));
-        Some(Self { url, file })
+        Some(Self {
+            url,
+            file,
+            secrets: None,
+        })
     }
 
     /// Shows the user an address to open, and waits for their browser to come back.
@@ -57,7 +65,11 @@ impl Login {
     }
 
     /// What gives and renews the token, if the user has signed in.
-    pub(super) async fn resume(&self) -> Result<Option<AuthorizationManager>, AuthError> {
+    pub(super) async fn resume(
+        mut self,
+        secrets: Arc<Secrets>,
+    ) -> Result<Option<AuthorizationManager>, AuthError> {
+        self.secrets = Some(secrets);
         if !self.file.exists() {
             return Ok(None);
         }
@@ -88,6 +100,15 @@ impl Login {
             return Err(format!("the server answered `{error}`").into());
         }
         Ok(state.handle_callback_url(redirect.as_str()).await?)
+    }
+
+    fn mask(&self, credentials: &StoredCredentials) {
+        let tokens = serde_json::to_value(&credentials.token_response).unwrap_or_default();
+        for name in ["access_token", "refresh_token"] {
+            if let Some((secrets, token)) = self.secrets.as_ref().zip(tokens[name].as_str()) {
+                secrets.add("MCP token", token);
+            }
+        }
     }
 
     fn write(&self, credentials: &StoredCredentials) -> io::Result<()> {
@@ -135,13 +156,17 @@ fn store_error(error: impl ToString) -> AuthError {
 #[async_trait::async_trait]
 impl CredentialStore for Login {
     async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
-        match fs::read(&self.file) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            json => serde_json::from_slice(&json.map_err(store_error)?).map_err(store_error),
-        }
+        let json = match fs::read(&self.file) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            json => json.map_err(store_error)?,
+        };
+        let credentials = serde_json::from_slice(&json).map_err(store_error)?;
+        self.mask(&credentials);
+        Ok(Some(credentials))
     }
 
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
+        self.mask(&credentials);
         self.write(&credentials).map_err(store_error)
     }
 

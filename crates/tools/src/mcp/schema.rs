@@ -29,7 +29,8 @@ pub(super) fn portable(original: &Schema) -> (Value, Option<String>) {
     add_items(&mut schema);
 
     let choices = flat.alternatives.join("; or ");
-    let rule = (!choices.is_empty()).then(|| format!("Give these arguments: {choices}."));
+    let has_rule = !choices.is_empty() && !flat.alternatives.contains(&String::new());
+    let rule = has_rule.then(|| format!("Give these arguments: {choices}."));
     (schema, rule)
 }
 
@@ -54,7 +55,7 @@ impl Flat {
         if always_holds {
             let new = required.filter(|name| !self.required.contains(name));
             self.required.extend(new.cloned().collect::<Vec<_>>());
-        } else if required.len() > 0 {
+        } else if part["$ref"].is_null() {
             let names: Vec<_> = required.filter_map(Value::as_str).collect();
             self.alternatives.push(names.join(", "));
         }
@@ -91,10 +92,17 @@ fn add_items(schema: &mut Value) {
     if is_array(&schema["type"]) || list(&schema["type"]).iter().any(is_array) {
         schema["items"] = schema.get("items").cloned().unwrap_or(json!({}));
     }
-    match schema {
-        Value::Object(fields) => fields.values_mut().for_each(add_items),
-        Value::Array(items) => items.iter_mut().for_each(add_items),
-        _ => {}
+    for (key, value) in schema.as_object_mut().into_iter().flatten() {
+        match (key.as_str(), value) {
+            ("properties" | "$defs" | "definitions", Value::Object(named)) => {
+                named.values_mut().for_each(add_items);
+            }
+            (key, Value::Array(parts)) if COMBINERS.contains(&key) => {
+                parts.iter_mut().for_each(add_items)
+            }
+            ("items" | "additionalProperties", inner) => add_items(inner),
+            _ => {}
+        }
     }
 }
 
