@@ -6,8 +6,8 @@ use std::{
 };
 
 use anyhow::Context as _;
-use coppice_plan::Plan;
-use coppice_runtime::{Config, JobRequest, read_plan};
+use coppice_plan::{Phase, Plan, Sources};
+use coppice_runtime::{Config, JobRequest, read_plan_text};
 use coppice_sandbox::Level;
 
 use crate::{
@@ -18,28 +18,41 @@ use crate::{
 };
 
 pub fn show(app: &App, path: &Path) -> anyhow::Result<()> {
-    let plan = read_plan(&app.locate(path))?;
-    if app.json {
-        let phases = plan.phases.iter().map(|phase| {
-            serde_json::json!({
-                "title": phase.title,
-                "line": phase.line,
-                "done": phase.done,
-                "checks": phase.checks,
-                "manual": phase.manual,
-                "commit": phase.commit,
-            })
-        });
-        terminal::print_json(
-            &serde_json::json!({"phases": phases.collect::<Vec<_>>(), "basis": plan.basis}),
-        );
-    } else {
-        terminal::print(&described(plan, path));
+    let text = read_plan_text(&app.locate(path))?;
+    if !app.json {
+        terminal::print(&described(&text, path)?);
+        return Ok(());
     }
+    let plan = coppice_plan::parse(&text);
+    let from_one = |places: Vec<usize>| Vec::from_iter(places.into_iter().map(|at| at + 1));
+    let waves: Vec<_> = plan
+        .waves()
+        .or_else(refuse)?
+        .into_iter()
+        .map(from_one)
+        .collect();
+    let phases = plan.phases.iter().zip(coppice_plan::sources(&text));
+    let phases = phases.enumerate().map(|(at, (phase, sources))| {
+        serde_json::json!({
+            "title": phase.title,
+            "line": phase.line,
+            "done": phase.done,
+            "checks": phase.checks,
+            "manual": phase.manual,
+            "commit": phase.commit,
+            "depends_on": from_one(plan.prerequisites(at)),
+            "lines": sources,
+        })
+    });
+    let phases: Vec<_> = phases.collect();
+    terminal::print_json(
+        &serde_json::json!({"phases": phases, "waves": waves, "basis": plan.basis}),
+    );
     Ok(())
 }
 
-fn described(plan: Plan, path: &Path) -> String {
+fn described(source: &str, path: &Path) -> anyhow::Result<String> {
+    let plan = coppice_plan::parse(source);
     let mut text = match plan.phases.len() {
         0 => format!("{} runs as one phase: {}.\n", path.display(), plan.basis),
         phases => format!(
@@ -49,32 +62,64 @@ fn described(plan: Plan, path: &Path) -> String {
             plan.basis
         ),
     };
-    for phase in plan.runnable().phases {
+    let plan = plan.runnable();
+    for (phase, sources) in plan.phases.iter().zip(coppice_plan::sources(source)) {
         text += &format!("\n{} (line {})", phase.title, phase.line);
-        let details: Vec<String> = match phase.checks.is_empty() {
-            _ if phase.done => vec!["skipped: it is marked as done".into()],
-            true => vec!["unchecked: it names no command to verify it".into()],
-            false => phase
-                .checks
-                .iter()
-                .map(|check| format!("check: {}", check.replace('\n', "\n           ")))
-                .collect(),
-        };
-        let manual = phase
-            .manual
-            .iter()
-            .map(|step| format!("for a person: {step}"));
-        let commit = phase
-            .commit
-            .iter()
-            .map(|message| format!("commit: {message}"));
-        text.extend(
-            details
-                .into_iter()
-                .chain(manual)
-                .chain(commit)
-                .map(|line| format!("\n    {line}")),
-        );
+        for line in decisions(phase, sources) {
+            text += &format!("\n    {}", line.replace('\n', "\n           "));
+        }
+    }
+    let waves = plan.waves().or_else(refuse)?;
+    if plan.phases.iter().any(|phase| phase.depends_on.is_some()) {
+        text += &graph(&plan, &waves);
+    }
+    Ok(text)
+}
+
+/// What was made of a phase's text, each with the line that caused it.
+fn decisions(phase: &Phase, sources: Sources) -> Vec<String> {
+    let mut decisions = Vec::new();
+    let mut add = |what: &str, text: &str, line: usize| {
+        decisions.push(format!("{what}: {text} (line {line})"));
+    };
+    if let Some(line) = sources.done {
+        add("skipped", "it is marked as done", line);
+        return decisions;
+    }
+    if let Some((titles, line)) = phase.depends_on.as_ref().zip(sources.depends_on) {
+        let titles = Some(titles.join("; ")).filter(|it| !it.is_empty());
+        add("waits for", titles.as_deref().unwrap_or("nothing"), line);
+    }
+    for (check, line) in phase.checks.iter().zip(sources.checks) {
+        add("check", check, line);
+    }
+    for (step, line) in phase.manual.iter().zip(sources.manual) {
+        add("for a person", step, line);
+    }
+    if let Some((message, line)) = phase.commit.as_ref().zip(sources.commit) {
+        add("commit", message, line);
+    }
+    if phase.checks.is_empty() {
+        decisions.insert(0, "unchecked: it names no command to verify it".into());
+    }
+    decisions
+}
+
+fn graph(plan: &Plan, waves: &[Vec<usize>]) -> String {
+    let mut text = String::from("\n\nThe phases of one wave do not wait for each other:");
+    for (wave, number) in waves.iter().zip(1..) {
+        text += &format!("\n\nWave {number}");
+        for (place, &at) in wave.iter().enumerate() {
+            let branch = if place + 1 == wave.len() {
+                '└'
+            } else {
+                '├'
+            };
+            text += &format!("\n  {branch}─ [{}] {}", at + 1, plan.phases[at].title);
+            for (place, before) in plan.prerequisites(at).into_iter().enumerate() {
+                text += &format!("{}[{}]", if place == 0 { "  ← " } else { " " }, before + 1);
+            }
+        }
     }
     text
 }
@@ -114,10 +159,9 @@ pub async fn write(app: &App, task: &str, file: Option<PathBuf>) -> anyhow::Resu
             )?,
             None => terminal::print(draft),
         }
-        terminal::warn(&described(
-            coppice_plan::parse(draft),
-            file.as_deref().unwrap_or("The draft".as_ref()),
-        ));
+        let name = file.as_deref().unwrap_or("The draft".as_ref());
+        let description = described(draft, name);
+        terminal::warn(&description.unwrap_or_else(|error| format!("Mend the draft: {error}")));
     }
     Ok(outcome.print_ending())
 }

@@ -1,10 +1,11 @@
-//! The table that gives each step its commit message.
+//! The commit messages that a plan gives: in a table of its steps, or in each phase.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
 use crate::{
+    Cited,
     outline::{Block, Kind},
     series::Span,
     words::{self, pattern},
@@ -73,4 +74,32 @@ pub(crate) fn rows(blocks: &[Block]) -> Vec<Row> {
         Some(rows.collect())
     };
     blocks.iter().find_map(planned).unwrap_or_default()
+}
+
+/// The message that a phase's own text gives: on a `Commit:` line, or in its one `git commit -m`.
+pub(crate) fn message(blocks: &[Block]) -> Option<Cited> {
+    static LINE: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r#"(?i)^\W*(?:commit(?: message)?|커밋(?: ?메시지)?) *[:：] *(?:`([^`]+)`|"([^"]+)"|(\S.*))"#,
+        )
+    });
+    static COMMAND: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"\bgit commit -a?m (?:"([^"$`]+)"|'([^']+)')"#));
+    let captured = |pattern: &Regex, text: &str| {
+        let found = pattern.captures(text)?;
+        Some(found.iter().skip(1).flatten().next()?.as_str().to_owned())
+    };
+    let all = |pattern: &'static Regex, is_in_code: bool| {
+        let lines = blocks
+            .iter()
+            .filter(move |block| is_in_code || !block.is_code());
+        lines
+            .flat_map(Block::lines)
+            .filter_map(move |(text, line)| Some(Cited::new(captured(pattern, text)?, line)))
+    };
+    // "Commit: yes" is no message, and "Commit: 3fa9c1e" is a commit that exists.
+    let is_message = |it: &Cited| it.text.contains(' ') && !HASH.is_match(&it.text);
+    let said = all(&LINE, false).find(|it| is_message(it) && !it.text.starts_with("git "));
+    let mut commands: Vec<_> = all(&COMMAND, true).collect();
+    said.or(commands.pop().filter(|_| commands.is_empty()))
 }

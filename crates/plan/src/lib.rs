@@ -5,10 +5,12 @@
 
 mod checks;
 mod commits;
+mod dependencies;
 mod orchestrator;
 mod outline;
 mod parse;
 mod series;
+mod tags;
 mod words;
 
 use serde::{Deserialize, Serialize};
@@ -17,7 +19,8 @@ pub use orchestrator::{
     Assignment, Halt, Orchestrator, Outcome, Part, PhaseId, PhaseState, Progress, Schedule, Status,
     TrackedPhase,
 };
-pub use parse::parse;
+use parse::Cited;
+pub use parse::{Sources, parse, sources};
 pub use words::asks_to_run;
 
 /// Every line of a plan is in `shared` or in one phase.
@@ -48,6 +51,9 @@ pub struct Phase {
     pub manual: Vec<String>,
     /// The commit message that the plan gives for it.
     pub commit: Option<String>,
+    /// The titles of the phases that it waits for, if not just the one before it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub depends_on: Option<Vec<String>>,
 }
 
 impl Plan {
@@ -82,6 +88,7 @@ impl Plan {
                  checks,
                  manual,
                  commit,
+                 depends_on,
                  ..
              }| {
                 [title, body]
@@ -89,6 +96,7 @@ impl Plan {
                     .chain(checks)
                     .chain(manual)
                     .chain(commit)
+                    .chain(depends_on.iter_mut().flatten())
             },
         );
         phases.chain([&mut self.shared, &mut self.basis])

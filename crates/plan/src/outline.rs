@@ -1,9 +1,12 @@
 //! A Markdown document as a flat list of the blocks that can start a phase or carry a check.
 
-use std::ops::Range;
+use std::{ops::Range, sync::LazyLock};
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+use regex::Regex;
 use unicode_normalization::UnicodeNormalization;
+
+use crate::words::pattern;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Kind {
@@ -29,6 +32,8 @@ pub(crate) enum Kind {
 pub(crate) struct Block {
     pub kind: Kind,
     pub range: Range<usize>,
+    /// Where it starts, from 1.
+    pub line: usize,
     /// Its own text in composed form, without markup except for the backticks around code.
     pub text: String,
 }
@@ -47,8 +52,11 @@ pub(crate) fn outline(source: &str) -> Vec<Block> {
     for (event, range) in Parser::new_ext(&body, options).into_offset_iter() {
         reader.read(event, start + range.start..start + range.end);
     }
+    let breaks: Vec<usize> = source.match_indices('\n').map(|(at, _)| at).collect();
     for block in &mut reader.blocks {
         block.text = block.text.trim().nfc().collect();
+        block.line = 1 + breaks.partition_point(|at| *at < block.range.start);
+        block.read_odd_box();
     }
     reader.blocks
 }
@@ -160,6 +168,7 @@ impl Reader {
         self.blocks.push(Block {
             kind,
             range,
+            line: 0,
             text: String::new(),
         });
     }
@@ -196,6 +205,29 @@ impl Block {
                 .for_each(|cell| cell.extend(piece.nfc())),
             _ => self.text += &piece,
         }
+    }
+
+    /// Markdown has no box for `[-]` or `[~]`, which mean "begun", nor for Kiro's optional `[ ]*`.
+    fn read_odd_box(&mut self) {
+        static ODD_BOX: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\[([^\]]?)\]\*?\s+"));
+        if let Kind::Item {
+            ticked: ticked @ None,
+            ..
+        } = &mut self.kind
+            && let Some(found) = ODD_BOX.captures(&self.text)
+        {
+            *ticked = Some(found[1].eq_ignore_ascii_case("x"));
+            self.text = self.text[found.get_match().end()..].into();
+        }
+    }
+
+    /// The lines of its text, each with its number in the source.
+    pub fn lines(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.text.lines().zip(self.line..)
+    }
+
+    pub fn is_code(&self) -> bool {
+        matches!(self.kind, Kind::Code { .. })
     }
 
     pub fn title(&self) -> &str {

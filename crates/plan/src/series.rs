@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     outline::{Block, Kind},
-    words,
+    tags, words,
 };
 
 /// Where a phase is in the document.
@@ -103,6 +103,7 @@ impl<'a> Document<'a> {
         let headings = self.labelled(|block| block.level())?;
         let found = headings
             .or_else(|| self.copy_paste_prompts())
+            .or_else(|| self.numbered_sections())
             .or_else(|| self.checkboxes());
         let bold = || {
             self.labelled(|block| (block.kind == Kind::Bold).then_some(BOLD))
@@ -272,6 +273,28 @@ impl<'a> Document<'a> {
         )
     }
 
+    /// `## 1. Title` over boxes that carry its number, as OpenSpec has them.
+    fn numbered_sections(&self) -> Option<Series> {
+        let number_of = |at: usize| words::plain_number(self.blocks[at].title());
+        let section_of_box = |at: usize| {
+            let is_box = matches!(
+                self.blocks[at].kind,
+                Kind::Item {
+                    ticked: Some(_),
+                    ..
+                }
+            );
+            let own = number_of(at).filter(|_| is_box)?;
+            let mut above = std::iter::successors(self.parents[at], |&at| self.parents[at]);
+            above.find(|at| number_of(*at).is_some_and(|it| own.starts_with(&format!("{it}."))))
+        };
+        let level = self.blocks[(0..self.blocks.len()).find_map(section_of_box)?].level();
+        let sections = (0..self.blocks.len())
+            .filter(|at| self.blocks[*at].level() == level && !self.is_excluded(*at))
+            .filter_map(|at| Some((at, number_of(at)?)));
+        self.series("numbered sections of checkboxes", sections.collect())
+    }
+
     /// `- [ ] 1. Title` at the top level.
     fn checkboxes(&self) -> Option<Series> {
         let numbered = self.blocks.iter().enumerate().filter_map(|(at, block)| {
@@ -309,5 +332,37 @@ impl<'a> Document<'a> {
             basis: "a table of steps and their commits".into(),
             spans,
         })
+    }
+}
+
+/// `<task>` tags, if the text has any. They decide alone, since a task's own steps are no phases.
+pub(crate) fn tasks(text: &str) -> Option<Result<Series, &'static str>> {
+    let span = |(tag, number): (tags::Tag, usize)| {
+        let name = ["name", "what-built", "decision"]
+            .into_iter()
+            .find_map(|name| tags::find(tag.content, name).into_iter().next());
+        let title = name.and_then(|name| name.content.trim().lines().next());
+        Span {
+            title: title.map_or(format!("Task {number}"), |it| {
+                tags::unescaped(it).replace('`', "")
+            }),
+            number: number.to_string(),
+            range: tag.range,
+        }
+    };
+    let spans: Vec<Span> = tags::find(text, "task")
+        .into_iter()
+        .zip(1..)
+        .map(span)
+        .collect();
+    match spans.len() {
+        0 => None,
+        1 => text
+            .contains("<tasks>")
+            .then_some(Err("it has a single <task> tag")),
+        _ => Some(Ok(Series {
+            basis: "<task> tags".into(),
+            spans,
+        })),
     }
 }

@@ -42,10 +42,10 @@ static ABOUT_A_PHASE: LazyLock<Regex> = LazyLock::new(|| {
 static DONE: LazyLock<Regex> = LazyLock::new(|| {
     let word = "(?:done|completed?|finished|shipped|merged|완료됨?|完了|完成|已完成|済)";
     let forms = [
-        r"^\W*[✅✔✓☑]|^~~.*~~$|^\[x\]|(?-i:\b(?:DONE|COMPLETED?))\W*$".into(),
+        r"^\W*[✅✔✓☑]|^~~.*~~$|^\[x\]".into(),
         format!(r"[✅✔✓☑]\W*(?:{word}.*)?$"),
         format!(r"[(\[（【]{word}(?:[ ,:]+[^a-z)\]]*)?[)\]）】]"),
-        format!(r"[-–—] *{word}\W*$"),
+        format!(r"(?: [-–]+ |—) *{word}\W*$"),
     ];
     pattern(&format!("(?i){}", forms.join("|")))
 });
@@ -138,7 +138,11 @@ pub(crate) fn essence(title: &str) -> Option<String> {
 }
 
 pub(crate) fn says_done(title: &str) -> bool {
-    DONE.is_match(title)
+    // In "Step 3 - Complete", the word is all the title that there is.
+    let is_title = |mark: regex::Match| {
+        mark.as_str().trim_start().starts_with(['-', '–', '—']) && essence(title).is_none()
+    };
+    DONE.find(title).is_some_and(|mark| !is_title(mark))
 }
 
 pub(crate) fn has_done_status(paragraph: &str) -> bool {

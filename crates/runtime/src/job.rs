@@ -89,12 +89,17 @@ impl JobRequest {
 
 /// Reads a plan's file, however it was saved.
 pub fn read_plan(path: &Path) -> Result<Plan> {
+    Ok(coppice_plan::parse(&read_plan_text(path)?))
+}
+
+/// The text of a plan's file, with line feeds only.
+pub fn read_plan_text(path: &Path) -> Result<String> {
     match read_document(path) {
         Err(error) => invalid(format!("cannot read the plan {}: {error}", path.display())),
         Ok(text) if text.trim().is_empty() => {
             invalid(format!("the plan {} is empty", path.display()))
         }
-        Ok(text) => Ok(coppice_plan::parse(&text)),
+        Ok(text) => Ok(text),
     }
 }
 
@@ -123,6 +128,7 @@ impl Job {
         {
             return Err(UsageError::EmptyCheck.into());
         }
+        plan.waves().or_else(invalid)?;
         let find = |name: &String| {
             plan.find(name)
                 .ok_or_else(|| UsageError::UnknownPhase(name.clone()))
