@@ -24,7 +24,8 @@ fn a_plan_reads_the_same_however_it_was_saved() {
         .json();
     assert_eq!(
         expected["phases"][1],
-        json!({"title": "2단계: 구현", "line": 5, "done": false, "checks": ["make test"], "manual": [], "commit": null})
+        json!({"title": "2단계: 구현", "line": 5, "done": false, "checks": ["make test"], "manual": [], "commit": null, "depends_on": [1],
+               "lines": {"done": null, "checks": [7], "manual": [], "commit": null, "depends_on": null}})
     );
     let texts = [
         PLAN.replace('\n', "\r\n"),

@@ -273,26 +273,37 @@ impl<'a> Document<'a> {
         )
     }
 
-    /// `## 1. Title` over boxes that carry its number, as OpenSpec has them.
+    /// `## 1. Title` over boxes, as OpenSpec has them.
     fn numbered_sections(&self) -> Option<Series> {
-        let number_of = |at: usize| words::plain_number(self.blocks[at].title());
-        let section_of_box = |at: usize| {
-            let is_box = matches!(
-                self.blocks[at].kind,
-                Kind::Item {
-                    ticked: Some(_),
-                    ..
-                }
-            );
-            let own = number_of(at).filter(|_| is_box)?;
-            let mut above = std::iter::successors(self.parents[at], |&at| self.parents[at]);
-            above.find(|at| number_of(*at).is_some_and(|it| own.starts_with(&format!("{it}."))))
+        let numbered = |at: usize| {
+            let block = &self.blocks[at];
+            let number = words::plain_number(block.title()).filter(|_| block.level().is_some())?;
+            (!self.is_excluded(at)).then_some((at, number))
         };
-        let level = self.blocks[(0..self.blocks.len()).find_map(section_of_box)?].level();
-        let sections = (0..self.blocks.len())
-            .filter(|at| self.blocks[*at].level() == level && !self.is_excluded(*at))
-            .filter_map(|at| Some((at, number_of(at)?)));
-        self.series("numbered sections of checkboxes", sections.collect())
+        let mut sections: Vec<_> = (0..self.blocks.len()).filter_map(numbered).collect();
+        let level = self.blocks[sections.first()?.0].level();
+        sections.retain(|(at, _)| self.blocks[*at].level() == level);
+        let has_boxes = |span: &&Span| {
+            let first = self
+                .blocks
+                .partition_point(|it| it.range.start < span.range.start);
+            let mut own = self.blocks[first..]
+                .iter()
+                .take_while(|it| it.range.start < span.range.end);
+            own.any(|block| {
+                matches!(
+                    block.kind,
+                    Kind::Item {
+                        ticked: Some(_),
+                        ..
+                    }
+                )
+            })
+        };
+        // A design document has numbered sections too, and boxes in a few of them.
+        let series = self.series("numbered sections of checkboxes", sections)?;
+        let with_boxes = series.spans.iter().filter(has_boxes).count();
+        (with_boxes * 3 >= series.spans.len() * 2).then_some(series)
     }
 
     /// `- [ ] 1. Title` at the top level.
