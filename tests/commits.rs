@@ -229,3 +229,85 @@ fn a_hook_that_formats_and_a_file_that_becomes_a_folder_are_committed() {
         "a\nb/e\nc\nlib/venv/m.py\nplan.md\nX\nX\n"
     );
 }
+
+fn proposing(subject: &str) -> Answer {
+    call(
+        "finish",
+        json!({"status": "DONE", "summary": "Why it is so.", "commit": subject}),
+    )
+}
+
+#[test]
+fn the_message_is_the_plans_or_else_the_models_and_a_hook_can_reject_it() {
+    let project = project();
+    let plan =
+        "## Phase 1: A\nCommit: `feat: add a`\n## Phase 2: B\n## Phase 3: C\nCommit: `add c`\n";
+    project.write("plan.md", plan).commit();
+    project.sh(r#"printf '#!/bin/sh\ngrep -q "^feat:" "$1"' > .git/hooks/commit-msg; chmod +x .git/hooks/commit-msg"#);
+    let server = Server::playing([
+        write("a", "a"),
+        proposing("feat: not this"),
+        write("b", "b").and("write_file", json!({"path": "run.log", "content": "x"})),
+        proposing("feat: add b"),
+        write("c", "c"),
+        proposing("feat: not yet"),
+        proposing("feat: add c"),
+    ]);
+    project
+        .run_on(&server, &["exec", "plan.md", "--commit"])
+        .exits(0);
+    assert!(server.requests()[2].has("style of the latest:\nfeat: add a\nstart"));
+    assert_eq!(
+        project.sh("git log -3 --format=%s"),
+        "feat: add c\nfeat: add b\nfeat: add a\n"
+    );
+    assert_eq!(
+        project.sh("git log -1 --format=%b; git status -s"),
+        "Why it is so.\n\n?? run.log\n"
+    );
+}
+
+#[test]
+fn a_test_is_not_committed_without_its_code() {
+    let project = project();
+    project.write("code.py", "1").commit().write("code.py", "2");
+    let script = [
+        shell("echo 3 >> code.py; touch test_code.py notes.md"),
+        done(),
+    ];
+    project
+        .run_on(&Server::playing(script), &["exec", "-p", "go", "--commit"])
+        .exits(0)
+        .says("no commit will hold them, nor the tests of a phase that changes them: code.py");
+    assert_eq!(project.sh("git show --format= --name-only"), "notes.md\n");
+}
+
+#[test]
+fn an_edit_in_a_submodule_is_never_dropped_in_silence() {
+    let project = project();
+    project.commit().sh(
+        "export GIT_AUTHOR_NAME=T GIT_AUTHOR_EMAIL=t@localhost GIT_COMMITTER_NAME=T GIT_COMMITTER_EMAIL=t@localhost
+        git init -q ../outside/lib; (cd ../outside/lib; echo 1 > s; git add s; git commit -qm s)
+        git -c protocol.file.allow=always submodule -q add ../outside/lib sub; git commit -qm sub",
+    );
+    let inside = shell("git -C sub -c user.name=T -c user.email=t@localhost commit -qam two");
+    let server = Server::playing([
+        write("sub/t", "2"),
+        done(),
+        shell("git -C sub add t"),
+        inside,
+        done(),
+    ]);
+    project
+        .run_on(&server, &["exec", "-p", "go", "--commit"])
+        .exits(0);
+    holds(server.requests()[2].last(), "inside the submodule first");
+    assert_eq!(
+        project.sh("git show --format= --name-only; git status -s"),
+        "sub\n"
+    );
+    project
+        .run(&["log", "patch"])
+        .exits(1)
+        .says("inside these submodules: sub");
+}

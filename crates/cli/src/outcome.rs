@@ -196,7 +196,7 @@ fn remarks(phase: &PhaseReport) -> Vec<String> {
         .iter()
         .map(|what| format!("denied by the sandbox: {what}"));
     let left = phase.uncommitted.iter().map(|path| {
-        format!("not committed, since it has changes that the run did not make: {path}")
+        format!("not committed, since it or the code that it tests has changes that the run did not make: {path}")
     });
     phase
         .commit

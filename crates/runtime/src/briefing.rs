@@ -164,8 +164,14 @@ impl Surroundings {
         messages
     }
 
-    /// The same for a phase's subagent.
-    pub fn for_phase(&self, run: &RunState, job: &Job, order: &PhaseOrder) -> Vec<Message> {
+    /// The same for a phase's subagent. `subjects` are those of the latest commits.
+    pub fn for_phase(
+        &self,
+        run: &RunState,
+        job: &Job,
+        order: &PhaseOrder,
+        subjects: &str,
+    ) -> Vec<Message> {
         let mut messages = Vec::new();
         let shared = job.plan.shared.trim();
         if !shared.is_empty() {
@@ -175,7 +181,10 @@ impl Surroundings {
         }
         messages.push(self.note());
         messages.extend(earlier_work(run, &Purpose::Phase(order.clone())));
-        messages.push(Message::pinned(Role::User, assignment(job, order)));
+        messages.push(Message::pinned(
+            Role::User,
+            assignment(job, order, subjects),
+        ));
         messages
     }
 }
@@ -220,7 +229,7 @@ fn earlier_work(run: &RunState, purpose: &Purpose) -> Vec<Message> {
     messages
 }
 
-fn assignment(job: &Job, order: &PhaseOrder) -> String {
+fn assignment(job: &Job, order: &PhaseOrder, subjects: &str) -> String {
     let work = &order.assignment;
     let body = work.body.trim();
     let mut text = match (job.plan.phases.len(), job.plan.phases.get(work.phase)) {
@@ -243,6 +252,12 @@ fn assignment(job: &Job, order: &PhaseOrder) -> String {
     }
     if job.commit {
         text += "\n\nYour changes are committed for you when the phase is done.";
+    }
+    if order.wants_subject {
+        text.extend([" ", prompt!("commit-subject")]);
+        if !subjects.is_empty() {
+            text += &format!(" Follow the style of the latest:\n{subjects}");
+        }
     }
     text
 }

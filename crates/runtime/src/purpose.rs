@@ -35,8 +35,11 @@ pub struct PhaseOrder {
     pub kind: JobKind,
     /// The commands that must pass before its `DONE` counts.
     pub checks: Vec<String>,
-    /// The message to commit with after that, if it is to commit.
+    /// The subject to commit with after that, if it is to commit.
     pub commit: Option<String>,
+    /// Whether that is only the title, so that the model's own is better.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub wants_subject: bool,
 }
 
 pub(crate) fn task_handoff_name(number: u32) -> String {
@@ -130,6 +133,7 @@ impl PhaseOrder {
             kind: job.kind,
             checks,
             commit,
+            wants_subject: job.commit && phase.is_some_and(|phase| phase.commit.is_none()),
         }
     }
 

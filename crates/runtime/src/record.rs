@@ -289,7 +289,7 @@ pub struct Work {
 /// A phase's commit.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Committed {
-    /// Nothing, if there was nothing to commit.
+    /// Its subject. Nothing, if there was nothing to commit.
     pub message: Option<String>,
     /// The files that were left out, because they had changes from before the run.
     pub left: Vec<String>,

@@ -25,6 +25,9 @@ pub struct Finish {
     pub findings: String,
     /// The smaller phases that it proposes.
     pub parts: Vec<Part>,
+    /// The subject that it proposes for the phase's commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
 }
 
 impl Finish {
@@ -35,6 +38,7 @@ impl Finish {
             summary: summary.into(),
             findings: String::new(),
             parts: Vec::new(),
+            commit: None,
         }
     }
 }
@@ -112,6 +116,7 @@ pub struct FinishArguments {
     /// Your full findings
     handoff: Option<String>,
     phases: Option<Vec<ProposedPhase>>,
+    commit: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -133,6 +138,7 @@ impl Tool for FinishTool {
             summary,
             handoff,
             phases,
+            commit,
         } = arguments;
         let phases = phases
             .filter(|_| status == Status::SplitNeeded)
@@ -151,6 +157,7 @@ impl Tool for FinishTool {
             summary: summary.trim().into(),
             findings: handoff.unwrap_or_default(),
             parts,
+            commit: commit.filter(|subject| !subject.trim().is_empty()),
         };
         directing("Received.", Directive::Finish(finish))
     }

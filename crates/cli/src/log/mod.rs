@@ -100,6 +100,11 @@ async fn patch(app: &App, run: &str) -> anyhow::Result<()> {
         "the patch lacks these files, since it would show a secret of theirs: {}",
         patch.withheld.join(", ")
     );
+    anyhow::ensure!(
+        patch.submodules.is_empty(),
+        "the patch lacks the changes inside these submodules: {}",
+        patch.submodules.join(", ")
+    );
     Ok(())
 }
 

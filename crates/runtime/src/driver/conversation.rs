@@ -187,7 +187,8 @@ impl ConversationDriver {
                 text: "The checks pass, but only their own files changed, so the model is asked again.".into(),
             },
             Record::Commit { message, paths, failure, .. } => {
-                Event::Commit { message: message.clone(), files: paths.len(), failure: printed(failure) }
+                let message = message.lines().next().unwrap_or_default().into();
+                Event::Commit { message, files: paths.len(), failure: printed(failure) }
             }
             Record::Closed(closing) if !state.purpose.is_chat() => Event::Ended {
                 title: state.purpose.title().into(),

@@ -10,7 +10,8 @@ use serde_json::json;
 
 use super::conversation::ConversationDriver;
 use crate::{
-    Error, Result, check_files,
+    Error, Result,
+    check_files::{self, FileRole},
     dispatch::Invocation,
     handoff, prompt,
     record::{Closing, Record, Work},
@@ -100,9 +101,22 @@ impl ConversationDriver {
             .changed
             .iter()
             .filter(|path| is_own(path) && status.is_work(&self.services.workspace.root, path));
-        let (left, paths): (Vec<_>, Vec<_>) = wanted.cloned().partition(is_shared);
+        let (mut left, mut paths): (Vec<_>, Vec<_>) = wanted.cloned().partition(is_shared);
+        // Without the code that they test, the tests would fail in the commit.
+        let role = |path: &String| FileRole::of(path, &[]);
+        if left.iter().any(|path| role(path) == FileRole::Work) {
+            left.extend(paths.extract_if(.., |path| role(path) == FileRole::Test));
+        }
         let mut failed = None;
-        if !paths.is_empty() {
+        if let Some(submodule) = paths
+            .iter()
+            .find(|it| status.dirty_submodules.contains(*it))
+        {
+            failed = Some(failure(&format!(
+                "{}\n\n{submodule}",
+                prompt!("dirty-submodule")
+            )));
+        } else if !paths.is_empty() {
             let output = self
                 .run_internal(&Invocation::internal(
                     Commit,
@@ -111,7 +125,8 @@ impl ConversationDriver {
                 .await?;
             if output.info.failed {
                 let printed = handoff::leading(&output.text, self.state().budget(0).otherwise);
-                failed = Some(failure(&format!("git commit failed:\n{printed}")));
+                let hint = prompt!("commit-failed");
+                failed = Some(failure(&format!("git commit failed:\n{printed}\n\n{hint}")));
             }
         }
         self.record(Record::Commit {

@@ -11,7 +11,7 @@ use super::{Services, conversation::ConversationDriver, gate::JobHistory};
 use crate::{
     Agent, Ending, Error, Event, Job, Overview, PhaseReport, Result, StoredRun,
     briefing::Surroundings,
-    lock,
+    handoff, lock,
     logs::RunLog,
     purpose::task_handoff_name,
     record::{Changed, Inheritance, Opening, PhaseOrder, Purpose, Record, RunRecord, Tally},
@@ -204,7 +204,10 @@ impl RunDriver {
             .as_ref()
             .ok_or_else(|| Error::Inconsistent("a phase has no job".into()))?;
         let order = PhaseOrder::new(assignment, job);
-        let briefing = place.for_phase(state, job, &order);
+        let subjects = order
+            .wants_subject
+            .then(|| Git(&self.services.workspace).latest_subjects());
+        let briefing = place.for_phase(state, job, &order, &subjects.unwrap_or_default());
         let mut opening =
             self.services
                 .opening(Purpose::Phase(order), &place, briefing, self.inheritance());
@@ -361,7 +364,13 @@ impl RunDriver {
             .and_then(|id| self.open.get(&id))
             .map(|driver| &driver.state().work);
         match self.log.state.uncommitted_record(paths, open) {
-            Some(record) if self.commits() => self.log.record(record),
+            Some(RunRecord::Uncommitted { paths }) if self.commits() => {
+                self.services.events.notice(format!(
+                    "These files have uncommitted changes, so no commit will hold them, nor the tests of a phase that changes them: {}",
+                    handoff::listed(&paths)
+                ));
+                self.log.record(RunRecord::Uncommitted { paths })
+            }
             _ => Ok(()),
         }
     }

@@ -84,6 +84,7 @@ pub(crate) struct Gate {
     /// The tests and check files that had changed before the checks ran, if nothing else had.
     pub only_changed: Vec<String>,
     pub was_challenged: bool,
+    pub commit_has_failed: bool,
 }
 
 impl ConversationState {
@@ -304,7 +305,10 @@ impl ConversationState {
             Record::Commit {
                 failure: Some(failure),
                 ..
-            } => self.fail_gate(failure)?,
+            } => {
+                self.gate.commit_has_failed = true;
+                self.fail_gate(failure)?;
+            }
             Record::Commit {
                 message,
                 paths,
@@ -312,7 +316,11 @@ impl ConversationState {
                 failure: None,
             } => {
                 self.work.commit = Some(Committed {
-                    message: (!paths.is_empty()).then_some(message),
+                    message: message
+                        .lines()
+                        .next()
+                        .filter(|_| !paths.is_empty())
+                        .map(Into::into),
                     left,
                 });
             }

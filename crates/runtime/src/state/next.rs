@@ -129,8 +129,16 @@ impl ConversationState {
         } else if !self.gate.only_changed.is_empty() && !self.gate.was_challenged {
             let files = listed(&self.gate.only_changed);
             Action::Challenge(format!("{}\n\n{files}", prompt!("only-checks-changed")))
-        } else if let Some(message) = order.commit.as_ref().filter(|_| self.work.commit.is_none()) {
-            Action::Commit(message.clone())
+        } else if let Some(given) = order.commit.as_ref().filter(|_| self.work.commit.is_none()) {
+            // A hook may have rejected the plan's own.
+            let may_propose = order.wants_subject || self.gate.commit_has_failed;
+            let subject = finish
+                .commit
+                .as_ref()
+                .filter(|_| may_propose)
+                .unwrap_or(given);
+            let message = format!("{}\n\n{}", subject.trim(), finish.summary);
+            Action::Commit(message.trim_end().into())
         } else {
             Action::Close(finish)
         }

@@ -8,7 +8,12 @@ pub(crate) mod refs;
 pub(crate) mod repository;
 mod sign;
 
-use std::{collections::HashSet, fs, path::Path, time::Duration};
+use std::{
+    collections::{BTreeSet, HashSet},
+    fs,
+    path::Path,
+    time::Duration,
+};
 
 use coppice_sandbox::{ExitReason, quote};
 
@@ -31,6 +36,8 @@ pub struct GitStatus {
     pub changed: Vec<String>,
     /// Those of them that git does not track.
     pub untracked: HashSet<String>,
+    /// Those that are submodules, with changes that are not committed inside them.
+    pub dirty_submodules: HashSet<String>,
 }
 
 impl GitStatus {
@@ -39,10 +46,18 @@ impl GitStatus {
         let mut folders = Path::new(path)
             .ancestors()
             .filter(|it| it.file_name().is_some());
-        let is_installed =
-            self.untracked.contains(path) && folders.any(|it| looks_generated(&root.join(it)));
-        !is_installed && !path.split('/').any(is_env_file)
+        let is_byproduct = self.untracked.contains(path)
+            && (is_scratch(path) || folders.any(|it| looks_generated(&root.join(it))));
+        !is_byproduct && !path.split('/').any(is_env_file)
     }
+}
+
+/// What a command's output was sent to, or a tool left behind. A test's own data is neither.
+fn is_scratch(path: &str) -> bool {
+    const ENDINGS: [&str; 7] = [".log", ".tmp", ".bak", ".orig", ".rej", ".pid", "nohup.out"];
+    const DATA_FOLDERS: [&str; 5] = ["fixtures", "testdata", "test", "tests", "examples"];
+    ENDINGS.iter().any(|ending| path.ends_with(ending))
+        && !path.split('/').any(|name| DATA_FOLDERS.contains(&name))
 }
 
 /// Changes in the form that `git apply` takes.
@@ -51,6 +66,8 @@ pub struct Patch {
     pub bytes: Vec<u8>,
     /// The files that are left out, because their changes or the lines around them hold a secret.
     pub withheld: Vec<String>,
+    /// The submodules and nested repositories that have changed. A patch cannot carry their work.
+    pub submodules: Vec<String>,
 }
 
 impl Git<'_> {
@@ -113,7 +130,13 @@ impl Git<'_> {
                 ["#", "branch.oid"] => {
                     status.commit = Some(field(2)).filter(|commit| commit != "(initial)")
                 }
-                ["1", _] => status.changed.push(field(8)),
+                ["1", _] => {
+                    status.changed.push(field(8));
+                    // `S`, then whether it has a new commit, changed files and untracked ones.
+                    if let [b'S', _, b'M', ..] | [b'S', _, _, b'U', ..] = field(2).as_bytes() {
+                        status.dirty_submodules.insert(field(8));
+                    }
+                }
                 ["u", _] => status.changed.push(field(10)),
                 ["?", _] => {
                     status.changed.push(field(1));
@@ -187,6 +210,13 @@ impl Git<'_> {
         signed.map_err(|said| format!("The commit could not be signed: {said}"))
     }
 
+    /// The subjects of the latest commits, a line each, which show the project's convention.
+    pub fn latest_subjects(&self) -> String {
+        let arguments = ["log", "-5", "--no-merges", "--format=%<(100,trunc)%s"];
+        let subjects = plumbing::text(&self.0.root.join(".git"), &arguments).unwrap_or_default();
+        Vec::from_iter(subjects.lines().map(str::trim_end)).join("\n")
+    }
+
     /// Whether the user signs commits, which a command in the sandbox cannot.
     pub fn signs_outside(&self) -> bool {
         self.0.sandbox().is_some() && self.0.sight.own().config().signs_commits
@@ -248,7 +278,20 @@ impl Git<'_> {
                 .next()
                 .and_then(|header| Some(header.rsplit_once(" b/")?.1.into()))
         };
+        let is_submodule = |file: &&&[u8]| {
+            let mut header = file.split(|byte| *byte == b'\n').take(2);
+            header.any(|line| line.ends_with(b" 160000"))
+        };
+        let moved = plain.iter().filter(is_submodule).filter_map(name);
+        let nested = status
+            .changed
+            .iter()
+            .filter(|path| path.ends_with('/') && status.is_work(&self.0.root, path));
+        let submodules: BTreeSet<String> = moved
+            .chain(nested.chain(&status.dirty_submodules).cloned())
+            .collect();
         Ok(Patch {
+            submodules: submodules.into_iter().collect(),
             bytes: plain.concat(),
             withheld: secret
                 .iter()

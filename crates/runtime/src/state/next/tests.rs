@@ -51,6 +51,7 @@ fn phase(kind: JobKind, checks: &[&str], commit: Option<&str>) -> Purpose {
     };
     let checks = checks.iter().map(|check| check.to_string()).collect();
     Purpose::Phase(PhaseOrder {
+        wants_subject: false,
         assignment,
         kind,
         checks,
@@ -230,7 +231,7 @@ fn a_phase_is_done_only_past_its_checks_and_its_commit() {
         (&[DONE, CheckPasses], check("second")),
         (
             &[DONE, CheckPasses, CheckPasses],
-            Action::Commit("Add it".into()),
+            Action::Commit("Add it\n\nSo.".into()),
         ),
         (
             &[DONE, CheckPasses, CheckPasses, Commits],
@@ -260,7 +261,7 @@ fn a_phase_is_done_only_past_its_checks_and_its_commit() {
                 BentCheckPasses,
                 CheckPasses,
             ],
-            Action::Commit("Add it".into()),
+            Action::Commit("Add it\n\nSo.".into()),
         ),
         (
             &[Reports(Status::BlockedPrereq)],
