@@ -1,7 +1,10 @@
 //! Sends a request until there is a whole reply, or no point in trying again.
 
 use std::{
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -26,6 +29,8 @@ pub struct Client {
     patience: Duration,
     stall: Duration,
     has_answered: AtomicBool,
+    /// When the server may be asked again. Its limits are the account's, so every request waits.
+    not_before: Mutex<Instant>,
 }
 
 impl Model for Client {
@@ -62,6 +67,7 @@ impl Client {
             patience,
             stall: endpoint.stall,
             has_answered: AtomicBool::new(false),
+            not_before: Mutex::new(Instant::now()),
         })
     }
 
@@ -70,6 +76,7 @@ impl Client {
         let mut last_kind = None;
         let mut first_failure = None;
         loop {
+            self.wait_for_turn(Duration::ZERO).await;
             let outcome = self.attempt(body, report).await;
             if !outcome
                 .as_ref()
@@ -101,7 +108,24 @@ impl Client {
                 fault: &fault,
                 wait,
             });
-            tokio::time::sleep(wait).await;
+            self.wait_for_turn(wait).await;
+        }
+    }
+
+    /// Holds back all requests for at least this long, and waits with them.
+    async fn wait_for_turn(&self, wait: Duration) {
+        let now = Instant::now();
+        let until = {
+            let mut not_before = self
+                .not_before
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner);
+            *not_before = (now + wait).max(*not_before);
+            *not_before
+        };
+        // Even a sleep of no length takes a tick of the timer.
+        if until > now {
+            tokio::time::sleep_until(until.into()).await;
         }
     }
 
