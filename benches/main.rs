@@ -15,15 +15,16 @@ use coppice_context::{
     Call, ContextManager, Input, Kind, Message, Mode, Policy, Reply, ResultId, ResultInfo, Role,
     ToolResult,
 };
-use coppice_testkit::{Answer, Project, Rules, Server, Terminal, call, say};
-use coppice_workspace::snapshot::Snapshots;
+use coppice_testkit::{Answer, Project, Rules, Server, Terminal, call, finish, say};
+use coppice_workspace::{Worktree, snapshot::Snapshots};
 use serde_json::json;
 
 fn main() {
-    let groups: [(&str, fn()); 7] = [
+    let groups: [(&str, fn()); 8] = [
         ("policy", policy),
         ("runs", runs),
         ("tasks", tasks),
+        ("phases", phases),
         ("commands", commands),
         ("tree", tree),
         ("files", files),
@@ -185,6 +186,50 @@ fn tasks() {
         });
         show(&format!("three tasks {how}"), time);
     }
+}
+
+/// Eight independent phases of three steps each, against a model that takes 1 s for a reply. Then
+/// one worktree of a large project.
+fn phases() {
+    let phase =
+        |number| format!("## Phase {number}\nDepends on: none\n\nVerify: `test -f f{number}`\n\n");
+    for jobs in ["1", "8"] {
+        let server = Server::start(Rules::default(), |request| {
+            let own = (1..=8).find(|it| request.has(&format!("Your phase ({it} of")));
+            let answer = match request.results().len() {
+                0 => call("ls", json!({})),
+                1 => call(
+                    "shell",
+                    json!({"command": format!("touch f{}", own.unwrap())}),
+                ),
+                _ => finish("DONE", "Done."),
+            };
+            Answer::Late(Duration::from_secs(1), answer.into())
+        });
+        let project = project();
+        inputs::tree(&project, 300, 200);
+        project
+            .write("plan.md", (1..=8).map(phase).collect::<String>())
+            .commit();
+        let arguments = ["exec", "plan.md", "--jobs", jobs];
+        let time = timed(|| drop(project.run_on(&server, &arguments).exits(0)));
+        show(&format!("eight phases, --jobs {jobs}"), time);
+    }
+
+    let project = project();
+    inputs::tree(&project, 5_000, 50);
+    project.write(".gitignore", "node_modules/\n").commit();
+    for file in 0..50_000 {
+        project.write(format!("node_modules/p{}/lib/{file}.js", file / 50), "0");
+    }
+    let create = |number: usize| {
+        let worktree = Worktree::new(&project.root, project.outside.join(number.to_string()));
+        timed(|| worktree.create(&[]).unwrap())
+    };
+    show(
+        "a worktree of 5,000 files, and 50,000 installed",
+        median((0..3).map(create)),
+    );
 }
 
 fn runs() {

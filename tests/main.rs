@@ -38,6 +38,7 @@ mod sandbox;
 mod sdks;
 mod search;
 mod secrets;
+mod side_by_side;
 mod support;
 mod tasks;
 mod text_calls;

@@ -1,6 +1,6 @@
 //! The command line.
 
-use std::path::PathBuf;
+use std::{num::NonZeroUsize, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand};
 
@@ -125,6 +125,9 @@ pub struct JobFlags {
     /// Make a git commit for each finished phase
     #[arg(long)]
     pub commit: bool,
+    /// Run up to this many phases side by side, where the plan's dependencies allow it
+    #[arg(short, long, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
     /// Resume even if the finished phases' work seems to be missing
     #[arg(long)]
     pub force: bool,
@@ -138,6 +141,7 @@ impl From<JobFlags> for Selection {
             verify: choice.verify,
             commit: choice.commit,
             force: choice.force,
+            jobs: choice.jobs,
         }
     }
 }

@@ -56,7 +56,9 @@ fn usage(error: &UsageError) -> String {
         UsageError::NeverBegan => format!("{error}; start it again with `agent exec`"),
         UsageError::NoSingleHosts => format!("{error}; use --allow-network"),
         UsageError::CannotSign(_) => format!("{error}\nMend that, or leave out --commit."),
+        UsageError::CannotIsolate => format!("{error}; use --jobs 1"),
         UsageError::Invalid(_)
+        | UsageError::RanSideBySide
         | UsageError::NoStartingCommit
         | UsageError::NothingToUndo
         | UsageError::NothingToRedo => error.to_string(),

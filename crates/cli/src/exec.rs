@@ -1,6 +1,9 @@
 //! The front end of unattended runs: lines on standard error, or events on standard output. It
 //! never reads standard input.
 
+use std::collections::BTreeMap;
+
+use coppice_journal::ConversationId;
 use coppice_runtime::{Ending, Event, Operation, Session};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -22,10 +25,11 @@ pub async fn follow(app: &App, mut session: Session) -> anyhow::Result<RunResult
         );
     }
     let sender = session.sender();
+    let mut progress = Progress::default();
     let mut terminated = None;
     let ending = loop {
         tokio::select! {
-            ending = session.wait(|event| show(&event, app.json)) => break ending,
+            ending = session.wait(|event| progress.show(&event, app.json)) => break ending,
             _ = interrupt.recv() => {}
             exit = termination.requested() => terminated = Some(exit),
         }
@@ -50,6 +54,42 @@ pub async fn follow(app: &App, mut session: Session) -> anyhow::Result<RunResult
         run: app.agent.name_of(&folder),
         folder,
     })
+}
+
+/// The phases that are running. Of several, only lines that can name their phase are shown.
+#[derive(Default)]
+struct Progress(BTreeMap<ConversationId, String>);
+
+impl Progress {
+    fn show(&mut self, event: &Event, json: bool) {
+        let are_several = self.0.len() > 1 && !json;
+        match event {
+            Event::Started {
+                title,
+                is_phase: true,
+                conversation,
+                ..
+            } => {
+                self.0.insert(conversation.clone(), title.clone());
+            }
+            Event::Ended { conversation, .. } => drop(self.0.remove(conversation)),
+            Event::Reply {
+                text, conversation, ..
+            } if are_several => {
+                let title = self.0.get(conversation).filter(|_| !text.trim().is_empty());
+                if let Some(title) = title {
+                    terminal::warn(&terminal::clip(
+                        &format!("  [{title}] {}", text.trim()),
+                        COLUMNS,
+                    ));
+                }
+                return;
+            }
+            Event::Call { .. } | Event::Result { .. } | Event::Context(_) if are_several => return,
+            _ => {}
+        }
+        show(event, json);
+    }
 }
 
 fn show(event: &Event, json: bool) {

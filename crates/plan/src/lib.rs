@@ -16,8 +16,8 @@ mod words;
 use serde::{Deserialize, Serialize};
 
 pub use orchestrator::{
-    Assignment, Halt, Orchestrator, Outcome, Part, PhaseId, PhaseState, Progress, Schedule, Status,
-    TrackedPhase,
+    Assignment, Halt, Orchestrator, Outcome, Part, PhaseId, PhaseState, Progress, Schedule, Site,
+    Status, TrackedPhase,
 };
 use parse::Cited;
 pub use parse::{Sources, parse, sources};

@@ -1,6 +1,9 @@
 //! The orchestrator: an outcome goes in, the next action comes out.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -67,17 +70,48 @@ pub struct Outcome {
     pub parts: Vec<Part>,
     /// What the runtime saw it achieve.
     pub progress: Progress,
+    /// The subject that it proposes for the phase's commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
 }
 
 /// What is to happen next in a plan.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Schedule {
-    /// Start a subagent on this.
-    Run(Assignment),
+    /// Start a subagent on each of these, side by side.
+    Run(Vec<Assignment>),
     /// Stop for a person.
     Halt(Halt),
     /// Every chosen phase is done.
     Finish,
+}
+
+/// Where a subagent works.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Site {
+    /// In the user's checkout.
+    #[default]
+    Checkout,
+    /// In the phase's own worktree, beside other phases.
+    Worktree,
+    /// In the checkout, into which the finished worktree is merged first. The model is asked only
+    /// if that goes wrong.
+    Merge,
+    /// The same, after a merge that was left unfinished.
+    Repair,
+}
+
+impl Site {
+    /// Whether the phase has no worktree.
+    pub fn is_checkout(&self) -> bool {
+        *self == Self::Checkout
+    }
+
+    /// Whether the phase's worktree is merged before the subagent starts.
+    pub fn merges(self) -> bool {
+        matches!(self, Self::Merge | Self::Repair)
+    }
 }
 
 /// The work of one subagent.
@@ -97,6 +131,9 @@ pub struct Assignment {
     pub attempt: usize,
     /// Whether finishing it finishes the phase, so that the phase's checks are due.
     pub completes_phase: bool,
+    /// Where it is done.
+    #[serde(default, skip_serializing_if = "Site::is_checkout")]
+    pub site: Site,
 }
 
 /// Why a person is needed.
@@ -195,6 +232,11 @@ struct Track {
     /// What is left of it, next first. Empty once it is done.
     work: Vec<QueuedPart>,
     started: bool,
+    site: Site,
+    /// The places of the phases that it waits for, directly or not.
+    waits_for: BTreeSet<usize>,
+    /// It cannot go on in its worktree, which stops only the phases that wait for it.
+    is_set_aside: bool,
     splits: usize,
     progress_since_split: bool,
     summary: Option<String>,
@@ -207,6 +249,8 @@ pub struct Orchestrator {
     /// Ids go on counting from plan to plan, so that no handoff file is written twice.
     last_id: PhaseId,
     halt: Option<Halt>,
+    /// Why the first phase was set aside. It is told once nothing else can run.
+    first_set_aside: Option<Halt>,
 }
 
 impl Orchestrator {
@@ -255,6 +299,7 @@ impl Orchestrator {
             .map(|track| (track.id, track))
             .collect();
         self.halt = None;
+        self.first_set_aside = None;
         for (at, (phase, &id)) in plan.phases.iter().zip(ids).enumerate() {
             let part = Part {
                 title: phase.title.clone(),
@@ -274,46 +319,76 @@ impl Orchestrator {
                     attempts: work.attempts,
                     guard: LoopGuard::default(),
                 }];
+                if track.site == Site::Merge {
+                    track.site = Site::Repair;
+                }
             }
             track
                 .work
                 .iter_mut()
                 .for_each(|work| work.guard = LoopGuard::default());
             track.splits = 0;
+            track.is_set_aside = false;
             track.phase = phase.clone();
             track.chosen = chosen.map_or(!phase.done, |chosen| chosen.contains(&at));
             self.tracks.push(track);
         }
-    }
-
-    fn current(&self) -> Option<usize> {
-        self.tracks
-            .iter()
-            .position(|track| track.chosen && !track.work.is_empty())
-    }
-
-    /// What is to happen now. It is the same until an outcome is reported.
-    pub fn next(&self) -> Schedule {
-        match (&self.halt, self.current()) {
-            (Some(halt), _) => Schedule::Halt(halt.clone()),
-            (None, None) => Schedule::Finish,
-            (None, Some(phase)) => {
-                let Track { id, work, .. } = &self.tracks[phase];
-                Schedule::Run(Assignment {
-                    id: *id,
-                    phase,
-                    label: work[0].label.clone(),
-                    title: work[0].part.title.clone(),
-                    body: work[0].part.body.clone(),
-                    attempt: work[0].attempts,
-                    completes_phase: work.len() == 1,
-                })
-            }
+        for at in plan.waves().unwrap_or_default().concat() {
+            let direct = plan.prerequisites(at);
+            let further = direct.iter().flat_map(|it| &self.tracks[*it].waits_for);
+            self.tracks[at].waits_for = further.chain(&direct).copied().collect();
         }
     }
 
-    /// Takes the outcome of a phase's assignment.
-    pub fn report(&mut self, id: PhaseId, outcome: &Outcome) {
+    /// What is to happen now, with at most `jobs` subagents at once. It is the same until an
+    /// outcome is reported.
+    pub fn next(&self, jobs: usize) -> Schedule {
+        if let Some(halt) = &self.halt {
+            return Schedule::Halt(halt.clone());
+        }
+        let is_pending = |at: &usize| self.tracks[*at].chosen && !self.tracks[*at].work.is_empty();
+        let is_ready = |at: &usize| {
+            let track = &self.tracks[*at];
+            is_pending(at) && !track.is_set_aside && !track.waits_for.iter().any(is_pending)
+        };
+        let mut ready: Vec<usize> = (0..self.tracks.len()).filter(is_ready).collect();
+        // What is under way in the checkout is finished first, so that no worktree starts from half
+        // of it.
+        let needs_checkout =
+            |at: &&usize| self.tracks[**at].started && self.tracks[**at].site != Site::Worktree;
+        if let Some(&at) = ready.iter().find(needs_checkout) {
+            ready = vec![at];
+        }
+        ready.truncate(jobs);
+        let site = |at: usize| {
+            if ready.len() > 1 {
+                Site::Worktree
+            } else {
+                self.tracks[at].site
+            }
+        };
+        match (&ready[..], &self.first_set_aside) {
+            ([], Some(halt)) => Schedule::Halt(halt.clone()),
+            ([], None) => Schedule::Finish,
+            _ => Schedule::Run(
+                ready
+                    .iter()
+                    .map(|&at| self.tracks[at].assignment(at, site(at)))
+                    .collect(),
+            ),
+        }
+    }
+
+    /// Leaves a phase in its worktree until the plan is taken up again.
+    pub fn set_aside(&mut self, id: PhaseId) {
+        let track = self.tracks.iter_mut().find(|track| track.id == id);
+        track
+            .into_iter()
+            .for_each(|track| track.is_set_aside = true);
+    }
+
+    /// Takes the outcome of an assignment.
+    pub fn report(&mut self, &Assignment { id, site, .. }: &Assignment, outcome: &Outcome) {
         let Some(track) = self
             .tracks
             .iter_mut()
@@ -327,7 +402,12 @@ impl Orchestrator {
         track.progress_since_split |=
             outcome.status == Status::Done || outcome.progress == Progress::ChangedTree;
         let title = track.work[0].part.title.clone();
-        self.halt = match outcome.status {
+        track.site = if site == Site::Merge {
+            Site::Repair
+        } else {
+            site
+        };
+        let halt = match outcome.status {
             Status::Done => {
                 track.work.remove(0);
                 None
@@ -341,6 +421,15 @@ impl Orchestrator {
                 track.work[0].guard.resume(title, outcome.progress)
             }
         };
+        if site != Site::Worktree {
+            self.halt = halt;
+        } else if halt.is_some() {
+            track.is_set_aside = true;
+            self.first_set_aside = self.first_set_aside.take().or(halt);
+        } else if track.work.is_empty() {
+            track.work = Track::new(id, &track.phase).work;
+            track.site = Site::Merge;
+        }
     }
 
     /// Each phase, where it stands, and its latest summary.
@@ -384,9 +473,32 @@ impl Track {
                 guard: LoopGuard::default(),
             }],
             started: false,
+            site: Site::Checkout,
+            waits_for: BTreeSet::new(),
+            is_set_aside: false,
             splits: 0,
             progress_since_split: false,
             summary: None,
+        }
+    }
+
+    fn assignment(&self, place: usize, site: Site) -> Assignment {
+        let QueuedPart {
+            label,
+            part,
+            attempts,
+            ..
+        } = &self.work[0];
+        let suffix = if site.merges() { " (merge)" } else { "" };
+        Assignment {
+            id: self.id,
+            phase: place,
+            label: label.clone(),
+            title: format!("{}{suffix}", part.title),
+            body: part.body.clone(),
+            attempt: *attempts,
+            completes_phase: self.work.len() == 1,
+            site,
         }
     }
 

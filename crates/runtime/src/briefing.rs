@@ -17,6 +17,7 @@ use crate::{
 pub(crate) const RUN_THE_PLAN: &str = "Run the plan ";
 
 const SUMMARIES_SHOWN: usize = 5;
+const HANDOFFS_SHOWN: usize = 4;
 const SUMMARY_TOKENS: usize = 250;
 const HANDOFF_TOKENS: usize = 1_600;
 
@@ -193,7 +194,7 @@ fn runtime(text: String) -> Message {
     Message::pinned(Role::Runtime, text)
 }
 
-/// The last subagent's handoff, and the summaries of a few before it.
+/// The handoffs that it builds on, and the summaries of a few subagents before the last.
 fn earlier_work(run: &RunState, purpose: &Purpose) -> Vec<Message> {
     let Some(((previous, _), earlier)) = run.ended.split_last() else {
         return Vec::new();
@@ -216,7 +217,12 @@ fn earlier_work(run: &RunState, purpose: &Purpose) -> Vec<Message> {
         )));
     }
     // After a person's revision, the last subagent need not have been this phase's.
-    let mut names = vec![previous.handoff_name(), purpose.handoff_name()];
+    let needed = purpose
+        .phase()
+        .and_then(|order| run.handoffs_for(&order.assignment));
+    let mut names = needed.unwrap_or_else(|| vec![previous.handoff_name()]);
+    names.drain(..names.len().saturating_sub(HANDOFFS_SHOWN));
+    names.push(purpose.handoff_name());
     names.dedup();
     for name in names {
         if let Some(text) = run.handoffs.get(&name) {

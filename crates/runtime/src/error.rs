@@ -153,6 +153,12 @@ pub enum UsageError {
     /// Commits were asked for in a read-only sandbox.
     #[error("nothing can be committed in a read-only sandbox")]
     ReadOnlyCommit,
+    /// Phases are to run side by side, and cannot be kept apart.
+    #[error("to run phases side by side needs a git repository, and the sandbox at `workspace`")]
+    CannotIsolate,
+    /// A rerun has one tree for all calls.
+    #[error("this run had phases side by side, so it cannot be played again")]
+    RanSideBySide,
     /// The run has no job to go on with.
     #[error("this run was stopped before it began")]
     NeverBegan,

@@ -1,6 +1,9 @@
 //! A plan or a task to run, and how a person's revision of it is taken up.
 
-use std::path::{Path, PathBuf};
+use std::{
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+};
 
 use coppice_plan::{PhaseState, Plan};
 use coppice_sandbox::Level;
@@ -24,6 +27,9 @@ pub struct Job {
     pub commit: bool,
     /// Whether it revises the job before it, whose finished phases then stay finished.
     pub revises: bool,
+    /// How many phases may run side by side, if more than one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub jobs: Option<NonZeroUsize>,
 }
 
 /// What sort of work a job is.
@@ -51,6 +57,8 @@ pub struct Selection {
     pub commit: bool,
     /// Whether to go on with the files as they are, even if that may lose or repeat work.
     pub force: bool,
+    /// How many phases may run side by side, each in a worktree.
+    pub jobs: Option<NonZeroUsize>,
 }
 
 /// A job that has been read and found sound, for [`Agent::start`](crate::Agent::start).
@@ -151,6 +159,7 @@ impl Job {
             verify: selection.verify.clone(),
             commit: selection.commit,
             revises: false,
+            jobs: selection.jobs,
         })
     }
 
@@ -169,6 +178,7 @@ impl Job {
             job.verify = self.verify.clone();
         }
         job.commit |= self.commit;
+        job.jobs = job.jobs.or(self.jobs);
         // A choice of phases holds until they are done. Then the run goes on with those after them.
         if let (None, Some(chosen)) = (&job.chosen, &self.chosen) {
             let place = |at: &usize| job.plan.place_of(self.plan.phases.get(*at)?);
@@ -186,9 +196,18 @@ impl Job {
         Ok(job)
     }
 
+    pub(crate) fn most_at_once(&self) -> usize {
+        self.jobs.map_or(1, NonZeroUsize::get)
+    }
+
     /// Refuses what cannot work in this workspace.
     pub(crate) fn validate(&self, workspace: &Workspace) -> Result<()> {
-        if self.commit && !Git(workspace).is_repository() {
+        // Only the sandbox keeps a phase from writing through its links to the dependencies.
+        let can_isolate =
+            Git(workspace).is_repository() && workspace.limits.level == Level::Workspace;
+        if self.most_at_once() > 1 && !can_isolate {
+            Err(UsageError::CannotIsolate.into())
+        } else if self.commit && !Git(workspace).is_repository() {
             Err(UsageError::NoRepository(workspace.root.clone()).into())
         } else if self.commit && workspace.limits.level == Level::ReadOnly {
             Err(UsageError::ReadOnlyCommit.into())

@@ -1,6 +1,6 @@
 //! What a conversation is for, and what that allows it.
 
-use coppice_plan::Assignment;
+use coppice_plan::{Assignment, Site};
 use coppice_tools::Effects;
 use serde::{Deserialize, Serialize};
 
@@ -77,6 +77,11 @@ impl Purpose {
         }
     }
 
+    pub(crate) fn site(&self) -> Site {
+        self.phase()
+            .map_or(Site::Checkout, |order| order.assignment.site)
+    }
+
     /// Whether it is the whole of a job that is a single task, so that its answer is for a person.
     pub(crate) fn is_whole_task(&self) -> bool {
         self.phase()
@@ -125,8 +130,9 @@ impl PhaseOrder {
             .flat_map(|phase| phase.checks.iter().chain(&job.verify))
             .cloned()
             .collect();
+        // A worktree's work is committed once it has been merged.
         let commit = phase
-            .filter(|_| job.commit)
+            .filter(|_| job.commit && assignment.site != Site::Worktree)
             .map(|phase| phase.commit.as_ref().unwrap_or(&phase.title).clone());
         Self {
             assignment,

@@ -158,6 +158,15 @@ pub enum Record {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         only_changed: Vec<String>,
     },
+    /// The phase's worktree was merged into the checkout.
+    Merged {
+        /// How the phase had ended, if that stands. It goes to the checks without the model.
+        finish: Option<Finish>,
+        /// What the model is told, in case it is asked.
+        message: Message,
+        /// A further check, which fails while conflict markers are left.
+        check: Option<String>,
+    },
     /// The checks passed with only their own files changed, so the work goes back to the model,
     /// once.
     Challenge {

@@ -16,10 +16,12 @@ mod sight;
 pub mod snapshot;
 pub mod text;
 mod workspace;
+mod worktree;
 mod write;
 
 pub use protect::{Guard, Protection};
 pub use refusals::Explanation;
 pub use secrets::{Secrets, is_credential_file, is_secret_name};
 pub use workspace::{AccessError, Workspace, virtual_environment};
+pub use worktree::{Conflict, Worktree};
 pub use write::{diff, replace_file};

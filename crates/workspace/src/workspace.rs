@@ -273,37 +273,39 @@ impl Workspace {
     /// call this before changing it.
     pub fn writable(&self, path: &str) -> Result<PathBuf, AccessError> {
         let path = self.locate(path)?;
+        self.before_writing(&path)?;
+        Ok(path)
+    }
+
+    /// The same for a path whose folder is real. If it is a link, that is what changes.
+    pub(crate) fn before_writing(&self, path: &Path) -> Result<(), AccessError> {
         if self
             .protection
             .as_ref()
-            .is_some_and(|protection| protection.covers(&path))
+            .is_some_and(|protection| protection.covers(path))
         {
-            return Err(AccessError::Protected(self.name(&path)));
+            return Err(AccessError::Protected(self.name(path)));
         }
-        if let Some(barrier) = self.barrier_to(&path) {
-            let what = format!("writing {}", self.name(&path));
+        if let Some(barrier) = self.barrier_to(path) {
+            let what = format!("writing {}", self.name(path));
             return Err(AccessError::Denied(Denial::new(
                 what,
                 Grant::Write(barrier),
             )));
         }
-        self.secrets.refresh([path.clone()].into_iter());
-        if let Some(recorder) = self
-            .recorder
-            .as_ref()
-            .filter(|_| self.sight.contains(&path))
-        {
+        self.secrets.refresh([path.to_owned()].into_iter());
+        if let Some(recorder) = self.recorder.as_ref().filter(|_| self.sight.contains(path)) {
             let touch = Touch {
                 is_kept_anyway: true,
                 is_by_other_than_git: true,
                 ..Touch::default()
             };
             let new_folders = path.ancestors().skip(1).take_while(|it| !it.exists());
-            for path in new_folders.chain([&*path]) {
+            for path in new_folders.chain([path]) {
                 recorder.touch(path, touch, None);
             }
         }
-        Ok(path)
+        Ok(())
     }
 
     /// Where writing would have to be allowed for a tool to write at a real path, if it is not.

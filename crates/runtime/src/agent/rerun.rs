@@ -80,10 +80,15 @@ impl Agent {
             .about("a temporary folder")?;
         let dispatcher = self.check_out(folder, &meta, scratch.path()).await?;
         let mut steps = Vec::new();
+        let mut has_worktrees = false;
         StoredRun::open(folder)?.walk(|visit| {
+            has_worktrees |= !visit.state.purpose.site().is_checkout();
             steps.extend(replayed(&visit, &dispatcher).map(|step| (visit.state.id.clone(), step)));
             Ok(ControlFlow::Continue(()))
         })?;
+        if has_worktrees {
+            return Err(UsageError::RanSideBySide.into());
+        }
 
         let mut states: BTreeMap<ConversationId, ToolState> = BTreeMap::new();
         let mut agreed = 0;

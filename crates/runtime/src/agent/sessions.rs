@@ -230,9 +230,9 @@ impl Agent {
             dispatcher,
             tracker,
             events,
-            models: models.into(),
+            models: Arc::new(models.into()),
             budget: config.budget(),
-            meter: Mutex::default(),
+            meter: Arc::default(),
             steering: Mutex::default(),
             branch: Mutex::default(),
         };

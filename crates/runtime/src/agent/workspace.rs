@@ -6,9 +6,12 @@ use std::{
 };
 
 use coppice_journal::RunFolder;
+use coppice_plan::PhaseId;
 use coppice_sandbox::{Level, Limits, Network};
 use coppice_tools::Registry;
-use coppice_workspace::{Protection, Workspace, instructions::Skills, snapshot::Snapshots};
+use coppice_workspace::{
+    Protection, Workspace, Worktree, instructions::Skills, snapshot::Snapshots,
+};
 
 use super::Agent;
 use crate::{
@@ -42,6 +45,48 @@ impl Agent {
 
     /// `run` is where the run's folder is or will be, if that is outside the store.
     pub(super) fn workspace(&self, run: Option<&Path>) -> Result<Workspace> {
+        self.workspace_with(run, &self.places.caches())
+    }
+
+    /// The place of a phase's worktree.
+    pub(crate) fn worktree(&self, run: &RunFolder, phase: PhaseId) -> Result<Worktree> {
+        let all = self.places.worktrees();
+        let all = std::fs::create_dir_all(&all)
+            .and_then(|()| all.canonicalize())
+            .about(all.display())?;
+        // A run's folder can move, and a copy of it can go on in another checkout.
+        let run = crate::hash(&format!(
+            "{} {}",
+            run.meta()?.started,
+            self.root().display()
+        ));
+        Ok(Worktree::new(
+            self.root(),
+            all.join(format!("{}-{}", &run[..12], phase.0)),
+        ))
+    }
+
+    /// A workspace in a worktree, with these same settings. It can read the checkout, where git's
+    /// objects and the dependencies are, and write none of it.
+    pub(crate) fn workspace_in(&self, worktree: &Worktree, run: &Path) -> Result<Workspace> {
+        // The checkout's files are read before the folder changes, since trust goes by their path.
+        self.config()?;
+        let subfolder = self.folder.strip_prefix(self.root()).unwrap_or("".as_ref());
+        let folder: PathBuf = worktree.root().join(subfolder).components().collect();
+        std::fs::create_dir_all(&folder).about(folder.display())?;
+        let mut agent = Self {
+            folder,
+            ..self.clone()
+        };
+        agent.overrides.allow_read.push(self.root().into());
+        agent
+            .overrides
+            .allow_read
+            .extend(coppice_sandbox::git_folders(self.root()));
+        agent.workspace_with(Some(run), &worktree.folder.join("caches"))
+    }
+
+    fn workspace_with(&self, run: Option<&Path>, caches: &Path) -> Result<Workspace> {
         let config = self.config()?;
         let root = self.root();
         let mut protected: Vec<PathBuf> = run.into_iter().map(Into::into).collect();
@@ -63,7 +108,7 @@ impl Agent {
             hidden: self.places.private(),
         };
         let protection = self.protection(&config)?;
-        let mut workspace = Workspace::new(&self.folder, limits, &self.places.caches())
+        let mut workspace = Workspace::new(&self.folder, limits, caches)
             .about("the sandbox could not be prepared")?;
         let network = &workspace.limits.network;
         let has_exceptions = !network.is_open && !network.is_closed();
@@ -117,7 +162,7 @@ impl Agent {
     }
 
     /// The built-in tools and the embedding program's own. MCP servers are started apart.
-    pub(super) fn registry(&self, skills: &Skills) -> Registry {
+    pub(crate) fn registry(&self, skills: &Skills) -> Registry {
         let mut registry = Registry::built_in(skills);
         for tool in &self.tools {
             registry.add_dyn(tool.clone());
@@ -125,16 +170,17 @@ impl Agent {
         registry
     }
 
-    /// The workspace's snapshots, which leave out Coppice's own folders.
+    /// Coppice's own folders, which may lie inside the workspace.
+    pub(crate) fn own_folders(&self, run: Option<&RunFolder>) -> Vec<PathBuf> {
+        let state = self.places.state.canonicalize().ok();
+        state
+            .into_iter()
+            .chain(run.map(|run| run.path().into()))
+            .collect()
+    }
+
+    /// The workspace's snapshots, which leave those out.
     pub(super) fn snapshots(&self, run: Option<&RunFolder>) -> Snapshots {
-        let own = [
-            self.places.state.canonicalize().ok(),
-            run.map(|run| run.path().into()),
-        ];
-        Snapshots::new(
-            self.root(),
-            &self.places.snapshots(),
-            own.into_iter().flatten().collect(),
-        )
+        Snapshots::new(self.root(), &self.places.snapshots(), self.own_folders(run))
     }
 }

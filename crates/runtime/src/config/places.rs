@@ -33,6 +33,10 @@ impl Places {
         self.state.join("caches")
     }
 
+    pub fn worktrees(&self) -> PathBuf {
+        self.state.join("worktrees")
+    }
+
     pub fn trusted(&self) -> PathBuf {
         self.state.join("trusted")
     }

@@ -146,6 +146,7 @@ impl ConversationDriver {
         };
         let handoff = format!("\n{}\n", reply.text.trim());
         let outcome = Outcome {
+            commit: None,
             status: Status::PartialResumable,
             summary: String::new(),
             parts: Vec::new(),

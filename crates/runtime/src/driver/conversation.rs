@@ -47,6 +47,7 @@ impl ConversationDriver {
                         reason: reason.into(),
                     })?,
                     Action::Rebrief => self.rebrief().await?,
+                    Action::Merge => self.merge().await?,
                     Action::Check(command) => self.check(command).await?,
                     Action::Challenge(text) => self.challenge(text)?,
                     Action::Commit(message) => self.commit(message).await?,

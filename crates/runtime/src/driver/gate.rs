@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use coppice_context::{Message, Role, cut};
 use coppice_plan::{Outcome, Progress, Status};
 use coppice_tools::{Check, Commit, Finish};
-use coppice_workspace::git::Git;
+use coppice_workspace::{Worktree, git::Git};
 use serde_json::json;
 
 use super::conversation::ConversationDriver;
@@ -26,6 +26,8 @@ pub(crate) struct JobHistory {
     pub changed: BTreeSet<String>,
     /// The files that had uncommitted changes which the run did not make.
     pub foreign: BTreeSet<String>,
+    /// Its worktree, if that is to be merged, and how its work there ended.
+    pub to_merge: Option<(Worktree, Finish)>,
 }
 
 impl ConversationDriver {
@@ -183,6 +185,7 @@ impl ConversationDriver {
             status,
             summary,
             parts,
+            commit,
             ..
         } = finish;
         let outcome = Outcome {
@@ -190,6 +193,7 @@ impl ConversationDriver {
             summary,
             parts,
             progress,
+            commit,
         };
         self.record(Record::Closed(Closing {
             outcome,

@@ -15,6 +15,7 @@ mod request;
 mod run;
 mod services;
 mod tasks;
+mod worktrees;
 
 pub(crate) use meter::Budget;
 pub(crate) use models::{ModelChoice, Models};

@@ -4,8 +4,9 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::SystemTime};
 
 use coppice_context::{Message, Role};
 use coppice_journal::ConversationId;
-use coppice_plan::{Assignment, PhaseState};
+use coppice_plan::{Assignment, PhaseState, Site, Status};
 use coppice_workspace::git::Git;
+use futures_util::future::join_all;
 
 use super::{Services, conversation::ConversationDriver, gate::JobHistory};
 use crate::{
@@ -35,9 +36,13 @@ impl RunDriver {
     pub(super) async fn run_job(&mut self) -> Result<Ending> {
         loop {
             match self.log.state.next() {
-                RunAction::Start(assignment) => self.start_phase(assignment).await?,
-                RunAction::Drive(id) => match self.drive_phase(&id).await? {
-                    Ending::Done => self.join(&id).await?,
+                RunAction::Start(assignments) => self.start_phases(assignments).await?,
+                RunAction::Drive(ids) => match self.drive_phases(&ids).await? {
+                    Ending::Done => {
+                        for id in ids {
+                            self.join(&id).await?;
+                        }
+                    }
                     other => return Ok(other),
                 },
                 RunAction::Stop(ending) => return Ok(ending),
@@ -61,34 +66,37 @@ impl RunDriver {
         if let Some(job) = &log.state.job {
             lock(&services.models).take_up(&job.plan);
         }
-        let mut open = BTreeMap::new();
-        for id in log.state.open.keys() {
-            let mut driver = ConversationDriver::resume(&services, id.clone())?;
-            driver.last_answered = Some(last_alive);
-            open.insert(id.clone(), driver);
-        }
         let mut run = Self {
             agent,
             services,
             log,
-            open,
+            open: BTreeMap::new(),
             is_chat,
             running_plan: None,
         };
+        for (id, purpose) in run.log.state.open.clone() {
+            let services = match purpose.phase() {
+                Some(order) => {
+                    run.services
+                        .for_assignment(&run.agent, &order.assignment)
+                        .await?
+                }
+                None => run.services.clone(),
+            };
+            let mut driver = ConversationDriver::resume(&services, id.clone())?;
+            driver.last_answered = Some(last_alive);
+            run.open.insert(id, driver);
+        }
         run.restore_task_handoffs()?;
         run.adopt_settings()?;
         for driver in run.open.values_mut() {
             driver.answer_interrupted().await?;
         }
         if run.log.state.started > 0 {
-            let changed = run
-                .services
-                .tracker
-                .lock()
-                .await
-                .end_killed(last_alive)
-                .await;
-            run.note_pause(changed).await?;
+            for services in run.workplaces() {
+                let changed = services.tracker.lock().await.end_killed(last_alive).await;
+                run.note_pause(&services, changed).await?;
+            }
         }
         if is_chat {
             run.return_to_user(&Ending::Interrupted).await?;
@@ -133,14 +141,20 @@ impl RunDriver {
             .ok_or_else(|| Error::Inconsistent(format!("conversation {id} is not open")))
     }
 
-    /// The conversation of the phase that is being worked on.
-    fn open_phase(&self) -> Option<ConversationId> {
-        self.log
-            .state
-            .open
-            .iter()
-            .find(|(_, purpose)| !purpose.is_chat())
-            .map(|(id, _)| id.clone())
+    /// The services of the checkout, and of each worktree that is being worked in.
+    fn workplaces(&self) -> Vec<Arc<Services>> {
+        let drivers = self.open.values();
+        let in_worktrees = drivers.filter(|it| it.state().purpose.site() == Site::Worktree);
+        let all = [&self.services]
+            .into_iter()
+            .chain(in_worktrees.map(|it| &it.services));
+        all.cloned().collect()
+    }
+
+    /// The conversation of the phase that is being worked on with these services.
+    fn phase_in(&mut self, services: &Arc<Services>) -> Option<&mut ConversationDriver> {
+        let mut drivers = self.open.values_mut();
+        drivers.find(|it| !it.state().purpose.is_chat() && Arc::ptr_eq(&it.services, services))
     }
 
     /// What a conversation that starts now takes over.
@@ -156,8 +170,9 @@ impl RunDriver {
         inherited
     }
 
-    async fn start(&mut self, opening: Opening, place: &Surroundings) -> Result<()> {
-        let services = self.services.clone();
+    /// Keeps what the checkout is like, if the run begins now.
+    async fn note_beginning(&mut self, place: &Surroundings) -> Result<()> {
+        let services = &self.services;
         let mut tracker = services.tracker.lock().await;
         if let Some(git) = place.git.as_ref().filter(|_| self.log.state.started == 0) {
             tracker.start = Some(git.clone());
@@ -167,10 +182,14 @@ impl RunDriver {
                 meta.subfolder = place.subfolder.clone().into();
             })?;
         }
-        tracker.look_ahead();
+        Ok(())
+    }
+
+    async fn start(&mut self, services: &Arc<Services>, opening: Opening) -> Result<()> {
+        services.tracker.lock().await.look_ahead();
         let id = self.log.next_id();
         let purpose = opening.purpose.clone();
-        let driver = ConversationDriver::create(&services, id.clone(), opening)?;
+        let driver = ConversationDriver::create(services, id.clone(), opening)?;
         self.log.record(RunRecord::Started {
             id: id.clone(),
             purpose,
@@ -190,14 +209,53 @@ impl RunDriver {
             place.for_chat(&self.log.state),
             self.inheritance(),
         );
-        self.start(opening, &place).await
+        self.note_beginning(&place).await?;
+        self.start(&self.services.clone(), opening).await
     }
 
-    async fn start_phase(&mut self, assignment: Assignment) -> Result<()> {
-        let place = self.services.surroundings().await;
-        if let Some(git) = &place.git {
+    async fn start_phases(&mut self, assignments: Vec<Assignment>) -> Result<()> {
+        let checkout = self.services.surroundings().await;
+        self.note_beginning(&checkout).await?;
+        if let Some(git) = &checkout.git {
             self.note_uncommitted(git.changed.clone())?;
         }
+        let (agent, main) = (&self.agent, &self.services);
+        let prepare = async |assignment: &Assignment| -> Result<_> {
+            let services = main.for_assignment(agent, assignment).await?;
+            if assignment.site != Site::Worktree {
+                return Ok((services, None));
+            }
+            let place = services.surroundings().await;
+            Ok((services, Some(place)))
+        };
+        let mut preparing = Vec::new();
+        for assignment in &assignments {
+            preparing.push(prepare(assignment));
+        }
+        let prepared = join_all(preparing).await;
+        let inherited = self.inheritance();
+        let count = assignments.len() as u32;
+        for ((assignment, prepared), at) in assignments.into_iter().zip(prepared).zip(0..) {
+            let (services, place) = prepared?;
+            let place = place.as_ref().unwrap_or(&checkout);
+            let opening = self.opening_of(
+                assignment,
+                &services,
+                place,
+                inherited.share_with_words(at, count),
+            )?;
+            self.start(&services, opening).await?;
+        }
+        Ok(())
+    }
+
+    fn opening_of(
+        &self,
+        assignment: Assignment,
+        services: &Services,
+        place: &Surroundings,
+        inherited: Inheritance,
+    ) -> Result<Opening> {
         let state = &self.log.state;
         let job = state
             .job
@@ -208,27 +266,48 @@ impl RunDriver {
             .wants_subject
             .then(|| Git(&self.services.workspace).latest_subjects());
         let briefing = place.for_phase(state, job, &order, &subjects.unwrap_or_default());
-        let mut opening =
-            self.services
-                .opening(Purpose::Phase(order), &place, briefing, self.inheritance());
+        let mut opening = services.opening(Purpose::Phase(order), place, briefing, inherited);
         opening.handoff = state.handoffs.get(&opening.purpose.handoff_name()).cloned();
-        self.start(opening, &place).await
+        Ok(opening)
     }
 
-    async fn drive_phase(&mut self, id: &ConversationId) -> Result<Ending> {
+    /// One that fails or reaches a limit does not stop the others, whose replies are paid for.
+    async fn drive_phases(&mut self, ids: &[ConversationId]) -> Result<Ending> {
+        for id in ids {
+            self.brief_driver(id).await?;
+        }
+        let phases = self
+            .open
+            .values_mut()
+            .filter(|it| ids.contains(&it.state().id));
+        let endings = join_all(phases.map(ConversationDriver::run)).await;
+        let endings = endings.into_iter().collect::<Result<Vec<_>>>()?;
+        Ok(endings
+            .into_iter()
+            .find(|it| *it != Ending::Done)
+            .unwrap_or(Ending::Done))
+    }
+
+    /// Tells a phase's driver of the rest of the job, and opens its undo step.
+    async fn brief_driver(&mut self, id: &ConversationId) -> Result<()> {
         let state = &self.log.state;
         let order = state.open.get(id).and_then(Purpose::phase);
         let phase = order.map(|order| order.assignment.id).unwrap_or_default();
+        let to_merge = match state.finish_in_worktree(phase) {
+            Some(finish) => Some((self.worktree(phase)?, finish)),
+            None => None,
+        };
         let job = JobHistory {
             earlier: state.work_of(phase),
             changed: state.changed_paths().cloned().collect(),
             foreign: state.foreign.clone(),
+            to_merge,
         };
         let title = state.title_of(phase);
-        self.services.tracker.lock().await.recorder.begin(title);
         let driver = self.driver(id)?;
+        driver.services.tracker.lock().await.recorder.begin(title);
         driver.job = job;
-        driver.run().await
+        Ok(())
     }
 
     /// Records that a conversation has ended, and closes its undo step.
@@ -237,10 +316,20 @@ impl RunDriver {
         // The parent must not outlast, in a loss of power, the lines that it vouches for.
         driver.sync()?;
         let joined = driver.log.joined()?;
+        let services = driver.services.clone();
+        let order = driver.state().purpose.phase();
+        let merged =
+            order.filter(|it| it.assignment.site.merges() && it.assignment.completes_phase);
+        let finished = merged
+            .filter(|_| joined.outcome.status == Status::Done)
+            .map(|it| it.assignment.id);
         self.log.record(RunRecord::Joined(joined))?;
         self.open.remove(id);
-        self.services.tracker.lock().await.end().await;
-        Ok(())
+        services.tracker.lock().await.end().await;
+        match finished {
+            Some(phase) => self.clear_worktree(phase).await,
+            None => Ok(()),
+        }
     }
 
     /// Takes up a job. A subagent that was cut off goes on, unless the job has changed under it.
@@ -264,29 +353,29 @@ impl RunDriver {
                 ..known
             } == job
         });
-        if is_same && self.open_phase().is_some() {
+        if is_same && !self.log.state.open_phases().is_empty() {
             return Ok(());
         }
-        self.abandon_phase("It was stopped, and the plan was revised.")
+        self.abandon_phases("It was stopped, and the plan was revised.")
             .await?;
         self.log.record(self.log.state.job_record(job))
     }
 
-    async fn abandon_phase(&mut self, why: &str) -> Result<()> {
-        let Some(id) = self.open_phase() else {
-            return Ok(());
-        };
-        let driver = self.driver(&id)?;
-        driver.stop_work(why).await?;
-        driver.abandon(why).await?;
-        self.join(&id).await
+    async fn abandon_phases(&mut self, why: &str) -> Result<()> {
+        for id in self.log.state.open_phases() {
+            let driver = self.driver(&id)?;
+            driver.stop_work(why).await?;
+            driver.abandon(why).await?;
+            self.join(&id).await?;
+        }
+        Ok(())
     }
 
     /// Brings the user's conversation to where they can speak, after an operation that ended like
     /// this.
     pub(super) async fn return_to_user(&mut self, ending: &Ending) -> Result<()> {
         const WHY: &str = "The user stopped it.";
-        self.abandon_phase(WHY).await?;
+        self.abandon_phases(WHY).await?;
         let handed_off = self
             .open
             .iter()
@@ -332,22 +421,23 @@ impl RunDriver {
         self.open
             .values_mut()
             .for_each(ConversationDriver::stop_jobs);
-        let changed = self.services.tracker.lock().await.changes().await;
-        self.note_pause(changed).await?;
-        self.services.tracker.lock().await.end().await;
+        for services in self.workplaces() {
+            let changed = services.tracker.lock().await.changes().await;
+            self.note_pause(&services, changed).await?;
+            services.tracker.lock().await.end().await;
+        }
         Ok(())
     }
 
-    /// Logs what the open phase has changed, and so which uncommitted changes are a person's.
-    async fn note_pause(&mut self, changed: Vec<Changed>) -> Result<()> {
-        let Some(id) = self.open_phase() else {
+    /// Logs what an open phase has changed, and so which uncommitted changes are a person's.
+    async fn note_pause(&mut self, services: &Arc<Services>, changed: Vec<Changed>) -> Result<()> {
+        let Some(driver) = self.phase_in(services) else {
             return Ok(());
         };
-        let driver = self.driver(&id)?;
         if !changed.is_empty() && driver.state().closed.is_none() {
             driver.record(Record::Paused { changed })?;
         }
-        if self.commits() {
+        if self.commits() && Arc::ptr_eq(services, &self.services) {
             let status = Git(&self.services.workspace).status().await;
             self.note_uncommitted(status.unwrap_or_default().changed)?;
         }
@@ -359,11 +449,9 @@ impl RunDriver {
     }
 
     fn note_uncommitted(&mut self, paths: Vec<String>) -> Result<()> {
-        let open = self
-            .open_phase()
-            .and_then(|id| self.open.get(&id))
-            .map(|driver| &driver.state().work);
-        match self.log.state.uncommitted_record(paths, open) {
+        let in_checkout = self.phase_in(&self.services.clone());
+        let open = in_checkout.map(|driver| driver.state().work.clone());
+        match self.log.state.uncommitted_record(paths, open.as_ref()) {
             Some(RunRecord::Uncommitted { paths }) if self.commits() => {
                 self.services.events.notice(format!(
                     "These files have uncommitted changes, so no commit will hold them, nor the tests of a phase that changes them: {}",

@@ -1,4 +1,4 @@
-//! Everything from outside that a run's conversations share.
+//! Everything from outside that the conversations of one workspace share.
 
 use std::{
     collections::VecDeque,
@@ -36,9 +36,9 @@ pub(crate) struct Services {
     pub dispatcher: Dispatcher,
     pub tracker: Arc<tokio::sync::Mutex<ChangeTracker>>,
     pub events: EventSink,
-    pub models: Mutex<Models>,
+    pub models: Arc<Mutex<Models>>,
     pub budget: Budget,
-    pub meter: Mutex<Meter>,
+    pub meter: Arc<Mutex<Meter>>,
     /// What the user has typed during the turn in hand.
     pub steering: Mutex<VecDeque<String>>,
     /// The state of git's HEAD when it was last looked at, and the branch then.

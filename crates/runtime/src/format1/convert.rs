@@ -304,6 +304,7 @@ impl Converter<'_> {
                     .and_then(|number| number.parse().ok());
                 let id = PhaseId(number.ok_or_else(|| inconsistent("a phase has no number"))?);
                 let assignment = Assignment {
+                    site: Default::default(),
                     id,
                     phase,
                     label,

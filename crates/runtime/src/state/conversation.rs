@@ -85,6 +85,7 @@ pub(crate) struct Gate {
     pub only_changed: Vec<String>,
     pub was_challenged: bool,
     pub commit_has_failed: bool,
+    pub has_merged: bool,
 }
 
 impl ConversationState {
@@ -297,6 +298,20 @@ impl ConversationState {
                     Some(failure) => self.fail_gate(failure)?,
                     None => self.gate.passed += 1,
                 }
+            }
+            Record::Merged {
+                finish,
+                message,
+                check,
+            } => {
+                self.gate.has_merged = true;
+                // That question was put in the worktree.
+                self.gate.was_challenged = finish.is_some();
+                self.finish = finish;
+                if let Purpose::Phase(order) = &mut self.purpose {
+                    order.checks.splice(..0, check);
+                }
+                self.add_message(message)?;
             }
             Record::Challenge { message } => {
                 self.gate.was_challenged = true;

@@ -53,6 +53,14 @@ impl Inheritance {
         }
     }
 
+    /// The same for phases, which the user's words hold for.
+    pub(crate) fn share_with_words(&self, place: u32, count: u32) -> Self {
+        Self {
+            said: self.said.clone(),
+            ..self.share(place, count)
+        }
+    }
+
     /// Takes back what another conversation used up and learned.
     pub(crate) fn merge(&mut self, other: &Self) {
         self.results.merge(other.results);

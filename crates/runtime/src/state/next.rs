@@ -24,6 +24,8 @@ pub(crate) enum Action {
     /// Give the conversation the tools and the prompt for the way in which the model now makes its
     /// calls.
     Rebrief,
+    /// Bring the phase's worktree into the checkout.
+    Merge,
     Check(String),
     /// Ask whether it was meant that only tests and check files have changed.
     Challenge(String),
@@ -41,6 +43,8 @@ impl ConversationState {
     pub(crate) fn next(&self, most_steps: usize) -> Action {
         if self.closed.is_some() {
             Action::Stop(Ending::Done)
+        } else if self.purpose.site().merges() && !self.gate.has_merged {
+            Action::Merge
         } else if !self.conversation().unanswered().is_empty() {
             Action::RunCalls
         } else if self.gate.failures >= MOST_FAILED_CHECKS {

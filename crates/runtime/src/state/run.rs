@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use coppice_journal::ConversationId;
 use coppice_plan::{
-    Assignment, Orchestrator, Outcome, PhaseId, PhaseState, Schedule, Status, TrackedPhase,
+    Assignment, Orchestrator, Outcome, PhaseId, PhaseState, Schedule, Site, Status, TrackedPhase,
 };
+use coppice_tools::Finish;
 
 use super::{Inheritance, Tally, conversation::inconsistent};
 use crate::{
     Ending, Job, PhaseReport, Result,
     check_files::FileRole,
-    record::{Changed, Joined, Purpose, RunRecord, Stop, Work},
+    record::{Changed, Joined, PhaseOrder, Purpose, RunRecord, Stop, Work},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -35,6 +36,8 @@ pub(crate) struct RunState {
     phases: BTreeMap<PhaseId, PhaseNotes>,
     /// How the job ends, although its last phase could be resumed.
     stop: Option<Ending>,
+    /// The same from a phase in a worktree, once no other can go on.
+    later_stop: Option<Ending>,
 }
 
 /// What the subagents of one phase that have ended did.
@@ -47,9 +50,9 @@ struct PhaseNotes {
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum RunAction {
-    Start(Assignment),
-    /// Drive this conversation to its end, and join it.
-    Drive(ConversationId),
+    Start(Vec<Assignment>),
+    /// Drive these conversations to their ends, and join them in this order.
+    Drive(Vec<ConversationId>),
     Stop(Ending),
 }
 
@@ -68,6 +71,7 @@ impl RunState {
                 self.job = Some(job);
                 self.is_job_running = true;
                 self.stop = None;
+                self.later_stop = None;
             }
             RunRecord::JobEnded {} => self.is_job_running = false,
             RunRecord::Uncommitted { paths } => self.foreign.extend(paths),
@@ -97,29 +101,100 @@ impl RunState {
         notes.work.add(&joined.work);
         notes.status = Some(joined.outcome.status);
         notes.handoff = Some(joined.handoff_name);
-        self.orchestrator
-            .report(order.assignment.id, &joined.outcome);
-        self.stop = joined.stop.map(|stop| match stop {
+        self.orchestrator.report(&order.assignment, &joined.outcome);
+        let stop = joined.stop.map(|stop| match stop {
             Stop::ChecksFailed => Ending::CheckFailed(self.title_of(order.assignment.id)),
             Stop::Halted(why) => Ending::NeedsPerson(why),
         });
+        if order.assignment.site != Site::Worktree {
+            self.stop = stop;
+        } else if stop.is_some() {
+            self.orchestrator.set_aside(order.assignment.id);
+            self.later_stop = self.later_stop.take().or(stop);
+        }
         self.ended.push((purpose, joined.outcome));
         Ok(())
     }
 
-    /// What comes next in the job.
+    /// The conversations of the phases that are being worked on.
+    pub fn open_phases(&self) -> Vec<ConversationId> {
+        let phases = self.open.iter().filter(|(_, purpose)| !purpose.is_chat());
+        phases.map(|(id, _)| id.clone()).collect()
+    }
+
+    /// What comes next in the job. Phases start and are joined in rounds, so that the logs do not
+    /// depend on which ends first.
     pub fn next(&self) -> RunAction {
-        if let Some((id, _)) = self.open.iter().find(|(_, purpose)| !purpose.is_chat()) {
-            return RunAction::Drive(id.clone());
+        let open = self.open_phases();
+        if !open.is_empty() {
+            return RunAction::Drive(open);
         }
         if let Some(ending) = &self.stop {
             return RunAction::Stop(ending.clone());
         }
-        match self.orchestrator.next() {
-            Schedule::Run(assignment) => RunAction::Start(assignment),
-            Schedule::Halt(halt) => RunAction::Stop(Ending::NeedsPerson(halt.to_string())),
-            Schedule::Finish => RunAction::Stop(Ending::Done),
-        }
+        let jobs = self.job.as_ref().map_or(1, Job::most_at_once);
+        let ending = match self.orchestrator.next(jobs) {
+            Schedule::Run(assignments) => return RunAction::Start(assignments),
+            Schedule::Halt(halt) => Ending::NeedsPerson(halt.to_string()),
+            Schedule::Finish => Ending::Done,
+        };
+        RunAction::Stop(self.later_stop.clone().unwrap_or(ending))
+    }
+
+    /// How a phase's work in its worktree ended.
+    pub fn finish_in_worktree(&self, id: PhaseId) -> Option<Finish> {
+        let is_it = |order: &PhaseOrder| {
+            order.assignment.id == id && order.assignment.site == Site::Worktree
+        };
+        let (_, outcome) = self
+            .ended
+            .iter()
+            .rfind(|(purpose, _)| purpose.phase().is_some_and(is_it))?;
+        Some(Finish {
+            commit: outcome.commit.clone(),
+            ..Finish::new(outcome.status, &outcome.summary)
+        })
+    }
+
+    /// The handoffs that a phase needs most, oldest first, if not simply the last subagent's: those
+    /// of the phases that it waits for, or for a merge, of those that it is merged with.
+    pub fn handoffs_for(&self, assignment: &Assignment) -> Option<Vec<String>> {
+        let plan = &self.job.as_ref()?.plan;
+        let places = match assignment.site {
+            Site::Merge | Site::Repair => return Some(self.merged_beside(assignment.id)),
+            Site::Checkout if plan.phases.iter().all(|it| it.depends_on.is_none()) => return None,
+            Site::Checkout | Site::Worktree => plan.prerequisites(assignment.phase),
+        };
+        let phases = self.orchestrator.phases().enumerate();
+        let needed = phases.filter(|(at, _)| places.contains(at));
+        Some(
+            needed
+                .filter_map(|(_, it)| self.phases.get(&it.id)?.handoff.clone())
+                .collect(),
+        )
+    }
+
+    /// Those that share a file with this phase come last.
+    fn merged_beside(&self, id: PhaseId) -> Vec<String> {
+        let orders = self
+            .ended
+            .iter()
+            .filter_map(|(purpose, _)| Some((purpose, &purpose.phase()?.assignment)));
+        let mut others: Vec<_> = orders
+            .skip_while(|(_, it)| it.id != id)
+            .filter(|(_, it)| it.id != id && it.site != Site::Worktree)
+            .collect();
+        let own = self.work_of(id).changed;
+        others.sort_by_key(|(_, it)| {
+            self.work_of(it.id)
+                .changed
+                .keys()
+                .any(|path| own.contains_key(path))
+        });
+        others
+            .into_iter()
+            .map(|(purpose, _)| purpose.handoff_name())
+            .collect()
     }
 
     /// The record that takes up a job, with the decision of which phase is which.

@@ -18,14 +18,17 @@ const LOCATIONS: [&str; 5] = [
     "GIT_OBJECT_DIRECTORY",
 ];
 
+pub fn forget_locations(command: &mut Command) -> &mut Command {
+    LOCATIONS
+        .iter()
+        .fold(command, |command, name| command.env_remove(name))
+}
+
 /// Git as it is configured, for reading that configuration. `folder` is a git folder, or a `.git`
 /// file that leads to one.
 pub fn as_configured(folder: &Path) -> Command {
     let mut command = Command::new("git");
-    for name in LOCATIONS {
-        command.env_remove(name);
-    }
-    command
+    forget_locations(&mut command)
         .current_dir(folder.parent().unwrap_or(folder))
         .env("GIT_ALLOW_PROTOCOL", "")
         .env("GIT_OPTIONAL_LOCKS", "0")

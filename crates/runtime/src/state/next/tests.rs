@@ -41,6 +41,7 @@ use Happening::*;
 
 fn phase(kind: JobKind, checks: &[&str], commit: Option<&str>) -> Purpose {
     let assignment = Assignment {
+        site: Default::default(),
         id: PhaseId(1),
         phase: 0,
         label: "1".into(),

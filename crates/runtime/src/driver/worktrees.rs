@@ -1,0 +1,159 @@
+//! Phases that run side by side: each one's own workspace, and the merge of its work.
+
+use std::sync::{Arc, Mutex};
+
+use coppice_context::{Message, Role};
+use coppice_plan::{Assignment, PhaseId, Site};
+use coppice_sandbox::quote;
+use coppice_tools::ChangesBy;
+use coppice_workspace::{
+    Conflict, Workspace, Worktree,
+    snapshot::{Recorder, Snapshots},
+};
+
+use super::{RunDriver, Services, conversation::ConversationDriver};
+use crate::{
+    Agent, Error, Result, dispatch::Dispatcher, error::IoContext, prompt, record::Record,
+    tracker::ChangeTracker,
+};
+
+async fn blocking<T: Send + 'static>(
+    what: &str,
+    work: impl FnOnce() -> std::io::Result<T> + Send + 'static,
+) -> Result<T> {
+    let outcome = tokio::task::spawn_blocking(work).await;
+    outcome.map_err(std::io::Error::other).flatten().about(what)
+}
+
+impl Services {
+    /// What a subagent works with: these, or the same for its worktree, which is made if need be.
+    pub(super) async fn for_assignment(
+        self: &Arc<Self>,
+        agent: &Agent,
+        assignment: &Assignment,
+    ) -> Result<Arc<Self>> {
+        if assignment.site != Site::Worktree {
+            return Ok(self.clone());
+        }
+        let worktree = agent.worktree(&self.folder, assignment.id)?;
+        if !worktree.exists() {
+            let new = worktree.clone();
+            let excluded = agent.own_folders(Some(&self.folder));
+            blocking("a worktree could not be made", move || {
+                new.create(&excluded)
+            })
+            .await?;
+        }
+        let mut workspace = agent.workspace_in(&worktree, self.folder.path())?;
+        workspace.secrets = self.workspace.secrets.clone();
+        let snapshots = Snapshots::new(
+            &workspace.root,
+            &worktree.folder.join("snapshots"),
+            Vec::new(),
+        );
+        let recorder = Arc::new(Recorder::new(
+            snapshots,
+            self.folder.meta()?.started.to_string(),
+        ));
+        workspace.record_into(recorder.clone());
+        let workspace = Arc::new(workspace);
+        let tracker = ChangeTracker::new(
+            recorder,
+            workspace.clone(),
+            self.folder.clone(),
+            self.events.clone(),
+        );
+        let tracker = Arc::new(tokio::sync::Mutex::new(tracker));
+        // MCP servers run in the user's checkout, so their tools are left out.
+        let mut dispatcher = Dispatcher::new(workspace.clone(), agent.registry(&self.skills));
+        dispatcher.tracker = Some(tracker.clone());
+        Ok(Arc::new(Self {
+            workspace,
+            skills: self.skills.clone(),
+            server_instructions: Vec::new(),
+            user_folder: self.user_folder.clone(),
+            folder: self.folder.clone(),
+            dispatcher,
+            tracker,
+            events: self.events.clone(),
+            models: self.models.clone(),
+            budget: self.budget,
+            meter: self.meter.clone(),
+            steering: Mutex::default(),
+            branch: Mutex::default(),
+        }))
+    }
+}
+
+impl RunDriver {
+    pub(super) fn worktree(&self, phase: PhaseId) -> Result<Worktree> {
+        self.agent.worktree(&self.services.folder, phase)
+    }
+
+    /// Deletes the worktree of a phase that is merged and done, if that loses nothing.
+    pub(super) async fn clear_worktree(&mut self, phase: PhaseId) -> Result<()> {
+        let worktree = self.worktree(phase)?;
+        let root = worktree.root();
+        let is_gone = blocking("a worktree", move || worktree.remove()).await;
+        if !is_gone.unwrap_or(false) {
+            self.services.events.notice(format!(
+                "The worktree of \"{}\" is kept, since it may hold more than was merged: {}",
+                self.log.state.title_of(phase),
+                root.display()
+            ));
+        }
+        Ok(())
+    }
+}
+
+impl ConversationDriver {
+    pub(super) async fn merge(&mut self) -> Result<()> {
+        let nothing = || Error::Inconsistent("a merge has no finished phase".into());
+        let (worktree, finish) = self.job.to_merge.clone().ok_or_else(nothing)?;
+        if !worktree.exists() {
+            return self.record(Record::Merged {
+                finish: None,
+                message: Message::pinned(Role::Runtime, prompt!("worktree-lost")),
+                check: None,
+            });
+        }
+        let services = self.services.clone();
+        let workspace = services.workspace.clone();
+        let mut tracker = services.tracker.lock().await;
+        tracker.before_call(ChangesBy::Paths, &workspace).await?;
+        // Not in the background, where it would go on after a cancellation.
+        let conflicts = worktree.merge_into(&workspace).about("the merge")?;
+        tracker.after_call().await;
+        drop(tracker);
+
+        let stands = conflicts.is_empty() && self.state().purpose.site() == Site::Merge;
+        let (text, check) = described(&conflicts, &workspace);
+        if !conflicts.is_empty() {
+            let names: Vec<_> = conflicts
+                .iter()
+                .map(|it| it.path.to_string_lossy().into_owned())
+                .collect();
+            services.events.notice(format!(
+                "The merge has conflicts in {}",
+                crate::handoff::listed(&names)
+            ));
+        }
+        self.record(Record::Merged {
+            finish: stands.then_some(finish),
+            message: Message::pinned(Role::Runtime, text),
+            check,
+        })
+    }
+}
+
+/// What the model is told of a merge, and the check that no marker is left.
+fn described(conflicts: &[Conflict], workspace: &Workspace) -> (String, Option<String>) {
+    let mut text = prompt!("merged").to_owned();
+    let mut check = String::from("! grep -qs '^<<<<<<< ours' --");
+    for Conflict { path, what } in conflicts {
+        let name = workspace.name(&workspace.root.join(path));
+        text += &format!("\n\nConflict in {name}: {what}.");
+        check += &format!(" {}", quote(&name));
+    }
+    (text, (!conflicts.is_empty()).then_some(check))
+}

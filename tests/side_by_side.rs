@@ -1,0 +1,307 @@
+//! Phases that run at once, each in a worktree.
+
+use std::time::Duration;
+
+use crate::support::*;
+
+/// A plan of phases that wait for nothing, with these further lines each.
+fn independent(lines: &[&str]) -> String {
+    let phase = |(line, number): (&&str, usize)| {
+        let waits = if line.contains("Depends") {
+            ""
+        } else {
+            "Depends on: none\n"
+        };
+        format!("## Phase {number}: P{number}\n\n{waits}{line}\n\n")
+    };
+    lines.iter().zip(1..).map(phase).collect()
+}
+
+fn phase_of(request: &Request) -> usize {
+    let is_it = |number: &usize| request.has(&format!("# Your phase ({number} of"));
+    (1..10).find(is_it).unwrap()
+}
+
+fn is_merge(request: &Request) -> bool {
+    request.has("have now been merged")
+}
+
+/// Each subagent runs the command that `command` gives for its request, and reports `DONE`.
+fn serving(command: impl Fn(&Request) -> String + Send + 'static) -> Server {
+    Server::start(Rules::default(), move |request| {
+        let has_run = request
+            .results()
+            .iter()
+            .any(|it| !it.contains("nterrupted"));
+        if has_run {
+            finish("DONE", &format!("Did {}.", phase_of(request)))
+        } else {
+            shell(&command(request))
+        }
+    })
+}
+
+fn exec(project: &Project, server: &Server, flags: &[&str]) -> Ran {
+    project.run_on(
+        server,
+        &[&["exec", "plan.md", "--jobs", "4"], flags].concat(),
+    )
+}
+
+fn worktrees(project: &Project) -> String {
+    project.sh("ls ~/.local/state/coppice/worktrees")
+}
+
+#[test]
+fn phases_start_from_the_users_state_and_are_merged_committed_and_undone_in_order() {
+    let project = project();
+    let plan = independent(&[
+        "Verify: `test -f a`",
+        "",
+        "Depends on: 1, 2\nVerify: `test -x b`",
+    ]);
+    project
+        .write("plan.md", plan)
+        .write("shared", numbered_rows(20))
+        .write("gone/x", "x")
+        .write("dirty", "old")
+        .write(".gitignore", "node_modules/\nlocal.cfg\nsecret.cfg\n")
+        .write(".worktreeinclude", "local.cfg\n")
+        .commit()
+        .write("dirty", "new")
+        .write("local.cfg", "local")
+        .write("secret.cfg", "no")
+        .write("node_modules/lib/index.js", "lib")
+        .write("node_modules/dep/index.js", "dep");
+    let server = serving(|request| {
+        match phase_of(request) {
+        1 => "cat dirty local.cfg node_modules/dep/index.js secret.cfg > a; sed -i '1s/row/one/' shared; rm -r gone".into(),
+        2 => "ls > b; chmod +x b; ln -s b link; sed -i '20s/row/two/' shared; echo x > node_modules/dep/index.js; git branch mine".into(),
+        _ => "cat a > c".into(),
+    }
+    });
+    exec(&project, &server, &["--commit"]).exits(0);
+
+    assert_eq!(project.read("c"), "newlocaldep");
+    assert_eq!(project.read("node_modules/dep/index.js"), "dep");
+    assert!(!project.read("b").lines().any(|name| name == "a") && !project.has("gone"));
+    assert_eq!(
+        project.sh("grep -v row shared; readlink link; git branch; git status -s"),
+        "one 1\ntwo 20\nb\n* main\n M dirty\n"
+    );
+    assert_eq!(
+        project.sh("git log -3 --format=%s"),
+        "Phase 3: P3\nPhase 2: P2\nPhase 1: P1\n"
+    );
+    assert!(!server.requests().iter().any(is_merge) && worktrees(&project).is_empty());
+    assert!(server.last().has("[handoff-phase1.md]") && server.last().has("[handoff-phase2.md]"));
+    project.run(&["log", "verify"]).exits(0);
+    project.run(&["log", "rerun"]).exits(2).says("side by side");
+    for _ in 0..3 {
+        project.run(&["undo"]).exits(0);
+    }
+    assert_eq!(
+        project.read("shared") + &project.read("gone/x"),
+        numbered_rows(20) + "x"
+    );
+}
+
+#[test]
+fn the_logs_do_not_depend_on_which_phase_ends_first() {
+    let logs = |slow: usize| {
+        let project = project();
+        project
+            .write("plan.md", independent(&["", "", ""]))
+            .commit();
+        let server = Server::start(Rules::default(), move |request| {
+            let phase = phase_of(request);
+            let (name, arguments) = match request.results()[..] {
+                [] => (
+                    "write_file",
+                    json!({"path": format!("f{phase}"), "content": "x"}),
+                ),
+                _ => ("finish", json!({"status": "DONE", "summary": "Done."})),
+            };
+            // Without counts, since the server's cache does depend on the order.
+            let call = json!({"id": name, "function": {"name": name, "arguments": arguments}});
+            let answer = Answer::events(&[delta(json!({"tool_calls": [call]})), stop("stop")]);
+            Answer::Late(
+                Duration::from_millis(if phase == slow { 150 } else { 0 }),
+                answer.into(),
+            )
+        });
+        exec(&project, &server, &[]).exits(0);
+        logs_of(&project.last_run())
+    };
+    assert!(logs(1) == logs(3));
+}
+
+#[test]
+fn a_conflict_goes_to_a_fresh_subagent_with_both_handoffs() {
+    let project = project();
+    project
+        .write("plan.md", independent(&["", ""]))
+        .write("f", "old\n")
+        .commit();
+    let mut merges = [done(), shell("echo both > f"), done()].into_iter();
+    let server = Server::start(
+        Rules::default(),
+        move |request| match request.results()[..] {
+            _ if is_merge(request) => merges.next().unwrap(),
+            [] => shell(&format!("echo {} > f", phase_of(request))),
+            _ => done(),
+        },
+    );
+    exec(&project, &server, &[])
+        .exits(0)
+        .says("conflicts in f")
+        .says("is kept");
+    let merge = server.last();
+    assert!(
+        merge.has("[handoff-phase1.md]")
+            && merge.has("[handoff-phase2.md]")
+            && merge.has("Conflict in f")
+    );
+    assert!(
+        merge.has("does not count as done"),
+        "the markers were let through"
+    );
+    assert_eq!(project.read("f"), "both\n");
+}
+
+#[test]
+fn changes_that_merge_cleanly_but_break_a_check_go_to_a_subagent() {
+    let project = project();
+    let plan = independent(&["", "Verify: `sh use.sh`"]);
+    project
+        .write("plan.md", plan)
+        .write("old.sh", "true")
+        .commit();
+    let server = serving(|request| match phase_of(request) {
+        _ if is_merge(request) => "echo 'sh new.sh' > use.sh".into(),
+        1 => "mv old.sh new.sh".into(),
+        _ => "echo 'sh old.sh' > use.sh".into(),
+    });
+    exec(&project, &server, &[]).exits(0);
+    assert!(server.last().has("old.sh") && server.last().has("[handoff-phase1.md]"));
+    assert_eq!(project.read("use.sh"), "sh new.sh\n");
+}
+
+#[test]
+fn a_blocked_phase_stops_only_those_that_wait_for_it_and_keeps_its_work() {
+    let project = project();
+    let plan = independent(&["", "", "Depends on: Phase 1", "Depends on: Phase 2"]);
+    project.write("plan.md", plan).commit();
+    let server = Server::start(Rules::default(), |request| {
+        match (phase_of(request), request.results().len()) {
+            (1, _) if request.has("[handoff-phase1.md]") => done(),
+            (phase, 0) => write(&format!("f{phase}"), "x"),
+            (1, _) => finish("BLOCKED_PREREQ", "It needs a key."),
+            _ => done(),
+        }
+    });
+    exec(&project, &server, &[])
+        .exits(3)
+        .says("It needs a key.");
+    assert_eq!(project.sh("echo f?"), "f2 f4\n");
+    project.run(&["resume", "--jobs", "1"]).exits(0);
+    assert!(project.has("f1") && worktrees(&project).is_empty());
+}
+
+#[test]
+fn a_worktree_with_files_that_git_ignores_is_kept() {
+    let project = project();
+    project
+        .write("plan.md", independent(&["", ""]))
+        .write(".gitignore", "*.csv\n")
+        .commit();
+    let server = serving(|request| {
+        [
+            "",
+            "echo 1 > results.csv",
+            "mkdir __pycache__; touch __pycache__/x",
+        ][phase_of(request)]
+        .into()
+    });
+    exec(&project, &server, &[])
+        .exits(0)
+        .says("The worktree of \"Phase 1: P1\" is kept");
+    assert_eq!(
+        project.sh("cat ~/.local/state/coppice/worktrees/*/tree/*.csv"),
+        "1\n"
+    );
+    assert_eq!(worktrees(&project).lines().count(), 1);
+}
+
+#[test]
+fn a_kill_at_any_moment_resumes_to_the_same_commits() {
+    for seed in 0..10 {
+        let project = project();
+        let plan = independent(&["Verify: `true`", "", "", "Depends on: 1-3"]);
+        project
+            .write("plan.md", plan)
+            .write("shared", numbered_rows(40))
+            .commit();
+        let server = serving(|request| {
+            let phase = phase_of(request);
+            format!(
+                "echo x > f{phase}; sed -i '{}s/row/p{phase}/' shared",
+                phase * 9
+            )
+        });
+        let mut random = fastrand::Rng::with_seed(seed);
+        let start = [
+            "exec",
+            "plan.md",
+            "--jobs",
+            "4",
+            "--commit",
+            "--run-dir",
+            "../run",
+            "--json",
+        ];
+        let resume = ["resume", "../run", "--json"];
+        for arguments in [&start[..], &resume, &resume] {
+            kill_after_events(
+                project.agent_on(&server, arguments),
+                random.usize(3..16),
+                random.u64(0..20),
+            );
+        }
+        project.run_on(&server, &resume).exits(0);
+        let state =
+            project.sh("echo f?; grep -v row shared; git status -s; git rev-list --count HEAD");
+        assert_eq!(
+            state, "f1 f2 f3 f4\np1 9\np2 18\np3 27\np4 36\n5\n",
+            "seed {seed}"
+        );
+        project.run(&["log", "verify", "../run"]).exits(0);
+    }
+}
+
+fn kill_after_events(mut command: std::process::Command, events: usize, then_ms: u64) {
+    use std::io::BufRead;
+    let mut child = command
+        .stdout(std::process::Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut lines = std::io::BufReader::new(child.stdout.take().unwrap()).lines();
+    lines.nth(events);
+    std::thread::sleep(Duration::from_millis(then_ms));
+    child.kill().and_then(|()| child.wait()).unwrap();
+}
+
+#[test]
+fn what_cannot_run_side_by_side_is_refused() {
+    let project = project();
+    let server = Server::playing([]);
+    project.write("plan.md", independent(&["", ""]));
+    exec(&project, &server, &[])
+        .exits(2)
+        .says("needs a git repository");
+    project
+        .write("plan.md", independent(&["Depends on: 2", "Depends on: 1"]))
+        .commit();
+    exec(&project, &server, &[]).exits(2).says("cycle");
+    project.run(&["plan", "plan.md"]).exits(2).says("cycle");
+}
