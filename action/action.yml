@@ -12,6 +12,10 @@ inputs:
     description: More arguments, such as `--phase 1 --max-cost 5`.
   resume:
     description: The name of an earlier job's artifact, whose run this job goes on with.
+  phase:
+    description: With `resume`, the label of the one waiting phase that this job works on.
+  join:
+    description: With `resume`, a pattern for the artifacts of the jobs that worked on single phases.
   artifact:
     description: The name to upload under.
     default: coppice
@@ -19,6 +23,9 @@ outputs:
   exit-code:
     description: The agent's exit code.
     value: ${{ steps.run.outputs.exit-code }}
+  phases:
+    description: After `--spread`, a JSON list of the labels of the phases that wait for jobs of their own.
+    value: ${{ steps.run.outputs.phases }}
 runs:
   using: composite
   steps:
@@ -34,6 +41,12 @@ runs:
       with:
         name: ${{ inputs.resume }}
         path: ${{ runner.temp }}/coppice/${{ inputs.artifact }}
+    - if: inputs.join != ''
+      uses: actions/download-artifact@v8
+      with:
+        pattern: ${{ inputs.join }}
+        merge-multiple: true
+        path: ${{ runner.temp }}/coppice/${{ inputs.artifact }}
     - id: run
       name: Run Coppice
       shell: bash
@@ -42,6 +55,7 @@ runs:
         COPPICE_AGENT: ${{ runner.temp }}/coppice-tool/bin/agent
         COPPICE_ARGUMENTS: ${{ inputs.arguments }}
         COPPICE_OUTPUT: ${{ runner.temp }}/coppice/${{ inputs.artifact }}
+        COPPICE_PHASE: ${{ inputs.phase }}
         COPPICE_PLAN: ${{ inputs.plan }}
         COPPICE_TASK: ${{ inputs.task }}
       run: exec "$GITHUB_ACTION_PATH/run.sh"

@@ -26,12 +26,31 @@ if [ -n "$words" ]; then
     while IFS= read -r word; do command+=("$word"); done <<<"$words"
 fi
 
+if [ -n "${COPPICE_PHASE:-}" ]; then
+    command+=(--work-on "$COPPICE_PHASE")
+    received=$(mktemp -d) && cp -R "$output/run" "$received" || exit 1
+fi
+
 agent=${COPPICE_AGENT:-agent}
 "$agent" "${command[@]}" &
 trap 'kill -TERM $!; wait $!' INT TERM
 wait $!
 code=$?
 
-"$agent" log patch "$output/run" >"$output/final.patch" || echo "The final patch is not complete." >&2
-[ -z "${GITHUB_OUTPUT:-}" ] || echo "exit-code=$code" >>"$GITHUB_OUTPUT"
+if [ -n "${COPPICE_PHASE:-}" ]; then
+    # Only what this phase has written is left, so that the jobs' folders can be laid over each other.
+    find "$output" -type f | while IFS= read -r file; do
+        case ${file#"$output"/} in
+        run/conversations/* | run/outputs/* | run/worktree-*) cmp -s "$file" "$received/${file#"$output"/}" || continue ;;
+        esac
+        rm "$file"
+    done
+    rm -r "$received"
+else
+    "$agent" log patch "$output/run" >"$output/final.patch" || echo "The final patch is not complete." >&2
+fi
+
+# To leave phases to other jobs is no failure.
+waiting=$(cat "$output/run/waiting.json" 2>/dev/null) && [ "$code" = 4 ] && code=0
+[ -z "${GITHUB_OUTPUT:-}" ] || printf 'exit-code=%s\nphases=%s\n' "$code" "${waiting:-[]}" >>"$GITHUB_OUTPUT"
 exit "$code"

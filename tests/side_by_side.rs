@@ -305,3 +305,98 @@ fn what_cannot_run_side_by_side_is_refused() {
     exec(&project, &server, &[]).exits(2).says("cycle");
     project.run(&["plan", "plan.md"]).exits(2).says("cycle");
 }
+
+/// Runs the Action's script as one job: on a machine of its own, with these artifacts laid over
+/// each other. Returns the machine, whose `outside` folder is the job's artifact.
+fn job(
+    origin: &Project,
+    server: &Server,
+    artifacts: &[&Project],
+    phase: &str,
+    flags: &str,
+) -> Project {
+    let machine = project();
+    machine.sh(&format!("git clone -q {} .", origin.root.display()));
+    for artifact in artifacts {
+        machine.sh(&format!(
+            "cp -R {}/. ../outside",
+            artifact.outside.display()
+        ));
+    }
+    let mut command = machine.command(test_file("../action/run.sh"));
+    command.envs([
+        ("COPPICE_AGENT", env!("CARGO_BIN_EXE_agent")),
+        ("COPPICE_PLAN", "plan.md"),
+        ("COPPICE_PHASE", phase),
+        (
+            "COPPICE_ARGUMENTS",
+            &format!("--base-url {} --window 128000 {flags}", server.url),
+        ),
+        ("AGENT_MODEL", "scripted"),
+        ("GITHUB_OUTPUT", "../step-output"),
+    ]);
+    Ran::of(command.env("COPPICE_OUTPUT", &machine.outside)).exits(0);
+    machine
+}
+
+#[test]
+fn a_matrix_of_separate_checkouts_joins_into_one_run() {
+    let origin = project();
+    let plan = independent(&[
+        "",
+        "",
+        "Depends on: 1, 2",
+        "Depends on: 1, 2\nVerify: `./f1`",
+    ]);
+    origin
+        .write("plan.md", plan)
+        .write("shared", numbered_rows(40))
+        .commit();
+    let server = serving(|request| {
+        let phase = phase_of(request);
+        format!(
+            "echo true > f{phase}; chmod +x f{phase}; sed -i '{}s/row/p{phase}/' shared",
+            phase * 9
+        )
+    });
+    let mut joined = job(&origin, &server, &[], "", "--jobs 8 --spread");
+    for (labels, flags) in [(["1", "2"], "--spread"), (["3", "4"], "")] {
+        holds(
+            &joined.read("../step-output"),
+            &format!("phases={}", json!(labels)),
+        );
+        let [first, second] = labels.map(|label| job(&origin, &server, &[&joined], label, ""));
+        joined = job(&origin, &server, &[&joined, &second, &first], "", flags);
+    }
+    assert_eq!(server.count(), 8);
+    joined.run(&["log", "verify", "../outside/run"]).exits(0);
+    let result = origin.sh(&format!(
+        "git apply {}/final.patch; ./f4; grep -v row shared",
+        joined.outside.display()
+    ));
+    assert_eq!(result, "p1 9\np2 18\np3 27\np4 36\n");
+}
+
+#[test]
+fn a_packed_worktree_holds_no_secret_and_writes_nowhere_else() {
+    let project = project();
+    project.write("plan.md", independent(&["", ""])).commit();
+    let server = serving(|_| "echo A_TOKEN=made-up-4711-value > .env; echo x > f".into());
+    exec(&project, &server, &["--run-dir", "../run", "--spread"]).exits(4);
+    project
+        .run(&["resume", "../run", "--work-on", "9"])
+        .says("label `9`");
+    project
+        .run(&["resume", "../run", "--work-on", "1"])
+        .exits(0);
+    let packed = project.read("../run/worktree-phase1.json");
+    holds(&packed, r#""withheld":[".env"]"#);
+    project.write(
+        "../run/worktree-phase1.json",
+        packed.replace(r#""path":"f""#, r#""path":"../f""#),
+    );
+    project
+        .run(&["resume", "../run"])
+        .exits(1)
+        .says("no file of the project");
+}

@@ -4,7 +4,7 @@ use std::{num::NonZeroUsize, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand};
 
-use coppice_runtime::{Selection, config::TimeSpan};
+use coppice_runtime::{Selection, Share, config::TimeSpan};
 
 use crate::flags::Flags;
 
@@ -128,6 +128,12 @@ pub struct JobFlags {
     /// Run up to this many phases side by side, where the plan's dependencies allow it
     #[arg(short, long, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
+    /// Stop when phases are ready to run side by side, and leave them to other machines
+    #[arg(long)]
+    pub spread: bool,
+    /// Run one of the phases that --spread has listed, and stop before it is merged
+    #[arg(long, value_name = "LABEL", conflicts_with_all = ["spread", "phase", "from"])]
+    pub work_on: Option<String>,
     /// Resume even if the finished phases' work seems to be missing
     #[arg(long)]
     pub force: bool,
@@ -142,6 +148,11 @@ impl From<JobFlags> for Selection {
             commit: choice.commit,
             force: choice.force,
             jobs: choice.jobs,
+            share: match choice.work_on {
+                Some(label) => Share::One(label),
+                None if choice.spread => Share::None,
+                None => Share::All,
+            },
         }
     }
 }

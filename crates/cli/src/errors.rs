@@ -82,6 +82,7 @@ pub fn ending(ending: &Ending) -> String {
         Ending::Limit(Limit::Steps(_)) => format!("{ending} (--max-steps)"),
         Ending::Limit(Limit::Cost { .. }) => format!("{ending} (--max-cost)"),
         Ending::Limit(Limit::Tokens(_)) => format!("{ending} (--max-tokens)"),
+        Ending::Limit(Limit::Spread(_)) => format!("{ending} (--work-on)"),
         Ending::Limit(Limit::Time) => format!("{ending} (--max-time)"),
         _ => ending.to_string(),
     }

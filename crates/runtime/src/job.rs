@@ -59,6 +59,20 @@ pub struct Selection {
     pub force: bool,
     /// How many phases may run side by side, each in a worktree.
     pub jobs: Option<NonZeroUsize>,
+    /// Which of those this process runs.
+    pub share: Share,
+}
+
+/// How phases that run side by side are shared among machines.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Share {
+    /// This process runs them all.
+    #[default]
+    All,
+    /// It runs none. It stops once they have started, and lists them in the run's `waiting.json`.
+    None,
+    /// It runs the one with this label from that list, and stops before the merge.
+    One(String),
 }
 
 /// A job that has been read and found sound, for [`Agent::start`](crate::Agent::start).
@@ -66,6 +80,7 @@ pub struct Selection {
 pub struct JobRequest {
     pub(crate) job: Job,
     pub(crate) file: Option<PathBuf>,
+    pub(crate) share: Share,
 }
 
 impl JobRequest {
@@ -75,6 +90,7 @@ impl JobRequest {
         Ok(Self {
             job,
             file: Some(file.into()),
+            share: selection.share.clone(),
         })
     }
 
@@ -83,6 +99,7 @@ impl JobRequest {
         Ok(Self {
             job: Job::new(JobKind::Task, plan_of_task(task)?, selection)?,
             file: None,
+            share: Share::All,
         })
     }
 
@@ -91,6 +108,7 @@ impl JobRequest {
         Ok(Self {
             job: Job::new(JobKind::Draft, plan_of_task(task)?, &Selection::default())?,
             file: None,
+            share: Share::All,
         })
     }
 }

@@ -44,7 +44,7 @@ pub use config::Config;
 pub use coppice_sandbox::run_as_helper;
 pub use coppice_tools::{Effects, Output, Tool, ToolContext, ToolError};
 pub use error::{Error, Result, UsageError, Warning};
-pub use job::{Job, JobKind, JobRequest, Selection, read_plan, read_plan_text};
+pub use job::{Job, JobKind, JobRequest, Selection, Share, read_plan, read_plan_text};
 pub use protocol::{Approval, Event, Operation, PermissionRequest, Response};
 pub use report::{ContextUsage, Ending, Limit, Overview, PhaseReport, Spend};
 pub use session::{Session, SessionSender};

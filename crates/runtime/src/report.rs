@@ -39,6 +39,8 @@ pub enum Limit {
     },
     /// This many tokens.
     Tokens(usize),
+    /// The phases with these labels wait for other machines.
+    Spread(Vec<String>),
     /// The time for a job.
     Time,
     /// The window, which even what must stay does not fit.
@@ -75,6 +77,13 @@ impl fmt::Display for Ending {
             }
             Self::Limit(Limit::Tokens(tokens)) => {
                 write!(f, "the limit of {tokens} tokens was reached")
+            }
+            Self::Limit(Limit::Spread(labels)) => {
+                write!(
+                    f,
+                    "these phases wait for other machines: {}",
+                    labels.join(", ")
+                )
             }
             Self::Limit(Limit::Time) => f.write_str("the time limit was reached"),
             Self::Limit(Limit::Context(stuck)) => stuck.fmt(f),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use coppice_plan::{PhaseState, Plan};
 use coppice_workspace::text::read_document;
 
-use super::RunDriver;
+use super::{RunDriver, phases::WAITING};
 use crate::{
     Ending, Job, JobKind, JobRequest, Limit, Result, Selection, UsageError, agent::SavedRun,
     read_plan,
@@ -25,14 +25,16 @@ impl RunDriver {
         if self.running_plan.is_some() {
             SavedRun::change(&folder, |saved| saved.plan = self.running_plan.clone())?;
         }
-        std::fs::remove_file(folder.path().join(PLAN_AT_STOP)).ok();
+        for name in [PLAN_AT_STOP, WAITING] {
+            std::fs::remove_file(folder.path().join(name)).ok();
+        }
         self.start_job(request.job).await?;
         self.start_spending();
         match self.agent.config()?.max_time.filter(|_| !self.is_chat) {
-            Some(limit) => tokio::time::timeout(limit.0, self.run_job())
+            Some(limit) => tokio::time::timeout(limit.0, self.run_job(&request.share))
                 .await
                 .unwrap_or(Ok(Ending::Limit(Limit::Time))),
-            None => self.run_job().await,
+            None => self.run_job(&request.share).await,
         }
     }
 
@@ -131,7 +133,11 @@ impl RunDriver {
             self.check_finished_work().await?;
         }
         self.announce_changes(&known, &job);
-        Ok(JobRequest { job, file })
+        Ok(JobRequest {
+            job,
+            file,
+            share: selection.share.clone(),
+        })
     }
 
     fn phase_states(&self) -> Vec<PhaseState> {

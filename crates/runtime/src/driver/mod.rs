@@ -11,6 +11,7 @@ mod jobs;
 mod meter;
 mod models;
 mod operations;
+mod phases;
 mod request;
 mod run;
 mod services;

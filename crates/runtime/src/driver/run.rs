@@ -1,22 +1,20 @@
-//! The run as a whole: the user's conversation, and the loop over a job's phases.
+//! The run as a whole: its open conversations, and how they start, end and pause.
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::SystemTime};
 
 use coppice_context::{Message, Role};
 use coppice_journal::ConversationId;
-use coppice_plan::{Assignment, PhaseState, Site, Status};
+use coppice_plan::{PhaseState, Site, Status};
 use coppice_workspace::git::Git;
-use futures_util::future::join_all;
 
-use super::{Services, conversation::ConversationDriver, gate::JobHistory};
+use super::{Services, conversation::ConversationDriver};
 use crate::{
     Agent, Ending, Error, Event, Job, Overview, PhaseReport, Result, StoredRun,
     briefing::Surroundings,
     handoff, lock,
     logs::RunLog,
     purpose::task_handoff_name,
-    record::{Changed, Inheritance, Opening, PhaseOrder, Purpose, Record, RunRecord, Tally},
-    state::RunAction,
+    record::{Changed, Inheritance, Opening, Purpose, Record, RunRecord, Tally},
 };
 
 pub(crate) struct RunDriver {
@@ -24,7 +22,7 @@ pub(crate) struct RunDriver {
     pub services: Arc<Services>,
     pub(super) log: RunLog,
     /// The conversations that have started and have not been joined.
-    open: BTreeMap<ConversationId, ConversationDriver>,
+    pub(super) open: BTreeMap<ConversationId, ConversationDriver>,
     /// Whether the user has a conversation of their own.
     pub is_chat: bool,
     /// The plan file of the job that this process is running.
@@ -32,24 +30,6 @@ pub(crate) struct RunDriver {
 }
 
 impl RunDriver {
-    /// Runs the job that has been taken up, until it ends or a limit is reached.
-    pub(super) async fn run_job(&mut self) -> Result<Ending> {
-        loop {
-            match self.log.state.next() {
-                RunAction::Start(assignments) => self.start_phases(assignments).await?,
-                RunAction::Drive(ids) => match self.drive_phases(&ids).await? {
-                    Ending::Done => {
-                        for id in ids {
-                            self.join(&id).await?;
-                        }
-                    }
-                    other => return Ok(other),
-                },
-                RunAction::Stop(ending) => return Ok(ending),
-            }
-        }
-    }
-
     /// Takes up a run where its logs end. `last_alive` is when the last process that wrote them
     /// was.
     pub async fn resume(
@@ -135,7 +115,7 @@ impl RunDriver {
         })
     }
 
-    fn driver(&mut self, id: &ConversationId) -> Result<&mut ConversationDriver> {
+    pub(super) fn driver(&mut self, id: &ConversationId) -> Result<&mut ConversationDriver> {
         self.open
             .get_mut(id)
             .ok_or_else(|| Error::Inconsistent(format!("conversation {id} is not open")))
@@ -158,7 +138,7 @@ impl RunDriver {
     }
 
     /// What a conversation that starts now takes over.
-    fn inheritance(&self) -> Inheritance {
+    pub(super) fn inheritance(&self) -> Inheritance {
         let mut inherited = self.log.state.inherited.clone();
         // The open conversations know the present model, so what was learned of another is not
         // mixed in.
@@ -171,7 +151,7 @@ impl RunDriver {
     }
 
     /// Keeps what the checkout is like, if the run begins now.
-    async fn note_beginning(&mut self, place: &Surroundings) -> Result<()> {
+    pub(super) async fn note_beginning(&mut self, place: &Surroundings) -> Result<()> {
         let services = &self.services;
         let mut tracker = services.tracker.lock().await;
         if let Some(git) = place.git.as_ref().filter(|_| self.log.state.started == 0) {
@@ -185,7 +165,7 @@ impl RunDriver {
         Ok(())
     }
 
-    async fn start(&mut self, services: &Arc<Services>, opening: Opening) -> Result<()> {
+    pub(super) async fn start(&mut self, services: &Arc<Services>, opening: Opening) -> Result<()> {
         services.tracker.lock().await.look_ahead();
         let id = self.log.next_id();
         let purpose = opening.purpose.clone();
@@ -213,105 +193,8 @@ impl RunDriver {
         self.start(&self.services.clone(), opening).await
     }
 
-    async fn start_phases(&mut self, assignments: Vec<Assignment>) -> Result<()> {
-        let checkout = self.services.surroundings().await;
-        self.note_beginning(&checkout).await?;
-        if let Some(git) = &checkout.git {
-            self.note_uncommitted(git.changed.clone())?;
-        }
-        let (agent, main) = (&self.agent, &self.services);
-        let prepare = async |assignment: &Assignment| -> Result<_> {
-            let services = main.for_assignment(agent, assignment).await?;
-            if assignment.site != Site::Worktree {
-                return Ok((services, None));
-            }
-            let place = services.surroundings().await;
-            Ok((services, Some(place)))
-        };
-        let mut preparing = Vec::new();
-        for assignment in &assignments {
-            preparing.push(prepare(assignment));
-        }
-        let prepared = join_all(preparing).await;
-        let inherited = self.inheritance();
-        let count = assignments.len() as u32;
-        for ((assignment, prepared), at) in assignments.into_iter().zip(prepared).zip(0..) {
-            let (services, place) = prepared?;
-            let place = place.as_ref().unwrap_or(&checkout);
-            let opening = self.opening_of(
-                assignment,
-                &services,
-                place,
-                inherited.share_with_words(at, count),
-            )?;
-            self.start(&services, opening).await?;
-        }
-        Ok(())
-    }
-
-    fn opening_of(
-        &self,
-        assignment: Assignment,
-        services: &Services,
-        place: &Surroundings,
-        inherited: Inheritance,
-    ) -> Result<Opening> {
-        let state = &self.log.state;
-        let job = state
-            .job
-            .as_ref()
-            .ok_or_else(|| Error::Inconsistent("a phase has no job".into()))?;
-        let order = PhaseOrder::new(assignment, job);
-        let subjects = order
-            .wants_subject
-            .then(|| Git(&self.services.workspace).latest_subjects());
-        let briefing = place.for_phase(state, job, &order, &subjects.unwrap_or_default());
-        let mut opening = services.opening(Purpose::Phase(order), place, briefing, inherited);
-        opening.handoff = state.handoffs.get(&opening.purpose.handoff_name()).cloned();
-        Ok(opening)
-    }
-
-    /// One that fails or reaches a limit does not stop the others, whose replies are paid for.
-    async fn drive_phases(&mut self, ids: &[ConversationId]) -> Result<Ending> {
-        for id in ids {
-            self.brief_driver(id).await?;
-        }
-        let phases = self
-            .open
-            .values_mut()
-            .filter(|it| ids.contains(&it.state().id));
-        let endings = join_all(phases.map(ConversationDriver::run)).await;
-        let endings = endings.into_iter().collect::<Result<Vec<_>>>()?;
-        Ok(endings
-            .into_iter()
-            .find(|it| *it != Ending::Done)
-            .unwrap_or(Ending::Done))
-    }
-
-    /// Tells a phase's driver of the rest of the job, and opens its undo step.
-    async fn brief_driver(&mut self, id: &ConversationId) -> Result<()> {
-        let state = &self.log.state;
-        let order = state.open.get(id).and_then(Purpose::phase);
-        let phase = order.map(|order| order.assignment.id).unwrap_or_default();
-        let to_merge = match state.finish_in_worktree(phase) {
-            Some(finish) => Some((self.worktree(phase)?, finish)),
-            None => None,
-        };
-        let job = JobHistory {
-            earlier: state.work_of(phase),
-            changed: state.changed_paths().cloned().collect(),
-            foreign: state.foreign.clone(),
-            to_merge,
-        };
-        let title = state.title_of(phase);
-        let driver = self.driver(id)?;
-        driver.services.tracker.lock().await.recorder.begin(title);
-        driver.job = job;
-        Ok(())
-    }
-
     /// Records that a conversation has ended, and closes its undo step.
-    async fn join(&mut self, id: &ConversationId) -> Result<()> {
+    pub(super) async fn join(&mut self, id: &ConversationId) -> Result<()> {
         let driver = self.driver(id)?;
         // The parent must not outlast, in a loss of power, the lines that it vouches for.
         driver.sync()?;
@@ -426,7 +309,7 @@ impl RunDriver {
             self.note_pause(&services, changed).await?;
             services.tracker.lock().await.end().await;
         }
-        Ok(())
+        self.pack_worktrees()
     }
 
     /// Logs what an open phase has changed, and so which uncommitted changes are a person's.
@@ -448,7 +331,7 @@ impl RunDriver {
         self.log.state.job.as_ref().is_some_and(|job| job.commit)
     }
 
-    fn note_uncommitted(&mut self, paths: Vec<String>) -> Result<()> {
+    pub(super) fn note_uncommitted(&mut self, paths: Vec<String>) -> Result<()> {
         let in_checkout = self.phase_in(&self.services.clone());
         let open = in_checkout.map(|driver| driver.state().work.clone());
         match self.log.state.uncommitted_record(paths, open.as_ref()) {

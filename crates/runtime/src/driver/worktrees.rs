@@ -1,6 +1,9 @@
 //! Phases that run side by side: each one's own workspace, and the merge of its work.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex},
+};
 
 use coppice_context::{Message, Role};
 use coppice_plan::{Assignment, PhaseId, Site};
@@ -17,6 +20,11 @@ use crate::{
     tracker::ChangeTracker,
 };
 
+/// The file of the run's folder that takes a worktree's changes to another machine.
+fn packed_name(phase: PhaseId) -> String {
+    format!("worktree-phase{}.json", phase.0)
+}
+
 async fn blocking<T: Send + 'static>(
     what: &str,
     work: impl FnOnce() -> std::io::Result<T> + Send + 'static,
@@ -32,17 +40,30 @@ impl Services {
         agent: &Agent,
         assignment: &Assignment,
     ) -> Result<Arc<Self>> {
-        if assignment.site != Site::Worktree {
+        if assignment.site.is_checkout() {
             return Ok(self.clone());
         }
         let worktree = agent.worktree(&self.folder, assignment.id)?;
-        if !worktree.exists() {
+        let packed = std::fs::read(self.folder.path().join(packed_name(assignment.id))).ok();
+        if !worktree.exists() && (packed.is_some() || assignment.site == Site::Worktree) {
             let new = worktree.clone();
             let excluded = agent.own_folders(Some(&self.folder));
             blocking("a worktree could not be made", move || {
                 new.create(&excluded)
             })
             .await?;
+        }
+        if let Some(packed) = packed {
+            for path in worktree.unpack(&packed).about(packed_name(assignment.id))? {
+                self.events.notice(format!(
+                    "The changes of \"{}\" to {} stayed on the other machine, since the file holds a secret.",
+                    assignment.title,
+                    path.display()
+                ));
+            }
+        }
+        if assignment.site.merges() {
+            return Ok(self.clone());
         }
         let mut workspace = agent.workspace_in(&worktree, self.folder.path())?;
         workspace.secrets = self.workspace.secrets.clone();
@@ -90,6 +111,32 @@ impl RunDriver {
         self.agent.worktree(&self.services.folder, phase)
     }
 
+    /// Puts the work that has not been merged into the run's folder.
+    pub(super) fn pack_worktrees(&self) -> Result<()> {
+        let state = &self.log.state;
+        let open = state.open.values().filter(|it| it.site() == Site::Worktree);
+        let ended = state
+            .ended
+            .iter()
+            .map(|(purpose, _)| purpose)
+            .filter(|it| it.site() == Site::Worktree);
+        let phases: BTreeSet<_> = open
+            .chain(ended)
+            .filter_map(|it| Some(it.phase()?.assignment.id))
+            .collect();
+        for phase in phases {
+            let worktree = self.worktree(phase)?;
+            if worktree.exists() && !worktree.is_merged() {
+                let name = packed_name(phase);
+                let packed = worktree
+                    .pack(&self.services.workspace.secrets)
+                    .about(&name)?;
+                self.services.folder.write(&name, &packed)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Deletes the worktree of a phase that is merged and done, if that loses nothing.
     pub(super) async fn clear_worktree(&mut self, phase: PhaseId) -> Result<()> {
         let worktree = self.worktree(phase)?;
@@ -125,6 +172,16 @@ impl ConversationDriver {
         let conflicts = worktree.merge_into(&workspace).about("the merge")?;
         tracker.after_call().await;
         drop(tracker);
+        if let Some(order) = self.state().purpose.phase() {
+            // From here on, the work travels with the checkout's patch.
+            std::fs::remove_file(
+                services
+                    .folder
+                    .path()
+                    .join(packed_name(order.assignment.id)),
+            )
+            .ok();
+        }
 
         let stands = conflicts.is_empty() && self.state().purpose.site() == Site::Merge;
         let (text, check) = described(&conflicts, &workspace);

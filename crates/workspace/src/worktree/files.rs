@@ -8,6 +8,7 @@ use std::{
 };
 
 use ignore::WalkBuilder;
+use serde::{Deserialize, Serialize};
 
 use crate::{sight::looks_generated, write::replace_with};
 
@@ -81,10 +82,30 @@ pub(super) fn all(root: &Path) -> io::Result<BTreeSet<PathBuf>> {
 }
 
 /// What a path holds, unless that is a folder or nothing.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(super) enum Content {
-    File { bytes: Vec<u8>, mode: u32 },
+    File {
+        #[serde(with = "in_base64")]
+        bytes: Vec<u8>,
+        mode: u32,
+    },
     Link(PathBuf),
+}
+
+mod in_base64 {
+    use base64::{Engine, prelude::BASE64_STANDARD};
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    pub fn serialize<S: Serializer>(bytes: &[u8], output: S) -> Result<S::Ok, S::Error> {
+        output.serialize_str(&BASE64_STANDARD.encode(bytes))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<u8>, D::Error> {
+        BASE64_STANDARD
+            .decode(String::deserialize(input)?)
+            .map_err(Error::custom)
+    }
 }
 
 /// Whether the way from the root to a path leads through no link.

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Worktree,
+    carry::FileChange,
     files::{self, Content},
 };
 use crate::Workspace;
@@ -49,6 +50,12 @@ impl Worktree {
         Ok(outcome.conflicts)
     }
 
+    /// Whether its changes are in the checkout.
+    pub fn is_merged(&self) -> bool {
+        self.stored_outcome()
+            .is_ok_and(|outcome| outcome.is_some_and(|it| it.is_applied))
+    }
+
     pub(super) fn merged_cleanly(&self) -> io::Result<bool> {
         let outcome = self.stored_outcome()?;
         Ok(outcome.is_some_and(|it| it.is_applied && it.conflicts.is_empty()))
@@ -77,15 +84,14 @@ impl Worktree {
         fs::remove_dir_all(&merged).ok();
         fs::create_dir(&merged)?;
         let mut outcome = Outcome::default();
-        let (base, root) = (self.base(), self.root());
-        for path in self.known_files()? {
-            let before = files::read(&base, &path)?;
-            let theirs = files::read(&root, &path)?;
-            if before == theirs {
-                continue;
-            }
+        for FileChange {
+            path,
+            before,
+            after,
+        } in self.changes()?
+        {
             let ours = files::read(&self.source, &path)?;
-            let (content, conflict) = three_way(before, ours.clone(), theirs);
+            let (content, conflict) = three_way(before, ours.clone(), after);
             match content {
                 _ if content == ours => {}
                 Some(content) => files::write(&merged.join(&path), &content)?,

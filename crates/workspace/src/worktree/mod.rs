@@ -3,6 +3,7 @@
 //! It is a repository of its own, so nothing that a command does in it reaches the user's refs or
 //! index. A second copy stays as the workspace was, for the merge.
 
+mod carry;
 mod files;
 mod installed;
 mod merge;

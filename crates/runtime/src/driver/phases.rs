@@ -1,0 +1,173 @@
+//! The loop over a job's phases.
+
+use coppice_journal::ConversationId;
+use coppice_plan::{Assignment, Site};
+use coppice_workspace::git::Git;
+use futures_util::future::join_all;
+
+use super::{RunDriver, Services, conversation::ConversationDriver, gate::JobHistory};
+use crate::{
+    Ending, Error, Limit, Result, Share,
+    briefing::Surroundings,
+    error::invalid,
+    record::{Inheritance, Opening, PhaseOrder, Purpose},
+    state::RunAction,
+};
+
+/// The file that lists the labels of the phases which wait for other machines.
+pub(super) const WAITING: &str = "waiting.json";
+
+impl RunDriver {
+    /// Runs the job that has been taken up, until it ends or a limit is reached.
+    pub(super) async fn run_job(&mut self, share: &Share) -> Result<Ending> {
+        if let Share::One(label) = share {
+            return self.work_on(label).await;
+        }
+        loop {
+            match self.log.state.next() {
+                RunAction::Start(assignments) => self.start_phases(assignments).await?,
+                RunAction::Drive(_) if *share == Share::None && !self.waiting().is_empty() => {
+                    return self.spread();
+                }
+                RunAction::Drive(ids) => match self.drive_phases(&ids).await? {
+                    Ending::Done => {
+                        for id in ids {
+                            self.join(&id).await?;
+                        }
+                    }
+                    other => return Ok(other),
+                },
+                RunAction::Stop(ending) => return Ok(ending),
+            }
+        }
+    }
+
+    /// The label and the conversation of each phase that has work left in its worktree.
+    fn waiting(&self) -> Vec<(String, ConversationId)> {
+        let states = self.open.values().map(ConversationDriver::state);
+        states
+            .filter(|state| state.closed.is_none() && state.purpose.site() == Site::Worktree)
+            .filter_map(|state| {
+                Some((
+                    state.purpose.phase()?.assignment.label.clone(),
+                    state.id.clone(),
+                ))
+            })
+            .collect()
+    }
+
+    /// Their ids and their shares of the numbers are logged by now, so the logs that other machines
+    /// write fit into this folder.
+    fn spread(&self) -> Result<Ending> {
+        let labels: Vec<String> = self.waiting().into_iter().map(|(label, _)| label).collect();
+        let listing = serde_json::Value::from(labels.clone()).to_string();
+        self.services.folder.write(WAITING, listing.as_bytes())?;
+        Ok(Ending::Limit(Limit::Spread(labels)))
+    }
+
+    async fn work_on(&mut self, label: &str) -> Result<Ending> {
+        match self.waiting().into_iter().find(|(own, _)| own == label) {
+            Some((_, id)) => self.drive_phases(&[id]).await,
+            None => invalid(format!(
+                "no phase with the label `{label}` waits for a machine"
+            )),
+        }
+    }
+
+    async fn start_phases(&mut self, assignments: Vec<Assignment>) -> Result<()> {
+        let checkout = self.services.surroundings().await;
+        self.note_beginning(&checkout).await?;
+        if let Some(git) = &checkout.git {
+            self.note_uncommitted(git.changed.clone())?;
+        }
+        let (agent, main) = (&self.agent, &self.services);
+        let prepare = async |assignment: &Assignment| -> Result<_> {
+            let services = main.for_assignment(agent, assignment).await?;
+            if assignment.site != Site::Worktree {
+                return Ok((services, None));
+            }
+            let place = services.surroundings().await;
+            Ok((services, Some(place)))
+        };
+        let mut preparing = Vec::new();
+        for assignment in &assignments {
+            preparing.push(prepare(assignment));
+        }
+        let prepared = join_all(preparing).await;
+        let inherited = self.inheritance();
+        let count = assignments.len() as u32;
+        for ((assignment, prepared), at) in assignments.into_iter().zip(prepared).zip(0..) {
+            let (services, place) = prepared?;
+            let place = place.as_ref().unwrap_or(&checkout);
+            let opening = self.opening_of(
+                assignment,
+                &services,
+                place,
+                inherited.share_with_words(at, count),
+            )?;
+            self.start(&services, opening).await?;
+        }
+        Ok(())
+    }
+
+    fn opening_of(
+        &self,
+        assignment: Assignment,
+        services: &Services,
+        place: &Surroundings,
+        inherited: Inheritance,
+    ) -> Result<Opening> {
+        let state = &self.log.state;
+        let job = state
+            .job
+            .as_ref()
+            .ok_or_else(|| Error::Inconsistent("a phase has no job".into()))?;
+        let order = PhaseOrder::new(assignment, job);
+        let subjects = order
+            .wants_subject
+            .then(|| Git(&self.services.workspace).latest_subjects());
+        let briefing = place.for_phase(state, job, &order, &subjects.unwrap_or_default());
+        let mut opening = services.opening(Purpose::Phase(order), place, briefing, inherited);
+        opening.handoff = state.handoffs.get(&opening.purpose.handoff_name()).cloned();
+        Ok(opening)
+    }
+
+    /// One that fails or reaches a limit does not stop the others, whose replies are paid for.
+    async fn drive_phases(&mut self, ids: &[ConversationId]) -> Result<Ending> {
+        for id in ids {
+            self.brief_driver(id).await?;
+        }
+        let phases = self
+            .open
+            .values_mut()
+            .filter(|it| ids.contains(&it.state().id));
+        let endings = join_all(phases.map(ConversationDriver::run)).await;
+        let endings = endings.into_iter().collect::<Result<Vec<_>>>()?;
+        Ok(endings
+            .into_iter()
+            .find(|it| *it != Ending::Done)
+            .unwrap_or(Ending::Done))
+    }
+
+    /// Tells a phase's driver of the rest of the job, and opens its undo step.
+    async fn brief_driver(&mut self, id: &ConversationId) -> Result<()> {
+        let state = &self.log.state;
+        let order = state.open.get(id).and_then(Purpose::phase);
+        let phase = order.map(|order| order.assignment.id).unwrap_or_default();
+        let to_merge = match state.finish_in_worktree(phase) {
+            Some(finish) => Some((self.worktree(phase)?, finish)),
+            None => None,
+        };
+        let job = JobHistory {
+            earlier: state.work_of(phase),
+            changed: state.changed_paths().cloned().collect(),
+            foreign: state.foreign.clone(),
+            to_merge,
+        };
+        let title = state.title_of(phase);
+        let driver = self.driver(id)?;
+        driver.services.tracker.lock().await.recorder.begin(title);
+        driver.job = job;
+        Ok(())
+    }
+}
