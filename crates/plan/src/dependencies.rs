@@ -19,11 +19,13 @@ static DEPENDS: LazyLock<Regex> = LazyLock::new(|| {
 static NOTHING: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)^(?:\W*(?:none|nothing|n/a|없음|无|なし)\W*|[-–—]|\[\])$"));
 static ASIDE: LazyLock<Regex> = LazyLock::new(|| pattern(r"[(（][^)）]*[)）]"));
+/// A phase of another plan.
+static ELSEWHERE: LazyLock<Regex> = LazyLock::new(|| pattern(r" (?:of|in|from) "));
 static SEPARATOR: LazyLock<Regex> = LazyLock::new(|| pattern(r"[,;&+、]| and | 및 "));
 static RANGE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(.*\w) ?(?:[-–~]|to |through ) ?(\w.*)$"));
 static BARE_NUMBER: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^\W*([0-9]+(?:\.[0-9]+)*[a-z]?|[A-Z])(?:\W*$| 완료)"));
+    LazyLock::new(|| pattern(r"^[^\w#]*([0-9]+(?:\.[0-9]+)*[a-z]?|[A-Z])(?:\W*$| 완료)"));
 static PLURAL: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)\b(phase|stage|step|task|milestone)s\b"));
 static WAVE: LazyLock<Regex> =
@@ -131,6 +133,8 @@ impl Names<'_> {
     /// Nothing, if the list is not about phases, as in "Dependencies: Redis". A phase that the plan
     /// lacks keeps the name that it was given.
     fn read(&self, list: &str, own: usize) -> Option<Vec<String>> {
+        // "Phase 0 (already merged)" explains why the plan lacks it.
+        let is_explained = ASIDE.is_match(list);
         let list = ASIDE.replace_all(list, "");
         let list = PLURAL.replace_all(list.trim(), "$1");
         if NOTHING.is_match(&list) {
@@ -152,6 +156,7 @@ impl Names<'_> {
                     let others = (first..=last).filter(|at| *at != own);
                     titles.extend(others.map(|at| self.phases[at].title.clone()));
                 }
+                None if is_explained || ELSEWHERE.is_match(name) => {}
                 None => titles.extend(self.number(name).map(|_| name.trim_end_matches('.').into())),
             }
         }

@@ -365,6 +365,16 @@ fn checks_as_other_tools_write_them() {
         ),
         ("Validation: reject empty names", "", 0),
         (
+            "### Acceptance Criteria\n- `git rm -r old` passes\n- `node server.js` starts it\n- `npm run migrate` succeeds",
+            "",
+            3,
+        ),
+        (
+            "### Validation\n```sh\nnpm test\ngit merge main\n```",
+            "",
+            1,
+        ),
+        (
             "<verify>\n  <automated>a &amp;&amp; b</automated>\n  <manual>Look</manual>\n</verify>",
             "a && b",
             1,
@@ -491,6 +501,13 @@ fn dependencies_make_waves() {
             .len(),
         4
     );
+    let foreign = [
+        "Depends on: #123",
+        "Depends on: Phase 0 (merged)",
+        "Depends on: Phase 7 of the RFC",
+        "",
+    ];
+    assert_eq!(waves(foreign).unwrap().len(), 4);
     assert!(
         waves(["Depends on: Phase 2", "", "", ""])
             .unwrap_err()

@@ -70,6 +70,13 @@ pub(super) fn is_fit(script: &str) -> bool {
         && SEPARATOR.split(&bare).map(str::trim).all(is_fit_command)
 }
 
+/// Whether it is fit although no label calls it a check, since it only looks.
+pub(super) fn is_fit_unlabelled(script: &str) -> bool {
+    let bare = QUOTED.replace_all(script, " $$quoted");
+    let changes = |command: &str| !READER.is_match(command) && CHANGER.is_match(command);
+    is_fit(script) && !SEPARATOR.split(&bare).map(str::trim).any(changes)
+}
+
 fn is_fit_command(command: &str) -> bool {
     let is_bounded =
         command.ends_with('&') || command.contains(" & ") || command.starts_with("timeout ");

@@ -9,7 +9,7 @@ mod vocabulary;
 use std::{collections::HashSet, ops::Range};
 
 use commands::CODE;
-use vocabulary::{FAILURE, MANUAL_MARK, ONLY_SUCCESS};
+use vocabulary::{FAILURE, MANUAL_MARK, ONLY_SUCCESS, TESTS};
 
 use crate::{Cited, outline::Block};
 
@@ -58,15 +58,19 @@ impl Checks {
         let is_manual = under == Under::Manual || MANUAL_MARK.is_match(text);
         let found = commands::of_line(text, under == Under::Verify);
         let expects_failure = text.contains('`') && FAILURE.is_match(&CODE.replace_all(text, ""));
-        if is_manual
-            || expects_failure
-            || found.is_empty()
-            || !found.iter().all(|it| commands::is_fit(it))
-        {
+        let prose = text.rsplit_once('`').map_or("", |(_, after)| after);
+        // Among criteria, "`node server.js` starts the server" only mentions a command.
+        let is_check = |command: &String| match under {
+            Under::Verify => commands::is_fit(command),
+            _ => {
+                commands::is_fit_unlabelled(command)
+                    && (ONLY_SUCCESS.is_match(prose) || TESTS.is_match(command))
+            }
+        };
+        if is_manual || expects_failure || found.is_empty() || !found.iter().all(is_check) {
             return self.manual.push(Cited::new(text, line));
         }
         // An exit code cannot show that the output is as the line says.
-        let prose = text.rsplit_once('`').map_or("", |(_, after)| after);
         let has_more = commands::mentioned(text)
             .iter()
             .any(|it| !found.contains(it));
@@ -82,11 +86,13 @@ impl Checks {
             return;
         };
         let is_check = match under {
-            Under::Verify => true,
-            Under::Criteria => commands::has_program(&script),
+            Under::Verify => commands::is_fit(&script),
+            Under::Criteria => {
+                commands::has_program(&script) && commands::is_fit_unlabelled(&script)
+            }
             Under::Manual => false,
         };
-        if is_check && commands::is_fit(&script) {
+        if is_check {
             self.commands.push(Cited::new(script, line));
         } else {
             self.manual.push(Cited::new(script, line));

@@ -39,7 +39,7 @@ impl Checks {
                 self.commands.retain(|step| !is_listed(step));
             }
             for command in found {
-                if must_pass && commands::is_fit(&command) {
+                if must_pass && commands::is_fit_unlabelled(&command) {
                     self.commands.push(Cited::new(command, piece.line));
                 } else {
                     doubtful.push((command, expected.trim(), piece.line));

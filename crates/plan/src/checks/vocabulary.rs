@@ -51,6 +51,7 @@ const READERS: &[&str] = &[
     r"(?:! )?(?:grep|rg|test|\[|ls|cat|head|wc|diff|cmp|echo|shellcheck|ruff|mypy|pytest)\s",
     r"(?:cargo|go|npm|pnpm|yarn|bun|dotnet) (?:test|nextest|clippy|vet|build)\s",
     r"(?:python3? -m|uv run) (?:pytest|unittest)\s",
+    r"\S*/\S*test\S*\s",
     r"npx (?:vitest run|jest|eslint|playwright test)\s",
 ];
 /// Commands that never end.
@@ -77,6 +78,14 @@ const PUBLISHERS: &[&str] = &[
     r"[ /](?:deploy|publish|release)(?::\S+|\.sh)?(?:\s|$)",
     r"\bgh (?:pr (?:create|merge)|workflow run)|twine upload|^(?:npx )?vercel\b",
     r"\b(?:terraform|tofu|kubectl) apply|pulumi up|helm (?:install|upgrade)",
+];
+/// Commands that are a step of the work. Only an explicit label makes one a check.
+const CHANGERS: &[&str] = &[
+    r"^git (?:add|am|apply|branch -[a-zA-Z]|cherry-pick|merge|mv|pull|rebase|rm|switch|tag|worktree)",
+    r"^(?:npm|pnpm|yarn|bun|cargo|uv|poetry|pip3?|bundle) (?:add|remove|uninstall|update|upgrade|link)\b",
+    r"^(?:npm|pnpm|bun|cargo|pip3?) (?:i|install) (?:-\S+ )*[\w@]",
+    r"[ :](?:migrate|seed)\b|[:-]prod(?:uction)?\b",
+    r"^(?:sudo|mv|ssh|scp|kill|pkill)\s|&$",
 ];
 /// With these, any of them ends and changes nothing that matters.
 const HARMLESS: &[&str] = &[
@@ -158,7 +167,8 @@ pub(super) static EXPECTED: Words = Words::new(|| {
 pub(super) static FILLER: Words =
     Words::new(|| pattern(r"(?i)^(?:[\s,;.&+]|\b(?:run:?|and|then|with|by|running|command:))*$"));
 pub(super) static PROGRAM: Words = Words::new(|| any(r"^(?:[A-Z_]+=\S* )*", PROGRAMS, ""));
-pub(super) static TESTS: Words = Words::new(|| pattern("test|lint|check|clippy|spec"));
+pub(super) static TESTS: Words =
+    Words::new(|| pattern("test|lint|check|clippy|spec|build|tsc|vet|mypy"));
 pub(super) static READER: Words = Words::new(|| any("^", READERS, ""));
 pub(super) static SERVER: Words = Words::new(|| any("", SERVERS, ""));
 pub(super) static WATCHES: Words = Words::new(|| pattern(r"\s--watch(?:All)?(?:\s|$)"));
@@ -169,6 +179,7 @@ pub(super) static WIPES_BY_SQL: Words = Words::new(|| {
         r"(?i)\b(?:psql|mysql|sqlite3)\b.*\b(?:drop (?:table|database|schema)|truncate|delete from)\b",
     )
 });
+pub(super) static CHANGER: Words = Words::new(|| any("", CHANGERS, ""));
 pub(super) static IS_HARMLESS: Words = Words::new(|| any("(?i)", HARMLESS, ""));
 pub(super) static IS_REBUILT: Words = Words::new(|| any("", REBUILT, ""));
 pub(super) static PLACEHOLDER: Words = Words::new(|| any("", PLACEHOLDERS, ""));
