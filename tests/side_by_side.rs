@@ -141,14 +141,14 @@ fn a_conflict_goes_to_a_fresh_subagent_with_both_handoffs() {
     let project = project();
     project
         .write("plan.md", independent(&["", ""]))
-        .write("f", "old\n")
+        .write("f", "old")
         .commit();
     let mut merges = [done(), shell("echo both > f"), done()].into_iter();
     let server = Server::start(
         Rules::default(),
         move |request| match request.results()[..] {
             _ if is_merge(request) => merges.next().unwrap(),
-            [] => shell(&format!("echo {} > f", phase_of(request))),
+            [] => shell(&format!("printf {} > f", phase_of(request))),
             _ => done(),
         },
     );
@@ -194,6 +194,7 @@ fn a_blocked_phase_stops_only_those_that_wait_for_it_and_keeps_its_work() {
     project.write("plan.md", plan).commit();
     let server = Server::start(Rules::default(), |request| {
         match (phase_of(request), request.results().len()) {
+            (1, 0) if request.has("[handoff-phase1.md]") => shell("cp key copy"),
             (1, _) if request.has("[handoff-phase1.md]") => done(),
             (phase, 0) => write(&format!("f{phase}"), "x"),
             (1, _) => finish("BLOCKED_PREREQ", "It needs a key."),
@@ -202,10 +203,12 @@ fn a_blocked_phase_stops_only_those_that_wait_for_it_and_keeps_its_work() {
     });
     exec(&project, &server, &[])
         .exits(3)
-        .says("It needs a key.");
+        .says("It needs a key.")
+        .says("\"Phase 1: P1\" is not merged");
+    project.write("key", "k");
     assert_eq!(project.sh("echo f?"), "f2 f4\n");
     project.run(&["resume", "--jobs", "1"]).exits(0);
-    assert!(project.has("f1") && worktrees(&project).is_empty());
+    assert!(project.has("f1") && project.has("copy") && worktrees(&project).is_empty());
 }
 
 #[test]
@@ -399,4 +402,48 @@ fn a_packed_worktree_holds_no_secret_and_writes_nowhere_else() {
         .run(&["resume", "../run"])
         .exits(1)
         .says("no file of the project");
+}
+
+#[test]
+fn paths_into_the_checkout_lead_to_the_worktree_and_local_files_stay_the_users() {
+    let project = project();
+    let root = project.root.display();
+    let check = format!("Verify: `cd {root} && tool | grep -q new`");
+    project
+        .write("plan.md", independent(&[&check, ""]))
+        .write("code", "old")
+        .write("fixtures/node_modules/a.js", "a")
+        .write(".gitignore", ".venv\n*.db\n")
+        .write(".worktreeinclude", "*.db\n")
+        .commit()
+        .write("local.db", "mine")
+        .write(".venv/bin/tool", format!("#!/bin/sh\ncat {root}/code"))
+        .sh("chmod +x .venv/bin/tool; git switch -qc feature");
+    let side = "git switch -qc side main && git -c user.name=T -c user.email=t@localhost commit -qm x --allow-empty && git switch -q feature";
+    let server = serving(move |request| match phase_of(request) {
+        1 => "echo new > code; rm local.db; touch fixtures/node_modules/b.js".into(),
+        _ => side.into(),
+    });
+    let path = format!("{root}/.venv/bin:{}", std::env::var("PATH").unwrap());
+    let mut command = project.agent_on(&server, &["exec", "plan.md", "--jobs", "2"]);
+    Ran::of(command.env("PATH", path))
+        .exits(0)
+        .says("\"Phase 2: P2\" is kept");
+    assert_eq!(project.read("local.db"), "mine");
+    assert!(project.has("fixtures/node_modules/b.js"));
+}
+
+#[test]
+fn a_repository_that_a_phase_makes_is_not_merged_as_plain_files() {
+    let project = project();
+    project.write("plan.md", independent(&["", ""])).commit();
+    let server = serving(|request| match phase_of(request) {
+        1 if !is_merge(request) => "git init -q lib; touch lib/a".into(),
+        _ => "true".into(),
+    });
+    exec(&project, &server, &[])
+        .exits(0)
+        .says("conflicts in lib")
+        .says("is kept");
+    assert!(!project.has("lib"));
 }

@@ -51,6 +51,8 @@ pub struct Workspace {
     pub limits: Limits,
     /// The files that nothing may change.
     pub protection: Option<Arc<Protection>>,
+    /// The root of the user's checkout, if this is a worktree of it.
+    pub checkout: Option<PathBuf>,
     /// What must be masked in anything that leaves it.
     pub secrets: Arc<Secrets>,
     sandbox: Option<Arc<Sandbox>>,
@@ -76,6 +78,7 @@ impl Workspace {
             provider_keys: Vec::new(),
             limits,
             protection: None,
+            checkout: None,
             secrets: Secrets::gather(root, folder).into(),
             sandbox: sandbox.map(Arc::new),
             caches,
@@ -198,6 +201,14 @@ impl Workspace {
         let controls = controls::read_only(&self.sight, self.is_supervised());
         launcher.limits.protected.extend(controls);
         launcher.limits.readable.extend(git.read.iter().cloned());
+        // An activated virtual environment would lead to the checkout's code.
+        for name in ["PATH", "VIRTUAL_ENV", "PYTHONPATH", "NODE_PATH"] {
+            if let Some(value) = std::env::var(name).ok().filter(|_| self.checkout.is_some()) {
+                launcher
+                    .variables
+                    .push((name, self.redirected(&value).into()));
+            }
+        }
         if git.signs_commits {
             // The key is out of reach, so every commit would fail.
             const SETTINGS: &str = "GIT_CONFIG_PARAMETERS";
@@ -213,6 +224,20 @@ impl Workspace {
             job,
         }));
         launcher
+    }
+
+    /// A command or a list of paths, with this worktree wherever it names the user's checkout.
+    pub fn redirected(&self, text: &str) -> String {
+        let Some(checkout) = self.checkout.as_deref().and_then(Path::to_str) else {
+            return text.into();
+        };
+        let whole_path = format!(r#"(^|[\s:="']){}($|[\s/:;&"')])"#, regex::escape(checkout));
+        let Ok(whole_path) = regex::Regex::new(&whole_path) else {
+            return text.into();
+        };
+        let replace =
+            |found: &regex::Captures| format!("{}{}{}", &found[1], self.root.display(), &found[2]);
+        whole_path.replace_all(text, replace).into()
     }
 
     fn allowed_paths(&self) -> Vec<PathBuf> {

@@ -83,7 +83,9 @@ impl Agent {
             .overrides
             .allow_read
             .extend(coppice_sandbox::git_folders(self.root()));
-        agent.workspace_with(Some(run), &worktree.folder.join("caches"))
+        let mut workspace = agent.workspace_with(Some(run), &worktree.folder.join("caches"))?;
+        workspace.checkout = Some(self.root().into());
+        Ok(workspace)
     }
 
     fn workspace_with(&self, run: Option<&Path>, caches: &Path) -> Result<Workspace> {

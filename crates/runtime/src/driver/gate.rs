@@ -50,8 +50,9 @@ impl ConversationDriver {
             only_changed =
                 check_files::only_checks(&changes, state.purpose.checks(), state.gate.failures > 0);
         }
+        let here = self.services.workspace.redirected(&command);
         let output = self
-            .run_internal(&Invocation::internal(Check, json!({"command": command})))
+            .run_internal(&Invocation::internal(Check, json!({"command": here})))
             .await?;
         let budget = self.state().budget(0);
         let kept = budget.id;

@@ -5,7 +5,9 @@ use coppice_plan::{Assignment, Site};
 use coppice_workspace::git::Git;
 use futures_util::future::join_all;
 
-use super::{RunDriver, Services, conversation::ConversationDriver, gate::JobHistory};
+use super::{
+    RunDriver, Services, conversation::ConversationDriver, gate::JobHistory, worktrees::blocking,
+};
 use crate::{
     Ending, Error, Limit, Result, Share,
     briefing::Surroundings,
@@ -85,6 +87,11 @@ impl RunDriver {
             let services = main.for_assignment(agent, assignment).await?;
             if assignment.site != Site::Worktree {
                 return Ok((services, None));
+            }
+            if assignment.attempt > 0 {
+                let worktree = agent.worktree(&main.folder, assignment.id)?;
+                let excluded = agent.own_folders(Some(&main.folder));
+                blocking("a worktree", move || worktree.catch_up(&excluded)).await?;
             }
             let place = services.surroundings().await;
             Ok((services, Some(place)))

@@ -1,7 +1,7 @@
 //! Phases that run side by side: each one's own workspace, and the merge of its work.
 
 use std::{
-    collections::BTreeSet,
+    collections::BTreeMap,
     sync::{Arc, Mutex},
 };
 
@@ -25,7 +25,7 @@ fn packed_name(phase: PhaseId) -> String {
     format!("worktree-phase{}.json", phase.0)
 }
 
-async fn blocking<T: Send + 'static>(
+pub(super) async fn blocking<T: Send + 'static>(
     what: &str,
     work: impl FnOnce() -> std::io::Result<T> + Send + 'static,
 ) -> Result<T> {
@@ -111,7 +111,7 @@ impl RunDriver {
         self.agent.worktree(&self.services.folder, phase)
     }
 
-    /// Puts the work that has not been merged into the run's folder.
+    /// Puts the work that has not been merged into the run's folder, and says where it is.
     pub(super) fn pack_worktrees(&self) -> Result<()> {
         let state = &self.log.state;
         let open = state.open.values().filter(|it| it.site() == Site::Worktree);
@@ -120,11 +120,11 @@ impl RunDriver {
             .iter()
             .map(|(purpose, _)| purpose)
             .filter(|it| it.site() == Site::Worktree);
-        let phases: BTreeSet<_> = open
-            .chain(ended)
-            .filter_map(|it| Some(it.phase()?.assignment.id))
+        let purposes = ended.chain(open);
+        let phases: BTreeMap<_, _> = purposes
+            .filter_map(|it| Some((it.phase()?.assignment.id, it.title())))
             .collect();
-        for phase in phases {
+        for (phase, title) in phases {
             let worktree = self.worktree(phase)?;
             if worktree.exists() && !worktree.is_merged() {
                 let name = packed_name(phase);
@@ -132,6 +132,15 @@ impl RunDriver {
                     .pack(&self.services.workspace.secrets)
                     .about(&name)?;
                 self.services.folder.write(&name, &packed)?;
+                // It may never be, if the plan has lost the phase.
+                if state.open_phases().is_empty() {
+                    let root = worktree.root();
+                    let text = format!(
+                        "The work of \"{title}\" is not merged. It is in {}",
+                        root.display()
+                    );
+                    self.services.events.notice(text);
+                }
             }
         }
         Ok(())

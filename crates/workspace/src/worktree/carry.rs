@@ -90,11 +90,7 @@ impl Worktree {
                         path.display()
                     )));
                 }
-                let file = root.join(&path);
-                match content {
-                    Some(content) => files::write(&file, &content)?,
-                    None => drop(fs::remove_file(file)),
-                }
+                files::set(&root.join(&path), content.as_ref())?;
             }
         }
         self.note_carried(packed)?;

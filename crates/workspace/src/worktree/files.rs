@@ -23,21 +23,36 @@ pub(super) struct Listing {
     pub installed: Vec<PathBuf>,
 }
 
-/// What a tree holds outside of git's folders and of those that a tool fills.
-pub(super) fn list(
-    root: &Path,
-    obeys_ignore_rules: bool,
-    excluded: &[PathBuf],
-) -> io::Result<Listing> {
-    let excluded = excluded.to_vec();
+/// Which of a tree's files to list. Git's folders and those that a tool fills are never among them.
+#[derive(Default)]
+pub(super) struct Filter {
+    pub takes_ignored: bool,
+    pub excluded: Vec<PathBuf>,
+    /// The folders that this other tree has are the project's own, whatever they are called.
+    pub base: Option<PathBuf>,
+}
+
+pub(super) fn list(root: &Path, filter: Filter) -> io::Result<Listing> {
+    let Filter {
+        takes_ignored,
+        excluded,
+        base,
+    } = filter;
+    let top = root.to_owned();
     let is_wanted = move |entry: &ignore::DirEntry| {
+        let path = entry.path();
+        let is_own = || {
+            base.iter()
+                .zip(path.strip_prefix(&top))
+                .any(|(base, it)| base.join(it).is_dir())
+        };
         let is_folder = entry.file_type().is_some_and(|it| it.is_dir());
         let is_filled =
-            is_folder && (looks_generated(entry.path()) || entry.path().join(MIRROR_MARK).exists());
-        entry.file_name() != ".git" && !is_filled && !excluded.iter().any(|it| it == entry.path())
+            is_folder && (looks_generated(path) || path.join(MIRROR_MARK).exists()) && !is_own();
+        entry.file_name() != ".git" && !is_filled && !excluded.iter().any(|it| it == path)
     };
     let mut walk = WalkBuilder::new(root);
-    walk.standard_filters(obeys_ignore_rules)
+    walk.standard_filters(!takes_ignored)
         .hidden(false)
         .ignore(false)
         .parents(false);
@@ -144,6 +159,15 @@ pub(super) fn write(file: &Path, content: &Content) -> io::Result<()> {
             fs::remove_file(file).ok();
             symlink(target, file)
         }
+    }
+}
+
+/// Writes a file, or removes it.
+pub(super) fn set(file: &Path, content: Option<&Content>) -> io::Result<()> {
+    match content {
+        Some(content) => write(file, content),
+        None if file.symlink_metadata().is_ok_and(|found| !found.is_dir()) => fs::remove_file(file),
+        None => Ok(()),
     }
 }
 

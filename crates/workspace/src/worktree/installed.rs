@@ -18,13 +18,12 @@ const CACHES: [&str; 4] = [".cache", ".vite", ".vite-temp", "__pycache__"];
 const LARGEST_SCRIPT: u64 = 256 << 10;
 
 pub(super) fn mirror(source: &Path, root: &Path, folder: &Path) -> io::Result<()> {
-    // It is there already if some of its files are tracked, and those must be merged.
-    let is_new = !root.join(folder).exists();
-    Mirror { source, root }.folder(folder)?;
-    if is_new {
-        fs::write(root.join(folder).join(MIRROR_MARK), "")?;
+    // It is there already if some of its files are tracked, and links among those would be merged.
+    if root.join(folder).exists() {
+        return Ok(());
     }
-    Ok(())
+    Mirror { source, root }.folder(folder)?;
+    fs::write(root.join(folder).join(MIRROR_MARK), "")
 }
 
 struct Mirror<'a> {
@@ -40,7 +39,7 @@ impl Mirror<'_> {
             let name = entry.file_name().to_string_lossy().into_owned();
             let path = folder.join(entry.file_name());
             let own = self.root.join(&path);
-            if CACHES.contains(&&*name) || own.symlink_metadata().is_ok() {
+            if CACHES.contains(&&*name) {
                 continue;
             }
             let kind = entry.file_type()?;

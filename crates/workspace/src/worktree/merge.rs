@@ -90,6 +90,23 @@ impl Worktree {
             after,
         } in self.changes()?
         {
+            let is_repository = |folder: &&Path| {
+                folder.file_name().is_some() && self.root().join(folder).join(".git").exists()
+            };
+            if let Some(folder) = path.ancestors().find(is_repository) {
+                if outcome
+                    .conflicts
+                    .last()
+                    .is_none_or(|last| last.path != folder)
+                {
+                    let what = "this phase made it a repository, which cannot be merged; add it here again";
+                    outcome.conflicts.push(Conflict {
+                        path: folder.into(),
+                        what: what.into(),
+                    });
+                }
+                continue;
+            }
             let ours = files::read(&self.source, &path)?;
             let (content, conflict) = three_way(before, ours.clone(), after);
             match content {
@@ -122,12 +139,7 @@ impl Worktree {
         }
         let file = self.source.join(path);
         workspace.before_writing(&file).map_err(io::Error::other)?;
-        if let Some(content) = content {
-            return files::write(&file, &content);
-        }
-        if file.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
-            fs::remove_file(&file)?;
-        }
+        files::set(&file, content.as_ref())?;
         // The folders that the phase removed go too, as far as they are empty.
         for folder in path
             .ancestors()
@@ -191,7 +203,15 @@ fn three_way(
             let conflict = merged
                 .is_err()
                 .then_some("it has conflict markers; `theirs` is this phase");
-            let bytes = merged.unwrap_or_else(|marked| marked);
+            // A marker must start a line, so each version needs its last line feed.
+            let bytes = merged.unwrap_or_else(|_| {
+                let [before, ours, theirs] =
+                    [&before, ours, theirs].map(|text| match text.last() {
+                        None | Some(b'\n') => text.clone(),
+                        Some(_) => [text, &b"\n"[..]].concat(),
+                    });
+                diffy::merge_bytes(&before, &ours, &theirs).unwrap_or_else(|marked| marked)
+            });
             (Some(Content::File { bytes, mode }), conflict)
         }
         _ => (

@@ -11,7 +11,7 @@ mod merge;
 use std::{
     collections::BTreeSet,
     fs, io,
-    os::unix::fs::DirBuilderExt,
+    os::unix::{ffi::OsStrExt, fs::DirBuilderExt},
     path::{Path, PathBuf},
     process::Command,
 };
@@ -19,6 +19,7 @@ use std::{
 use rayon::prelude::*;
 
 use crate::git::plumbing;
+use files::{Filter, Listing};
 pub use merge::Conflict;
 
 /// The worktree of one phase, whether or not it has been made.
@@ -48,6 +49,11 @@ impl Worktree {
         self.folder.join("base")
     }
 
+    /// The ignored files that it was given, as they were.
+    fn included(&self) -> PathBuf {
+        self.folder.join("included")
+    }
+
     fn ready_mark(&self) -> PathBuf {
         self.folder.join("ready")
     }
@@ -62,32 +68,84 @@ impl Worktree {
     pub fn create(&self, excluded: &[PathBuf]) -> io::Result<()> {
         // Without the mark, nobody has worked in it.
         fs::remove_dir_all(&self.folder).ok();
-        fs::DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(self.base())?;
+        for folder in [self.base(), self.included()] {
+            fs::DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(folder)?;
+        }
         let root = self.root();
         self.clone_repository(&root)?;
-
-        let listing = files::list(&self.source, true, excluded)?;
-        let mut paths = listing.files;
-        paths.extend(self.listed_by_git(&["--cached"])?);
-        if self.source.join(".worktreeinclude").exists() {
-            let included = ["--others", "--ignored", "--exclude-from=.worktreeinclude"];
-            paths.extend(self.listed_by_git(&included)?);
+        let originals = self.originals(excluded)?;
+        for (paths, pristine) in [
+            (&originals.work, self.base()),
+            (&originals.included, self.included()),
+        ] {
+            paths.par_iter().try_for_each(|path| {
+                files::copy(&self.source, &pristine, path)?;
+                files::copy(&pristine, &root, path)
+            })?;
         }
-        let base = self.base();
-        paths.par_iter().try_for_each(|path| {
-            files::copy(&self.source, &base, path)?;
-            files::copy(&base, &root, path)
-        })?;
-        for folder in listing.installed {
-            installed::mirror(&self.source, &root, &folder)?;
+        for folder in &originals.installed {
+            installed::mirror(&self.source, &root, folder)?;
         }
-        fs::write(self.ready_mark(), "")
+        crate::replace_file(&self.ready_mark(), self.tips()?.as_bytes())
     }
 
-    /// The objects stay where they are.
+    /// Takes over what has changed in the checkout since, in the files that the phase has not
+    /// touched. That may be what a blocked phase has asked for.
+    pub fn catch_up(&self, excluded: &[PathBuf]) -> io::Result<()> {
+        let root = self.root();
+        let Originals {
+            work,
+            included,
+            installed,
+        } = self.originals(excluded)?;
+        for (mut paths, pristine) in [(work, self.base()), (included, self.included())] {
+            paths.extend(files::all(&pristine)?);
+            for path in paths.iter().filter(|path| files::is_direct(&root, path)) {
+                let (before, now) = (
+                    files::read(&pristine, path)?,
+                    files::read(&self.source, path)?,
+                );
+                if before != now && files::read(&root, path)? == before && !root.join(path).is_dir()
+                {
+                    // In this order, a kill in between leaves a change that merges as nothing.
+                    files::set(&root.join(path), now.as_ref())?;
+                    files::set(&pristine.join(path), now.as_ref())?;
+                }
+            }
+        }
+        let mut folders = installed
+            .iter()
+            .filter(|folder| files::is_direct(&root, &folder.join("any")));
+        folders.try_for_each(|folder| installed::mirror(&self.source, &root, folder))
+    }
+
+    fn originals(&self, excluded: &[PathBuf]) -> io::Result<Originals> {
+        let filter = Filter {
+            excluded: excluded.into(),
+            ..Filter::default()
+        };
+        let Listing {
+            files: mut work,
+            installed,
+        } = files::list(&self.source, filter)?;
+        work.extend(self.listed_by_git(&["--cached"])?);
+        let mut included = BTreeSet::new();
+        if self.source.join(".worktreeinclude").exists() {
+            included =
+                self.listed_by_git(&["--others", "--ignored", "--exclude-from=.worktreeinclude"])?;
+            included.retain(|path| !work.contains(path));
+        }
+        Ok(Originals {
+            work,
+            included,
+            installed,
+        })
+    }
+
+    /// It gets the user's branches and no remote. The objects stay where they are.
     fn clone_repository(&self, root: &Path) -> io::Result<()> {
         let mut clone = Command::new("git");
         plumbing::forget_locations(&mut clone)
@@ -97,18 +155,38 @@ impl Worktree {
                 "--shared",
                 "--no-checkout",
                 "--template=",
+                "--origin=origin",
                 "--",
             ])
             .args([&self.source, root]);
         plumbing::output(&mut clone, b"")?;
+        let (theirs, own) = (self.source.join(".git"), root.join(".git"));
+        plumbing::text(&own, &["remote", "remove", "origin"])?;
+        let format = "--format=update %(refname) %(objectname)";
+        let mut refs = plumbing::git(
+            &theirs,
+            &["for-each-ref", format, "refs/heads", "refs/remotes"],
+        );
+        let refs = plumbing::output(&mut refs, b"")?;
+        plumbing::output(&mut plumbing::git(&own, &["update-ref", "--stdin"]), &refs)?;
         // This fails before the first commit, when the empty index is right.
-        plumbing::text(&root.join(".git"), &["read-tree", "HEAD"]).ok();
-        let own_rules = Path::new(".git/info/exclude");
-        files::copy(&self.source, root, own_rules)
+        plumbing::text(&own, &["read-tree", "HEAD"]).ok();
+        let common = plumbing::text(
+            &theirs,
+            &["rev-parse", "--path-format=absolute", "--git-common-dir"],
+        )?;
+        files::copy(common.as_ref(), &own, "info/exclude".as_ref())
+    }
+
+    /// The commits that its branches, tags and stash point at, a line each.
+    fn tips(&self) -> io::Result<String> {
+        plumbing::text(
+            &self.root().join(".git"),
+            &["for-each-ref", "--format=%(objectname)"],
+        )
     }
 
     fn listed_by_git(&self, options: &[&str]) -> io::Result<BTreeSet<PathBuf>> {
-        use std::os::unix::ffi::OsStrExt;
         let mut command = plumbing::git(&self.source.join(".git"), &["ls-files", "-z"]);
         let listing = plumbing::output(command.args(options), b"")?;
         let names = listing
@@ -125,10 +203,7 @@ impl Worktree {
         if !self.exists() {
             return Ok(true);
         }
-        let root = self.root();
-        let known = self.known_files()?;
-        let has_more = !files::list(&root, false, &[])?.files.is_subset(&known);
-        if has_more || root.join(".git/refs/stash").exists() || !self.merged_cleanly()? {
+        if !self.merged_cleanly()? || self.has_other_files()? || self.has_other_commits()? {
             return Ok(false);
         }
         fs::remove_file(self.ready_mark())?;
@@ -136,10 +211,52 @@ impl Worktree {
         Ok(true)
     }
 
+    /// Whether it has ignored files that the phase has made or changed.
+    fn has_other_files(&self) -> io::Result<bool> {
+        let (root, included) = (self.root(), self.included());
+        let filter = Filter {
+            takes_ignored: true,
+            base: Some(self.base()),
+            ..Filter::default()
+        };
+        for path in files::list(&root, filter)?
+            .files
+            .difference(&self.known_files()?)
+        {
+            if files::read(&root, path)? != files::read(&included, path)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether it has new commits besides those whose files were merged.
+    fn has_other_commits(&self) -> io::Result<bool> {
+        let at_start = fs::read_to_string(self.ready_mark())?;
+        let head =
+            plumbing::text(&self.root().join(".git"), &["rev-parse", "HEAD"]).unwrap_or_default();
+        Ok(self
+            .tips()?
+            .lines()
+            .any(|tip| tip != head && !at_start.contains(tip)))
+    }
+
     /// The files that it began with, and the new ones that git does not ignore.
     fn known_files(&self) -> io::Result<BTreeSet<PathBuf>> {
-        let mut paths = files::all(&self.base())?;
-        paths.extend(files::list(&self.root(), true, &[])?.files);
+        let filter = Filter {
+            base: Some(self.base()),
+            ..Filter::default()
+        };
+        let mut paths = files::list(&self.root(), filter)?.files;
+        paths.extend(files::all(&self.base())?);
         Ok(paths)
     }
+}
+
+/// What a worktree gets of the checkout.
+struct Originals {
+    work: BTreeSet<PathBuf>,
+    /// Ignored files, which are copied and never merged back.
+    included: BTreeSet<PathBuf>,
+    installed: Vec<PathBuf>,
 }
