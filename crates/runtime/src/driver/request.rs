@@ -50,33 +50,32 @@ impl ConversationDriver {
         }
     }
 
-    /// Brings in the instruction files of the folders that the last calls worked in.
+    /// Brings in the instruction files of the folders that the last calls worked in, and the rules
+    /// for their files.
     fn add_instructions(&mut self) -> Result<()> {
         let workspace = self.services.workspace.clone();
-        for path in self
-            .state()
-            .turn
-            .paths
-            .clone()
-            .iter()
-            .filter(|path| path.contains('/'))
-        {
-            let folder = workspace
-                .folder
-                .join(path)
-                .with_file_name("")
-                .canonicalize()
-                .unwrap_or_default();
-            for (name, text) in instructions::on_the_way_to(&workspace, &folder) {
-                if let Ok(text) = text
-                    && !self.state().instructions.contains(&name)
-                {
-                    let text = workspace.secrets.mask(briefing::instructions(&name, &text));
-                    self.record(Record::Instructions {
-                        name,
-                        message: Message::pinned(Role::Runtime, text),
-                    })?;
-                }
+        let mut found = Vec::new();
+        let mut files = Vec::new();
+        for path in &self.state().turn.paths {
+            let file = workspace.folder.join(path);
+            if path.contains('/') {
+                let folder = file.with_file_name("").canonicalize().unwrap_or_default();
+                found.extend(instructions::on_the_way_to(&workspace, &folder));
+            }
+            files.push(file);
+        }
+        if !files.is_empty() {
+            found.extend(instructions::rules_for(&workspace, &files));
+        }
+        for (name, text) in found {
+            if let Ok(text) = text
+                && !self.state().instructions.contains(&name)
+            {
+                let text = workspace.secrets.mask(briefing::instructions(&name, &text));
+                self.record(Record::Instructions {
+                    name,
+                    message: Message::pinned(Role::Runtime, text),
+                })?;
             }
         }
         Ok(())

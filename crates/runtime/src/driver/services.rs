@@ -71,6 +71,7 @@ impl Services {
         for (name, text) in own
             .into_iter()
             .chain(instructions::on_the_way_to(workspace, &workspace.folder))
+            .chain(instructions::rules_for(workspace, &[]))
         {
             match text {
                 Ok(text) => found.push((name, text)),

@@ -1,0 +1,202 @@
+//! `AGENTS.md` files, and what Claude Code and Codex have in their place.
+
+mod front_matter;
+mod skills;
+
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
+
+use regex::Regex;
+
+use crate::{Workspace, is_credential_file, text};
+pub use skills::{Commands, Skill, Skills};
+
+/// A file's name, and its text or why it is unread.
+pub type Found = (String, Result<String, String>);
+
+/// Claude Code follows imports this far.
+const DEEPEST_IMPORT: usize = 5;
+
+static CODE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?s)```.*?```|`[^`\n]*`").expect("a valid built-in pattern"));
+
+/// In order of preference. Letter case does not matter.
+const FILE_NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
+
+fn find(folder: &Path, wanted: &[&str]) -> Option<PathBuf> {
+    let mut names: Vec<_> = folder
+        .read_dir()
+        .ok()?
+        .flatten()
+        .map(|entry| entry.file_name())
+        .collect();
+    names.sort();
+    wanted
+        .iter()
+        .find_map(|wanted| names.iter().find(|name| name.eq_ignore_ascii_case(wanted)))
+        .map(|name| folder.join(name))
+}
+
+/// A repository's link must not bring in a file that the model may not read.
+fn read_from_project(workspace: &Workspace, path: &Path) -> Result<String, String> {
+    let name = workspace.name(path);
+    if !path
+        .canonicalize()
+        .is_ok_and(|real| real.starts_with(&workspace.root))
+    {
+        return Err(format!("{name} leads outside the workspace"));
+    }
+    workspace
+        .readable(&path.to_string_lossy())
+        .map_err(|_| format!("{name} may not be read"))?;
+    text::read_document(path).map_err(|error| format!("{name}: {error}"))
+}
+
+/// The Markdown files in a folder and below it, sorted.
+fn markdown_in(folder: &Path) -> Vec<PathBuf> {
+    if !folder.is_dir() {
+        return Vec::new();
+    }
+    let mut walk = ignore::WalkBuilder::new(folder);
+    let entries = walk
+        .standard_filters(false)
+        .sort_by_file_path(Ord::cmp)
+        .build()
+        .flatten();
+    let is_markdown = |path: &PathBuf| {
+        path.extension()
+            .is_some_and(|it| it.eq_ignore_ascii_case("md"))
+    };
+    entries
+        .map(ignore::DirEntry::into_path)
+        .filter(is_markdown)
+        .collect()
+}
+
+/// The instruction files of the folders from the root down to `folder`, each followed by those that
+/// it imports.
+pub fn on_the_way_to(workspace: &Workspace, folder: &Path) -> Vec<Found> {
+    let folders = folder
+        .ancestors()
+        .take_while(|it| it.starts_with(&workspace.root));
+    let mut reader = Reader::new(workspace);
+    for folder in Vec::from_iter(folders).into_iter().rev() {
+        let shared =
+            find(folder, &FILE_NAMES).or_else(|| find(&folder.join(".claude"), &["CLAUDE.md"]));
+        let local = Some(folder.join("CLAUDE.local.md")).filter(|path| path.exists());
+        for path in shared.into_iter().chain(local) {
+            reader.add(&path, 0);
+        }
+    }
+    reader.found
+}
+
+/// The files of `.claude/rules` whose `paths` match one of these files. Without any, those that
+/// always hold.
+pub fn rules_for(workspace: &Workspace, files: &[PathBuf]) -> Vec<Found> {
+    let matches = |glob: &String| {
+        let matcher = globset::GlobBuilder::new(glob)
+            .literal_separator(true)
+            .build();
+        let mut paths = files
+            .iter()
+            .filter_map(|file| file.strip_prefix(&workspace.root).ok());
+        matcher.is_ok_and(|glob| paths.any(|path| glob.compile_matcher().is_match(path)))
+    };
+    let rule = |path: PathBuf| {
+        let text = read_from_project(workspace, &path);
+        let globs = front_matter::list(text.as_deref().unwrap_or_default(), "paths");
+        let holds = if files.is_empty() {
+            globs.is_empty()
+        } else {
+            globs.iter().any(matches)
+        };
+        holds.then(|| {
+            (
+                workspace.name(&path),
+                text.map(|text| front_matter::body(&text).into()),
+            )
+        })
+    };
+    let paths = markdown_in(&workspace.root.join(".claude/rules"));
+    paths.into_iter().filter_map(rule).collect()
+}
+
+struct Reader<'a> {
+    workspace: &'a Workspace,
+    seen: HashSet<PathBuf>,
+    found: Vec<Found>,
+}
+
+impl<'a> Reader<'a> {
+    fn new(workspace: &'a Workspace) -> Self {
+        Self {
+            workspace,
+            seen: HashSet::new(),
+            found: Vec::new(),
+        }
+    }
+
+    fn add(&mut self, path: &Path, depth: usize) {
+        let real = path.canonicalize().unwrap_or(path.into());
+        if !self.seen.insert(real.clone()) {
+            return;
+        }
+        let name = self.workspace.name(if depth == 0 { path } else { &real });
+        let text = if is_credential_file(&real.to_string_lossy()) {
+            Err(format!("{name} holds credentials"))
+        } else {
+            read_from_project(self.workspace, path)
+        };
+        let imported = text
+            .as_deref()
+            .map(|text| imports(text, path))
+            .unwrap_or_default();
+        self.found.push((name, text));
+        for path in imported.iter().filter(|_| depth < DEEPEST_IMPORT) {
+            self.add(path, depth + 1);
+        }
+    }
+}
+
+/// The files that a text names as `@path`, outside of code. `@someone` is no file.
+fn imports(text: &str, own: &Path) -> Vec<PathBuf> {
+    if !text.contains('@') {
+        return Vec::new();
+    }
+    let prose = CODE.replace_all(text, " ");
+    let names = prose
+        .split_whitespace()
+        .filter_map(|word| word.strip_prefix('@'));
+    let path = |name: &str| match name.strip_prefix("~/").zip(std::env::home_dir()) {
+        Some((rest, home)) => home.join(rest),
+        None => own.with_file_name("").join(name),
+    };
+    let paths = names.map(|name| path(name.trim_end_matches(['.', ',', ';', ':', ')'])));
+    paths.filter(|path| path.is_file()).collect()
+}
+
+/// The user's own instructions: those in their configuration folder, or else those that they have
+/// for Claude Code or Codex.
+pub fn of_user(folder: &Path) -> Option<Result<String, String>> {
+    let home = std::env::home_dir().unwrap_or_default();
+    let folders = [folder.into(), home.join(".claude"), home.join(".codex")];
+    let path = folders
+        .iter()
+        .find_map(|folder| find(folder, &FILE_NAMES))?;
+    let read = |path: &PathBuf| {
+        text::read_document(path).map_err(|error| format!("{}: {error}", path.display()))
+    };
+    Some(read(&path).and_then(|text| {
+        let imported = imports(&text, &path)
+            .into_iter()
+            .filter(|path| !is_credential_file(&path.to_string_lossy()));
+        let texts = [Ok(text)]
+            .into_iter()
+            .chain(imported.map(|path| read(&path)));
+        Ok(texts.collect::<Result<Vec<_>, _>>()?.join("\n\n"))
+    }))
+}
