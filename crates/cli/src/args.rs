@@ -19,6 +19,12 @@ use crate::flags::Flags;
 pub struct Cli {
     /// The REPL's first message
     pub prompt: Option<String>,
+    /// Run one task, unattended, like `agent exec -p`
+    #[arg(short = 'p', long = "print", value_name = "TASK", allow_hyphen_values = true, conflicts_with_all = ["prompt", "continues"])]
+    pub task: Option<String>,
+    /// Go on with this workspace's last conversation
+    #[arg(short = 'c', long = "continue")]
+    pub continues: bool,
     #[command(subcommand)]
     pub command: Option<Command>,
     /// Work in this folder
@@ -29,6 +35,19 @@ pub struct Cli {
     pub json: bool,
     #[command(flatten)]
     pub flags: Flags,
+}
+
+impl Cli {
+    pub fn with_shorthand_expanded(mut self) -> Self {
+        if self.command.is_none() && self.task.is_some() {
+            self.command = Some(Command::Exec {
+                plan: None,
+                prompt: self.task.take(),
+                choice: JobFlags::default(),
+            });
+        }
+        self
+    }
 }
 
 #[derive(Subcommand)]
@@ -52,6 +71,9 @@ pub enum Command {
         /// Take the plan from this file
         #[arg(long, value_name = "FILE")]
         plan: Option<PathBuf>,
+        /// Tell the subagents this, such as the answer that a blocked phase needs
+        #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+        prompt: Option<String>,
         #[command(flatten)]
         choice: JobFlags,
     },
@@ -148,6 +170,7 @@ impl From<JobFlags> for Selection {
             commit: choice.commit,
             force: choice.force,
             jobs: choice.jobs,
+            message: None,
             share: match choice.work_on {
                 Some(label) => Share::One(label),
                 None if choice.spread => Share::None,

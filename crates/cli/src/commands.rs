@@ -11,7 +11,7 @@ use crate::{
     args::{Cli, Command, McpCommand},
     demo, doctor, exec,
     exit::{Exit, refuse},
-    lines, log, plan, repl, terminal,
+    lines, log, piped, plan, repl, terminal,
 };
 
 pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
@@ -20,7 +20,7 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
     }
     let app = &App::new(cli.flags, cli.directory, cli.json)?;
     let Some(command) = cli.command else {
-        return repl::converse(app.agent.clone(), None, cli.prompt).await;
+        return converse(app, cli.continues, cli.prompt).await;
     };
     match command {
         Command::Exec {
@@ -28,8 +28,17 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
             prompt,
             choice,
         } => return start(app, plan, prompt, &choice.into()).await,
-        Command::Resume { run, plan, choice } => {
-            return resume(app, &run, plan, &choice.into()).await;
+        Command::Resume {
+            run,
+            plan,
+            prompt,
+            choice,
+        } => {
+            let selection = Selection {
+                message: prompt,
+                ..choice.into()
+            };
+            return resume(app, &run, plan, &selection).await;
         }
         Command::Plan {
             plan,
@@ -80,6 +89,33 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
     Ok(Exit::DONE)
 }
 
+async fn converse(app: &App, continues: bool, first: Option<String>) -> anyhow::Result<Exit> {
+    if let Some((word, meant)) = first
+        .as_ref()
+        .and_then(|word| Some((word, mistyped(word)?)))
+    {
+        return refuse(format!(
+            "there is no command `{word}`; did you mean `agent {meant}`? To send it as a message, type it in the REPL"
+        ));
+    }
+    if !continues {
+        return repl::converse(app.agent.clone(), None, first).await;
+    }
+    let mut runs = app.agent.runs().into_iter();
+    let Some((folder, _)) = runs.find(|(_, meta)| Agent::is_chat(meta)) else {
+        return refuse("this workspace has no conversation to go on with");
+    };
+    repl::converse(app.agent.for_run(&folder)?, Some(folder), first).await
+}
+
+/// The subcommand that a word is one slip of a finger away from.
+fn mistyped(word: &str) -> Option<String> {
+    let cli = Cli::command();
+    let mut names = cli.get_subcommands().map(clap::Command::get_name);
+    let is_near = |name: &&str| word.len() > 3 && strsim::damerau_levenshtein(word, name) == 1;
+    names.find(is_near).map(Into::into)
+}
+
 fn undo(app: &App, run: Option<String>) -> anyhow::Result<()> {
     let run = run.map(|run| app.agent.find_run(&run)).transpose()?;
     if let Some(preview) = app.agent.preview_undo(run.as_ref())? {
@@ -108,7 +144,11 @@ async fn start(
     }
     let request = match file {
         Some(file) => JobRequest::plan(&app.locate(&file), selection)?,
-        None => JobRequest::task(&task.unwrap_or_default(), selection)?,
+        None => {
+            let task = task.unwrap_or_default();
+            let piped = piped::text(Some(piped::UNATTENDED)).await?;
+            JobRequest::task(&(task + &piped.unwrap_or_default()), selection)?
+        }
     };
     let session = app.agent.start(request).await?;
     Ok(exec::follow(app, session).await?.print(app.json))
@@ -126,7 +166,7 @@ async fn resume(
         json: app.json,
     };
     if Agent::is_chat(&folder.meta()?) {
-        return repl::converse(app.agent, Some(folder), None).await;
+        return repl::converse(app.agent, Some(folder), selection.message.clone()).await;
     }
     let file = file.map(|file| app.locate(&file));
     let session = app.agent.resume(folder, file.as_deref(), selection).await?;

@@ -13,6 +13,7 @@ mod flags;
 mod lines;
 mod log;
 mod outcome;
+mod piped;
 mod plan;
 mod repl;
 mod signals;
@@ -27,7 +28,7 @@ use crate::{
 
 fn main() {
     coppice_runtime::run_as_helper();
-    let cli = Cli::parse();
+    let cli = Cli::parse().with_shorthand_expanded();
     let wants_events = cli.json
         && matches!(
             cli.command,

@@ -30,7 +30,7 @@ impl RunResult {
             }));
         } else if self.overview.job == Some(JobKind::Plan) {
             terminal::print(&phases(&self.overview.phases));
-        } else if let Some(task) = self.overview.phases.first() {
+        } else if let Some(task) = self.overview.phases.last() {
             task.summary
                 .iter()
                 .for_each(|answer| terminal::print(answer));

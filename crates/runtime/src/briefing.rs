@@ -252,6 +252,9 @@ fn assignment(job: &Job, order: &PhaseOrder, subjects: &str) -> String {
     if work.attempt > 0 {
         text.extend(["\n\n", prompt!("resumed")]);
     }
+    for message in &job.messages {
+        text += &format!("\n\nWhen the run was resumed, the user said:\n{message}");
+    }
     if !order.checks.is_empty() {
         text += "\n\nWhen you report DONE, these are run and must pass:\n";
         text += &order.checks.join("\n");

@@ -27,6 +27,9 @@ pub struct Job {
     pub commit: bool,
     /// Whether it revises the job before it, whose finished phases then stay finished.
     pub revises: bool,
+    /// What the user has said on resuming it, oldest first. Every later subagent is told.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub messages: Vec<String>,
     /// How many phases may run side by side, if more than one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub jobs: Option<NonZeroUsize>,
@@ -61,6 +64,8 @@ pub struct Selection {
     pub jobs: Option<NonZeroUsize>,
     /// Which of those this process runs.
     pub share: Share,
+    /// What the user says on resuming: an answer to a blocked phase, or a task that follows up.
+    pub message: Option<String>,
 }
 
 /// How phases that run side by side are shared among machines.
@@ -177,6 +182,7 @@ impl Job {
             verify: selection.verify.clone(),
             commit: selection.commit,
             revises: false,
+            messages: Vec::new(),
             jobs: selection.jobs,
         })
     }
@@ -196,6 +202,10 @@ impl Job {
             job.verify = self.verify.clone();
         }
         job.commit |= self.commit;
+        job.messages = self.messages.clone();
+        if let Some(message) = &selection.message {
+            job.add_message(message, states)?;
+        }
         job.jobs = job.jobs.or(self.jobs);
         // A choice of phases holds until they are done. Then the run goes on with those after them.
         if let (None, Some(chosen)) = (&job.chosen, &self.chosen) {
@@ -212,6 +222,24 @@ impl Job {
             });
         }
         Ok(job)
+    }
+
+    /// With nothing left to do, the message is a further phase, which gets the last handoff.
+    fn add_message(&mut self, message: &str, states: &[PhaseState]) -> Result<()> {
+        let mut phase = plan_of_task(message)?.phases.remove(0);
+        let is_finished =
+            |state: &PhaseState| matches!(state, PhaseState::Done | PhaseState::Skipped);
+        if states.iter().all(is_finished) && states.len() == self.plan.phases.len() {
+            phase.title = format!("Follow-up {}: {}", self.plan.phases.len(), phase.title);
+            if self.kind == JobKind::Task {
+                let first = &self.plan.phases[0].body;
+                phase.body += &format!("\n\nThis follows up on a task that is finished:\n{first}");
+            }
+            self.plan.phases.push(phase);
+        } else {
+            self.messages.push(message.into());
+        }
+        Ok(())
     }
 
     pub(crate) fn most_at_once(&self) -> usize {
@@ -239,7 +267,12 @@ impl Job {
     }
 
     pub(crate) fn mask(&mut self, secrets: &Secrets) {
-        for text in self.plan.texts().chain(&mut self.verify) {
+        for text in self
+            .plan
+            .texts()
+            .chain(&mut self.verify)
+            .chain(&mut self.messages)
+        {
             secrets.mask_in_place(text);
         }
     }

@@ -6,6 +6,7 @@ use anyhow::{anyhow, bail};
 use coppice_context::ResultId;
 use coppice_runtime::{Agent, Config, Operation, Response, Selection};
 use coppice_tools::schema::nearest;
+use coppice_workspace::instructions::Commands;
 
 use super::Repl;
 use crate::{
@@ -61,7 +62,27 @@ struct ExecLine {
     choice: JobFlags,
 }
 
+const ALIASES: [&str; 4] = ["new", "?", "exit", "q"];
+
+fn is_built_in(name: &str) -> bool {
+    ALIASES.contains(&name) || COMMANDS.iter().any(|command| command.0 == name)
+}
+
+/// Whether `/name` is a command, perhaps mistyped. "/health returns 500" is a message.
+pub fn is_meant(name: &str, rest: &str) -> bool {
+    let is_word = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphabetic());
+    is_built_in(name) || (is_word && rest.split_whitespace().count() < 2)
+}
+
 impl Repl {
+    /// The message that one of the user's own commands or skills stands for.
+    pub fn custom_command(&self, name: &str, arguments: &str) -> Option<String> {
+        (!is_built_in(name)).then_some(())?;
+        let plain = || arguments.split_whitespace().map(Into::into).collect();
+        let words = shlex::split(arguments).unwrap_or_else(plain);
+        Commands::find(self.session.workspace()).expand(name, arguments, &words)
+    }
+
     pub async fn command(&mut self, name: &str, argument: &str) -> anyhow::Result<()> {
         let id = || match argument {
             "" => Err(anyhow!("/{name} needs a result's id, such as r17")),
@@ -99,6 +120,11 @@ impl Repl {
                 });
                 self.screen
                     .plain(&format!("{}\n\n{KEYS}", terminal::table(&rows, 2)));
+                let own = Commands::find(self.session.workspace());
+                let own: Vec<_> = own.names().map(|name| format!("/{name}")).collect();
+                if !own.is_empty() {
+                    self.screen.plain(&format!("\nYour own: {}", own.join(" ")));
+                }
             }
             "quit" | "exit" | "q" => self.exit = Some(Exit::DONE),
             _ => match nearest(name, COMMANDS.iter().map(|command| command.0)) {

@@ -1,7 +1,7 @@
 //! The prompt: editing, history and completion.
 
 use std::{
-    io::{IsTerminal, Read},
+    io::IsTerminal,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
 };
@@ -158,28 +158,6 @@ fn edit(begun: &str) -> anyhow::Result<String> {
         .status()?;
     anyhow::ensure!(status.success(), "{status}");
     Ok(text::read_document(file.path())?.trim_end().into())
-}
-
-/// All that is piped in, unless that is nothing.
-pub async fn piped_text() -> anyhow::Result<Option<String>> {
-    if std::io::stdin().is_terminal() {
-        return Ok(None);
-    }
-    let read = || {
-        let mut bytes = Vec::new();
-        std::io::stdin()
-            .take(text::LARGEST_FILE + 1)
-            .read_to_end(&mut bytes)
-            .map(|_| bytes)
-    };
-    let bytes = tokio::task::spawn_blocking(read).await??;
-    anyhow::ensure!(
-        bytes.len() as u64 <= text::LARGEST_FILE,
-        "the piped text is over 32 MiB, so nothing was sent"
-    );
-    let decoded = text::decode(&bytes).text;
-    let piped = text::with_line_feeds(&decoded).trim_end().to_owned();
-    Ok((!piped.is_empty()).then_some(piped))
 }
 
 struct ToEditor(Arc<Mutex<Option<String>>>);

@@ -19,7 +19,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::{
     errors,
     exit::{Exit, refuse},
-    lines,
+    lines, piped,
     signals::Termination,
     terminal::{BOLD, DIM, RED, YELLOW},
 };
@@ -200,14 +200,14 @@ impl Repl {
     }
 
     async fn take(&mut self, line: &str, origin: Origin) -> anyhow::Result<()> {
-        let is_command = |name: &str| {
-            name.bytes()
-                .all(|byte| byte.is_ascii_alphabetic() || byte == b'?')
-        };
         // A command is not confined, and piped or pasted text may be anyone's.
         let is_typed = origin == Origin::Terminal && !line.contains('\n');
         let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-        if let Some(name) = word.strip_prefix('/').filter(|name| is_command(name)) {
+        let name = word.strip_prefix('/');
+        if let Some(text) = name.and_then(|name| self.custom_command(name, rest.trim())) {
+            let attachments = input::attachments(&text, self.agent.folder());
+            self.perform(Operation::Prompt { text, attachments }).await
+        } else if let Some(name) = name.filter(|name| commands::is_meant(name, rest)) {
             self.command(name, rest.trim()).await
         } else if let Some(command) = line.strip_prefix('!').filter(|_| is_typed) {
             self.screen.show_next_output();
@@ -219,9 +219,9 @@ impl Repl {
             let attachments = input::attachments(line, self.agent.folder());
             let mut text = line.to_owned();
             if origin == Origin::Argument
-                && let Some(piped) = input::piped_text().await?
+                && let Some(piped) = piped::text(None).await?
             {
-                text += &format!("\n\n<stdin>\n{piped}\n</stdin>");
+                text += &piped;
             }
             self.perform(Operation::Prompt { text, attachments }).await
         }
