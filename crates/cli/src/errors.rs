@@ -71,9 +71,10 @@ pub fn warning(warning: &Warning) -> String {
         Warning::UnknownWindow(_) => {
             format!("{warning} --window sets it, and `agent update-prices` may find it.")
         }
-        Warning::Unread(_) | Warning::GlobMatchesNothing(_) | Warning::Upgraded => {
-            warning.to_string()
-        }
+        Warning::Unread(_)
+        | Warning::Unsupported(_)
+        | Warning::GlobMatchesNothing(_)
+        | Warning::Upgraded => warning.to_string(),
     }
 }
 

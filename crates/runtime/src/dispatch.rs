@@ -9,7 +9,7 @@ use std::{
 
 use coppice_context::{Call, ResultId, ToolSpec};
 use coppice_journal::{Heartbeat, RunFolder};
-use coppice_sandbox::Grant;
+use coppice_sandbox::{Denial, Grant};
 use coppice_tools::{
     ChangesBy, DynTool, Effects, Normalized, Output, OutputBudget, Registry, Tool, ToolState,
     schema,
@@ -18,7 +18,10 @@ use coppice_workspace::Workspace;
 use tokio::sync::oneshot;
 
 use crate::{
-    Approval, Event, PermissionRequest, Result, lock, protocol::EventSink, record::Purpose,
+    Approval, Event, PermissionRequest, Result, lock,
+    permissions::{Permissions, Verdict},
+    protocol::EventSink,
+    record::Purpose,
     tracker::ChangeTracker,
 };
 
@@ -31,6 +34,7 @@ pub(crate) struct Dispatcher {
     pub heartbeat: Option<Heartbeat>,
     /// Without them, every denial stands.
     pub approvals: Option<Arc<Approvals>>,
+    pub permissions: Permissions,
     /// Where the commands of a subagent that only reads run, from the first of them on.
     read_only: OnceLock<io::Result<Arc<Workspace>>>,
 }
@@ -112,6 +116,7 @@ impl Dispatcher {
             tracker: None,
             heartbeat: None,
             approvals: None,
+            permissions: Permissions::default(),
             read_only: OnceLock::new(),
         }
     }
@@ -142,12 +147,9 @@ impl Dispatcher {
         state: &ToolState,
         budget: OutputBudget,
     ) -> Result<Output> {
-        let mut output = if invocation.may_change_files() && authority == Authority::ReadOnly {
-            self.run_read_only(invocation, state, budget).await
-        } else {
-            self.run_with_approvals(invocation, authority, state, budget)
-                .await?
-        };
+        let mut output = self
+            .run_if_permitted(invocation, authority, state, budget)
+            .await?;
         if output.info.label.is_empty() {
             output.info.label = schema::label(invocation.call());
         }
@@ -166,6 +168,108 @@ impl Dispatcher {
             output.add_remark(&notice);
         }
         Ok(output)
+    }
+
+    /// Puts a call of the model to the user's rules and hooks.
+    async fn run_if_permitted(
+        &self,
+        invocation: &Invocation,
+        authority: Authority,
+        state: &ToolState,
+        budget: OutputBudget,
+    ) -> Result<Output> {
+        if authority == Authority::User {
+            return self
+                .run_with_approvals(invocation, authority, state, budget)
+                .await;
+        }
+        let mut verdicts = vec![
+            self.permissions
+                .by_rules(invocation.call(), &self.workspace),
+        ];
+        if !matches!(verdicts[0], Verdict::Deny(_)) {
+            verdicts.extend(self.run_hooks(invocation, None).await?);
+        }
+        if let Some(why) = self.objection(&verdicts, invocation, budget.id).await {
+            return Ok(Output::failure(
+                self.workspace.secrets.mask(format!("Not run. {why}")),
+            ));
+        }
+        let mut output = if invocation.may_change_files() && authority == Authority::ReadOnly {
+            self.run_read_only(invocation, state, budget).await
+        } else {
+            self.run_with_approvals(invocation, authority, state, budget)
+                .await?
+        };
+        if !output.info.failed {
+            verdicts.extend(self.run_hooks(invocation, Some(&output.text)).await?);
+        }
+        for verdict in verdicts {
+            if let Verdict::Remark(text) | Verdict::Deny(text) = verdict {
+                output.add_remark(&self.workspace.secrets.mask(format!("[hook: {text}]")));
+            }
+        }
+        Ok(output)
+    }
+
+    /// Why a call must not be made. With nobody to ask, a question is a denial.
+    async fn objection(
+        &self,
+        verdicts: &[Verdict],
+        invocation: &Invocation,
+        call: ResultId,
+    ) -> Option<String> {
+        let mut question = None;
+        for verdict in verdicts {
+            match verdict {
+                Verdict::Deny(why) => return Some(why.clone()),
+                Verdict::Ask(why) => question = question.or(Some(why)),
+                Verdict::Allow | Verdict::Remark(_) => {}
+            }
+        }
+        let (question, subject) = (question?, invocation.subject());
+        let Some(approvals) = &self.approvals else {
+            return Some(format!("{question}, and nobody is there to allow it."));
+        };
+        let denial = Denial::new(question, Grant::Call);
+        let is_allowed = approvals.standing_grants(&subject).contains(&Grant::Call)
+            || approvals
+                .ask(PermissionRequest {
+                    call,
+                    subject,
+                    denial,
+                })
+                .await
+                .is_some();
+        (!is_allowed).then(|| format!("{question}, and the user did not allow it."))
+    }
+
+    /// What a hook changes, as a formatter does, is the run's own change.
+    async fn run_hooks(
+        &self,
+        invocation: &Invocation,
+        result: Option<&str>,
+    ) -> Result<Vec<Verdict>> {
+        let call = invocation.call();
+        if !self.permissions.has_hooks(&call.name, result.is_none()) {
+            return Ok(Vec::new());
+        }
+        let tracker = self.tracker.as_ref();
+        if let Some(tracker) = tracker {
+            tracker
+                .lock()
+                .await
+                .before_call(ChangesBy::Commands, &self.workspace)
+                .await?;
+        }
+        let verdicts = self
+            .permissions
+            .by_hooks(call, result, &self.workspace)
+            .await;
+        if let Some(tracker) = tracker {
+            tracker.lock().await.after_call().await;
+        }
+        Ok(verdicts)
     }
 
     async fn run_with_approvals(

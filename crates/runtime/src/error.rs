@@ -197,6 +197,9 @@ pub enum Warning {
     /// A file that the work can do without cannot be read. This names it, and says why.
     #[error("{0}. The file is ignored.")]
     Unread(String),
+    /// Another agent's set-up has these parts, which have no effect here.
+    #[error("Coppice does not support {0}.")]
+    Unsupported(String),
     /// This model's window had to be guessed.
     #[error("The window of {0} is unknown, so {window} tokens are assumed.", window = crate::config::DEFAULT_WINDOW)]
     UnknownWindow(String),

@@ -22,6 +22,8 @@ pub enum Grant {
     Write(PathBuf),
     /// To run where there is no sandbox.
     Unconfined,
+    /// To make one call that a rule of the user asks about. It widens nothing.
+    Call,
     /// For what the user runs by hand.
     Everything,
 }
@@ -41,6 +43,7 @@ impl fmt::Display for Grant {
             Self::Port(port) => write!(f, "with access to port {port}"),
             Self::Read(path) => write!(f, "with read access to {}", path.display()),
             Self::Write(path) => write!(f, "with write access to {}", path.display()),
+            Self::Call => f.write_str("within the usual limits"),
             Self::Unconfined | Self::Everything => f.write_str("outside the sandbox"),
         }
     }
@@ -84,7 +87,9 @@ impl Denial {
                 "Scratch files can go in $TMPDIR, and the user can allow this with --allow-write"
                     .into()
             }
-            Grant::Unconfined | Grant::Everything => "Only the user can allow it".into(),
+            Grant::Call | Grant::Unconfined | Grant::Everything => {
+                "Only the user can allow it".into()
+            }
         };
         format!("[denied by the sandbox: {}. {remedy}.]", self.what)
     }

@@ -110,6 +110,7 @@ impl Limits {
             Grant::Port(port) => self.network.ports.push(*port),
             Grant::Read(path) => self.readable.push(path.clone()),
             Grant::Write(path) => self.writable.push(path.clone()),
+            Grant::Call => {}
             Grant::Unconfined | Grant::Everything => self.level = Level::Off,
         }
     }

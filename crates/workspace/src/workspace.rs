@@ -29,6 +29,9 @@ pub enum AccessError {
     /// The user has protected the file with this name.
     #[error("{0} is protected by the user, and cannot be changed.")]
     Protected(String),
+    /// A rule of the user forbids reading the file with this name.
+    #[error("A rule of the user forbids reading {0}.")]
+    Unreadable(String),
     /// The path leads nowhere, as through a loop of links.
     #[error("Cannot use {0}: {1}.")]
     Unresolved(String, io::Error),
@@ -51,6 +54,8 @@ pub struct Workspace {
     pub limits: Limits,
     /// The files that nothing may change.
     pub protection: Option<Arc<Protection>>,
+    /// The files that the user's rules keep from the file tools.
+    pub unreadable: Option<Arc<Protection>>,
     /// The root of the user's checkout, if this is a worktree of it.
     pub checkout: Option<PathBuf>,
     /// What must be masked in anything that leaves it.
@@ -78,6 +83,7 @@ impl Workspace {
             provider_keys: Vec::new(),
             limits,
             protection: None,
+            unreadable: None,
             checkout: None,
             secrets: Secrets::gather(root, folder).into(),
             sandbox: sandbox.map(Arc::new),
@@ -167,6 +173,7 @@ impl Workspace {
             widened.limits.widen(grant);
             if *grant == Grant::Everything {
                 widened.protection = None;
+                widened.unreadable = None;
             }
         }
         workspace
@@ -264,7 +271,8 @@ impl Workspace {
             .collect()
     }
 
-    fn locate(&self, path: &str) -> Result<PathBuf, AccessError> {
+    /// The real path behind a tool's argument.
+    pub fn locate(&self, path: &str) -> Result<PathBuf, AccessError> {
         let expanded = match (
             path.strip_prefix("$TMPDIR/"),
             path.strip_prefix("~/").zip(std::env::home_dir()),
@@ -284,6 +292,9 @@ impl Workspace {
     /// The real path behind a tool's argument, if it may be read.
     pub fn readable(&self, path: &str) -> Result<PathBuf, AccessError> {
         let path = self.locate(path)?;
+        if self.unreadable.as_ref().is_some_and(|it| it.covers(&path)) {
+            return Err(AccessError::Unreadable(self.name(&path)));
+        }
         if self.layout().is_some_and(|layout| layout.hides(&path)) {
             return Err(AccessError::Denied(Denial::of_reading(
                 &self.name(&path),

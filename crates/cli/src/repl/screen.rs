@@ -10,6 +10,7 @@ use std::{
 
 use anstyle::Style;
 use coppice_runtime::{Approval, Event, Operation, Overview, PermissionRequest};
+use coppice_sandbox::Grant;
 
 use super::{
     keys::{Key, Keys},
@@ -419,13 +420,14 @@ impl Screen {
                 approval: Approval::No,
             });
         }
-        self.line(
-            YELLOW,
-            &format!(
-                "{subject}\nThe sandbox denied {}. Run it {}?",
+        let question = match denial.grant {
+            Grant::Call => format!("{}. Run it?", denial.what),
+            _ => format!(
+                "The sandbox denied {}. Run it {}?",
                 denial.what, denial.grant
             ),
-        );
+        };
+        self.line(YELLOW, &format!("{subject}\n{question}"));
         if !self.is_live {
             self.plain(choices(request));
         }

@@ -17,6 +17,7 @@ use crate::{
     driver::{Models, RunDriver, Services},
     format1,
     logs::RunLog,
+    permissions::Permissions,
     protocol::EventSink,
     tracker::ChangeTracker,
 };
@@ -219,6 +220,7 @@ impl Agent {
 
         let mut dispatcher = Dispatcher::new(workspace.clone(), registry);
         dispatcher.tracker = Some(tracker.clone());
+        dispatcher.permissions = Permissions::new(&config);
         dispatcher.heartbeat = Some(log.log.heartbeat()?);
         dispatcher.approvals = is_chat.then(|| Approvals::new(events.clone()).into());
         let services = Services {

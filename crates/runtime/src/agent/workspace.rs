@@ -17,6 +17,7 @@ use super::Agent;
 use crate::{
     Config, Result, UsageError, Warning,
     error::{IoContext, invalid},
+    permissions::{Rule, Target},
 };
 
 impl Agent {
@@ -96,6 +97,7 @@ impl Agent {
             protected.push(self.places.state.clone());
         }
         let from_root = |paths: &[PathBuf]| paths.iter().map(|path| root.join(path)).collect();
+        let denied = self.denied_paths(&config);
         let limits = Limits {
             level: config.sandbox.unwrap_or_default(),
             network: Network {
@@ -107,9 +109,9 @@ impl Agent {
             writable: from_root(&config.allow_write),
             protected,
             frozen: Vec::new(),
-            hidden: self.places.private(),
+            hidden: [self.places.private(), denied.elsewhere].concat(),
         };
-        let protection = self.protection(&config)?;
+        let protection = self.protection(&config, denied.to_edit)?;
         let mut workspace = Workspace::new(&self.folder, limits, caches)
             .about("the sandbox could not be prepared")?;
         let network = &workspace.limits.network;
@@ -121,6 +123,7 @@ impl Agent {
             return Err(UsageError::NoSingleHosts.into());
         }
         workspace.protection = protection;
+        workspace.unreadable = self.matcher(&denied.to_read)?;
         let presets = config.presets().into_values();
         workspace.provider_keys = presets.filter_map(|preset| preset.key_variable).collect();
         workspace.provider_keys.push("AGENT_API_KEY".into());
@@ -150,17 +153,48 @@ impl Agent {
         }
     }
 
-    fn protection(&self, config: &Config) -> Result<Option<Arc<Protection>>> {
-        if config.protect.is_empty() {
-            return Ok(None);
-        }
-        let protection = |globs| Protection::new(self.root(), &self.folder, globs).or_else(invalid);
+    fn matcher(&self, globs: &[String]) -> Result<Option<Arc<Protection>>> {
+        let matcher = || Protection::new(self.root(), &self.folder, globs).map(Arc::new);
+        (!globs.is_empty())
+            .then(matcher)
+            .transpose()
+            .or_else(invalid)
+    }
+
+    /// `denied` holds the globs of rules, which are not expected to match anything.
+    fn protection(&self, config: &Config, denied: Vec<String>) -> Result<Option<Arc<Protection>>> {
         for glob in &config.protect {
-            if protection(std::slice::from_ref(glob))?.entries().is_empty() {
+            let matcher = self.matcher(std::slice::from_ref(glob))?;
+            if matcher.is_some_and(|it| it.entries().is_empty()) {
                 (self.warn)(Warning::GlobMatchesNothing(glob.clone()));
             }
         }
-        Ok(Some(protection(&config.protect)?.into()))
+        self.matcher(&[config.protect.clone(), denied].concat())
+    }
+
+    fn denied_paths(&self, config: &Config) -> DeniedPaths {
+        let mut denied = DeniedPaths::default();
+        let [rules, _] = Rule::of(config);
+        for rule in rules {
+            let (list, glob, is_read) = match rule.target {
+                Target::Read(glob) => (&mut denied.to_read, glob, true),
+                Target::Edit(glob) => (&mut denied.to_edit, glob, false),
+                Target::Tool(_) | Target::Command(_) => continue,
+            };
+            let in_home = glob.strip_prefix("~/").zip(std::env::home_dir());
+            let glob = in_home.map_or(glob.clone(), |(rest, home)| {
+                home.join(rest).to_string_lossy().into()
+            });
+            let whole = glob.trim_end_matches("/**");
+            if self.matcher(std::slice::from_ref(&glob)).is_ok() {
+                list.push(glob);
+            } else if is_read && whole.starts_with('/') && !whole.contains('*') {
+                denied.elsewhere.push(whole.into());
+            } else if is_read {
+                (self.warn)(Warning::Unsupported(format!("the rule `{}`", rule.text)));
+            }
+        }
+        denied
     }
 
     /// The built-in tools and the embedding program's own. MCP servers are started apart.
@@ -185,4 +219,13 @@ impl Agent {
     pub(super) fn snapshots(&self, run: Option<&RunFolder>) -> Snapshots {
         Snapshots::new(self.root(), &self.places.snapshots(), self.own_folders(run))
     }
+}
+
+/// The paths of the rules that deny. The sandbox already denies changes outside the workspace.
+#[derive(Default)]
+struct DeniedPaths {
+    to_read: Vec<String>,
+    to_edit: Vec<String>,
+    /// Files and folders outside the workspace that may not be read.
+    elsewhere: Vec<PathBuf>,
 }

@@ -10,7 +10,7 @@ use coppice_tools::{ServerConfig, schema::nearest};
 use coppice_workspace::text::read_document;
 use serde::Deserialize;
 
-use super::{Config, Places, Untrusted};
+use super::{Config, Places, Untrusted, claude};
 use crate::{
     Result, Warning,
     error::{IoContext, invalid},
@@ -18,19 +18,42 @@ use crate::{
 
 const VERSION: u32 = 1;
 const USER_FILES: [&str; 2] = ["mcp.json", "config.toml"];
-const PROJECT_FILES: [&str; 2] = [".mcp.json", ".coppice/config.toml"];
+const PROJECT_FILES: [&str; 4] = [
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".mcp.json",
+    ".coppice/config.toml",
+];
 
 /// The user's files under those of the project at `root`.
 pub(crate) fn load(places: &Places, root: &Path, warn: &dyn Fn(Warning)) -> Result<Config> {
+    let mut lacking = Vec::new();
     let mut config = Config::default();
-    for (path, text) in existing(&places.config, USER_FILES)? {
-        config = parse(&path, &text)?.over(config);
+    let home = std::env::home_dir().filter(|home| home != root);
+    for (path, text) in home
+        .iter()
+        .flat_map(|home| existing(home, &PROJECT_FILES[..1]))
+        .flatten()
+    {
+        match parse(&path, &text, &mut lacking) {
+            // Their scripts lie where the sandbox hides them.
+            Ok(own) => {
+                lacking.extend(
+                    (!own.hooks.is_empty()).then(|| format!("the hooks of {}", path.display())),
+                );
+                config = own.allowed_from(Untrusted::Project);
+            }
+            Err(error) => warn(Warning::Unread(error.to_string())),
+        }
     }
-    for (path, text) in existing(root, PROJECT_FILES)? {
+    for (path, text) in existing(&places.config, &USER_FILES)? {
+        config = parse(&path, &text, &mut lacking)?.over(config);
+    }
+    for (path, text) in existing(root, &PROJECT_FILES)? {
         let is_trusted = seal(places, &path, &text).exists();
-        let mut own = match parse(&path, &text) {
-            // Nothing in it would take effect, so it must not stand in the way either.
-            Err(error) if !is_trusted && is_mcp(&path) => {
+        let mut own = match parse(&path, &text, &mut lacking) {
+            // It may be meant for another agent alone, so it must not stand in the way.
+            Err(error) if !is_trusted && is_json(&path) => {
                 warn(Warning::Unread(error.to_string()));
                 continue;
             }
@@ -51,6 +74,10 @@ pub(crate) fn load(places: &Places, root: &Path, warn: &dyn Fn(Warning)) -> Resu
         }
         config = own.over(config);
     }
+    lacking.extend(claude::unsupported(&config, root));
+    if !lacking.is_empty() {
+        warn(Warning::Unsupported(lacking.join(", ")));
+    }
     Ok(config)
 }
 
@@ -63,7 +90,7 @@ fn seal(places: &Places, path: &Path, text: &str) -> PathBuf {
 
 /// Returns each file that is now trusted, with the settings that it has.
 pub(crate) fn trust(places: &Places, root: &Path) -> Result<Vec<(PathBuf, Vec<String>)>> {
-    let files = existing(root, PROJECT_FILES)?;
+    let files = existing(root, &PROJECT_FILES)?;
     if files.is_empty() {
         return invalid(format!(
             "{} has no {}",
@@ -74,7 +101,7 @@ pub(crate) fn trust(places: &Places, root: &Path) -> Result<Vec<(PathBuf, Vec<St
     fs::create_dir_all(places.trusted()).about(places.trusted().display())?;
     let mut trusted = Vec::new();
     for (path, text) in files {
-        let keys = parse(&path, &text)?
+        let keys = parse(&path, &text, &mut Vec::new())?
             .given()?
             .into_iter()
             .map(|(key, _)| key)
@@ -85,9 +112,9 @@ pub(crate) fn trust(places: &Places, root: &Path) -> Result<Vec<(PathBuf, Vec<St
     Ok(trusted)
 }
 
-fn existing(folder: &Path, names: [&str; 2]) -> Result<Vec<(PathBuf, String)>> {
+fn existing(folder: &Path, names: &[&str]) -> Result<Vec<(PathBuf, String)>> {
     let mut files = Vec::new();
-    for path in names.map(|name| folder.join(name)) {
+    for path in names.iter().map(|name| folder.join(name)) {
         match read_document(&path) {
             Ok(text) => files.push((path, text)),
             Err(error)
@@ -101,14 +128,21 @@ fn existing(folder: &Path, names: [&str; 2]) -> Result<Vec<(PathBuf, String)>> {
     Ok(files)
 }
 
-fn is_mcp(path: &Path) -> bool {
+fn is_json(path: &Path) -> bool {
     path.extension()
         .is_some_and(|extension| extension == "json")
 }
 
-fn parse(path: &Path, text: &str) -> Result<Config> {
+/// Adds to `lacking` what another agent's file sets, and has no effect here.
+fn parse(path: &Path, text: &str, lacking: &mut Vec<String>) -> Result<Config> {
     let name = path.display();
-    if is_mcp(path) {
+    if claude::is_settings(path) {
+        let (config, more) =
+            claude::parse(text).or_else(|error| invalid(format!("{name}: {error}")))?;
+        lacking.extend(more.iter().map(|what| format!("{what} of {name}")));
+        return Ok(config);
+    }
+    if is_json(path) {
         return parse_mcp(text).or_else(|error| invalid(format!("{name}: {error}")));
     }
     let mut config: Config = toml::from_str(text).or_else(|error| {

@@ -1,6 +1,7 @@
 //! The settings. One type serves a front end's own choices, the configuration files and what a run
 //! remembers.
 
+mod claude;
 mod files;
 mod places;
 mod values;
@@ -18,7 +19,7 @@ pub(crate) use files::{load, remember_model, trust};
 pub(crate) use places::Places;
 pub use values::{TimeSpan, parse_keyword};
 
-use crate::{Result, driver::Budget, error::invalid};
+use crate::{HookGroup, Result, driver::Budget, error::invalid};
 
 /// The window that is assumed of a model which does not say.
 pub const DEFAULT_WINDOW: usize = 128_000;
@@ -94,6 +95,15 @@ pub struct Config {
     /// Globs of files that nothing may change.
     #[merge(strategy = add_items)]
     pub protect: Vec<String>,
+    /// Rules for calls that are never made, such as `Bash(git push:*)`.
+    #[merge(strategy = add_items)]
+    pub deny: Vec<String>,
+    /// Rules for calls that a person must allow.
+    #[merge(strategy = add_items)]
+    pub ask: Vec<String>,
+    /// Hooks, by the name of their event.
+    #[merge(strategy = add_hooks)]
+    pub hooks: BTreeMap<String, Vec<HookGroup>>,
 
     /// Requests, over all subagents.
     pub max_steps: Option<usize>,
@@ -123,6 +133,15 @@ fn add_items<T: PartialEq>(upper: &mut Vec<T>, mut lower: Vec<T>) {
 fn add_entries<T>(upper: &mut BTreeMap<String, T>, mut lower: BTreeMap<String, T>) {
     lower.append(upper);
     *upper = lower;
+}
+
+fn add_hooks(
+    upper: &mut BTreeMap<String, Vec<HookGroup>>,
+    lower: BTreeMap<String, Vec<HookGroup>>,
+) {
+    for (event, groups) in lower {
+        add_items(upper.entry(event).or_default(), groups);
+    }
 }
 
 /// For keys that can mean the same although they differ.
@@ -184,6 +203,8 @@ impl Config {
             keep_last: self.keep_last,
             sandbox: self.sandbox.filter(|level| *level == Level::ReadOnly),
             protect: self.protect,
+            deny: self.deny,
+            ask: self.ask,
             ..Self::default()
         };
         match source {

@@ -94,7 +94,13 @@ impl<'a> Scope<'a> {
             .hidden(false)
             .require_git(false);
         let layout = self.layout.clone();
-        walk.filter_entry(move |entry| !is_off_limits(entry.path(), layout.as_ref()));
+        let unreadable = self.context.workspace.unreadable.clone();
+        walk.filter_entry(move |entry| {
+            let is_unreadable = unreadable
+                .as_ref()
+                .is_some_and(|it| it.covers(entry.path()));
+            !is_unreadable && !is_off_limits(entry.path(), layout.as_ref())
+        });
         if self.is_shallow {
             // A second thread has nothing to do in one folder, and waiting for it takes a
             // millisecond.

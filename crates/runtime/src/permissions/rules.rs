@@ -1,0 +1,125 @@
+//! Permission rules in Claude Code's form, such as `Bash(git push:*)` and `Read(./secrets/**)`.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::config::Config;
+
+/// The commands of a script, those in a substitution or a group too.
+static SEPARATOR: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"[;&|\n`(){}]").expect("a valid built-in pattern"));
+/// What only leads to the command that counts.
+static WRAPPER: LazyLock<Regex> = LazyLock::new(|| {
+    let words = r"\w+=\S*|!|if|then|else|do|while|time|nohup|nice|exec|env|command|xargs|timeout \S+|(?:ba)?sh -c";
+    Regex::new(&format!(r#"^(?:(?:{words}) ["']?)*"#)).expect("a valid built-in pattern")
+});
+
+/// One rule.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Rule {
+    /// As the user wrote it.
+    pub text: String,
+    pub target: Target,
+}
+
+/// The calls that a rule is about.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Target {
+    /// Every call of a tool, by its name in Claude Code, or of an MCP server.
+    Tool(String),
+    /// Commands that fit this pattern, in which `*` stands for anything.
+    Command(String),
+    /// Reading the files of this glob.
+    Read(String),
+    /// Changing them.
+    Edit(String),
+}
+
+impl Rule {
+    pub fn parse(text: &str) -> Self {
+        let text = text.trim();
+        let parts = text.strip_suffix(')').and_then(|text| text.split_once('('));
+        let target = match parts {
+            None => Target::Tool(text.into()),
+            Some((tool, "*")) => Target::Tool(tool.into()),
+            Some(("Bash", pattern)) => Target::Command(pattern.into()),
+            Some(("Read" | "Grep" | "Glob", path)) => Target::Read(glob(path)),
+            Some(("Edit" | "Write" | "MultiEdit" | "NotebookEdit", path)) => {
+                Target::Edit(glob(path))
+            }
+            // Such as `WebFetch(domain:x)`, about a tool that Coppice lacks.
+            Some(_) => Target::Tool(text.into()),
+        };
+        Self {
+            text: text.into(),
+            target,
+        }
+    }
+
+    /// The rules of a configuration: those that deny, and those that ask.
+    pub fn of(config: &Config) -> [Vec<Self>; 2] {
+        [&config.deny, &config.ask]
+            .map(|texts| texts.iter().map(|text| Self::parse(text)).collect())
+    }
+}
+
+/// In a rule, one slash starts at the project's root, and two at the file system's.
+fn glob(path: &str) -> String {
+    match (path.strip_prefix("//"), path.strip_prefix('/')) {
+        (Some(absolute), _) => format!("/{absolute}"),
+        (None, Some(from_root)) => format!("./{from_root}"),
+        (None, None) => path.into(),
+    }
+}
+
+/// Whether a tool has this name, or belongs to the MCP server that has it.
+pub(crate) fn names_tool(name: &str, tool: &str) -> bool {
+    let server = name.strip_suffix("__*").unwrap_or(name);
+    let is_edit = |name| matches!(name, "Edit" | "Write");
+    name == tool
+        || (name == "Edit" && is_edit(tool))
+        || (name.starts_with("mcp__") && tool.starts_with(&format!("{server}__")))
+}
+
+/// Whether a script, or any command in it, fits a pattern.
+pub(crate) fn fits(pattern: &str, script: &str) -> bool {
+    let (start, rest) = match pattern.strip_suffix(":*").or(pattern.strip_suffix(" *")) {
+        Some(start) => (start, r#"(?:[ "'].*)?"#),
+        None => (pattern, r#"["']?"#),
+    };
+    let start = regex::escape(start.trim()).replace(r"\*", ".*");
+    let Ok(pattern) = Regex::new(&format!("^{start}{rest}$")) else {
+        return true;
+    };
+    [script]
+        .into_iter()
+        .chain(SEPARATOR.split(script))
+        .any(|command| {
+            let command = Vec::from_iter(command.split_whitespace()).join(" ");
+            pattern.is_match(&command) || pattern.is_match(&WRAPPER.replace(&command, ""))
+        })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_is_found_wherever_it_stands() {
+        for script in [
+            "git reset",
+            "true && git  reset --hard",
+            "echo $(git reset)",
+            "A=1 timeout 5 git reset x",
+            "if git reset; then :; fi",
+            "bash -c 'git reset --hard'",
+        ] {
+            assert!(fits("git reset:*", script), "{script}");
+        }
+        for script in ["git resets", "echo git reset", "git status"] {
+            assert!(!fits("git reset *", script), "{script}");
+        }
+        assert!(fits("git * main", "git push origin main") && !fits("npm test", "npm test -u"));
+    }
+}
