@@ -40,6 +40,7 @@ mod search;
 mod secrets;
 mod side_by_side;
 mod support;
+mod switching;
 mod tasks;
 mod text_calls;
 mod tools;

@@ -1,0 +1,240 @@
+//! A set-up and habits that come from Claude Code or Codex.
+
+use std::process::Stdio;
+
+use coppice_testkit::Terminal;
+
+use crate::support::*;
+
+fn first_request(project: &Project) -> Request {
+    let server = Server::playing([done()]);
+    project.run_on(&server, &["exec", "-p", "go"]).exits(0);
+    server.last()
+}
+
+fn settings(project: &Project, settings: Value) -> &Project {
+    project.write(".claude/settings.json", settings.to_string())
+}
+
+#[test]
+fn instructions_are_found_and_imports_obey_the_limits() {
+    let project = project();
+    project
+        .write(
+            ".claude/CLAUDE.md",
+            "One. See @../docs/a.md, @../../outside/x.md @../.env `@../docs/code.md` and @someone.",
+        )
+        .write("docs/a.md", "Two. @../.claude/CLAUDE.md")
+        .write("docs/code.md", "In code.")
+        .write("../outside/x.md", "Outside.")
+        .write(".env", "A=of-the-env")
+        .write("CLAUDE.local.md", "Three.")
+        .write(".claude/rules/all.md", "Four.")
+        .write("../home/.codex/AGENTS.md", "Five.");
+    let request = first_request(&project);
+    for (texts, is_wanted) in [
+        (&["One.", "Two.", "Three.", "Four.", "Five."][..], true),
+        (&["In code.", "Outside.", "of-the-env"], false),
+    ] {
+        assert!(
+            texts.iter().all(|text| request.has(text) == is_wanted),
+            "{}",
+            request.blocks[0].text
+        );
+    }
+}
+
+#[test]
+fn a_rule_with_paths_comes_with_its_first_file() {
+    let project = project();
+    project
+        .write(
+            ".claude/rules/web.md",
+            "---\npaths:\n  - \"src/**/*.{ts,tsx}\"\n---\nNo classes.",
+        )
+        .write("a.ts", "")
+        .write("src/x/b.tsx", "");
+    let server = Server::playing([read("a.ts"), read("src/x/b.tsx"), done()]);
+    project.run_on(&server, &["exec", "-p", "go"]).exits(0);
+    let has_rule: Vec<_> = server
+        .requests()
+        .iter()
+        .map(|it| it.has("No classes."))
+        .collect();
+    assert_eq!(has_rule, [false, false, true]);
+}
+
+#[test]
+fn rules_that_narrow_hold_without_trust() {
+    let project = project();
+    let deny = [
+        "Read(./secrets/**)",
+        "Edit(/migrations/**)",
+        "Bash(git reset:*)",
+    ];
+    settings(
+        &project,
+        json!({"permissions": {"deny": deny, "ask": ["Bash(touch *)"]}}),
+    )
+    .write("secrets/a", "hidden words")
+    .write("migrations/1.sql", "one");
+    let got = results(
+        &project,
+        vec![
+            read("secrets/a"),
+            call("grep", json!({"pattern": "hidden w"})),
+            write("migrations/2.sql", "two"),
+            shell("echo two > migrations/1.sql"),
+            shell("true && git reset --hard"),
+            shell("touch b"),
+        ],
+    );
+    lacks(&got.join("\n"), "hidden words");
+    holds(&got[4], "`Bash(git reset:*)` denies it");
+    holds(&got[5], "nobody is there");
+    assert_eq!(project.sh("cat migrations/*; test ! -e b"), "one");
+}
+
+#[test]
+fn a_person_is_asked_where_a_rule_says_so() {
+    let project = project();
+    settings(&project, json!({"permissions": {"ask": ["Bash(touch:*)"]}}));
+    let server = Server::playing([shell("touch a"), shell("touch b"), say("Over.")]);
+    let mut terminal = Terminal::start(project.agent_on(&server, &[]));
+    terminal
+        .prompt()
+        .enter("go")
+        .shows("asks about it. Run it?")
+        .press("y\r");
+    terminal
+        .shows("Allowed once.")
+        .shows("touch b\nThe rule")
+        .press("n\r")
+        .shows("Over.")
+        .quit();
+    assert!(project.has("a") && !project.has("b"));
+}
+
+#[test]
+fn hooks_need_trust_get_claude_codes_names_and_stay_in_the_sandbox() {
+    let project = project();
+    let hook = |matcher, command| json!([{"matcher": matcher, "hooks": [{"type": "command", "command": command}]}]);
+    let block = r#"grep -q '"command":"touch b' && { echo 'Not b.' >&2; exit 2; }; exit 0"#;
+    let format = r#"file=$(python3 -c 'import json,sys; print(json.load(sys.stdin)["tool_input"]["file_path"])')
+        echo formatted > "$file"; touch "$CLAUDE_PROJECT_DIR/../outside/escaped" 2>/dev/null
+        echo '{"hookSpecificOutput": {"additionalContext": "It was formatted."}}'"#;
+    let hooks = json!({"PreToolUse": hook("Bash", block), "PostToolUse": hook("Edit|Write", format), "Stop": hook("", "true")});
+    settings(&project, json!({"hooks": hooks}));
+    let run = |name: &str| {
+        let server = Server::playing([
+            shell(&format!("touch {name}")),
+            write(&format!("{name}.txt"), "x"),
+            done(),
+        ]);
+        (
+            project.run_on(&server, &["exec", "-p", "go"]).exits(0),
+            server.last(),
+        )
+    };
+    run("b1")
+        .0
+        .says("is not trusted, so these are ignored: hooks");
+    assert!(project.has("b1"));
+
+    project.run(&["trust"]).exits(0);
+    let (ran, request) = run("b2");
+    ran.says("does not support Stop hooks");
+    assert!(request.has("Not run. Not b.") && request.has("[hook: It was formatted.]"));
+    assert!(!project.has("b2") && !project.has("../outside/escaped"));
+    assert_eq!(project.read("b2.txt"), "formatted\n");
+    project.run(&["undo"]).exits(0);
+    assert!(!project.has("b2.txt"));
+}
+
+#[test]
+fn commands_and_skills_are_sent_with_their_arguments() {
+    let project = project();
+    project
+        .write(
+            ".claude/commands/fix-issue.md",
+            "---\ndescription: x\n---\nFix $0 in $1. All: $ARGUMENTS",
+        )
+        .write(
+            ".claude/skills/ship/SKILL.md",
+            "---\ndisable-model-invocation: true\n---\nShip it.",
+        );
+    let server = Server::playing([say("A."), say("B."), say("C.")]);
+    chat(
+        &project,
+        &server,
+        &[],
+        "/fix-issue 12 'the parser'\n/ship now\n/health returns 500\n",
+    )
+    .exits(0);
+    let sent: Vec<_> = server
+        .requests()
+        .iter()
+        .map(|it| it.last().to_owned())
+        .collect();
+    holds(&sent[0], "Fix 12 in the parser. All: 12 'the parser'");
+    assert!(sent[1].starts_with("Ship it.") && sent[1].ends_with("now"));
+    assert_eq!(sent[2], "/health returns 500");
+    assert!(!server.last().has("# Skills"));
+}
+
+#[test]
+fn a_task_gets_what_is_piped_in_and_an_idle_pipe_does_not_hang_it() {
+    let project = project();
+    let server = Server::playing([done(), done()]);
+    let piped = std::fs::File::open(project.write("d", "+new line\n").root.join("d")).unwrap();
+    Ran::of(project.agent_on(&server, &["-p", "review"]).stdin(piped)).exits(0);
+    assert!(server.last().has("<stdin>\n+new line\n</stdin>"));
+
+    let (reader, _open) = std::io::pipe().unwrap();
+    Ran::of(
+        project
+            .agent_on(&server, &["-p", "go"])
+            .stdin(Stdio::from(reader)),
+    )
+    .exits(0)
+    .says("was silent");
+}
+
+#[test]
+fn a_resume_answers_a_blocked_phase_or_follows_up() {
+    let project = project();
+    let server = Server::playing([
+        finish("BLOCKED_PREREQ", "Which database?"),
+        say("First."),
+        say("Second."),
+    ]);
+    project
+        .run_on(&server, &["exec", "-p", "Add a store."])
+        .exits(3);
+    project.run(&["resume", "-p", "Use SQLite."]).exits(0);
+    assert!(server.last().has("Use SQLite."));
+    let ran = project.run(&["resume", "-p", "Now an index."]).exits(0);
+    assert!(
+        server.last().has("Now an index.")
+            && server.last().has("Add a store.")
+            && server.last().has("First.")
+    );
+    assert_eq!(ran.out, "Second.\n");
+}
+
+#[test]
+fn the_last_conversation_goes_on_and_a_mistyped_command_is_not_sent() {
+    let project = project();
+    let server = Server::playing([say("One."), say("Two.")]);
+    project
+        .run_on(&server, &["resum"])
+        .exits(2)
+        .says("`agent resume`");
+    project
+        .run_on(&server, &["-c"])
+        .exits(2)
+        .says("no conversation");
+    chat(&project, &server, &[], "first\n").exits(0);
+    project.run(&["-c", "second"]).exits(0);
+    assert!(server.last().has("first") && server.last().has("second"));
+}
