@@ -335,8 +335,8 @@ fn with_no_sandbox_to_be_had_exec_refuses_to_start() {
     .exits(0);
 }
 
-/// Starts the binary below a seccomp supervisor, as in some containers. It can then have none of its
-/// own.
+/// Starts the binary below a seccomp supervisor, as in some containers. It can then have none of
+/// its own.
 fn below_a_supervisor(project: &Project, server: &Server, flags: &[&str]) -> Ran {
     let script = "import ctypes, os, struct, sys
 libc = ctypes.CDLL(None)

@@ -7,8 +7,8 @@ use std::{env, error::Error, fmt::Write, fs, path::Path};
 
 use toml::Value;
 
-/// The starts and ends of the names of rules that match identifiers and hashes, or what is public by
-/// design. Private keys span lines, and are found apart.
+/// The starts and ends of the names of rules that match identifiers and hashes, or what is public
+/// by design. Private keys span lines, and are found apart.
 const LEFT_OUT: &str = "
     -id -pub-key -public-key brave clipdrop generic-api-key kingfisher mistral mongodb my-internal
     private-key snowflake vapi xai

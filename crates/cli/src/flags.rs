@@ -116,7 +116,8 @@ pub struct Flags {
     /// Dollars, over all subagents [default: 50, where the price is known]
     #[arg(long, global = true, value_name = "USD", value_parser = dollars, help_heading = "Limits")]
     pub max_cost: Option<f64>,
-    /// Tokens, over all subagents; a cached one counts a tenth [default: 25m, where the price is unknown]
+    /// Tokens, over all subagents; a cached one counts a tenth [default: 25m, where the price is
+    /// unknown]
     #[arg(long, global = true, value_name = "TOKENS", value_parser = tokens, help_heading = "Limits")]
     pub max_tokens: Option<usize>,
     /// Such as 90s, 45m or 2h [default: none]

@@ -17,7 +17,8 @@ pub const UNATTENDED: Duration = Duration::from_secs(3);
 /// Once text has come, the writer is at work, and gets this many times as long for each piece.
 const ONCE_BEGUN: u32 = 20;
 
-/// What to add to the prompt, unless nothing is piped in. With `patience`, a silent pipe is given up.
+/// What to add to the prompt, unless nothing is piped in. With `patience`, a silent pipe is given
+/// up.
 pub async fn text(patience: Option<Duration>) -> anyhow::Result<Option<String>> {
     let input = File::from(std::io::stdin().as_fd().try_clone_to_owned()?);
     if input.is_terminal() || input.metadata()?.file_type().is_char_device() {

@@ -257,8 +257,8 @@ pub struct Message {
     pub role: Role,
     /// What they say.
     pub text: String,
-    /// Whether it stays verbatim, whatever that takes. The user's messages outlast a summary without
-    /// this, within a share of the window.
+    /// Whether it stays verbatim, whatever that takes. The user's messages outlast a summary
+    /// without this, within a share of the window.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub pinned: bool,
     /// Where the caller keeps the whole of it. Only then can it be shortened later.

@@ -75,8 +75,8 @@ impl Policy {
         })
     }
 
-    /// What it costs, in input tokens, that an edit before this turn discards its reasoning. That of
-    /// the user's earlier requests has done its work, and so has all of it at a milestone.
+    /// What it costs, in input tokens, that an edit before this turn discards its reasoning. That
+    /// of the user's earlier requests has done its work, and so has all of it at a milestone.
     fn reasoning_price(&self, conversation: &Conversation, entry: usize, turn: &Turn) -> f64 {
         let is_at_stake = self.bound_reasoning
             && entry > conversation.latest_message
@@ -103,7 +103,8 @@ impl Policy {
             HORIZON
         };
         let window = &conversation.window;
-        // The newest turn and what follows it are not cached yet, and neither is what follows an edit.
+        // The newest turn and what follows it are not cached yet, and neither is what follows an
+        // edit.
         let newest = window
             .iter()
             .rposition(|it| Some(it) == conversation.turns.last())?;

@@ -13,7 +13,8 @@ pub struct Completion {
     pub reply: Reply,
     /// What the server counted, if it said.
     pub usage: Option<Usage>,
-    /// The server stopped it at a length limit or at a malformed call, so its calls may be incomplete.
+    /// The server stopped it at a length limit or at a malformed call, so its calls may be
+    /// incomplete.
     pub cut_short: bool,
 }
 

@@ -153,8 +153,8 @@ impl Dispatcher {
         if output.info.label.is_empty() {
             output.info.label = schema::label(invocation.call());
         }
-        // Tools that cut their output have masked it already. This covers the rest, except commands,
-        // whose output can be megabytes.
+        // Tools that cut their output have masked it already. This covers the rest, except
+        // commands, whose output can be megabytes.
         let secrets = &self.workspace.secrets;
         if invocation.tool.changes_by() != ChangesBy::Commands {
             for text in [&mut output.text].into_iter().chain(&mut output.full) {

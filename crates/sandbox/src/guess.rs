@@ -48,7 +48,8 @@ pub struct DenialReader<'a> {
 }
 
 impl DenialReader<'_> {
-    /// The hidden file that the output says could not be read. To see reads would slow every command.
+    /// The hidden file that the output says could not be read. To see reads would slow every
+    /// command.
     pub fn hidden_file(&self, output: &str) -> Option<Denial> {
         let signs = ["Permission denied", "No such file", "ENOENT", "not found"];
         let path = output

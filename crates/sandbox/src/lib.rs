@@ -2,8 +2,8 @@
 //!
 //! [`Limits`] say what the user has allowed, and a [`Layout`] is the same as lists of real paths. A
 //! [`Sandbox`] holds what a run's commands share. A [`Launcher`] starts a command inside it, so
-//! that nothing which the command starts can outlive it. Its output comes back in a [`Capture`] with
-//! each [`Refusal`], and an [`Observer`] hears of its changes to files.
+//! that nothing which the command starts can outlive it. Its output comes back in a [`Capture`]
+//! with each [`Refusal`], and an [`Observer`] hears of its changes to files.
 //!
 //! On Linux the sandbox runs the program's own binary again as a helper, so a program that uses
 //! this crate must call [`run_as_helper`] first thing in `main`.
@@ -169,8 +169,8 @@ impl Sandbox {
         self.jail.as_ref().err().map(String::as_str)
     }
 
-    /// Whether it sees commands' system calls. Without that, denials are guesses, no single host can
-    /// be allowed, and no [`Observer`] is called.
+    /// Whether it sees commands' system calls. Without that, denials are guesses, no single host
+    /// can be allowed, and no [`Observer`] is called.
     pub fn supervises(&self) -> bool {
         self.jail.as_ref().is_ok_and(system::Jail::supervises)
     }

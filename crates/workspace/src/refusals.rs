@@ -18,8 +18,8 @@ pub struct Explanation {
 }
 
 impl Workspace {
-    /// Explains the refusals that the sandbox saw. `has_failed` is by the command's exit status, and
-    /// `is_piped` says whether that status could hide a failure.
+    /// Explains the refusals that the sandbox saw. `has_failed` is by the command's exit status,
+    /// and `is_piped` says whether that status could hide a failure.
     pub fn explain(
         &self,
         refusals: &[Refusal],

@@ -11,7 +11,8 @@ use crate::{
     permissions::{AFTER, BEFORE, Rule, Target},
 };
 
-/// Settings that restrict, or change what commands see. The rest are about Claude Code's own screen.
+/// Settings that restrict, or change what commands see. The rest are about Claude Code's own
+/// screen.
 const WEIGHTY_KEYS: [&str; 3] = ["env", "sandbox", "disabledMcpjsonServers"];
 /// Other parts of a project's set-up.
 const OTHER_PARTS: [&str; 4] = [

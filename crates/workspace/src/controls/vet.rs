@@ -36,8 +36,8 @@ impl Vetting<'_> {
         self.is_harmless(change).unwrap_or(false)
     }
 
-    /// What takes the place of a change that may not stay. A rebase only loses its commands, so that
-    /// it can go on.
+    /// What takes the place of a change that may not stay. A rebase only loses its commands, so
+    /// that it can go on.
     pub fn replacement(&self, change: &Change) -> io::Result<Option<Node>> {
         match change.after {
             Some(node)

@@ -1,8 +1,8 @@
 //! What a run has changed, kept in a store that touches neither git nor the run folder.
 //!
 //! A [`Recorder`] keeps each file as it was before a call first touches it. Where nothing tells of
-//! that, it compares snapshots of the whole tree. As in git, a snapshot stores a folder as a list of
-//! its entries' hashes, so it costs only what has changed.
+//! that, it compares snapshots of the whole tree. As in git, a snapshot stores a folder as a list
+//! of its entries' hashes, so it costs only what has changed.
 
 mod collect;
 mod files;

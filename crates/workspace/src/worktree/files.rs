@@ -1,4 +1,5 @@
-//! Lists, reads and copies a tree's files. No link is ever followed, since a command may have made it.
+//! Lists, reads and copies a tree's files. No link is ever followed, since a command may have made
+//! it.
 
 use std::{
     collections::BTreeSet,
