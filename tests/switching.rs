@@ -28,12 +28,18 @@ fn instructions_are_found_and_imports_obey_the_limits() {
         .write("docs/code.md", "In code.")
         .write("../outside/x.md", "Outside.")
         .write(".env", "A=of-the-env")
+        .write("AGENTS.md", "Zero.")
+        .write("CLAUDE.md", "@AGENTS.md\nSix.")
         .write("CLAUDE.local.md", "Three.")
         .write(".claude/rules/all.md", "Four.")
         .write("../home/.codex/AGENTS.md", "Five.");
+    project.sh("ln -s ../../.env .claude/rules/link.md");
     let request = first_request(&project);
     for (texts, is_wanted) in [
-        (&["One.", "Two.", "Three.", "Four.", "Five."][..], true),
+        (
+            &["One.", "Two.", "Three.", "Four.", "Five.", "Six."][..],
+            true,
+        ),
         (&["In code.", "Outside.", "of-the-env"], false),
     ] {
         assert!(
@@ -237,4 +243,31 @@ fn the_last_conversation_goes_on_and_a_mistyped_command_is_not_sent() {
     chat(&project, &server, &[], "first\n").exits(0);
     project.run(&["-c", "second"]).exits(0);
     assert!(server.last().has("first") && server.last().has("second"));
+}
+
+#[test]
+fn rules_leave_git_working_and_survive_an_odd_hook() {
+    let project = project();
+    let outside = format!("Read(/{}/**)", project.outside.display());
+    let only_pushes = json!({"if": "Bash(git push *)", "command": "exit 2", "timeout": 9.5});
+    let hooks =
+        json!({"Stop": "odd", "PreToolUse": [{"matcher": "Edit, Bash", "hooks": [only_pushes]}]});
+    settings(
+        &project,
+        json!({"permissions": {"deny": ["Edit(.git/**)", outside]}, "hooks": hooks}),
+    )
+    .write("../outside/a", "far words")
+    .commit();
+    project.run(&["trust"]).exits(0);
+    let got = results(
+        &project,
+        vec![
+            shell("git branch b && echo made"),
+            shell("git push x"),
+            read("../outside/a"),
+        ],
+    );
+    holds(&got[0], "made");
+    holds(&got[1], "Not run.");
+    holds(&got[2], "denies it");
 }

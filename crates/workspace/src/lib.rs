@@ -19,7 +19,7 @@ mod workspace;
 mod worktree;
 mod write;
 
-pub use protect::{Guard, Protection};
+pub use protect::{Guard, Protection, glob_covers};
 pub use refusals::Explanation;
 pub use secrets::{Secrets, is_credential_file, is_secret_name};
 pub use workspace::{AccessError, Workspace, virtual_environment};

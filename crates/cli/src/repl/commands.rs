@@ -62,19 +62,25 @@ struct ExecLine {
     choice: JobFlags,
 }
 
-const ALIASES: [&str; 4] = ["new", "?", "exit", "q"];
+const ALIASES: [&str; 5] = ["compact", "new", "?", "exit", "q"];
 
 fn is_built_in(name: &str) -> bool {
     ALIASES.contains(&name) || COMMANDS.iter().any(|command| command.0 == name)
 }
 
-/// Whether `/name` is a command, perhaps mistyped. "/health returns 500" is a message.
-pub fn is_meant(name: &str, rest: &str) -> bool {
-    let is_word = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphabetic());
-    is_built_in(name) || (is_word && rest.split_whitespace().count() < 2)
-}
-
 impl Repl {
+    /// Whether `/name` is a command, perhaps mistyped. "/health returns 500" is a message.
+    pub fn is_meant(&self, name: &str, rest: &str) -> bool {
+        let is_word = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphabetic());
+        let is_near = |other: &str| name.len() > 3 && strsim::damerau_levenshtein(name, other) == 1;
+        is_built_in(name)
+            || (is_word && rest.split_whitespace().count() < 2)
+            || COMMANDS.iter().any(|command| is_near(command.0))
+            || Commands::find(self.session.workspace())
+                .names()
+                .any(is_near)
+    }
+
     /// The message that one of the user's own commands or skills stands for.
     pub fn custom_command(&self, name: &str, arguments: &str) -> Option<String> {
         (!is_built_in(name)).then_some(())?;
@@ -98,6 +104,7 @@ impl Repl {
             }
             "prune" if argument.is_empty() => self.perform(Operation::Prune(None)).await?,
             "prune" => self.perform(Operation::Prune(Some(id()?))).await?,
+            "compact" => self.perform(Operation::Prune(None)).await?,
             "handoff" => self.perform(Operation::HandOff).await?,
             "exec" => self.exec(argument).await?,
             "diff" => self.perform(Operation::Diff).await?,

@@ -205,9 +205,10 @@ impl Repl {
         let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         let name = word.strip_prefix('/');
         if let Some(text) = name.and_then(|name| self.custom_command(name, rest.trim())) {
-            let attachments = input::attachments(&text, self.agent.folder());
+            // Only what the user has typed is attached with their rights.
+            let attachments = input::attachments(rest, self.agent.folder());
             self.perform(Operation::Prompt { text, attachments }).await
-        } else if let Some(name) = name.filter(|name| commands::is_meant(name, rest)) {
+        } else if let Some(name) = name.filter(|name| self.is_meant(name, rest)) {
             self.command(name, rest.trim()).await
         } else if let Some(command) = line.strip_prefix('!').filter(|_| is_typed) {
             self.screen.show_next_output();

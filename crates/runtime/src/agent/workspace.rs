@@ -175,23 +175,28 @@ impl Agent {
     fn denied_paths(&self, config: &Config) -> DeniedPaths {
         let mut denied = DeniedPaths::default();
         let [rules, _] = Rule::of(config);
-        for rule in rules {
-            let (list, glob, is_read) = match rule.target {
-                Target::Read(glob) => (&mut denied.to_read, glob, true),
-                Target::Edit(glob) => (&mut denied.to_edit, glob, false),
+        let home = std::env::home_dir().unwrap_or_default();
+        for rule in rules.iter().filter(|rule| !rule.is_about_generated_files()) {
+            let (list, glob) = match &rule.target {
+                Target::Read(glob) => (&mut denied.to_read, glob),
+                Target::Edit(glob) => (&mut denied.to_edit, glob),
                 Target::Tool(_) | Target::Command(_) => continue,
             };
-            let in_home = glob.strip_prefix("~/").zip(std::env::home_dir());
-            let glob = in_home.map_or(glob.clone(), |(rest, home)| {
-                home.join(rest).to_string_lossy().into()
-            });
-            let whole = glob.trim_end_matches("/**");
-            if self.matcher(std::slice::from_ref(&glob)).is_ok() {
-                list.push(glob);
-            } else if is_read && whole.starts_with('/') && !whole.contains('*') {
+            let whole = Path::new(glob.trim_end_matches("/**"));
+            let glob = match Path::new(glob).strip_prefix(self.root()) {
+                Ok(inside) => format!("./{}", inside.display()),
+                Err(_) => glob.clone(),
+            };
+            // No command could run without the system's folders, or the one that holds the project.
+            let can_be_hidden = whole.starts_with(&home) && !self.root().starts_with(whole);
+            if !glob.starts_with('/') {
+                list.extend(
+                    self.matcher(std::slice::from_ref(&glob))
+                        .is_ok()
+                        .then_some(glob),
+                );
+            } else if can_be_hidden && matches!(rule.target, Target::Read(_)) {
                 denied.elsewhere.push(whole.into());
-            } else if is_read {
-                (self.warn)(Warning::Unsupported(format!("the rule `{}`", rule.text)));
             }
         }
         denied
@@ -226,6 +231,6 @@ impl Agent {
 struct DeniedPaths {
     to_read: Vec<String>,
     to_edit: Vec<String>,
-    /// Files and folders outside the workspace that may not be read.
+    /// Files and folders in the home folder that may not be read.
     elsewhere: Vec<PathBuf>,
 }

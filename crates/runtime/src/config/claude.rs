@@ -26,8 +26,8 @@ const OTHER_PARTS: [&str; 4] = [
 #[serde(default, rename_all = "camelCase")]
 struct Settings {
     permissions: Rules,
-    hooks: BTreeMap<String, Vec<HookGroup>>,
-    disable_all_hooks: bool,
+    /// Read one by one, so that an odd hook does not take the rules with it.
+    hooks: BTreeMap<String, Value>,
     #[serde(flatten)]
     others: BTreeMap<String, Value>,
 }
@@ -45,17 +45,28 @@ pub(super) fn is_settings(path: &Path) -> bool {
         .is_some_and(|folder| folder.ends_with(".claude"))
 }
 
+/// Whether a file switches off the hooks, those of the files below it too.
+pub(super) fn disables_hooks(path: &Path, text: &str) -> bool {
+    is_settings(path)
+        && serde_json::from_str::<Value>(text).is_ok_and(|it| it["disableAllHooks"] == true)
+}
+
 /// What carries over, and the names of what does not.
 pub(super) fn parse(text: &str) -> serde_json::Result<(Config, Vec<String>)> {
     let Settings {
         permissions,
-        mut hooks,
-        disable_all_hooks,
+        hooks: events,
         others,
     } = serde_json::from_str(if text.trim().is_empty() { "{}" } else { text })?;
-    hooks.retain(|_, groups| !groups.is_empty() && !disable_all_hooks);
     let keys = WEIGHTY_KEYS.iter().filter(|key| others.contains_key(**key));
     let mut lacking: Vec<String> = keys.map(|key| format!("`{key}`")).collect();
+    let mut hooks = BTreeMap::new();
+    for (event, groups) in events {
+        match serde_json::from_value::<Vec<HookGroup>>(groups) {
+            Ok(groups) => hooks.extend((!groups.is_empty()).then_some((event, groups))),
+            Err(_) => lacking.push(format!("the form of the {event} hooks")),
+        }
+    }
     if permissions.default_mode == "plan" {
         lacking.push("the plan mode".into());
     }
@@ -82,17 +93,29 @@ pub(super) fn unsupported(config: &Config, root: &Path) -> Vec<String> {
             lacking.push(format!("{event} hooks that are no commands"));
         }
     }
+    let groups = config.hooks.values().flatten();
+    let unread = groups.filter(|group| group.pattern().is_none());
+    lacking.extend(unread.map(|group| format!("the matcher `{}`", group.matcher)));
+
     let [deny, ask] = Rule::of(config);
-    let is_of_reading =
-        |rule: &Rule| matches!(&rule.target, Target::Read(glob) if !glob.starts_with(['~', '/']));
-    if deny.iter().any(is_of_reading) {
-        lacking.push("`Read` rules for commands (they hold for the file tools)".into());
+    let is_malformed = |rule: &&Rule| rule.text.contains('(') != rule.text.ends_with(')');
+    let malformed = deny.iter().chain(&ask).filter(is_malformed);
+    lacking.extend(malformed.map(|rule| format!("the rule `{}`", rule.text)));
+    let is_for_tools_only =
+        |rule: &Rule| matches!(rule.target, Target::Read(_)) || rule.is_about_generated_files();
+    if deny.iter().any(is_for_tools_only) {
+        lacking.push(
+            "rules on reading, or on generated files, for commands (they hold for the file tools)"
+                .into(),
+        );
     }
     if ask
         .iter()
         .any(|rule| matches!(rule.target, Target::Read(_) | Target::Edit(_)))
     {
-        lacking.push("`ask` rules on paths for commands (they hold for the file tools)".into());
+        lacking.push(
+            "`ask` rules on paths for commands and searches (they hold for single files)".into(),
+        );
     }
     lacking.extend(
         OTHER_PARTS

@@ -51,6 +51,7 @@ pub(crate) fn load(places: &Places, root: &Path, warn: &dyn Fn(Warning)) -> Resu
     }
     for (path, text) in existing(root, &PROJECT_FILES)? {
         let is_trusted = seal(places, &path, &text).exists();
+        let disables_hooks = is_trusted && claude::disables_hooks(&path, &text);
         let mut own = match parse(&path, &text, &mut lacking) {
             // It may be meant for another agent alone, so it must not stand in the way.
             Err(error) if !is_trusted && is_json(&path) => {
@@ -73,6 +74,9 @@ pub(crate) fn load(places: &Places, root: &Path, warn: &dyn Fn(Warning)) -> Resu
             }
         }
         config = own.over(config);
+        if disables_hooks {
+            config.hooks.clear();
+        }
     }
     lacking.extend(claude::unsupported(&config, root));
     if !lacking.is_empty() {

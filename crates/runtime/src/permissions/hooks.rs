@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::Verdict;
 
-const USUAL_LIMIT_S: u64 = 600;
+const USUAL_LIMIT: Duration = Duration::from_secs(600);
 /// In bytes, as in Claude Code.
 const LONGEST_FEEDBACK: usize = 10_000;
 /// The exit status by which a hook objects.
@@ -38,7 +38,10 @@ pub struct Hook {
     #[serde(default)]
     pub args: Vec<String>,
     /// In seconds.
-    pub timeout: Option<u64>,
+    pub timeout: Option<f64>,
+    /// A rule that a call must fit, such as `Bash(git push *)`.
+    #[serde(rename = "if")]
+    pub condition: Option<String>,
 }
 
 /// A tool's name in Claude Code.
@@ -104,9 +107,22 @@ pub(super) fn input(
 }
 
 impl HookGroup {
+    /// Nothing, if the matcher cannot be read. Plain names must match whole, as in Claude Code.
+    pub(crate) fn pattern(&self) -> Option<regex::Regex> {
+        let is_plain = |c: char| c.is_alphanumeric() || "_-|, ".contains(c);
+        let source = match &*self.matcher {
+            "" | "*" => String::new(),
+            names if names.chars().all(is_plain) => {
+                format!("^(?:{})$", names.replace(',', "|").replace(' ', ""))
+            }
+            other => other.into(),
+        };
+        regex::Regex::new(&source).ok()
+    }
+
     pub(super) fn matches(&self, tool: &str) -> bool {
-        let pattern = || regex::Regex::new(&format!("^(?:{})$", self.matcher));
-        matches!(&*self.matcher, "" | "*") || pattern().is_ok_and(|it| it.is_match(tool_name(tool)))
+        self.pattern()
+            .is_some_and(|it| it.is_match(tool_name(tool)))
     }
 }
 
@@ -145,7 +161,10 @@ impl Hook {
             quote(&given.to_string_lossy()),
             quote(&printed.to_string_lossy()),
         );
-        let limit = Duration::from_secs(self.timeout.unwrap_or(USUAL_LIMIT_S));
+        let limit = self
+            .timeout
+            .and_then(|it| Duration::try_from_secs_f64(it).ok());
+        let limit = limit.unwrap_or(USUAL_LIMIT);
         let (said, ending) = workspace.launcher().run(&script, limit).await?;
         // The hook may have put a link in its place.
         let path = workspace

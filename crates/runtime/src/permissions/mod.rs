@@ -4,8 +4,7 @@ mod hooks;
 mod rules;
 
 use coppice_context::Call;
-use coppice_workspace::{Protection, Workspace};
-use serde_json::Value;
+use coppice_workspace::Workspace;
 
 pub use hooks::{Hook, HookGroup};
 pub(crate) use rules::{Rule, Target};
@@ -52,31 +51,7 @@ impl Permissions {
         if (self.deny.is_empty() && self.ask.is_empty()) || EXEMPT.contains(&&*call.name) {
             return Verdict::Allow;
         }
-        let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
-        let tool = hooks::tool_name(&call.name);
-        let covers = |glob: &String| {
-            let matcher = Protection::new(
-                &workspace.root,
-                &workspace.folder,
-                std::slice::from_ref(glob),
-            );
-            let path = arguments["path"]
-                .as_str()
-                .and_then(|path| workspace.locate(path).ok());
-            matcher
-                .ok()
-                .zip(path)
-                .is_some_and(|(matcher, path)| matcher.covers(&path))
-        };
-        let applies = |rule: &&Rule| match &rule.target {
-            Target::Tool(name) => rules::names_tool(name, tool),
-            Target::Command(pattern) => {
-                tool == "Bash"
-                    && rules::fits(pattern, arguments["command"].as_str().unwrap_or_default())
-            }
-            Target::Read(glob) => matches!(tool, "Read" | "Grep" | "Glob" | "Edit") && covers(glob),
-            Target::Edit(glob) => matches!(tool, "Edit" | "Write") && covers(glob),
-        };
+        let applies = |rule: &&Rule| rule.applies(call, workspace);
         if let Some(rule) = self.deny.iter().find(applies) {
             Verdict::Deny(format!("The user's rule `{}` denies it.", rule.text))
         } else if let Some(rule) = self.ask.iter().find(applies) {
@@ -112,7 +87,10 @@ impl Permissions {
             } else {
                 &[]
             } {
-                verdicts.push(hook.run(&input, workspace).await);
+                let condition = hook.condition.as_deref().map(Rule::parse);
+                if condition.is_none_or(|rule| rule.applies(call, workspace)) {
+                    verdicts.push(hook.run(&input, workspace).await);
+                }
             }
         }
         verdicts

@@ -2,8 +2,12 @@
 
 use std::sync::LazyLock;
 
+use coppice_context::Call;
+use coppice_workspace::{Workspace, glob_covers};
 use regex::Regex;
+use serde_json::Value;
 
+use super::hooks::tool_name;
 use crate::config::Config;
 
 /// The commands of a script, those in a substitution or a group too.
@@ -14,6 +18,18 @@ static WRAPPER: LazyLock<Regex> = LazyLock::new(|| {
     let words = r"\w+=\S*|!|if|then|else|do|while|time|nohup|nice|exec|env|command|xargs|timeout \S+|(?:ba)?sh -c";
     Regex::new(&format!(r#"^(?:(?:{words}) ["']?)*"#)).expect("a valid built-in pattern")
 });
+
+const GENERATED: [&str; 9] = [
+    ".git",
+    "node_modules",
+    ".venv",
+    "venv",
+    "__pycache__",
+    "build",
+    "dist",
+    "target",
+    ".next",
+];
 
 /// One rule.
 #[derive(Clone, Debug, PartialEq)]
@@ -57,6 +73,34 @@ impl Rule {
         }
     }
 
+    /// Whether it is about this call.
+    pub fn applies(&self, call: &Call, workspace: &Workspace) -> bool {
+        let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
+        let covers = |glob: &str| {
+            let path = arguments["path"]
+                .as_str()
+                .and_then(|path| workspace.locate(path).ok());
+            let roots = [&workspace.root, &workspace.folder];
+            path.is_some_and(|path| roots.iter().any(|root| glob_covers(root, glob, &path)))
+        };
+        match (&self.target, tool_name(&call.name)) {
+            (Target::Tool(name), tool) => names_tool(name, tool),
+            (Target::Command(pattern), "Bash") => {
+                fits(pattern, arguments["command"].as_str().unwrap_or_default())
+            }
+            (Target::Read(glob), "Read" | "Grep" | "Glob" | "Edit") => covers(glob),
+            (Target::Edit(glob), "Edit" | "Write") => covers(glob),
+            _ => false,
+        }
+    }
+
+    /// Whether it is about files that git or a build must write, so that it cannot hold for
+    /// commands.
+    pub fn is_about_generated_files(&self) -> bool {
+        let is_generated = |glob: &str| glob.split('/').any(|name| GENERATED.contains(&name));
+        matches!(&self.target, Target::Edit(glob) if is_generated(glob))
+    }
+
     /// The rules of a configuration: those that deny, and those that ask.
     pub fn of(config: &Config) -> [Vec<Self>; 2] {
         [&config.deny, &config.ask]
@@ -69,21 +113,26 @@ fn glob(path: &str) -> String {
     match (path.strip_prefix("//"), path.strip_prefix('/')) {
         (Some(absolute), _) => format!("/{absolute}"),
         (None, Some(from_root)) => format!("./{from_root}"),
-        (None, None) => path.into(),
+        (None, None) => match path.strip_prefix("~/").zip(std::env::home_dir()) {
+            Some((rest, home)) => home.join(rest).to_string_lossy().into(),
+            None => path.into(),
+        },
     }
 }
 
 /// Whether a tool has this name, or belongs to the MCP server that has it.
-pub(crate) fn names_tool(name: &str, tool: &str) -> bool {
+fn names_tool(name: &str, tool: &str) -> bool {
     let server = name.strip_suffix("__*").unwrap_or(name);
     let is_edit = |name| matches!(name, "Edit" | "Write");
     name == tool
+        || name == "*"
+        || (name == "Read" && tool == "Grep")
         || (name == "Edit" && is_edit(tool))
         || (name.starts_with("mcp__") && tool.starts_with(&format!("{server}__")))
 }
 
 /// Whether a script, or any command in it, fits a pattern.
-pub(crate) fn fits(pattern: &str, script: &str) -> bool {
+fn fits(pattern: &str, script: &str) -> bool {
     let (start, rest) = match pattern.strip_suffix(":*").or(pattern.strip_suffix(" *")) {
         Some(start) => (start, r#"(?:[ "'].*)?"#),
         None => (pattern, r#"["']?"#),
@@ -94,6 +143,7 @@ pub(crate) fn fits(pattern: &str, script: &str) -> bool {
     };
     [script]
         .into_iter()
+        .chain(script.split(['&', ';', '\n']))
         .chain(SEPARATOR.split(script))
         .any(|command| {
             let command = Vec::from_iter(command.split_whitespace()).join(" ");
@@ -120,6 +170,7 @@ mod tests {
         for script in ["git resets", "echo git reset", "git status"] {
             assert!(!fits("git reset *", script), "{script}");
         }
+        assert!(fits("curl * | sh", "cd a && curl b | sh && ls"));
         assert!(fits("git * main", "git push origin main") && !fits("npm test", "npm test -u"));
     }
 }

@@ -43,11 +43,12 @@ fn find(folder: &Path, wanted: &[&str]) -> Option<PathBuf> {
 /// A repository's link must not bring in a file that the model may not read.
 fn read_from_project(workspace: &Workspace, path: &Path) -> Result<String, String> {
     let name = workspace.name(path);
-    if !path
-        .canonicalize()
-        .is_ok_and(|real| real.starts_with(&workspace.root))
-    {
+    let real = path.canonicalize().unwrap_or_default();
+    if !real.starts_with(&workspace.root) {
         return Err(format!("{name} leads outside the workspace"));
+    }
+    if is_credential_file(&real.to_string_lossy()) {
+        return Err(format!("{name} holds credentials"));
     }
     workspace
         .readable(&path.to_string_lossy())
@@ -84,10 +85,17 @@ pub fn on_the_way_to(workspace: &Workspace, folder: &Path) -> Vec<Found> {
         .take_while(|it| it.starts_with(&workspace.root));
     let mut reader = Reader::new(workspace);
     for folder in Vec::from_iter(folders).into_iter().rev() {
-        let shared =
-            find(folder, &FILE_NAMES).or_else(|| find(&folder.join(".claude"), &["CLAUDE.md"]));
-        let local = Some(folder.join("CLAUDE.local.md")).filter(|path| path.exists());
-        for path in shared.into_iter().chain(local) {
+        // Beside `AGENTS.md`, a `CLAUDE.md` is usually its copy, unless it imports it.
+        let adds_to_agents = |path: &PathBuf| {
+            read_from_project(workspace, path).is_ok_and(|text| text.contains("@AGENTS.md"))
+        };
+        let files = [
+            find(folder, &FILE_NAMES),
+            Some(folder.join("CLAUDE.md")).filter(|path| path.exists() && adds_to_agents(path)),
+            find(&folder.join(".claude"), &["CLAUDE.md"]),
+            Some(folder.join("CLAUDE.local.md")).filter(|path| path.exists()),
+        ];
+        for path in files.into_iter().flatten() {
             reader.add(&path, 0);
         }
     }
@@ -98,7 +106,7 @@ pub fn on_the_way_to(workspace: &Workspace, folder: &Path) -> Vec<Found> {
 /// always hold.
 pub fn rules_for(workspace: &Workspace, files: &[PathBuf]) -> Vec<Found> {
     let matches = |glob: &String| {
-        let matcher = globset::GlobBuilder::new(glob)
+        let matcher = globset::GlobBuilder::new(glob.trim_start_matches("./"))
             .literal_separator(true)
             .build();
         let mut paths = files
@@ -146,11 +154,7 @@ impl<'a> Reader<'a> {
             return;
         }
         let name = self.workspace.name(if depth == 0 { path } else { &real });
-        let text = if is_credential_file(&real.to_string_lossy()) {
-            Err(format!("{name} holds credentials"))
-        } else {
-            read_from_project(self.workspace, path)
-        };
+        let text = read_from_project(self.workspace, path);
         let imported = text
             .as_deref()
             .map(|text| imports(text, path))

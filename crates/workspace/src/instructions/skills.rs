@@ -83,7 +83,21 @@ impl Commands {
             commands.extend(name(&path).zip(text::read_document(&path).ok()));
         }
         for path in markdown_in(&workspace.root.join(".claude/commands")) {
-            commands.extend(name(&path).zip(read_from_project(workspace, &path).ok()));
+            let text = read_from_project(workspace, &path).ok();
+            // Two folders may each have one of this name, so `/folder:name` works too.
+            let inside = path
+                .strip_prefix(workspace.root.join(".claude/commands"))
+                .unwrap_or(&path);
+            let whole = inside
+                .with_extension("")
+                .to_str()
+                .map(|it| it.replace('/', ":"));
+            commands.extend(whole.zip(text.clone()));
+            commands.extend(
+                name(&path)
+                    .filter(|it| !commands.contains_key(it))
+                    .zip(text),
+            );
         }
         for (name, Skill { text, folder, .. }) in Skills::all(workspace).0 {
             commands.insert(name, format!("{text}\n\nIts other files are in {folder}."));

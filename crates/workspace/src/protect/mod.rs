@@ -210,3 +210,21 @@ fn children(folder: &Path) -> impl Iterator<Item = (PathBuf, bool)> {
         )
     })
 }
+
+/// Whether a glob covers a real path, without a look at any folder. A relative glob is read as in
+/// `.gitignore`, from `root`.
+pub fn glob_covers(root: &Path, glob: &str, path: &Path) -> bool {
+    let (top, line) = match glob.strip_prefix("./") {
+        _ if glob.starts_with('/') => (Path::new("/"), glob.to_owned()),
+        Some(rest) => (root, format!("/{rest}")),
+        None => (root, glob.to_owned()),
+    };
+    let mut builder = GitignoreBuilder::new(top);
+    let matcher = builder.add_line(None, &line).and_then(|it| it.build());
+    let inside = path.strip_prefix(top).ok();
+    matcher.ok().zip(inside).is_some_and(|(matcher, inside)| {
+        matcher
+            .matched_path_or_any_parents(inside, path.is_dir())
+            .is_ignore()
+    })
+}
