@@ -447,3 +447,27 @@ fn a_repository_that_a_phase_makes_is_not_merged_as_plain_files() {
         .says("is kept");
     assert!(!project.has("lib"));
 }
+
+#[test]
+fn side_by_side_gives_the_same_tree_as_in_turn() {
+    let tree = |jobs: &str| {
+        let project = project();
+        project
+            .write("plan.md", independent(&[""; 8]))
+            .write("shared", numbered_rows(80))
+            .commit();
+        let server = serving(|request| {
+            let phase = phase_of(request);
+            format!(
+                "mkdir d{phase}; echo {phase} > d{phase}/f; sed -i '{}s/row/p{phase}/' shared",
+                phase * 9
+            )
+        });
+        project
+            .run_on(&server, &["exec", "plan.md", "--jobs", jobs])
+            .exits(0);
+        assert!(project.has("d8/f"));
+        project.sh("git add -A; git write-tree")
+    };
+    assert_eq!(tree("8"), tree("1"));
+}
