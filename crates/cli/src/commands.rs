@@ -112,7 +112,7 @@ async fn converse(app: &App, continues: bool, first: Option<String>) -> anyhow::
 fn mistyped(word: &str) -> Option<String> {
     let cli = Cli::command();
     let mut names = cli.get_subcommands().map(clap::Command::get_name);
-    let is_near = |name: &&str| word.len() > 3 && strsim::damerau_levenshtein(word, name) == 1;
+    let is_near = |name: &&str| lines::is_typo_of(word, name);
     names.find(is_near).map(Into::into)
 }
 

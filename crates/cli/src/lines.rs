@@ -251,3 +251,8 @@ pub fn run_row(folder: &coppice_journal::RunFolder, meta: &coppice_journal::Meta
         clip(&meta.title, 60),
     ]
 }
+
+/// Whether a word is one slip of a finger away from a name. A short word is that near to too many.
+pub fn is_typo_of(word: &str, name: &str) -> bool {
+    word.len() > 3 && strsim::damerau_levenshtein(word, name) == 1
+}

@@ -8,7 +8,7 @@ use coppice_tools::ChangesBy;
 use coppice_workspace::{
     Workspace,
     git::{Git, GitStatus},
-    snapshot::{Change, Digest, FileType, Node, OwnChange, Recorder},
+    snapshot::{Change, Digest, FileType, Node, OwnChange, Recorder, Snapshots},
 };
 
 use crate::{
@@ -30,21 +30,26 @@ pub(crate) struct ChangeTracker {
 }
 
 impl ChangeTracker {
-    pub fn new(
-        recorder: Arc<Recorder>,
-        workspace: Arc<Workspace>,
-        folder: RunFolder,
-        events: EventSink,
-    ) -> Self {
-        Self {
+    /// Has a workspace's changes recorded in `snapshots`, and returns it with their tracker.
+    pub fn attach(
+        mut workspace: Workspace,
+        snapshots: Snapshots,
+        folder: &RunFolder,
+        events: &EventSink,
+    ) -> Result<(Arc<Workspace>, Arc<tokio::sync::Mutex<Self>>)> {
+        let recorder = Arc::new(Recorder::new(snapshots, folder.meta()?.started.to_string()));
+        workspace.record_into(recorder.clone());
+        let workspace = Arc::new(workspace);
+        let tracker = Self {
             recorder,
             start: None,
             has_failed: false,
             has_looked: false,
-            workspace,
-            folder,
-            events,
-        }
+            workspace: workspace.clone(),
+            folder: folder.clone(),
+            events: events.clone(),
+        };
+        Ok((workspace, Arc::new(tracker.into())))
     }
 
     async fn with<T: Default + Send + 'static>(

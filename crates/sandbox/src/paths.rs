@@ -42,3 +42,8 @@ pub fn real_path(path: &Path) -> io::Result<PathBuf> {
         (real, ..) => real,
     }
 }
+
+/// The place that a path means if it starts at `~`.
+pub fn in_home(path: &Path) -> Option<PathBuf> {
+    Some(std::env::home_dir()?.join(path.strip_prefix("~").ok()?))
+}

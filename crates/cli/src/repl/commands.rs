@@ -72,7 +72,7 @@ impl Repl {
     /// Whether `/name` is a command, perhaps mistyped. "/health returns 500" is a message.
     pub fn is_meant(&self, name: &str, rest: &str) -> bool {
         let is_word = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphabetic());
-        let is_near = |other: &str| name.len() > 3 && strsim::damerau_levenshtein(name, other) == 1;
+        let is_near = |other: &str| lines::is_typo_of(name, other);
         is_built_in(name)
             || (is_word && rest.split_whitespace().count() < 2)
             || COMMANDS.iter().any(|command| is_near(command.0))

@@ -3,7 +3,7 @@
 use std::{fs, io};
 
 use coppice_provider::PriceList;
-use coppice_workspace::text::read_document;
+use coppice_workspace::{replace_file, text::read_document};
 
 use super::Agent;
 use crate::{
@@ -24,11 +24,7 @@ impl Agent {
         let list = PriceList::with_update(json.as_bytes())
             .or_else(|fault| invalid(format!("{source}: {fault}")))?;
         let path = self.places.price_list();
-        let draft = path.with_extension("part");
-        fs::create_dir_all(&self.places.state)
-            .and_then(|()| fs::write(&draft, json))
-            .and_then(|()| fs::rename(&draft, &path))
-            .about(path.display())?;
+        replace_file(&path, json.as_bytes()).about(path.display())?;
         Ok(list.updated_models())
     }
 

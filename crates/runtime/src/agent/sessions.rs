@@ -6,7 +6,7 @@ use std::{
 };
 
 use coppice_journal::{FORMAT_VERSION, Meta, RunFolder};
-use coppice_workspace::{Workspace, git::Git, instructions::Skills, snapshot::Recorder};
+use coppice_workspace::{Workspace, git::Git, instructions::Skills};
 use tokio::sync::mpsc;
 
 use super::{Agent, SavedRun};
@@ -183,7 +183,7 @@ impl Agent {
     async fn open(
         &self,
         folder: RunFolder,
-        mut workspace: Workspace,
+        workspace: Workspace,
         models: Models,
         attendance: Attendance,
     ) -> Result<(RunDriver, mpsc::UnboundedReceiver<Event>)> {
@@ -198,10 +198,8 @@ impl Agent {
         let config = self.config()?;
         let (sender, receiver) = mpsc::unbounded_channel();
         let events = EventSink(Some(sender));
-        let run = folder.meta()?.started.to_string();
-        let recorder = Arc::new(Recorder::new(self.snapshots(Some(&folder)), run));
-        workspace.record_into(recorder.clone());
-        let workspace = Arc::new(workspace);
+        let snapshots = self.snapshots(Some(&folder));
+        let (workspace, tracker) = ChangeTracker::attach(workspace, snapshots, &folder, &events)?;
         let skills = Skills::find(&workspace);
         let mut registry = self.registry(&skills);
         let servers = self.start_servers(&workspace, &mut registry).await?;
@@ -213,9 +211,6 @@ impl Agent {
                 "Your signing key stays outside the sandbox. Commits that the model makes itself are not signed; those of --commit are.",
             );
         }
-        let tracker =
-            ChangeTracker::new(recorder, workspace.clone(), folder.clone(), events.clone());
-        let tracker = Arc::new(tokio::sync::Mutex::new(tracker));
         let is_chat = attendance == Attendance::Chat;
 
         let mut dispatcher = Dispatcher::new(workspace.clone(), registry);

@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use coppice_sandbox::paths::in_home;
 use coppice_tools::{ServerConfig, schema::nearest};
 use coppice_workspace::text::read_document;
 use serde::Deserialize;
@@ -164,8 +165,8 @@ fn parse(path: &Path, text: &str, lacking: &mut Vec<String>) -> Result<Config> {
         .validate()
         .or_else(|problem| invalid(format!("{name}: {problem}")))?;
     for allowed in config.allow_write.iter_mut().chain(&mut config.allow_read) {
-        if let Some((rest, home)) = allowed.strip_prefix("~").ok().zip(std::env::home_dir()) {
-            *allowed = home.join(rest);
+        if let Some(path) = in_home(allowed) {
+            *allowed = path;
         }
     }
     Ok(config)

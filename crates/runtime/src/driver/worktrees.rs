@@ -9,10 +9,7 @@ use coppice_context::{Message, Role};
 use coppice_plan::{Assignment, PhaseId, Site};
 use coppice_sandbox::quote;
 use coppice_tools::ChangesBy;
-use coppice_workspace::{
-    Conflict, Workspace, Worktree,
-    snapshot::{Recorder, Snapshots},
-};
+use coppice_workspace::{Conflict, Workspace, Worktree, snapshot::Snapshots};
 
 use super::{RunDriver, Services, conversation::ConversationDriver};
 use crate::{
@@ -72,19 +69,8 @@ impl Services {
             &worktree.folder.join("snapshots"),
             Vec::new(),
         );
-        let recorder = Arc::new(Recorder::new(
-            snapshots,
-            self.folder.meta()?.started.to_string(),
-        ));
-        workspace.record_into(recorder.clone());
-        let workspace = Arc::new(workspace);
-        let tracker = ChangeTracker::new(
-            recorder,
-            workspace.clone(),
-            self.folder.clone(),
-            self.events.clone(),
-        );
-        let tracker = Arc::new(tokio::sync::Mutex::new(tracker));
+        let (workspace, tracker) =
+            ChangeTracker::attach(workspace, snapshots, &self.folder, &self.events)?;
         // MCP servers run in the user's checkout, so their tools are left out.
         let mut dispatcher = Dispatcher::new(workspace.clone(), agent.registry(&self.skills));
         dispatcher.tracker = Some(tracker.clone());

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use coppice_sandbox::ServerProcess;
+use coppice_sandbox::{ServerProcess, paths::in_home};
 use coppice_workspace::{Workspace, is_secret_name};
 use reqwest::{Url, header::HeaderMap, redirect};
 use rmcp::{
@@ -223,10 +223,7 @@ impl Opener<'_> {
 fn working_folder(workspace: &Workspace, given: &str) -> PathBuf {
     let given = given.replace("${workspaceFolder}", &workspace.root.to_string_lossy());
     let given = PathBuf::from(expand(&given));
-    match given.strip_prefix("~").ok().zip(std::env::home_dir()) {
-        Some((rest, home)) => home.join(rest),
-        None => workspace.folder.join(given),
-    }
+    in_home(&given).unwrap_or_else(|| workspace.folder.join(given))
 }
 
 /// Whether the server is there, and answered the greeting with an error.

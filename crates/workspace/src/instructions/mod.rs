@@ -9,6 +9,7 @@ use std::{
     sync::LazyLock,
 };
 
+use coppice_sandbox::paths::in_home;
 use regex::Regex;
 
 use crate::{Workspace, is_credential_file, text};
@@ -175,10 +176,8 @@ fn imports(text: &str, own: &Path) -> Vec<PathBuf> {
     let names = prose
         .split_whitespace()
         .filter_map(|word| word.strip_prefix('@'));
-    let path = |name: &str| match name.strip_prefix("~/").zip(std::env::home_dir()) {
-        Some((rest, home)) => home.join(rest),
-        None => own.with_file_name("").join(name),
-    };
+    let path =
+        |name: &str| in_home(name.as_ref()).unwrap_or_else(|| own.with_file_name("").join(name));
     let paths = names.map(|name| path(name.trim_end_matches(['.', ',', ';', ':', ')'])));
     paths.filter(|path| path.is_file()).collect()
 }
