@@ -12,6 +12,7 @@ mod configuration;
 mod constrained;
 mod context;
 mod controls;
+mod dialects;
 mod edits;
 mod exits;
 mod faults;

@@ -3,6 +3,7 @@
 
 #![warn(missing_docs)]
 
+mod assignment;
 mod checks;
 mod commits;
 mod dependencies;
@@ -15,10 +16,8 @@ mod words;
 
 use serde::{Deserialize, Serialize};
 
-pub use orchestrator::{
-    Assignment, Halt, Orchestrator, Outcome, Part, PhaseId, PhaseState, Progress, Schedule, Site,
-    Status, TrackedPhase,
-};
+pub use assignment::{Assignment, Outcome, Part, PhaseId, Progress, Site, Status};
+pub use orchestrator::{Halt, Orchestrator, PhaseState, Schedule, TrackedPhase};
 use parse::Cited;
 pub use parse::{Sources, parse, sources};
 pub use words::asks_to_run;
