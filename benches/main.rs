@@ -365,11 +365,11 @@ fn tree() {
         );
         show(
             &format!("{files} files: the first snapshot"),
-            timed(|| _ = snapshots.take().unwrap()),
+            timed(|| snapshots.take().unwrap()),
         );
         let again = (0..7).map(|round| {
             project.write("d0/f0.rs", round.to_string());
-            timed(|| _ = snapshots.take().unwrap())
+            timed(|| snapshots.take().unwrap())
         });
         show(
             &format!("{files} files: a snapshot after one has changed"),

@@ -5,7 +5,7 @@ use std::{fs, sync::Mutex};
 use crate::support::*;
 
 /// Plays calls as one task. Before the reply at `place`, the user runs a script.
-fn with_user_at(
+pub fn with_user_at(
     project: &Project,
     flags: &[&str],
     calls: Vec<Answer>,

@@ -311,3 +311,36 @@ fn an_edit_in_a_submodule_is_never_dropped_in_silence() {
         .exits(1)
         .says("inside these submodules: sub");
 }
+
+#[test]
+fn every_file_is_committed_however_long_or_odd_the_names() {
+    let project = project();
+    project.write("d/x", "x").commit();
+    // The names alone are more than a command's output may be.
+    let make = r#"python3 -c "
+import os
+folder = '/'.join(['d' * 200] * 4)
+os.makedirs(folder)
+for n in range(6000): open(f'{folder}/{n:0200}', 'w')
+open(b'caf\xe9 *\n', 'w')"; rm -r d; ln -s . d"#;
+    results_with(&project, &["--commit"], &[], vec![shell(make)]);
+    assert_eq!(
+        project
+            .sh("git status --short; git ls-tree -r HEAD | wc -l")
+            .trim(),
+        "6002"
+    );
+}
+
+#[test]
+fn the_user_is_told_why_git_fails() {
+    let project = project();
+    project.commit().write(".git/index", "not an index");
+    let server = Server::playing([done()]);
+    let exec = |flags: &[&str]| project.run_on(&server, &[&["exec", "-p", "go"], flags].concat());
+    exec(&["--commit"])
+        .exits(2)
+        .says("index file smaller than expected");
+    exec(&[]).exits(0).says("index file smaller than expected");
+    lacks(&server.last().raw, "Not a git repository");
+}

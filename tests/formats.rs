@@ -19,7 +19,7 @@ fn restored(name: &str) -> (Project, PathBuf) {
     let run = state.join("runs/old");
     let store = state
         .join("snapshots")
-        .join(coppice_workspace::snapshot::store_name(&project.root));
+        .join(coppice_workspace::tree::TreeStore::name_for(&project.root));
     let script = r#"mkdir -p "$2" "$3"; cp -R "$1/run/." "$2"; cp -R "$1/snapshots/." "$3"; cp "$1"/project/* .; chmod 644 *"#;
     Ran::of(
         project

@@ -35,6 +35,7 @@ mod phases;
 mod plans;
 mod protect;
 mod providers;
+mod random_changes;
 mod refusals;
 mod repl;
 mod report;

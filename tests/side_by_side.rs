@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::support::*;
 
 /// A plan of phases that wait for nothing, with these further lines each.
-fn independent(lines: &[&str]) -> String {
+pub fn independent(lines: &[&str]) -> String {
     let phase = |(line, number): (&&str, usize)| {
         let waits = if line.contains("Depends") {
             ""
@@ -17,17 +17,17 @@ fn independent(lines: &[&str]) -> String {
     lines.iter().zip(1..).map(phase).collect()
 }
 
-fn phase_of(request: &Request) -> usize {
+pub fn phase_of(request: &Request) -> usize {
     let is_it = |number: &usize| request.has(&format!("# Your phase ({number} of"));
     (1..10).find(is_it).unwrap()
 }
 
-fn is_merge(request: &Request) -> bool {
+pub fn is_merge(request: &Request) -> bool {
     request.has("have now been merged")
 }
 
 /// Each subagent runs the command that `command` gives for its request, and reports `DONE`.
-fn serving(command: impl Fn(&Request) -> String + Send + 'static) -> Server {
+pub fn serving(command: impl Fn(&Request) -> String + Send + 'static) -> Server {
     Server::start(Rules::default(), move |request| {
         let has_run = request
             .results()
@@ -442,10 +442,10 @@ fn a_repository_that_a_phase_makes_is_not_merged_as_plain_files() {
         _ => "true".into(),
     });
     exec(&project, &server, &[])
-        .exits(0)
-        .says("conflicts in lib")
-        .says("is kept");
+        .exits(1)
+        .says("conflicts in lib");
     assert!(!project.has("lib"));
+    holds(&project.read("lib.conflict"), "made it a repository");
 }
 
 #[test]
@@ -470,4 +470,118 @@ fn side_by_side_gives_the_same_tree_as_in_turn() {
         project.sh("git add -A; git write-tree")
     };
     assert_eq!(tree("8"), tree("1"));
+}
+
+/// Runs two phases on a small project. The subagent of the merge runs `repair`.
+fn merged(one: &'static str, two: &'static str, repair: &'static str) -> (Project, Ran) {
+    let project = project();
+    project
+        .write("plan.md", independent(&["", ""]))
+        .write("a", numbered_rows(30))
+        .write("picture", b"\0\x01")
+        .commit();
+    let server = serving(move |request| match phase_of(request) {
+        _ if is_merge(request) => repair.into(),
+        1 => one.into(),
+        _ => two.into(),
+    });
+    let ran = exec(&project, &server, &["--commit"]);
+    (project, ran)
+}
+
+#[test]
+fn a_conflict_stays_open_until_its_path_is_decided() {
+    let conflicts = [
+        (
+            r"printf '\0A' > picture",
+            r"printf '\0B' > picture",
+            "picture.theirs",
+        ),
+        ("echo file > p", "mkdir p; echo inner > p/q", "p.theirs"),
+        ("mkdir p; echo inner > p/q", "ln -s a p", "p.theirs"),
+        ("rm a", "echo fix >> a", "a.theirs"),
+        ("echo fix >> a", "rm a", "a.conflict"),
+        ("mv a b", "mv a c", "c.theirs"),
+        (
+            r#"echo 1 > "$(printf 'f\351')""#,
+            r#"printf '\0' > "$(printf 'f\351')""#,
+            r"f\xE9.theirs",
+        ),
+    ];
+    for (one, two, beside) in conflicts {
+        let (_project, ran) = merged(one, two, "true");
+        ran.exits(1).says("is open").says(beside);
+        let (project, ran) = merged(one, two, "rm -rf *.theirs *.conflict");
+        ran.exits(0);
+        assert_eq!(project.sh("git status --short"), "", "{one} against {two}");
+    }
+}
+
+#[test]
+fn an_edit_follows_a_rename() {
+    let (rename, edit) = (
+        "mkdir d; mv a d/b; sed -i 1s/row/top/ d/b",
+        "echo fix >> a; chmod +x a",
+    );
+    for (one, two) in [(rename, edit), (edit, rename)] {
+        let (project, ran) = merged(one, two, "false");
+        ran.exits(0);
+        let state = "test ! -e a; test -x d/b; git status --short; grep -v row d/b";
+        assert_eq!(project.sh(state), "top 1\nfix\n");
+    }
+}
+
+#[test]
+fn a_merge_that_cannot_write_is_an_error_and_goes_on_later() {
+    let project = project();
+    project.write("plan.md", independent(&["", ""])).commit();
+    let big = "head -c 3000000 /dev/zero | tr '\\0' x > big; echo 1 > small";
+    let server = serving(move |request| ["", big, "echo 2 > other"][phase_of(request)].into());
+    exec(&project, &server, &["--run-dir", "../run", "--spread"]).exits(4);
+    for label in ["1", "2"] {
+        project
+            .run(&["resume", "../run", "--work-on", label])
+            .exits(0);
+    }
+
+    // A limit on the size of files stands in for a full disk.
+    let limited = "trap '' XFSZ; ulimit -f 2000; exec \"$0\" resume ../run";
+    let mut command = project.command("sh");
+    Ran::of(command.args(["-c", limited, env!("CARGO_BIN_EXE_agent")]))
+        .exits(1)
+        .says("big: File too large");
+    project.run(&["resume", "../run"]).exits(0);
+    assert_eq!(
+        project
+            .sh("wc -c < big; cat small other")
+            .split_whitespace()
+            .collect::<Vec<_>>(),
+        ["3000000", "1", "2"]
+    );
+}
+
+#[test]
+fn a_draft_in_a_file_that_a_phase_changes_is_merged_and_not_committed() {
+    let project = project();
+    project
+        .write("plan.md", independent(&["", ""]))
+        .write("a", numbered_rows(30))
+        .write("d/x", "x\n")
+        .commit();
+    let root = project.root.clone();
+    let server = serving(move |request| match phase_of(request) {
+        _ if is_merge(request) => "rm d/x.conflict".into(),
+        1 => {
+            std::fs::write(root.join("a"), numbered_rows(30) + "draft\n").unwrap();
+            std::fs::write(root.join("d/x"), "draft\n").unwrap();
+            "echo b > b".into()
+        }
+        _ => "sed -i 1s/row/top/ a; rm -r d".into(),
+    });
+    exec(&project, &server, &["--commit"]).exits(0);
+    assert_eq!(
+        project.sh("grep -v row a; cat d/x"),
+        "top 1\ndraft\ndraft\n"
+    );
+    lacks(&project.sh("git log -p -- a d"), "draft");
 }

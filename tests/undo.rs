@@ -109,8 +109,8 @@ fn what_git_holds_is_not_copied_and_outlasts_the_repository() {
         &[],
         vec![shell("rm -rf d/1* crlf loose; echo > d/7")],
     );
-    // They are the file that is in no pack, and the one with changes.
-    assert_eq!(copies().trim(), "2");
+    // They are the files that the command changed, and none of the 888 others.
+    assert_eq!(copies().trim(), "213");
     project.sh("mv .git ../gone; rm -rf ../gone; git init -q");
     project.run(&["undo"]).exits(0);
     assert_eq!(state(), before);
@@ -134,10 +134,89 @@ fn a_pack_that_was_overwritten_spoils_no_later_undo() {
     run("rm d/1");
     project.sh("cd .git/objects/pack; chmod u+w *; for p in *.pack; do echo >$p; done");
     project.sh("rm -rf .git; mv ../spare .git");
-    // Whether this works depends on whether the file system can clone.
-    project.run(&["undo"]);
+    project.run(&["undo"]).exits(0);
     run("rm d/2");
     project.run(&["undo"]).exits(0);
     assert_eq!(project.read("d/2"), "content 2\n");
     project.run(&["log", "prune"]).exits(0);
+}
+
+#[test]
+fn a_file_from_where_undo_cannot_reach_is_left_and_named() {
+    let scripts = [
+        ("mv data/x results", "results"),
+        ("mv data/x a", "a"),
+        ("mv node_modules/x a; echo more >> a", "a"),
+        ("cp data/x results; rm data/x", "results"),
+        ("mv ../outside/x results", "results"),
+    ];
+    for (script, named) in scripts {
+        for sandbox in ["workspace", "off"] {
+            let project = project();
+            project
+                .write(".gitignore", "data/\n")
+                .write("a", "old\n")
+                .commit();
+            for folder in ["data", "node_modules", "../outside"] {
+                project
+                    .write(format!("{folder}/x"), "only copy\n")
+                    .write(format!("{folder}/y"), "");
+            }
+            let flags = ["--sandbox", sandbox, "--allow-write", "../outside"];
+            results_with(&project, &flags, &[], vec![shell(script)]);
+            project
+                .run(&["undo"])
+                .exits(0)
+                .says(&format!("of something): {named}"));
+            holds(&project.read(named), "only copy");
+        }
+    }
+}
+
+#[test]
+fn undo_keeps_a_later_edit_elsewhere_in_the_file_even_after_a_rename() {
+    let project = project();
+    project
+        .write("a", numbered_rows(30))
+        .write("b", numbered_rows(9));
+    results(&project, vec![shell("sed -i 2s/row/changed/ a; mv b c")]);
+    project.sh("echo mine >> a; echo mine >> c");
+    project.run(&["undo"]).exits(0);
+    assert_eq!(project.read("a"), numbered_rows(30) + "mine\n");
+    assert_eq!(project.read("b"), numbered_rows(9) + "mine\n");
+    assert!(!project.has("c"));
+}
+
+#[test]
+fn a_damaged_store_is_named_and_nothing_in_it_is_deleted() {
+    let damages = [
+        ("history.json", ": > history.json"),
+        ("history.json", "rm history.json"),
+        ("history.json", "echo '{\"steps\": 7}' > history.json"),
+        ("log-", "for log in log-*; do : > $log; done"),
+        ("log-", "sed -i 's/Changed/Chngd/' log-*"),
+    ];
+    for (named, damage) in damages {
+        let project = project();
+        let in_store =
+            |script: &str| project.sh(&format!("cd ~/.local/state/coppice/snapshots/*; {script}"));
+        project.write("a", "precious\n");
+        results(&project, vec![shell("echo 2 > a")]);
+        in_store(&format!("cp -R . ../../spare; {damage}"));
+        project
+            .run(&["undo"])
+            .exits(1)
+            .says(named)
+            .says("is damaged");
+
+        let server = Server::playing([write("b", ""), done()]);
+        let ran = project.run_on(&server, &["exec", "-p", "go"]).exits(0);
+        if named == "history.json" {
+            ran.says("cannot be undone").says(named);
+        }
+        project.run(&["log", "prune"]).exits(1).says(named);
+        in_store("cp ../../spare/history.json ../../spare/log-* .");
+        project.run(&["undo"]).exits(0);
+        assert_eq!(project.read("a"), "precious\n", "{damage}");
+    }
 }

@@ -18,7 +18,7 @@ pub async fn doctor(app: &App) -> anyhow::Result<Exit> {
     } = app.agent.diagnose().await?;
     let sandbox = match sandbox_problem {
         Some(problem) => Err(anyhow!(problem)),
-        None => Ok(limits(&workspace.limits)),
+        None => Ok(limits(workspace.policy.limits())),
     };
     let mut findings = vec![
         ("workspace", Ok(workspace.root.display().to_string())),

@@ -6,7 +6,7 @@ use std::{path::PathBuf, sync::LazyLock};
 use coppice_context::{Message, Policy, Role};
 use coppice_sandbox::{Level, Network};
 use coppice_tools::Effects;
-use coppice_workspace::{git::GitStatus, instructions::Persona};
+use coppice_workspace::{GitStatus, instructions::Persona};
 
 use crate::{
     Job, JobKind, handoff, prompt,
@@ -34,6 +34,8 @@ pub(crate) struct Surroundings {
     pub skills: Vec<(String, String)>,
     /// The same of the kinds of subagent.
     pub personas: Vec<(String, String)>,
+    pub is_repository: bool,
+    /// A repository has none if git fails in it.
     pub git: Option<GitStatus>,
     /// The working folder, from the git root.
     pub subfolder: String,
@@ -151,6 +153,7 @@ impl Surroundings {
             ));
         }
         facts.push(match &self.git {
+            None if self.is_repository => "`git status` fails here".into(),
             None => "Not a git repository".into(),
             Some(git) if git.changed.is_empty() => {
                 format!("Branch: {}, no uncommitted changes", git.branch)

@@ -74,6 +74,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn git(error: io::Error) -> Self {
+        Self::Git(error.to_string())
+    }
+
     /// Whether it is the user's to mend, and nothing was changed.
     pub fn is_refusal(&self) -> bool {
         matches!(

@@ -6,7 +6,7 @@ use std::{fmt::Write, path::Path};
 use coppice_journal::{ConversationId, RunFolder};
 use coppice_workspace::{
     Workspace, is_credential_file,
-    snapshot::{Digest, Snapshots},
+    tree::{Digest, TreePath, TreeStore},
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -43,9 +43,14 @@ impl Footprint {
 }
 
 /// A unified diff that shows no more than the model may read.
-pub(crate) fn diff(changes: &[Changed], snapshots: &Snapshots, workspace: &Workspace) -> String {
-    let paths = Vec::from_iter(changes.iter().map(|it| workspace.root.join(&it.path)));
-    let is_readable = workspace.are_readable(&paths);
+pub(crate) fn diff(changes: &[Changed], store: &TreeStore, workspace: &Workspace) -> String {
+    let paths = Vec::from_iter(
+        changes
+            .iter()
+            .map(|it| workspace.root.join(TreePath::parse(&it.path))),
+    );
+    let is_readable = workspace.policy.readable_below(&workspace.root);
+    workspace.secrets.refresh(paths.iter().cloned());
     let mut diff = String::new();
     for (at, change) in changes.iter().enumerate() {
         if diff.len() > LONGEST_DIFF {
@@ -53,8 +58,8 @@ pub(crate) fn diff(changes: &[Changed], snapshots: &Snapshots, workspace: &Works
             break;
         }
         let text = |content: Option<Digest>| {
-            let text = content.map_or(Some(String::new()), |it| snapshots.text(it))?;
-            (is_readable[at] && text.len() <= LONGEST_DIFF)
+            let text = content.map_or(Some(String::new()), |it| store.text(it))?;
+            (is_readable(&paths[at]) && text.len() <= LONGEST_DIFF)
                 .then(|| masked(&paths[at], text, workspace))
         };
         let texts = text(change.before).zip(text(change.after));

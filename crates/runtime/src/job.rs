@@ -7,7 +7,7 @@ use std::{
 
 use coppice_plan::{PhaseState, Plan};
 use coppice_sandbox::Level;
-use coppice_workspace::{Secrets, Workspace, git::Git, text::read_document};
+use coppice_workspace::{Git, Secrets, Workspace, text::read_document};
 use serde::{Deserialize, Serialize};
 
 use crate::{Result, UsageError, error::invalid};
@@ -247,20 +247,24 @@ impl Job {
     }
 
     /// Refuses what cannot work in this workspace.
-    pub(crate) fn validate(&self, workspace: &Workspace) -> Result<()> {
+    pub(crate) async fn validate(&self, workspace: &Workspace) -> Result<()> {
         // Only the sandbox keeps a phase from writing through its links to the dependencies.
         let can_isolate =
-            Git(workspace).is_repository() && workspace.limits.level == Level::Workspace;
+            Git(workspace).is_repository() && workspace.policy.limits().level == Level::Workspace;
         if self.most_at_once() > 1 && !can_isolate {
             Err(UsageError::CannotIsolate.into())
         } else if self.commit && !Git(workspace).is_repository() {
             Err(UsageError::NoRepository(workspace.root.clone()).into())
-        } else if self.commit && workspace.limits.level == Level::ReadOnly {
+        } else if self.commit && workspace.policy.limits().level == Level::ReadOnly {
             Err(UsageError::ReadOnlyCommit.into())
         } else if self.commit
-            && let Err(said) = Git(workspace).try_signing()
+            && let Err(said) = Git(workspace).status().await
         {
-            Err(UsageError::CannotSign(said).into())
+            invalid(format!("nothing can be committed: {said}"))
+        } else if self.commit
+            && let Err(said) = Git(workspace).try_signing().await
+        {
+            Err(UsageError::CannotSign(said.to_string()).into())
         } else {
             Ok(())
         }

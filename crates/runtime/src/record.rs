@@ -8,7 +8,7 @@ use coppice_journal::{ConversationId, pieces::Piece};
 use coppice_plan::{Outcome, PhaseId};
 use coppice_provider::{ModelInfo, Usage};
 use coppice_tools::Finish;
-use coppice_workspace::snapshot::Digest;
+use coppice_workspace::tree::Digest;
 use serde::{Deserialize, Serialize};
 
 pub use crate::purpose::{PhaseOrder, Purpose};

@@ -6,9 +6,9 @@ use std::{sync::Arc, time::SystemTime};
 use coppice_journal::RunFolder;
 use coppice_tools::ChangesBy;
 use coppice_workspace::{
-    Workspace,
-    git::{Git, GitStatus},
-    snapshot::{Change, Digest, FileType, Node, OwnChange, Recorder, Snapshots},
+    Git, GitStatus, Workspace,
+    snapshot::{OwnChange, Recorder, Snapshots},
+    tree::{Change, Digest, FileType, Node, TreePath},
 };
 
 use crate::{
@@ -24,6 +24,7 @@ pub(crate) struct ChangeTracker {
     pub start: Option<GitStatus>,
     pub has_failed: bool,
     has_looked: bool,
+    has_warned: bool,
     workspace: Arc<Workspace>,
     folder: RunFolder,
     events: EventSink,
@@ -45,6 +46,7 @@ impl ChangeTracker {
             start: None,
             has_failed: false,
             has_looked: false,
+            has_warned: false,
             workspace: workspace.clone(),
             folder: folder.clone(),
             events: events.clone(),
@@ -66,6 +68,12 @@ impl ChangeTracker {
                 "Changes to files cannot be followed or undone: {error}"
             ));
         }
+        if let Some(error) = self.recorder.history_failure()
+            && !std::mem::replace(&mut self.has_warned, true)
+        {
+            self.events
+                .notice(format!("This run's changes cannot be undone: {error}"));
+        }
         outcome.unwrap_or_default()
     }
 
@@ -78,7 +86,7 @@ impl ChangeTracker {
         }
     }
 
-    /// Ends the step of a process that was killed, and returns what it had changed.
+    /// Ends the changeset of a process that was killed, and returns what it had changed.
     pub async fn end_killed(&mut self, alive: SystemTime) -> Vec<Changed> {
         let changes = self.with(move |recorder| recorder.end_killed(alive)).await;
         watched(changes.into_iter().map(|change| OwnChange {
@@ -98,7 +106,7 @@ impl ChangeTracker {
                 own.secrets.refresh(std::iter::empty());
             }
             // What jobs, or a call that was interrupted, have done is not this call's.
-            recorder.catch_up();
+            recorder.reconcile();
         })
         .await;
         let is_seen = match means {
@@ -107,7 +115,7 @@ impl ChangeTracker {
             ChangesBy::AnyMeans => false,
         };
         if !is_seen {
-            let is_guarded = means == ChangesBy::Commands && !workspace.allows_controls();
+            let is_guarded = means == ChangesBy::Commands && !workspace.policy.allows_autorun();
             self.with(move |recorder| recorder.scan(is_guarded)).await;
         }
         Ok(())
@@ -115,7 +123,8 @@ impl ChangeTracker {
 
     /// Called after it. Returns the line that tells the model of what had to be put back.
     pub async fn after_call(&mut self) -> Option<String> {
-        let put_back = self.with(Recorder::settle).await;
+        self.with(Recorder::reconcile).await;
+        let put_back = self.recorder.take_put_back();
         let names = put_back
             .iter()
             .map(|name| self.workspace.name(&self.workspace.root.join(name)));
@@ -151,12 +160,12 @@ impl ChangeTracker {
         Ok(())
     }
 
-    /// What the open step has changed, ignored files aside.
+    /// What the open changeset has changed, ignored files aside.
     pub async fn changes(&mut self) -> Vec<Changed> {
         watched(self.with(Recorder::changes).await)
     }
 
-    /// Closes the open step.
+    /// Closes the open changeset.
     pub async fn end(&mut self) {
         self.with(Recorder::end).await;
     }
@@ -165,7 +174,10 @@ impl ChangeTracker {
     pub async fn reverted(&mut self, mut changes: Vec<Changed>) -> Vec<String> {
         self.with(move |recorder| {
             changes.retain(|change| {
-                let now = recorder.snapshots.current(&change.path);
+                let now = recorder
+                    .snapshots
+                    .store
+                    .current(&TreePath::parse(&change.path));
                 now.is_ok_and(|now| content(now) == change.before)
             });
             changes.into_iter().map(|change| change.path).collect()
@@ -180,15 +192,15 @@ fn watched(changes: impl IntoIterator<Item = OwnChange>) -> Vec<Changed> {
         change
             .before
             .is_some_and(|node| matches!(node.form, FileType::File { .. }))
-            && !is_byproduct(&change.path)
-            && FileRole::of(&change.path, &[]).judges_the_work()
+            && !is_byproduct(&change.path.to_string())
+            && FileRole::of(&change.path.to_string(), &[]).judges_the_work()
     };
     let watched = changes
         .into_iter()
         .filter(|own| !own.change.is_ignored() || is_check(&own.change));
     watched
         .map(|OwnChange { change, is_shared }| Changed {
-            path: change.path,
+            path: change.path.to_string(),
             before: content(change.before),
             after: content(change.after),
             is_shared,

@@ -7,7 +7,6 @@ use std::{
     collections::HashMap,
     io,
     ops::Range,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::Mutex,
     time::{Duration, SystemTime},
@@ -16,13 +15,10 @@ use std::{
 use coppice_sandbox::lock;
 
 use crate::{
-    Workspace, replace_file,
-    snapshot::{Digest, change_time, stamp},
+    fingerprint::{CLOCK_LAG, Digest, change_time, stamp},
     text,
+    write::replace_file,
 };
-
-/// A file system's clock lags by up to this.
-const CLOCK_LAG: Duration = Duration::from_millis(10);
 
 /// An editor that shares its buffers. Its methods may block, and are never called on an async
 /// thread.
@@ -114,7 +110,7 @@ impl Buffers {
         })
     }
 
-    fn contents(&self, path: &Path, disk: Vec<u8>) -> io::Result<Contents> {
+    pub(crate) fn contents(&self, path: &Path, disk: Vec<u8>) -> io::Result<Contents> {
         let stored = text::decode(&disk);
         // Editors are sent text, and would save it in an encoding of their own choosing.
         let can_be_sent = str::from_utf8(&disk).is_ok();
@@ -160,7 +156,7 @@ impl Buffers {
     }
 
     /// Writes through the editor, and then to the disk unless the editor has done that.
-    fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<bool> {
+    pub(crate) fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<bool> {
         let state = || Some((stamp(&path.metadata().ok()?), std::fs::read(path).ok()?));
         let before = state();
         let text = text::decode(bytes).text;
@@ -178,70 +174,5 @@ impl Buffers {
         let saved = text::decode(&std::fs::read(path)?).text.into_owned();
         lock(&self.agreed).insert(path.into(), digest(&saved));
         Ok(true)
-    }
-}
-
-impl Workspace {
-    fn buffers_for(&self, path: &Path) -> Option<&Buffers> {
-        self.buffers
-            .as_deref()
-            .filter(|_| self.sight.contains(path))
-    }
-
-    /// Reads a file of at most [`text::LARGEST_FILE`], with what the user has not saved. Nothing,
-    /// if there is no such file.
-    pub fn read_contents(&self, path: &Path) -> io::Result<Option<Contents>> {
-        let (bytes, exists) = match text::read_bytes(path, text::LARGEST_FILE) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => (Vec::new(), false),
-            read => (read?, true),
-        };
-        let contents = match self.buffers_for(path).filter(|_| !text::is_binary(&bytes)) {
-            Some(buffers) => buffers.contents(path, bytes)?,
-            None => Contents {
-                bytes,
-                origin: Origin::DiskOnly,
-            },
-        };
-        let has_buffer = matches!(contents.origin, Origin::Unsaved | Origin::Conflicting);
-        Ok((exists || has_buffer).then_some(contents))
-    }
-
-    /// Replaces what [`Self::read_contents`] gave, at a path from [`Self::may_write`]. An editor
-    /// can take long, so `is_wanted` is asked just before.
-    pub fn write_contents(
-        &self,
-        path: &Path,
-        before: &Contents,
-        bytes: &[u8],
-        is_wanted: impl Fn() -> bool,
-    ) -> io::Result<()> {
-        // An editor writes in place, and so would change the file's other names too.
-        let is_plain = path
-            .metadata()
-            .map_or(true, |it| it.nlink() == 1 && !it.permissions().readonly());
-        let buffers = self
-            .buffers_for(path)
-            .filter(|_| is_plain && before.origin != Origin::DiskOnly);
-        let through_editor = |bytes| buffers.map_or(Ok(false), |it| it.write(path, bytes));
-        // The user's work is saved first, as their own change, so that an undo keeps it.
-        let is_safe = match before.origin {
-            Origin::Saved | Origin::DiskOnly => true,
-            Origin::Unsaved => is_wanted() && through_editor(&before.bytes)?,
-            Origin::Conflicting => false,
-        };
-        if !is_safe {
-            return Err(io::Error::other(
-                "the user's editor may hold unsaved changes to it, so ask them to save or reload it",
-            ));
-        }
-        if !is_wanted() {
-            return Err(io::ErrorKind::Interrupted.into());
-        }
-        self.keep_for_undo(path);
-        if through_editor(bytes)? {
-            Ok(())
-        } else {
-            replace_file(path, bytes)
-        }
     }
 }

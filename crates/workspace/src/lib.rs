@@ -1,29 +1,52 @@
-//! A project's files, git state, snapshots and secrets: what changed, and how to put it back.
+//! A project's files, git state, undo history and secrets.
 //!
-//! A [`Workspace`] is the folder that an agent works in, with the limits on it. It says which paths
-//! may be read and written, and starts commands within those limits. [`snapshot`] follows what they
-//! change, and [`Secrets`] keeps keys out of what they print.
+//! A [`Workspace`] is the folder that an agent works in. Its [`PathPolicy`] says which paths may be
+//! read and written, and it starts commands within those limits. [`snapshot`] records what they
+//! change, in a [`tree`] store, and [`Secrets`] keeps keys out of what they print.
+//!
+//! The modules stand in floors, from the bottom up. Each uses only those that are listed before it.
 
 #![warn(missing_docs)]
 
-mod controls;
-mod editor;
-pub mod git;
-pub mod instructions;
-mod protect;
-mod refusals;
-mod secrets;
-mod sight;
-pub mod snapshot;
+// Bytes, names and single files.
+mod fingerprint;
+pub mod generated;
 pub mod text;
-mod workspace;
-mod worktree;
+mod tree_path;
+
 mod write;
 
+// What git knows of them.
+mod git;
+
+mod classifier;
+
+// Versions of whole trees, and undo.
+pub mod tree;
+
+mod autorun;
+
+pub mod snapshot;
+
+// What tools and commands may do.
+mod editor;
+mod policy;
+mod secrets;
+
+mod workspace;
+
+// Work within those limits.
+mod guard;
+pub mod instructions;
+mod worktree;
+
+mod checkout;
+
+pub use checkout::{Git, GitStatus, Patch};
 pub use editor::{Buffer, Buffers, Contents, Editor, Origin};
-pub use protect::{Guard, Protection, glob_covers};
-pub use refusals::Explanation;
+pub use guard::Guard;
+pub use policy::{Access, Globs, PathPolicy, PathRule};
 pub use secrets::{Secrets, is_credential_file, is_secret_name};
-pub use workspace::{AccessError, OnceAllowed, Workspace, virtual_environment};
-pub use worktree::{Conflict, Worktree};
+pub use workspace::{AccessError, Explanation, Workspace, virtual_environment};
+pub use worktree::{OpenConflict, Worktree};
 pub use write::{diff, file_diff, replace_file, replace_private_file};

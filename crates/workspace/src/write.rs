@@ -1,8 +1,9 @@
 //! The one way in which a user's file is replaced, and how the change is shown.
 
 use std::{
+    ffi::OsStr,
     fs,
-    io::{self, Write},
+    io::{self, Read, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown},
     path::Path,
     time::Duration,
@@ -23,10 +24,16 @@ pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     replace_with(path, bytes, permissions)
 }
 
-/// The same with these permissions, or else those of a new file.
+/// Whether a name is that of a file which is still being written.
+pub(crate) fn is_temporary(name: &OsStr) -> bool {
+    let hash = name.as_encoded_bytes().strip_prefix(b".coppice-");
+    hash.is_some_and(|hash| hash.len() == 12 && hash.iter().all(u8::is_ascii_hexdigit))
+}
+
+/// Replaces a file in one step. It gets these permissions, or else those of a new file.
 pub(crate) fn replace_with(
     path: &Path,
-    bytes: &[u8],
+    mut content: impl Read,
     permissions: Option<fs::Permissions>,
 ) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
@@ -45,7 +52,7 @@ pub(crate) fn replace_with(
         .rand_bytes(0)
         .permissions(mode)
         .tempfile_in(folder)?;
-    new.write_all(bytes)?;
+    io::copy(&mut content, &mut new)?;
     if let Ok(old) = path.symlink_metadata() {
         // Only root may give a file away, and for anyone else it is theirs already.
         fchown(new.as_file(), Some(old.uid()), Some(old.gid())).ok();

@@ -4,10 +4,7 @@ use std::{collections::BTreeMap, ops::ControlFlow, path::PathBuf, time::Duration
 
 use coppice_context::Role;
 use coppice_journal::{Meta, RunFolder};
-use coppice_workspace::{
-    git::{Git, Patch},
-    snapshot::Snapshots,
-};
+use coppice_workspace::{Git, Patch, snapshot::Snapshots};
 
 use super::{Agent, SavedRun};
 use crate::{Error, Result, StoredRun, UsageError, error::IoContext, record::Record};
@@ -124,13 +121,7 @@ impl Agent {
             .in_checkout_of(folder)?
             .unattended_workspace(Some(folder.path()))?;
         let git = Git(&workspace);
-        let failed = || {
-            Error::Git(format!(
-                "`git status` failed in {}",
-                workspace.root.display()
-            ))
-        };
-        let status = git.status().await.ok_or_else(failed)?;
-        git.patch(&commit, &status).await.map_err(Error::Git)
+        let status = git.status().await.map_err(Error::git)?;
+        git.patch(&commit, &status).await.map_err(Error::git)
     }
 }

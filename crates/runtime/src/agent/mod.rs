@@ -221,7 +221,7 @@ impl Agent {
     /// The parts of another agent's set-up that have no effect here.
     fn unsupported(&self, workspace: &Workspace) -> Result<Vec<String>> {
         let mut lacking = self.files()?.lacking.clone();
-        lacking.extend(workspace.unmasked());
+        lacking.extend(coppice_workspace::Guard::unenforced(workspace));
         lacking.extend(coppice_workspace::instructions::unsupported(workspace));
         Ok(lacking)
     }

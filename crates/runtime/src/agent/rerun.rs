@@ -10,7 +10,7 @@ use std::{
 use coppice_context::ResultId;
 use coppice_journal::{ConversationId, Meta, RunFolder};
 use coppice_tools::{Check, Commit, Effects, OutputBudget, ToolState, schema};
-use coppice_workspace::{git::Git, instructions::Skills};
+use coppice_workspace::{Git, instructions::Skills};
 use regex::Regex;
 use serde_json::json;
 
@@ -174,12 +174,14 @@ impl Agent {
             };
             let mut workspace = agent.unattended_workspace(None)?;
             // The clone shares its objects.
-            workspace.limits.readable.push(source.into());
+            workspace.policy = workspace
+                .policy
+                .widened(&coppice_sandbox::Grant::Read(source.into()));
             Ok::<_, crate::Error>(workspace)
         };
         let patch = std::fs::read(folder.path().join("start.patch")).unwrap_or_default();
         let mut empty = workspace_at(scratch)?;
-        empty.protection = None;
+        empty.policy = empty.policy.without_rules();
         let checked_out = Git(&empty)
             .check_out(source, commit, meta.branch.as_deref(), &patch)
             .await;

@@ -7,8 +7,7 @@ use std::{
 
 use coppice_journal::{FORMAT_VERSION, Meta, RunFolder};
 use coppice_workspace::{
-    Workspace,
-    git::Git,
+    Git, Workspace,
     instructions::{Personas, Skills},
 };
 use tokio::sync::mpsc;
@@ -40,7 +39,7 @@ impl Agent {
         self.check_unattended()?;
         let models = self.connect_all().await?;
         let workspace = self.unattended_workspace(self.run_folder.as_deref())?;
-        request.job.validate(&workspace)?;
+        request.job.validate(&workspace).await?;
         self.check_phase_models(&request)?;
         let title = match &request.file {
             Some(file) => self.stored_path(file).display().to_string(),

@@ -80,7 +80,9 @@ impl Agent {
     ) -> Result<T> {
         let wanted = run.map(RunFolder::meta).transpose()?;
         let wanted = wanted.map(|meta| meta.started.to_string());
-        let next = self.snapshots(None).next_step(direction, wanted.as_deref());
+        let next = self
+            .snapshots(None)
+            .next_changeset(direction, wanted.as_deref());
         let owner = next.about("the snapshots")?.map(|step| step.run);
         let runs = self.runs();
         let found = runs
@@ -98,13 +100,16 @@ impl Agent {
 
 pub(crate) fn preview_undo(snapshots: &Snapshots, run: Option<&str>) -> Result<Option<String>> {
     let next = snapshots
-        .next_step(Direction::Undo, run)
+        .next_changeset(Direction::Undo, run)
         .about("the snapshots")?;
     let Some((step, idle)) = next.and_then(|step| Some((step.clone(), step.passes_over?))) else {
         return Ok(None);
     };
     let changes = snapshots.files_of(&step).about("the snapshots")?;
-    let files: Vec<String> = changes.into_iter().map(|change| change.path).collect();
+    let files: Vec<String> = changes
+        .into_iter()
+        .map(|change| change.path.to_string())
+        .collect();
     let mut text = format!(
         "\"{idle}\" changed nothing, so undo goes back to \"{}\"",
         step.name
@@ -120,7 +125,9 @@ pub(crate) fn go_through(
     direction: Direction,
     run: Option<&str>,
 ) -> Result<Undone> {
-    let next = snapshots.next_step(direction, run).about("the snapshots")?;
+    let next = snapshots
+        .next_changeset(direction, run)
+        .about("the snapshots")?;
     let step = next.ok_or(match direction {
         Direction::Undo => UsageError::NothingToUndo,
         Direction::Redo => UsageError::NothingToRedo,

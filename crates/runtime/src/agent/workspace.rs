@@ -1,8 +1,8 @@
 //! From settings to a workspace with its limits.
 
 use std::{
+    collections::BTreeMap,
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
 use coppice_journal::RunFolder;
@@ -10,7 +10,7 @@ use coppice_plan::PhaseId;
 use coppice_sandbox::{Level, Limits, Network};
 use coppice_tools::Registry;
 use coppice_workspace::{
-    OnceAllowed, Protection, Workspace, Worktree, instructions::Skills, snapshot::Snapshots,
+    Access, Globs, PathRule, Workspace, Worktree, instructions::Skills, snapshot::Snapshots,
 };
 
 use super::Agent;
@@ -97,8 +97,7 @@ impl Agent {
             protected.push(self.places.state.clone());
         }
         let from_root = |paths: &[PathBuf]| paths.iter().map(|path| root.join(path)).collect();
-        let [deny, ask] = Rule::of(&config);
-        let [denied, asked] = [deny, ask].map(|rules| self.paths_of(&rules));
+        let (rules, hidden) = self.path_rules(&config)?;
         let limits = Limits {
             level: config.sandbox.unwrap_or_default(),
             network: Network {
@@ -111,15 +110,11 @@ impl Agent {
             protected,
             frozen: Vec::new(),
             masked: Vec::new(),
-            hidden: [self.places.private(), denied.elsewhere, asked.elsewhere].concat(),
+            hidden: [self.places.private(), hidden].concat(),
         };
-        let once_allowed = OnceAllowed {
-            protection: self.protection(&config, denied.to_edit.clone())?,
-            unreadable: self.matcher(&denied.to_read)?,
-        };
-        let mut workspace = Workspace::new(&self.folder, limits, caches)
+        let mut workspace = Workspace::new(&self.folder, limits, rules, caches)
             .about("the sandbox could not be prepared")?;
-        let network = &workspace.limits.network;
+        let network = &workspace.policy.limits().network;
         let has_exceptions = !network.is_open && !network.is_closed();
         // On macOS, loopback is the machine's own.
         let needs_supervisor = cfg!(target_os = "linux") || !network.hosts.is_empty();
@@ -127,14 +122,6 @@ impl Agent {
         if has_exceptions && needs_supervisor && is_confined && !workspace.is_supervised() {
             return Err(UsageError::NoSingleHosts.into());
         }
-        workspace.protection = once_allowed.protection.clone();
-        if !asked.to_edit.is_empty() {
-            workspace.protection =
-                self.matcher(&[config.protect.clone(), denied.to_edit, asked.to_edit].concat())?;
-        }
-        workspace.unreadable = self.matcher(&[denied.to_read, asked.to_read].concat())?;
-        workspace.masked = self.matcher(&[denied.to_mask, asked.to_mask].concat())?;
-        workspace.once_allowed = once_allowed;
         let presets = config.presets().into_values();
         workspace.provider_keys = presets.filter_map(|preset| preset.key_variable).collect();
         workspace.provider_keys.push("AGENT_API_KEY".into());
@@ -167,57 +154,60 @@ impl Agent {
         }
     }
 
-    fn matcher(&self, globs: &[String]) -> Result<Option<Arc<Protection>>> {
-        let matcher = || Protection::new(self.root(), &self.folder, globs).map(Arc::new);
-        (!globs.is_empty())
-            .then(matcher)
-            .transpose()
-            .or_else(invalid)
-    }
-
-    /// `denied` holds the globs of rules, which are not expected to match anything.
-    fn protection(&self, config: &Config, denied: Vec<String>) -> Result<Option<Arc<Protection>>> {
+    /// The user's rules about the workspace's files, and the paths in the home folder that their
+    /// rules hide. The sandbox already denies changes outside the workspace.
+    fn path_rules(&self, config: &Config) -> Result<(Vec<PathRule>, Vec<PathBuf>)> {
         for glob in &config.protect {
-            let matcher = self.matcher(std::slice::from_ref(glob))?;
-            if matcher.is_some_and(|it| it.entries().is_empty()) {
+            let globs = Globs::new(self.root(), &self.folder, std::slice::from_ref(glob));
+            if globs.or_else(invalid)?.entries().is_empty() {
                 (self.warn)(Warning::GlobMatchesNothing(glob.clone()));
             }
         }
-        self.matcher(&[config.protect.clone(), denied].concat())
-    }
-
-    fn paths_of(&self, rules: &[Rule]) -> RuledPaths {
-        let mut paths = RuledPaths::default();
+        // Like rules are matched together, since each set takes a search of the tree.
+        let mut sets = BTreeMap::from([((false, Access::Write, true), config.protect.clone())]);
+        let mut hidden = Vec::new();
         let home = std::env::home_dir().unwrap_or_default();
-        for rule in rules {
-            let (Target::Read(glob) | Target::Edit(glob)) = &rule.target else {
-                continue;
-            };
-            let is_read = matches!(rule.target, Target::Read(_));
-            let whole = Path::new(glob.trim_end_matches("/**"));
-            let glob = match Path::new(glob).strip_prefix(self.root()) {
-                Ok(inside) => format!("./{}", inside.display()),
-                Err(_) => glob.clone(),
-            };
-            // No command could run without the system's folders, or the one that holds the project.
-            let can_be_hidden = whole.starts_with(&home) && !self.root().starts_with(whole);
-            if glob.starts_with('/') {
-                paths
-                    .elsewhere
-                    .extend((can_be_hidden && is_read).then(|| whole.into()));
-            } else if self.matcher(std::slice::from_ref(&glob)).is_ok() {
-                if !rule.is_about_generated_files() {
-                    let for_commands = if is_read {
-                        &mut paths.to_mask
-                    } else {
-                        &mut paths.to_edit
-                    };
-                    for_commands.push(glob.clone());
+        for (rules, asks) in Rule::of(config).iter().zip([false, true]) {
+            for rule in rules {
+                let (glob, access) = match &rule.target {
+                    Target::Read(glob) => (glob, Access::Read),
+                    Target::Edit(glob) => (glob, Access::Write),
+                    _ => continue,
+                };
+                let whole = Path::new(glob.trim_end_matches("/**"));
+                let glob = match Path::new(glob).strip_prefix(self.root()) {
+                    Ok(inside) => format!("./{}", inside.display()),
+                    Err(_) => glob.clone(),
+                };
+                let binds_commands = !rule.is_about_generated_files();
+                if glob.starts_with('/') {
+                    // No command could run without the system's folders, or the project's.
+                    let can_be_hidden = whole.starts_with(&home) && !self.root().starts_with(whole);
+                    hidden.extend((can_be_hidden && access == Access::Read).then(|| whole.into()));
+                } else if (binds_commands || access == Access::Read)
+                    && Globs::new(self.root(), &self.folder, std::slice::from_ref(&glob)).is_ok()
+                {
+                    sets.entry((asks, access, binds_commands))
+                        .or_default()
+                        .push(glob);
                 }
-                paths.to_read.extend(is_read.then_some(glob));
             }
         }
-        paths
+        let mut rules = Vec::new();
+        for ((asks, access, binds_commands), globs) in sets {
+            if !globs.is_empty() {
+                let globs = Globs::new(self.root(), &self.folder, &globs)
+                    .and_then(Globs::with_link_targets);
+                let globs = globs.or_else(invalid)?.into();
+                rules.push(PathRule {
+                    globs,
+                    access,
+                    asks,
+                    binds_commands,
+                });
+            }
+        }
+        Ok((rules, hidden))
     }
 
     /// The built-in tools and the embedding program's own. MCP servers are started apart.
@@ -242,15 +232,4 @@ impl Agent {
     pub(super) fn snapshots(&self, run: Option<&RunFolder>) -> Snapshots {
         Snapshots::new(self.root(), &self.places.snapshots(), self.own_folders(run))
     }
-}
-
-/// The paths of some rules. The sandbox already denies changes outside the workspace.
-#[derive(Default)]
-struct RuledPaths {
-    to_read: Vec<String>,
-    /// Those of them that commands may not read either.
-    to_mask: Vec<String>,
-    to_edit: Vec<String>,
-    /// Files and folders in the home folder that may not be read.
-    elsewhere: Vec<PathBuf>,
 }

@@ -34,7 +34,8 @@ impl ConversationDriver {
         let changes = Vec::from_iter(changes.filter(|it| it.before != it.after).cloned());
         let recorder = services.tracker.lock().await.recorder.clone();
         let write = move || {
-            footprint.diff = footprint::diff(&changes, &recorder.snapshots, &services.workspace);
+            footprint.diff =
+                footprint::diff(&changes, &recorder.snapshots.store, &services.workspace);
             footprint.write(&services.folder, &id);
         };
         tokio::task::spawn_blocking(write).await.ok();

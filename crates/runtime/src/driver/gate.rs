@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use coppice_context::{Message, Role, cut};
 use coppice_plan::{Outcome, Progress, Status};
 use coppice_tools::{Check, Commit, Finish};
-use coppice_workspace::{Worktree, git::Git};
+use coppice_workspace::{Git, Worktree};
 use serde_json::json;
 
 use super::conversation::ConversationDriver;
@@ -22,6 +22,8 @@ use crate::{
 pub(crate) struct JobHistory {
     /// What the earlier subagents of this phase did.
     pub earlier: Work,
+    /// The files that they changed in the checkout, as opposed to a worktree.
+    pub in_checkout: BTreeSet<String>,
     /// The files that any phase has changed.
     pub changed: BTreeSet<String>,
     /// The files that had uncommitted changes which the run did not make.
@@ -84,9 +86,16 @@ impl ConversationDriver {
 
     pub(super) async fn commit(&mut self, message: String) -> Result<()> {
         let status = Git(&self.services.workspace).status().await;
-        let status = status
-            .ok_or_else(|| Error::Git("`git status` failed, so nothing can be committed".into()))?;
-        let work = self.phase_work().await;
+        let status = status.map_err(Error::git)?;
+        let mut work = self.phase_work().await;
+        // What the merge did not take from a worktree is somebody else's change here.
+        let now = self.services.tracker.lock().await.changes().await;
+        let now = BTreeSet::from_iter(now.iter().map(|change| &change.path));
+        work.changed.retain(|path, _| {
+            now.contains(path)
+                || self.job.in_checkout.contains(path)
+                || self.state().work.changed.contains_key(path)
+        });
         let is_blind = self.services.tracker.lock().await.has_failed;
         let job = &self.job;
         let is_own = |path: &String| {

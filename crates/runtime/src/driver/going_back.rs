@@ -1,7 +1,7 @@
 //! What the run has changed, and going back: in the files, in the conversation, or in both.
 
 use coppice_context::Edit;
-use coppice_workspace::snapshot::{Direction, UndoStep};
+use coppice_workspace::snapshot::{Changeset, Direction};
 
 use super::RunDriver;
 use crate::{
@@ -18,7 +18,7 @@ impl RunDriver {
         let step = if of_whole_run {
             snapshots.whole_run(&recorder.run)
         } else {
-            snapshots.next_step(Direction::Undo, Some(&recorder.run))
+            snapshots.next_changeset(Direction::Undo, Some(&recorder.run))
         };
         let Some(step) = step.about("the snapshots")? else {
             return Ok(None);
@@ -80,11 +80,11 @@ impl RunDriver {
     }
 
     /// The newest step that changed files, if it came of this message or of a later one.
-    async fn step_since(&mut self, message: usize) -> Result<Option<UndoStep>> {
+    async fn step_since(&mut self, message: usize) -> Result<Option<Changeset>> {
         let recorder = self.services.tracker.lock().await.recorder.clone();
         let step = recorder
             .snapshots
-            .next_step(Direction::Undo, Some(&recorder.run));
+            .next_changeset(Direction::Undo, Some(&recorder.run));
         Ok(step
             .about("the snapshots")?
             .filter(|step| step.turn >= message))

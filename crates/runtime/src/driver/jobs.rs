@@ -140,7 +140,7 @@ impl RunDriver {
             (None, None) => false,
         };
         if !self.is_unfinished() || !is_same_plan {
-            fresh.job.validate(&self.services.workspace)?;
+            fresh.job.validate(&self.services.workspace).await?;
             return Ok(fresh);
         }
         let named = selection.force.then_some(file);
@@ -185,7 +185,7 @@ impl RunDriver {
                 .notice("The plan is taken from the log, since its file may have been changed by the model.");
         }
         let job = known.revised(plan, selection, &self.phase_states())?;
-        job.validate(&self.services.workspace)?;
+        job.validate(&self.services.workspace).await?;
         if !selection.force {
             self.check_finished_work().await?;
         }

@@ -2,7 +2,7 @@
 
 use coppice_journal::ConversationId;
 use coppice_plan::{Assignment, Site};
-use coppice_workspace::git::Git;
+use coppice_workspace::Git;
 use futures_util::future::join_all;
 
 use super::{
@@ -106,19 +106,21 @@ impl RunDriver {
         for ((assignment, prepared), at) in assignments.into_iter().zip(prepared).zip(0..) {
             let (services, place) = prepared?;
             let place = place.as_ref().unwrap_or(&checkout);
-            let opening = self.opening_of(
-                assignment,
-                &services,
-                place,
-                inherited.share_with_words(at, count),
-            )?;
+            let opening = self
+                .opening_of(
+                    assignment,
+                    &services,
+                    place,
+                    inherited.share_with_words(at, count),
+                )
+                .await?;
             self.start(&services, opening).await?;
         }
         Ok(())
     }
 
-    fn opening_of(
-        &self,
+    async fn opening_of(
+        &mut self,
         assignment: Assignment,
         services: &Services,
         place: &Surroundings,
@@ -130,10 +132,11 @@ impl RunDriver {
             .as_ref()
             .ok_or_else(|| Error::Inconsistent("a phase has no job".into()))?;
         let order = PhaseOrder::new(assignment, job);
-        let subjects = order
-            .wants_subject
-            .then(|| Git(&self.services.workspace).latest_subjects());
-        let briefing = place.for_phase(state, job, &order, &subjects.unwrap_or_default());
+        let mut subjects = String::new();
+        if order.wants_subject {
+            subjects = Git(&self.services.workspace).latest_subjects().await;
+        }
+        let briefing = place.for_phase(state, job, &order, &subjects);
         let mut opening = services.opening(Purpose::Phase(order), place, briefing, inherited);
         opening.handoff = state.handoffs.get(&opening.purpose.handoff_name()).cloned();
         Ok(opening)
@@ -159,7 +162,7 @@ impl RunDriver {
             .unwrap_or(Ending::Done))
     }
 
-    /// Tells a phase's driver of the rest of the job, and opens its undo step.
+    /// Tells a phase's driver of the rest of the job, and opens its changeset.
     async fn brief_driver(&mut self, id: &ConversationId) -> Result<()> {
         let state = &self.log.state;
         let order = state.open.get(id).and_then(Purpose::phase);
@@ -170,6 +173,7 @@ impl RunDriver {
         };
         let job = JobHistory {
             earlier: state.work_of(phase),
+            in_checkout: state.paths_changed_in_checkout(phase),
             changed: state.changed_paths().cloned().collect(),
             foreign: state.foreign.clone(),
             to_merge,

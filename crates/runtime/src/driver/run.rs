@@ -5,7 +5,6 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::SystemTime};
 use coppice_context::{Message, Role};
 use coppice_journal::ConversationId;
 use coppice_plan::{PhaseState, Site, Status};
-use coppice_workspace::git::Git;
 
 use super::{Services, conversation::ConversationDriver};
 use crate::{
@@ -199,7 +198,7 @@ impl RunDriver {
         self.start(&self.services.clone(), opening).await
     }
 
-    /// Records that a conversation has ended, and closes its undo step.
+    /// Records that a conversation has ended, and closes its changeset.
     pub(super) async fn join(&mut self, id: &ConversationId) -> Result<()> {
         let driver = self.driver(id)?;
         // The parent must not outlast, in a loss of power, the lines that it vouches for.
@@ -328,7 +327,7 @@ impl RunDriver {
         }
         driver.note_footprint().await;
         if self.commits() && Arc::ptr_eq(services, &self.services) {
-            let status = Git(&self.services.workspace).status().await;
+            let status = self.services.git_status().await;
             self.note_uncommitted(status.unwrap_or_default().changed)?;
         }
         Ok(())
@@ -396,8 +395,12 @@ impl RunDriver {
 
     /// Makes the logs survive a loss of power, and notes how the run ended.
     pub fn close(&mut self, exit: Option<u8>) -> Result<()> {
-        if let Ok(tracker) = self.services.tracker.try_lock() {
-            tracker.recorder.finish();
+        if let Ok(tracker) = self.services.tracker.try_lock()
+            && let Err(error) = tracker.recorder.finish()
+        {
+            self.services
+                .events
+                .notice(format!("The copies for undo were not tidied up: {error}"));
         }
         self.open.values().try_for_each(ConversationDriver::sync)?;
         self.log.log.sync()?;

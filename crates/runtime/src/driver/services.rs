@@ -11,8 +11,7 @@ use coppice_journal::RunFolder;
 use coppice_provider::Model;
 use coppice_tools::ServerStatus;
 use coppice_workspace::{
-    Protection, Workspace,
-    git::Git,
+    Access, Git, GitStatus, Workspace,
     instructions::{self, Personas, Skills},
 };
 
@@ -100,12 +99,13 @@ impl Services {
             }
         }
         let head = Git(workspace).head_state();
-        let git = Git(workspace).status().await;
+        let git = self.git_status().await;
         *lock(&self.branch) = Some((head, git.as_ref().map(|git| git.branch.clone())));
         let subfolder = workspace.folder.strip_prefix(&workspace.root);
-        let globs = |files: &Option<Arc<Protection>>| {
-            files.iter().flat_map(|it| it.globs.clone()).collect()
-        };
+        let protected = workspace
+            .policy
+            .command_rules(Access::Write)
+            .filter(|rule| !rule.asks);
         Surroundings {
             instructions: found,
             server_instructions: self.server_instructions.clone(),
@@ -121,14 +121,17 @@ impl Services {
                 .iter()
                 .map(|(name, it)| (name.clone(), it.description.clone()))
                 .collect(),
+            is_repository: Git(workspace).is_repository(),
             git,
             subfolder: subfolder
                 .map(|path| path.to_string_lossy().into())
                 .unwrap_or_default(),
-            sandbox: workspace.limits.level,
-            network: workspace.limits.network.clone(),
-            protected: globs(&workspace.once_allowed.protection),
-            masked: globs(&workspace.masked),
+            sandbox: workspace.policy.limits().level,
+            network: workspace.policy.limits().network.clone(),
+            protected: protected
+                .flat_map(|rule| rule.globs.patterns.clone())
+                .collect(),
+            masked: workspace.policy.unreadable_globs(),
             virtual_environment: workspace.virtual_environment(),
         }
     }
@@ -166,6 +169,14 @@ impl Services {
         }
     }
 
+    /// What git says of the checkout, in a repository. If git fails, the user is told why.
+    pub async fn git_status(&self) -> Option<GitStatus> {
+        let git = Git(&self.workspace);
+        git.is_repository().then_some(())?;
+        let tell = |error: &std::io::Error| self.events.notice(error.to_string());
+        git.status().await.inspect_err(tell).ok()
+    }
+
     /// The git branch now. Git is asked only if its HEAD has moved.
     pub async fn current_branch(&self) -> Option<String> {
         let git = Git(&self.workspace);
@@ -174,7 +185,7 @@ impl Services {
         if let Some((_, branch)) = known.filter(|(known, _)| *known == head) {
             return branch;
         }
-        let branch = git.status().await.map(|status| status.branch);
+        let branch = self.git_status().await.map(|status| status.branch);
         *lock(&self.branch) = Some((head, branch.clone()));
         branch
     }

@@ -2,14 +2,16 @@
 
 use std::{
     collections::BTreeMap,
+    io,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use coppice_context::{Message, Role};
 use coppice_plan::{Assignment, PhaseId, Site};
-use coppice_sandbox::quote;
+
 use coppice_tools::ChangesBy;
-use coppice_workspace::{Conflict, Workspace, Worktree, snapshot::Snapshots};
+use coppice_workspace::{OpenConflict, Workspace, Worktree, snapshot::Snapshots};
 
 use super::{RunDriver, Services, conversation::ConversationDriver};
 use crate::{
@@ -24,10 +26,10 @@ fn packed_name(phase: PhaseId) -> String {
 
 pub(super) async fn blocking<T: Send + 'static>(
     what: &str,
-    work: impl FnOnce() -> std::io::Result<T> + Send + 'static,
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> Result<T> {
     let outcome = tokio::task::spawn_blocking(work).await;
-    outcome.map_err(std::io::Error::other).flatten().about(what)
+    outcome.map_err(io::Error::other).flatten().about(what)
 }
 
 impl Services {
@@ -41,7 +43,12 @@ impl Services {
             return Ok(self.clone());
         }
         let worktree = agent.worktree(&self.folder, assignment.id)?;
-        let packed = std::fs::read(self.folder.path().join(packed_name(assignment.id))).ok();
+        let file = self.folder.path().join(packed_name(assignment.id));
+        let packed = file
+            .exists()
+            .then(|| std::fs::read(&file))
+            .transpose()
+            .about(file.display())?;
         if !worktree.exists() && (packed.is_some() || assignment.site == Site::Worktree) {
             let new = worktree.clone();
             let excluded = agent.own_folders(Some(&self.folder));
@@ -51,11 +58,11 @@ impl Services {
             .await?;
         }
         if let Some(packed) = packed {
-            for path in worktree.unpack(&packed).about(packed_name(assignment.id))? {
+            let here = worktree.clone();
+            for path in blocking(&packed_name(assignment.id), move || here.unpack(&packed)).await? {
                 self.events.notice(format!(
-                    "The changes of \"{}\" to {} stayed on the other machine, since the file holds a secret.",
-                    assignment.title,
-                    path.display()
+                    "The changes of \"{}\" to {path} stayed on the other machine, since the file holds a secret.",
+                    assignment.title
                 ));
             }
         }
@@ -117,7 +124,7 @@ impl RunDriver {
             .collect();
         for (phase, title) in phases {
             let worktree = self.worktree(phase)?;
-            if worktree.exists() && !worktree.is_merged() {
+            if worktree.exists() && !worktree.is_merged().about("a worktree")? {
                 let name = packed_name(phase);
                 let packed = worktree
                     .pack(&self.services.workspace.secrets)
@@ -166,12 +173,13 @@ impl ConversationDriver {
         }
         let services = self.services.clone();
         let workspace = services.workspace.clone();
-        let mut tracker = services.tracker.lock().await;
-        tracker.before_call(ChangesBy::Paths, &workspace).await?;
-        // Not in the background, where it would go on after a cancellation.
-        let conflicts = worktree.merge_into(&workspace).about("the merge")?;
-        tracker.after_call().await;
-        drop(tracker);
+        services
+            .tracker
+            .lock()
+            .await
+            .before_call(ChangesBy::Paths, &workspace)
+            .await?;
+        let conflicts = merge_in_background(worktree, services.clone()).await?;
         if let Some(order) = self.state().purpose.phase() {
             // From here on, the work travels with the checkout's patch.
             std::fs::remove_file(
@@ -186,10 +194,7 @@ impl ConversationDriver {
         let stands = conflicts.is_empty() && self.state().purpose.site() == Site::Merge;
         let (text, check) = described(&conflicts, &workspace);
         if !conflicts.is_empty() {
-            let names: Vec<_> = conflicts
-                .iter()
-                .map(|it| it.path.to_string_lossy().into_owned())
-                .collect();
+            let names: Vec<_> = conflicts.iter().map(|it| it.path.to_string()).collect();
             services.events.notice(format!(
                 "The merge has conflicts in {}",
                 crate::handoff::listed(&names)
@@ -203,14 +208,46 @@ impl ConversationDriver {
     }
 }
 
-/// What the model is told of a merge, and the check that no marker is left.
-fn described(conflicts: &[Conflict], workspace: &Workspace) -> (String, Option<String>) {
+/// If the future is dropped before any file is written, none is. Otherwise the merge is finished,
+/// and the recorder waits for it.
+async fn merge_in_background(
+    worktree: Worktree,
+    services: Arc<Services>,
+) -> Result<Vec<OpenConflict>> {
+    /// After a kill, the files that changed within this time are taken to be the merge's.
+    const LONGEST_WRITING: Duration = Duration::from_secs(10);
+    let awaited = Arc::new(());
+    let is_awaited = Arc::downgrade(&awaited);
+    let merge = move || {
+        let beat = |period| {
+            services
+                .dispatcher
+                .heartbeat
+                .iter()
+                .for_each(|it| it.beat(period))
+        };
+        let conflicts = worktree.merge_into(&services.workspace, || {
+            beat(LONGEST_WRITING);
+            is_awaited.strong_count() > 0
+        });
+        beat(Duration::ZERO);
+        conflicts
+    };
+    blocking("the merge", merge).await
+}
+
+/// What the model is told of a merge, and the check that no conflict is open.
+fn described(conflicts: &[OpenConflict], workspace: &Workspace) -> (String, Option<String>) {
     let mut text = prompt!("merged").to_owned();
-    let mut check = String::from("! grep -qs '^<<<<<<< ours' --");
-    for Conflict { path, what } in conflicts {
+    for OpenConflict { path, what, .. } in conflicts {
         let name = workspace.name(&workspace.root.join(path));
         text += &format!("\n\nConflict in {name}: {what}.");
-        check += &format!(" {}", quote(&name));
     }
-    (text, (!conflicts.is_empty()).then_some(check))
+    let root = workspace.name(&workspace.root);
+    let checks = Vec::from_iter(
+        conflicts
+            .iter()
+            .map(|it| it.check(root.trim_end_matches('/'))),
+    );
+    (text, (!checks.is_empty()).then(|| checks.join(" && ")))
 }

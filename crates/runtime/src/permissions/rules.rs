@@ -1,9 +1,13 @@
 //! Permission rules in Claude Code's form, such as `Bash(git push:*)` and `Read(./secrets/**)`.
 
-use std::sync::{LazyLock, OnceLock};
+use std::{
+    path::Path,
+    sync::{LazyLock, OnceLock},
+};
 
 use coppice_context::Call;
-use coppice_workspace::{Workspace, glob_covers};
+use coppice_sandbox::paths::in_home;
+use coppice_workspace::{Globs, Workspace, generated};
 use regex::Regex;
 use serde_json::Value;
 
@@ -18,18 +22,6 @@ static WRAPPER: LazyLock<Regex> = LazyLock::new(|| {
     let words = r"\w+=\S*|!|if|then|else|do|while|time|nohup|nice|exec|env|command|xargs|timeout \S+|(?:ba)?sh -c";
     Regex::new(&format!(r#"^(?:(?:{words}) ["']?)*"#)).expect("a valid built-in pattern")
 });
-
-const GENERATED: [&str; 9] = [
-    ".git",
-    "node_modules",
-    ".venv",
-    "venv",
-    "__pycache__",
-    "build",
-    "dist",
-    "target",
-    ".next",
-];
 
 /// One rule.
 #[derive(Clone, Debug)]
@@ -86,8 +78,14 @@ impl Rule {
             let path = arguments["path"]
                 .as_str()
                 .and_then(|path| workspace.locate(path).ok());
-            let roots = [&workspace.root, &workspace.folder];
-            path.is_some_and(|path| roots.iter().any(|root| glob_covers(root, glob, &path)))
+            let [root, folder] = if glob.starts_with('/') {
+                [Path::new("/"); 2]
+            } else {
+                [&*workspace.root, &workspace.folder]
+            };
+            let globs = Globs::new(root, folder, &[glob.into()]);
+            path.zip(globs.ok())
+                .is_some_and(|(path, globs)| globs.covers(&path))
         };
         match (&self.target, tool_name(&call.name)) {
             (Target::Tool(name), tool) => names_tool(name, tool),
@@ -106,7 +104,10 @@ impl Rule {
     /// Whether it is about files that git or a build must use, so that it cannot hold for
     /// commands.
     pub fn is_about_generated_files(&self) -> bool {
-        let is_generated = |glob: &str| glob.split('/').any(|name| GENERATED.contains(&name));
+        let is_generated = |glob: &str| {
+            glob.split('/')
+                .any(|name| name == ".git" || generated::is_written_by_builds(name))
+        };
         match &self.target {
             Target::Edit(glob) => is_generated(glob),
             // Such a rule is there to save tokens.
@@ -129,10 +130,9 @@ fn glob(path: &str) -> String {
     match (path.strip_prefix("//"), path.strip_prefix('/')) {
         (Some(absolute), _) => format!("/{absolute}"),
         (None, Some(from_root)) => format!("./{from_root}"),
-        (None, None) => match path.strip_prefix("~/").zip(std::env::home_dir()) {
-            Some((rest, home)) => home.join(rest).to_string_lossy().into(),
-            None => path.into(),
-        },
+        (None, None) => {
+            in_home(path.as_ref()).map_or(path.into(), |it| it.to_string_lossy().into())
+        }
     }
 }
 

@@ -44,6 +44,8 @@ pub(crate) struct RunState {
 #[derive(Clone, Debug, Default)]
 struct PhaseNotes {
     work: Work,
+    /// The files that they changed in the checkout, as opposed to a worktree.
+    in_checkout: BTreeSet<String>,
     status: Option<Status>,
     handoff: Option<String>,
 }
@@ -99,6 +101,11 @@ impl RunState {
         };
         let notes = self.phases.entry(order.assignment.id).or_default();
         notes.work.add(&joined.work);
+        if order.assignment.site != Site::Worktree {
+            notes
+                .in_checkout
+                .extend(joined.work.changed.keys().cloned());
+        }
         notes.status = Some(joined.outcome.status);
         notes.handoff = Some(joined.handoff_name);
         self.orchestrator.report(&order.assignment, &joined.outcome);
@@ -214,10 +221,14 @@ impl RunState {
         mut paths: Vec<String>,
         open: Option<&Work>,
     ) -> Option<RunRecord> {
-        let works = || self.phases.values().map(|notes| &notes.work).chain(open);
         let is_own = |path: &String| {
+            let phases = self
+                .phases
+                .values()
+                .filter(|it| it.in_checkout.contains(path));
             let is_its_own = |work: &Work| work.changed.get(path).is_some_and(|it| !it.is_shared);
-            works().any(|work| work.commit.is_none() && is_its_own(work))
+            let mut works = phases.map(|notes| &notes.work).chain(open);
+            works.any(|work| work.commit.is_none() && is_its_own(work))
         };
         paths.retain(|path| !is_own(path) && !self.foreign.contains(path));
         (!paths.is_empty()).then_some(RunRecord::Uncommitted { paths })
@@ -236,6 +247,11 @@ impl RunState {
             .get(&id)
             .map(|notes| notes.work.clone())
             .unwrap_or_default()
+    }
+
+    pub fn paths_changed_in_checkout(&self, id: PhaseId) -> BTreeSet<String> {
+        let notes = self.phases.get(&id);
+        notes.map(|it| it.in_checkout.clone()).unwrap_or_default()
     }
 
     /// Every file that some phase of the job has changed.
@@ -284,6 +300,7 @@ impl RunState {
                 mut work,
                 status,
                 handoff,
+                ..
             } = self.phases.get(&id).cloned().unwrap_or_default();
             if let Some(more) = open.get(&id) {
                 work.add(more);

@@ -3,11 +3,12 @@
 use std::{
     collections::HashSet,
     path::{Path, PathBuf},
+    sync::Arc,
     sync::{Mutex, PoisonError},
 };
 
 use coppice_context::Kind;
-use coppice_sandbox::{Layout, paths::below};
+use coppice_sandbox::paths::below;
 use globset::{GlobBuilder, GlobMatcher};
 use ignore::{DirEntry, WalkBuilder, WalkState};
 use unicode_normalization::UnicodeNormalization;
@@ -23,7 +24,7 @@ pub struct Scope<'a> {
     start: PathBuf,
     glob: Option<GlobMatcher>,
     with_ignored: bool,
-    layout: Option<Layout>,
+    is_readable: Arc<dyn Fn(&Path) -> bool + Send + Sync>,
     /// Whether only the folder's own entries count.
     pub is_shallow: bool,
 }
@@ -54,16 +55,13 @@ impl<'a> Scope<'a> {
         let glob = glob
             .transpose()
             .map_err(|error| format!("Bad glob: {error}."))?;
-        let layout = context
-            .workspace
-            .layout()
-            .map(|layout| layout.below(&start));
+        let is_readable = Arc::new(context.workspace.policy.readable_below(&start));
         Ok(Self {
             context,
             start,
             glob,
             with_ignored: ignored == Some(true),
-            layout,
+            is_readable,
             is_shallow: false,
         })
     }
@@ -93,14 +91,8 @@ impl<'a> Scope<'a> {
         walk.standard_filters(!self.with_ignored)
             .hidden(false)
             .require_git(false);
-        let layout = self.layout.clone();
-        let unreadable = self.context.workspace.unreadable.clone();
-        walk.filter_entry(move |entry| {
-            let is_unreadable = unreadable
-                .as_ref()
-                .is_some_and(|it| it.covers(entry.path()));
-            !is_unreadable && !is_off_limits(entry.path(), layout.as_ref())
-        });
+        let is_readable = self.is_readable.clone();
+        walk.filter_entry(move |entry| !is_git(entry.path()) && is_readable(entry.path()));
         if self.is_shallow {
             // A second thread has nothing to do in one folder, and waiting for it takes a
             // millisecond.
@@ -186,7 +178,7 @@ impl<'a> Scope<'a> {
 
     fn remark(&self, what: &str, paths: impl Iterator<Item = PathBuf>) -> String {
         const NAMED: usize = 5;
-        let paths = paths.filter(|path| !is_off_limits(path, self.layout.as_ref()));
+        let paths = paths.filter(|path| !is_git(path) && (self.is_readable)(path));
         let mut names: Vec<(bool, String)> = paths
             .map(|path| (path.is_dir(), path))
             .filter(|(is_folder, path)| *is_folder || self.includes(path))
@@ -213,7 +205,6 @@ impl<'a> Scope<'a> {
     }
 }
 
-fn is_off_limits(path: &Path, layout: Option<&Layout>) -> bool {
+fn is_git(path: &Path) -> bool {
     path.as_os_str().as_encoded_bytes().ends_with(b"/.git")
-        || layout.is_some_and(|layout| layout.hides(path))
 }

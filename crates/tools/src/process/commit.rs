@@ -1,7 +1,7 @@
 //! The commit that follows a phase's checks.
 
 use coppice_context::Kind;
-use coppice_workspace::git::Git;
+use coppice_workspace::Git;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -28,7 +28,8 @@ impl Tool for Commit {
     async fn run(&self, arguments: CommitArguments, context: &ToolContext) -> Attempt {
         Git(&context.workspace)
             .commit(&arguments.paths, &arguments.message)
-            .await?;
+            .await
+            .map_err(|error| error.to_string())?;
         Ok(Output::new(Kind::Command, "Committed."))
     }
 }

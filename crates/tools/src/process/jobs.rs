@@ -49,9 +49,9 @@ impl Jobs {
             )));
         }
         let guard = Guard::start(workspace)?;
-        let place = guard.as_ref().map_or(workspace, |guard| &guard.workspace);
+
         let unread = SharedCapture::default();
-        let mut child = Child::spawn(&place.with_masks().job_launcher(), script, &unread)?;
+        let mut child = Child::spawn(&guard.job_launcher(), script, &unread)?;
         let (report, ending) = watch::channel(None);
         let task = tokio::spawn(async move {
             report.send_replace(child.pump(usize::MAX).await.ok());
@@ -60,7 +60,7 @@ impl Jobs {
             unread,
             ending,
             task: task.abort_handle(),
-            guard: guard.into(),
+            guard: Some(guard).into(),
         }));
         Ok(jobs.len())
     }

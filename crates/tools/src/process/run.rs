@@ -35,17 +35,15 @@ pub async fn run(
     jobs.foreground.take();
     let by_jobs = jobs.put_back();
     let guard = Guard::start(workspace).map_err(not_started)?;
-    let place = guard.as_ref().map_or(workspace, |guard| &guard.workspace);
-    let place = place.with_masks();
-    workspace.settle_index(&place).await;
-    let (mut capture, ending) = place
+    guard.refresh_index().await;
+    let (mut capture, ending) = guard
         .launcher()
         .run_into(command, limit, &jobs.foreground)
         .await
         .map_err(not_started)?;
     let refusals = std::mem::take(&mut capture.refusals);
     let (mut text, redrawn) = into_lines(mask(workspace, command, capture.into_drawn_text()));
-    for notice in by_jobs.into_iter().chain(guard.and_then(Guard::finish)) {
+    for notice in by_jobs.into_iter().chain(guard.finish()) {
         text += &format!(
             "{}{notice}\n",
             if text.is_empty() || text.ends_with('\n') {
@@ -122,14 +120,15 @@ pub fn explained(
         explanation.denial = Some(guess).filter(|_| has_failed);
     }
     let is_refusal = |words| printed.contains(words);
-    if let Some(masked) = &workspace.masked
+    let masked = workspace.policy.unreadable_globs();
+    if !masked.is_empty()
         && ["Permission denied", "resource busy"]
             .into_iter()
             .any(is_refusal)
     {
         explanation.notices.push(format!(
             "[The user's rules keep commands from reading or moving {}. Give git the other paths by name.]",
-            masked.globs.join(", ")
+            masked.join(", ")
         ));
     }
     if has_failed && explanation.notices.is_empty() {

@@ -5,9 +5,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use coppice_sandbox::paths::real_path;
+use coppice_sandbox::paths::{in_home, real_path};
 
-use super::plumbing;
+use super::GitCommand;
 
 /// These start no program and lead to no other file. `*` stands for any part of a name.
 const HARMLESS: &str = "
@@ -65,7 +65,9 @@ impl Setting {
 /// The settings in the text of one file. Git reads it, so that no other reading can differ.
 pub fn parse(text: &[u8]) -> io::Result<Vec<Setting>> {
     let arguments = ["config", "--file", "-", "--no-includes", "--list", "-z"];
-    let listing = plumbing::output(&mut plumbing::git("/".as_ref(), &arguments), text)?;
+    let listing = GitCommand::new(arguments)
+        .input(text)
+        .output_in("/".as_ref())?;
     let listing = String::from_utf8_lossy(&listing);
     Ok(listing.split_terminator('\0').map(Setting::parse).collect())
 }
@@ -129,15 +131,14 @@ pub struct Effective {
 impl Effective {
     /// `root` is the top of the work tree. It need not be a repository.
     pub fn read(root: &Path) -> Self {
-        let mut command = plumbing::as_configured(&root.join(".git"));
-        command.args(["config", "--list", "--show-origin", "-z"]);
-        let listing = plumbing::output(&mut command, b"").unwrap_or_default();
+        let command = GitCommand::new(["config", "--list", "--show-origin", "-z"]);
+        // Git runs nothing with a configuration that it cannot read.
+        let listing = command
+            .output_as_configured(&root.join(".git"))
+            .unwrap_or_default();
         let listing = String::from_utf8_lossy(&listing);
         let fields: Vec<&str> = listing.split_terminator('\0').collect();
-        let locate = |from: &Path, path: &str| match path.strip_prefix("~/") {
-            Some(rest) => std::env::home_dir().unwrap_or_default().join(rest),
-            None => from.join(path),
-        };
+        let locate = |from: &Path, path: &str| in_home(path.as_ref()).unwrap_or(from.join(path));
         let mut found = Self::default();
         for [origin, entry] in fields.as_chunks().0 {
             let setting = Setting::parse(entry);

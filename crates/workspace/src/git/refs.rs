@@ -1,10 +1,10 @@
 //! Branches, tags and stashes: how a command moved them, and how to bring back what that lost.
 
-use std::{collections::HashMap, io, path::Path};
+use std::{collections::HashMap, ffi::OsString, io, path::Path};
 
 use serde::{Deserialize, Serialize};
 
-use super::plumbing::{self, text};
+use super::GitCommand;
 
 const STASH: &str = "refs/stash";
 
@@ -26,14 +26,17 @@ impl Refs {
     /// A folder that is no repository has none.
     pub fn read(folder: &Path) -> Self {
         let format = "--format=%(if)%(symref)%(then)%(else)%(refname) %(objectname)%(end)";
-        let listing = text(folder, &["for-each-ref", format]).unwrap_or_default();
+        let listing = GitCommand::new(["for-each-ref", format])
+            .text_in(folder)
+            .unwrap_or_default();
         let mut refs = Vec::new();
         for (name, commit) in listing.lines().filter_map(|line| line.split_once(' ')) {
             if name != STASH {
                 refs.push((name.into(), commit.into()));
                 continue;
             }
-            let entries = text(folder, &["log", "-g", "--format=%H %gs", STASH, "--"]);
+            let entries =
+                GitCommand::new(["log", "-g", "--format=%H %gs", STASH, "--"]).text_in(folder);
             for line in entries.unwrap_or_default().lines().rev() {
                 let (commit, message) = line.split_once(' ').unwrap_or((line, ""));
                 refs.push((format!("{STASH} {commit}"), message.into()));
@@ -72,10 +75,9 @@ impl Refs {
     }
 
     /// Whether the history behind them has a version of the file at `path` with this content.
-    pub fn have_version(&self, folder: &Path, path: &str, content: &[u8]) -> io::Result<bool> {
-        let mut hash = plumbing::git(folder, &["hash-object", "--stdin", "--no-filters"]);
-        let blob = plumbing::output(&mut hash, content)?;
-        let wanted = format!("--find-object={}", String::from_utf8_lossy(&blob).trim());
+    pub fn have_version(&self, folder: &Path, path: &Path, content: &[u8]) -> io::Result<bool> {
+        let hash = GitCommand::new(["hash-object", "--stdin", "--no-filters"]).input(content);
+        let wanted = format!("--find-object={}", hash.text_in(folder)?);
         let mut tips = String::new();
         for (name, value) in &self.0 {
             tips += name.split_once(' ').map_or(value, |(_, commit)| commit);
@@ -84,11 +86,15 @@ impl Refs {
         if tips.is_empty() {
             return Ok(false);
         }
-        let path = format!(":(top,literal){path}");
+        let mut literal = OsString::from(":(top,literal)");
+        literal.push(path);
         let search = ["log", "-1", "--format=%H", "--full-history", "--no-renames"];
-        let mut command = plumbing::git(folder, &search);
-        command.args(["--ignore-missing", "--stdin", &wanted, "--", &path]);
-        Ok(!plumbing::output(&mut command, tips.as_bytes())?.is_empty())
+        let search = GitCommand::new(search).args(["--ignore-missing", "--stdin", &wanted, "--"]);
+        Ok(!search
+            .args([literal])
+            .input(tips)
+            .output_in(folder)?
+            .is_empty())
     }
 }
 
@@ -102,7 +108,7 @@ fn contains(folder: &Path, tip: Option<&str>, commit: &str) -> bool {
             commit,
             tip,
         ];
-        tip == commit || text(folder, &arguments).is_ok()
+        tip == commit || GitCommand::new(arguments).text_in(folder).is_ok()
     })
 }
 
@@ -131,7 +137,7 @@ impl RefMove {
         }
         if let Some((_, commit)) = self.name.split_once(' ') {
             let store = ["update-ref", "--create-reflog", "-m", lost, STASH, commit];
-            text(folder, &store)?;
+            GitCommand::new(store).text_in(folder)?;
         } else if current.is_none() || current == self.after.as_deref() {
             self.set(folder, current, Some(lost))?;
         } else {
@@ -165,15 +171,18 @@ impl RefMove {
         let name = &*self.name;
         let expected = old.unwrap_or_default();
         match new {
-            Some(new) => text(folder, &["update-ref", "-m", "undo", name, new, expected])?,
-            None => text(folder, &["update-ref", "-d", name, expected])?,
+            Some(new) => GitCommand::new(["update-ref", "-m", "undo", name, new, expected])
+                .text_in(folder)?,
+            None => GitCommand::new(["update-ref", "-d", name, expected]).text_in(folder)?,
         };
-        let head = text(folder, &["symbolic-ref", "-q", "HEAD"]);
+        let head = GitCommand::new(["symbolic-ref", "-q", "HEAD"]).text_in(folder);
         if let (Some(old), Some(new)) = (old, new)
             && head.is_ok_and(|head| head == name)
         {
             // The index follows the branch, unless that would lose something that is staged.
-            text(folder, &["read-tree", "-i", "-m", old, new]).ok();
+            GitCommand::new(["read-tree", "-i", "-m", old, new])
+                .text_in(folder)
+                .ok();
         }
         Ok(())
     }

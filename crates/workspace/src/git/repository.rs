@@ -8,8 +8,8 @@ use std::{
 
 use coppice_sandbox::{git_folders, lock, paths::below};
 
-use super::{config::Effective, plumbing};
-use crate::snapshot::{Stamp, stamp};
+use super::{GitCommand, config::Effective};
+use crate::fingerprint::{Stamp, stamp};
 
 /// A value that holds for as long as a file stays as it is.
 struct Derived<T> {
@@ -72,8 +72,8 @@ impl Repository {
             if !self.tracked.file.exists() {
                 return Vec::new();
             }
-            let mut command = plumbing::git(&self.root.join(".git"), &["ls-files", "-z"]);
-            let listing = plumbing::output(&mut command, b"").unwrap_or_default();
+            let listing = GitCommand::new(["ls-files", "-z"]).output_in(&self.root.join(".git"));
+            let listing = listing.unwrap_or_default();
             let names = listing.split(|byte| *byte == 0);
             names
                 .filter(|name| !name.is_empty())

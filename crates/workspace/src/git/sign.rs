@@ -2,7 +2,7 @@
 
 use std::{io, path::Path};
 
-use super::plumbing::{git, output, text};
+use super::GitCommand;
 
 /// What `git log` calls each part of a commit's identity, and what `git commit-tree` does.
 const IDENTITY: [(&str, &str); 6] = [
@@ -16,36 +16,43 @@ const IDENTITY: [(&str, &str); 6] = [
 
 /// Signs a commit that nothing leads to, to learn whether signing works.
 pub fn try_signing(folder: &Path) -> io::Result<()> {
-    let tree = text(folder, &["mktree"])?;
-    let mut command = git(folder, &["commit-tree", "-S", "-m", "test", &tree]);
-    if text(folder, &["var", "GIT_COMMITTER_IDENT"]).is_err() {
+    let tree = GitCommand::new(["mktree"]).text_in(folder)?;
+    let mut command = GitCommand::new(["commit-tree", "-S", "-m", "test", &tree]);
+    if GitCommand::new(["var", "GIT_COMMITTER_IDENT"])
+        .text_in(folder)
+        .is_err()
+    {
         let names = IDENTITY.iter().filter(|(_, name)| !name.ends_with("DATE"));
-        command.envs(names.map(|(_, name)| (name, "coppice")));
+        command = names.fold(command, |command, (_, name)| command.env(name, "coppice"));
     }
-    output(&mut command, b"").map(drop)
+    command.output_in(folder).map(drop)
 }
 
 /// Puts a signed copy in the place of the last commit. If it cannot, that commit is taken back.
 pub fn sign_head(folder: &Path) -> io::Result<()> {
     let identity = IDENTITY.map(|(placeholder, _)| placeholder).join("%x00");
     let format = format!("--format=%H%x00%T%x00%P%x00%B%x00{identity}");
-    let shown = text(folder, &["log", "-1", &format, "HEAD", "--"])?;
+    let shown = GitCommand::new(["log", "-1", &format, "HEAD", "--"]).text_in(folder)?;
     let fields: Vec<&str> = shown.split('\0').collect();
     let [unsigned, tree, parents, message, identity @ ..] = &fields[..] else {
         return Err(io::ErrorKind::InvalidData.into());
     };
-    let mut command = git(folder, &["commit-tree", "-S", tree]);
+    let mut command = GitCommand::new(["commit-tree", "-S", tree]);
     for parent in parents.split_whitespace() {
-        command.args(["-p", parent]);
+        command = command.args(["-p", parent]);
     }
-    command.envs(IDENTITY.iter().map(|(_, name)| name).zip(identity));
-    let move_head = |to: &str| text(folder, &["update-ref", "-m", "sign", "HEAD", to, unsigned]);
-    match output(&mut command, message.as_bytes()) {
-        Ok(signed) => move_head(String::from_utf8_lossy(&signed).trim()).map(drop),
+    for ((_, name), value) in IDENTITY.iter().zip(identity) {
+        command = command.env(name, value);
+    }
+    let move_head = |to: &str| {
+        GitCommand::new(["update-ref", "-m", "sign", "HEAD", to, unsigned]).text_in(folder)
+    };
+    match command.input(*message).text_in(folder) {
+        Ok(signed) => move_head(&signed).map(drop),
         Err(error) => {
             match parents.split_whitespace().next() {
                 Some(parent) => move_head(parent)?,
-                None => text(folder, &["update-ref", "-d", "HEAD", unsigned])?,
+                None => GitCommand::new(["update-ref", "-d", "HEAD", unsigned]).text_in(folder)?,
             };
             Err(error)
         }

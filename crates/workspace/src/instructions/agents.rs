@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{documents_in, front_matter};
-use crate::Workspace;
+use crate::workspace::Workspace;
 
 /// In characters. Many hold pages of examples, and each request would pay for them.
 const LONGEST_DESCRIPTION: usize = 300;

@@ -13,7 +13,7 @@ use std::{
 use coppice_sandbox::paths::in_home;
 use regex::Regex;
 
-use crate::{Workspace, is_credential_file, text};
+use crate::{secrets::is_credential_file, text, workspace::Workspace};
 pub use agents::{Persona, Personas};
 pub use skills::{Commands, Skill, Skills};
 

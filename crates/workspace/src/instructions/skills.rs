@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{documents_in, find, front_matter, read_from_project};
-use crate::{Workspace, text};
+use crate::{text, workspace::Workspace};
 
 const INIT: &str = include_str!(concat!(
     env!("CARGO_MANIFEST_DIR"),

@@ -8,7 +8,7 @@ use std::{
 
 use regex::bytes::Regex;
 
-use crate::sight::DEPENDENCY_FOLDERS;
+use crate::generated::is_always_generated;
 
 /// The search for credential files gives up after this many entries.
 const MOST_ENTRIES: usize = 1_000_000;
@@ -134,10 +134,8 @@ pub fn settings_in(line: &str) -> Vec<(&str, Range<usize>)> {
 /// The credential files at most `depth` folders down, ignored or not.
 pub fn below(root: &Path, depth: Option<usize>) -> Vec<PathBuf> {
     let is_searched = |entry: &ignore::DirEntry| {
-        [".git", "target"]
-            .iter()
-            .chain(&DEPENDENCY_FOLDERS)
-            .all(|skipped| entry.file_name() != *skipped)
+        let name = entry.file_name();
+        name != ".git" && name != "target" && !is_always_generated(name)
     };
     let walk = ignore::WalkBuilder::new(root)
         .standard_filters(false)

@@ -17,7 +17,7 @@ use std::{
 use aho_corasick::{AhoCorasick, MatchKind};
 use coppice_sandbox::{git_folders, lock};
 
-use crate::{snapshot::Digest, text};
+use crate::{fingerprint::Digest, text};
 use files::Kind;
 pub use files::is_credential_file;
 pub(crate) use files::is_env_file;

@@ -1,16 +1,15 @@
-//! Opens the undo steps of version 0.1.0, each of which is a pair of snapshots.
+//! Opens the undo history of format 1, in which each changeset is a pair of snapshots.
 
-use std::{fs, io};
+use std::{fs, io, path::PathBuf};
 
 use serde::Deserialize;
 
 use super::{
-    Digest, Snapshots,
+    Snapshots,
+    history::Part,
     log::{Entry, LogWriter},
-    steps::Step,
 };
-
-const STEPS_FILE: &str = "steps.json";
+use crate::tree::{Digest, TreePath, about, read_json};
 
 #[derive(Deserialize)]
 struct Pair {
@@ -19,27 +18,38 @@ struct Pair {
     before: Digest,
     after: Option<Digest>,
     #[serde(default)]
-    foreign: Vec<String>,
+    foreign: Vec<TreePath>,
 }
 
-pub(super) fn steps(snapshots: &Snapshots) -> io::Result<Vec<Step>> {
-    let stored = fs::read(snapshots.objects.folder.join(STEPS_FILE)).unwrap_or_default();
-    let pairs: Vec<Pair> = serde_json::from_slice(&stored).unwrap_or_default();
-    let mut steps = Vec::new();
-    for pair in pairs {
-        let entries = match pair
+fn list_file(snapshots: &Snapshots) -> PathBuf {
+    snapshots.folder().join("steps.json")
+}
+
+pub(super) fn is_there(snapshots: &Snapshots) -> bool {
+    list_file(snapshots).exists()
+}
+
+pub(super) fn parts(snapshots: &Snapshots) -> io::Result<Vec<Part>> {
+    let pairs: Option<Vec<Pair>> = read_json(&list_file(snapshots))?;
+    let mut parts = Vec::new();
+    for pair in pairs.into_iter().flatten() {
+        let mut entries = Vec::from_iter(pair.foreign.into_iter().map(Entry::Doubted));
+        match pair
             .after
-            .map(|after| snapshots.changes(pair.before, after))
+            .map(|after| snapshots.store.diff_snapshots(pair.before, after))
         {
-            Some(Ok(changes)) => changes.into_iter().map(Entry::Changed).collect(),
+            Some(Ok(changes)) => {
+                entries.extend(changes.into_iter().map(Entry::Changed));
+                entries.push(Entry::Reconciled);
+            }
             // Its snapshots are gone, so that version could not undo it either.
-            Some(Err(_)) => continue,
-            None => vec![Entry::Scanned(pair.before, false)],
-        };
-        let mut writer = LogWriter::create(snapshots)?;
+            Some(Err(error)) if error.kind() == io::ErrorKind::NotFound => continue,
+            Some(Err(error)) => return Err(error),
+            None => entries.push(Entry::Scanned(pair.before, false)),
+        }
+        let mut writer = LogWriter::create(snapshots.folder())?;
         writer.add(entries)?;
-        writer.add(pair.foreign.into_iter().map(Entry::Doubted))?;
-        steps.push(Step {
+        parts.push(Part {
             run: pair.run,
             name: pair.name,
             turn: 0,
@@ -48,10 +58,14 @@ pub(super) fn steps(snapshots: &Snapshots) -> io::Result<Vec<Step>> {
             undone: None,
         });
     }
-    Ok(steps)
+    Ok(parts)
 }
 
-/// Called once they are stored in today's form.
-pub(super) fn forget(snapshots: &Snapshots) {
-    fs::remove_file(snapshots.objects.folder.join(STEPS_FILE)).ok();
+/// Removes the old list, once its changesets are stored in today's form.
+pub(super) fn forget(snapshots: &Snapshots) -> io::Result<()> {
+    let path = list_file(snapshots);
+    if path.exists() {
+        fs::remove_file(&path).map_err(about(&path))?;
+    }
+    Ok(())
 }

@@ -1,24 +1,28 @@
-//! The log of one step. A file's earlier state is written here before the file changes, so a kill
-//! loses nothing.
+//! The log of one changeset. A file's earlier state is written here before the file changes, so a
+//! kill loses nothing.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     fs::{self, File},
     io::{self, Write},
-    time::SystemTime,
+    path::Path,
+    time::{Duration, SystemTime},
 };
 
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Digest, FileType, Node, Snapshots, is_same};
-use crate::git::refs::RefMove;
+use crate::{
+    generated,
+    git::refs::RefMove,
+    tree::{Change, Digest, FileType, Node, TreePath, about, damaged, is_same},
+};
 
 pub const LOG_PREFIX: &str = "log-";
 
 /// What is known of a change before it is made.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Touch {
-    /// Whether it is to a control, and must be vetted.
+    /// Whether it is to an autorun file, and must be vetted.
     pub is_guarded: bool,
     /// Whether the file is kept even in a folder that is not watched.
     pub is_kept_anyway: bool,
@@ -30,54 +34,62 @@ pub struct Touch {
 #[derive(Serialize, Deserialize)]
 pub enum Entry {
     /// A path is about to change, and holds this.
-    Touched(String, Option<Node>, Touch),
+    Touched(TreePath, Option<Node>, Touch),
     /// A call is about to run unseen, on this snapshot. Its changes are vetted or not.
     Scanned(Digest, bool),
     /// A git folder's refs are about to change, and are stored under this hash.
-    RefsRead(String, Digest),
+    RefsRead(TreePath, Digest),
     Changed(Change),
     /// A ref of this git folder has moved.
-    Moved(String, RefMove),
+    Moved(TreePath, RefMove),
     /// A path changed after the run was killed, so its change may be somebody else's.
-    Doubted(String),
+    Doubted(TreePath),
+    /// This content was moved in from a place that undo cannot restore.
+    MovedIn(Digest),
+    /// A file that was not kept has been removed, so a new file may be the last copy of it.
+    Lost,
     /// The changes that were announced have all been logged.
-    Settled,
+    #[serde(rename = "Settled")]
+    Reconciled,
 }
 
 /// The changes that have been announced and not yet looked at.
 #[derive(Default)]
 pub struct Pending {
-    pub touched: BTreeMap<String, (Option<Node>, Touch)>,
+    pub touched: BTreeMap<TreePath, (Option<Node>, Touch)>,
     pub scan: Option<(Digest, bool)>,
-    pub refs: BTreeMap<String, Digest>,
+    pub refs: BTreeMap<TreePath, Digest>,
 }
 
 /// What a log comes to.
 #[derive(Default)]
-pub struct StepLog {
-    /// Each path's changes, in order. Between two of them, somebody else may have changed it.
-    pub changes: BTreeMap<String, Vec<Change>>,
-    pub moves: Vec<(String, RefMove)>,
-    pub doubted: BTreeSet<String>,
+pub struct ChangeLog {
+    /// Each path's changes, in order. Between two of them, somebody else has changed it.
+    pub changes: BTreeMap<TreePath, Vec<Change>>,
+    pub moves: Vec<(TreePath, RefMove)>,
+    pub doubted: BTreeSet<TreePath>,
+    /// The contents that were moved in, and their later versions.
+    pub moved_in: HashSet<Digest>,
+    pub has_lost_a_file: bool,
     pub pending: Pending,
 }
 
-impl StepLog {
-    /// These logs, one after the other.
-    pub fn read<'a>(
-        snapshots: &Snapshots,
-        names: impl IntoIterator<Item = &'a String>,
-    ) -> io::Result<Self> {
-        let mut log = Self::default();
-        for name in names {
-            let text = fs::read(snapshots.objects.folder.join(name))?;
-            // A kill can leave half a line, whose change was then never made.
-            let lines = text.split(|byte| *byte == b'\n');
-            lines
-                .filter_map(|line| serde_json::from_slice(line).ok())
-                .for_each(|entry| log.apply(entry));
+impl ChangeLog {
+    /// Adds a stored log to this one. `is_closed` says that its writer finished it.
+    pub fn read(&mut self, path: &Path, is_closed: bool) -> io::Result<()> {
+        let text = fs::read(path).map_err(about(path))?;
+        if is_closed && !text.ends_with(b"\n") {
+            return Err(damaged(path, "its end is missing"));
         }
-        Ok(log)
+        for line in text.split(|byte| *byte == b'\n') {
+            match serde_json::from_slice(line) {
+                Ok(entry) => self.apply(entry),
+                // A kill can leave half a line, whose change was then never made.
+                Err(error) if error.is_eof() => {}
+                Err(error) => return Err(damaged(path, error)),
+            }
+        }
+        Ok(())
     }
 
     fn apply(&mut self, entry: Entry) {
@@ -86,19 +98,35 @@ impl StepLog {
                 self.pending.touched.insert(path, (before, touch));
             }
             Entry::Scanned(snapshot, is_guarded) => {
-                self.pending.scan = Some((snapshot, is_guarded))
+                self.pending.scan = Some((snapshot, is_guarded));
             }
             Entry::RefsRead(folder, refs) => drop(self.pending.refs.insert(folder, refs)),
             Entry::Changed(change) => {
+                if change
+                    .before
+                    .is_some_and(|it| self.moved_in.contains(&it.digest))
+                {
+                    let edited = change.after.filter(|node| node.is_file());
+                    self.moved_in.extend(edited.map(|node| node.digest));
+                }
                 let changes = self.changes.entry(change.path.clone()).or_default();
+                let follows = |last: &Change| {
+                    is_same(last.after, change.before)
+                        || (is_unwatched(last.after) && is_unwatched(change.before))
+                };
                 match changes.last_mut() {
-                    Some(last) if is_same(last.after, change.before) => last.after = change.after,
+                    Some(last) if follows(last) => last.after = change.after,
                     _ => changes.push(change),
                 }
             }
             Entry::Moved(folder, moved) => self.moves.push((folder, moved)),
             Entry::Doubted(path) => drop(self.doubted.insert(path)),
-            Entry::Settled => self.pending = Pending::default(),
+            Entry::MovedIn(content) => {
+                self.moved_in.insert(content);
+                self.has_lost_a_file = true;
+            }
+            Entry::Lost => self.has_lost_a_file = true,
+            Entry::Reconciled => self.pending = Pending::default(),
         }
     }
 
@@ -112,8 +140,8 @@ impl StepLog {
     }
 
     /// Each ref from its first state to its last, in the order in which they first moved.
-    pub fn net_moves(&self) -> Vec<(String, RefMove)> {
-        let mut net: Vec<(String, RefMove)> = Vec::new();
+    pub fn net_moves(&self) -> Vec<(TreePath, RefMove)> {
+        let mut net: Vec<(TreePath, RefMove)> = Vec::new();
         let mut places = HashMap::new();
         for (folder, moved) in &self.moves {
             let place = *places.entry((folder, &moved.name)).or_insert(net.len());
@@ -130,55 +158,60 @@ impl StepLog {
 
     /// Whether there is anything to undo, or to say that it cannot be undone.
     pub fn has_changes(&self) -> bool {
-        let is_unwatched =
-            |node: Option<Node>| node.is_some_and(|it| it.form == FileType::Unwatched);
-        let counts = |change: &Change| {
-            let is_only_inside = is_unwatched(change.before) && is_unwatched(change.after);
-            !is_only_inside && !is_same(change.before, change.after)
+        let is_rebuilding = |change: &Change| {
+            is_unwatched(change.before)
+                && is_unwatched(change.after)
+                && generated::content_of(&change.path).is_some()
         };
-        self.changes.values().flatten().any(counts)
-            || self
-                .net_moves()
-                .iter()
-                .any(|(_, it)| it.is_loss && it.before.is_some())
+        let is_loss = |(_, moved): &(_, RefMove)| moved.is_loss && moved.before.is_some();
+        let mut changes = self.changes.values().flatten();
+        changes.any(|it| !it.is_empty() && !is_rebuilding(it))
+            || self.net_moves().iter().any(is_loss)
     }
+}
+
+pub fn is_unwatched(node: Option<Node>) -> bool {
+    node.is_some_and(|node| node.form == FileType::Unwatched)
 }
 
 /// A log that is being written.
 pub struct LogWriter {
     pub name: String,
-    pub log: StepLog,
+    pub log: ChangeLog,
     file: File,
 }
 
 impl LogWriter {
     /// Logs' names sort by the time at which they were made.
-    pub fn create(snapshots: &Snapshots) -> io::Result<Self> {
-        snapshots.objects.create()?;
+    pub fn create(folder: &Path) -> io::Result<Self> {
         let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let prefix = format!("{LOG_PREFIX}{:020}-", time.as_nanos());
-        let file = tempfile::NamedTempFile::with_prefix_in(prefix, &snapshots.objects.folder)?;
-        let (file, path) = file.keep()?;
+        let (file, path) = tempfile::NamedTempFile::with_prefix_in(prefix, folder)?.keep()?;
         Ok(Self {
             name: path
                 .file_name()
                 .unwrap_or_default()
                 .to_string_lossy()
                 .into(),
-            log: StepLog::default(),
+            log: ChangeLog::default(),
             file,
         })
     }
 
-    pub fn reopen(snapshots: &Snapshots, name: &String) -> io::Result<Self> {
-        let path = snapshots.objects.folder.join(name);
+    pub fn reopen(folder: &Path, name: &str) -> io::Result<Self> {
+        let path = folder.join(name);
+        let mut log = ChangeLog::default();
+        log.read(&path, false)?;
         let mut file = File::options().append(true).open(path)?;
         file.write_all(b"\n")?;
-        Ok(Self {
-            name: name.clone(),
-            log: StepLog::read(snapshots, [name])?,
-            file,
-        })
+        let name = name.into();
+        Ok(Self { name, log, file })
+    }
+
+    /// When the log was made, as its name says.
+    pub fn began(&self) -> SystemTime {
+        let nanoseconds = self.name.split('-').nth(1).and_then(|it| it.parse().ok());
+        SystemTime::UNIX_EPOCH + Duration::from_nanos(nanoseconds.unwrap_or_default())
     }
 
     pub fn add(&mut self, entries: impl IntoIterator<Item = Entry>) -> io::Result<()> {
@@ -188,6 +221,8 @@ impl LogWriter {
             lines.push(b'\n');
             self.log.apply(entry);
         }
-        self.file.write_all(&lines)
+        self.file
+            .write_all(&lines)
+            .map_err(about(self.name.as_ref()))
     }
 }

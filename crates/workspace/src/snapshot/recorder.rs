@@ -12,72 +12,76 @@ use std::{
 use coppice_sandbox::lock;
 
 use super::{
-    Change, Digest, FileType, Node, Snapshots, Touch,
-    files::{Keeping, change_time},
-    is_same,
+    Snapshots, Touch,
+    history::Part,
     log::{Entry, LogWriter},
-    scan::MOST_NEW_BYTES,
-    steps::Step,
 };
 use crate::{
+    classifier::{Coverage, GitPath},
+    fingerprint::change_time,
+    generated::is_rebuilt,
     git::{metadata::Metadata, refs::Refs},
-    sight::{Coverage, GitPath},
+    tree::{Change, Digest, FileType, Keeping, MOST_NEW_BYTES, Node, TreePath, is_same},
 };
 
-/// What a step has done to a file.
+/// What the open changeset has done to a file.
 pub struct OwnChange {
     /// From the state in which it found the file to that in which it left it.
     pub change: Change,
-    /// Whether somebody else has changed the file during the step too.
+    /// Whether somebody else has changed the file meanwhile too.
     pub is_shared: bool,
 }
 
-/// Follows one run's changes, a step at a time.
+/// Follows one run's changes, a changeset at a time.
 pub struct Recorder {
     /// Where they are kept.
     pub snapshots: Snapshots,
-    /// The run's name among the workspace's steps.
+    /// The run's name in the workspace's undo history.
     pub run: String,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 pub(super) struct State {
-    /// The turn or phase that the next step is named after.
+    /// The turn or phase that the next changeset is named after.
     name: String,
     /// The number of the user's latest message.
     turn: usize,
-    /// Whether a turn or phase has begun since the last step ended.
+    /// Whether a turn or phase has begun since the last changeset ended.
     has_begun: bool,
-    /// When the last step ended.
+    /// When the last changeset ended.
     since: Option<SystemTime>,
-    /// A step opens with its first change.
+    /// A changeset opens with its first change.
     pub open: Option<LogWriter>,
     has_logged: bool,
     in_use: Option<File>,
     /// Why changes can no longer be followed.
     failure: Option<String>,
+    /// Why the changes that are followed cannot be added to the undo history.
+    history_failure: Option<String>,
     /// What each path held after the run last touched it.
-    pub known: HashMap<String, Option<Node>>,
-    /// The paths that others have changed since the last step ended.
-    pub foreign: BTreeSet<String>,
+    pub known: HashMap<TreePath, Option<Node>>,
+    /// The files that the run itself has made in ignored folders.
+    pub made_unwatched: HashSet<TreePath>,
+    /// The paths that others have changed since the last changeset ended.
+    pub foreign: BTreeSet<TreePath>,
     /// The files that a job has opened, and can go on writing unseen for as long as it lives.
-    pub held_by_jobs: HashMap<String, Weak<()>>,
-    /// What has been stored since the last settling.
+    pub held_by_jobs: HashMap<TreePath, Weak<()>>,
+    /// What has been stored since the last call ended.
     pub new_bytes: u64,
     pub last_snapshot: Option<Digest>,
     /// Each git folder's refs, and the hash of that folder in the snapshot that they go with.
     pub scanned_refs: HashMap<PathBuf, (Digest, Digest)>,
     /// The workspace's refs before the run moved any.
     pub first_refs: Option<Refs>,
-    /// What controls have held before a call changed them.
-    pub earlier_controls: HashSet<Digest>,
-    /// The controls that were put back, which nobody has been told of yet.
-    pub put_back: Vec<String>,
+    /// What autorun files have held before a call changed them.
+    pub earlier_autorun: HashSet<Digest>,
+    /// The autorun files that were put back, which nobody has been told of yet.
+    pub put_back: Vec<TreePath>,
 }
 
 impl Recorder {
-    /// A recorder with no step open.
+    /// A recorder with no changeset open.
     pub fn new(snapshots: Snapshots, run: String) -> Self {
         let state = State {
             since: Some(SystemTime::now()),
@@ -107,6 +111,11 @@ impl Recorder {
         lock(&self.state).failure.clone()
     }
 
+    /// Why the run's changes cannot be undone, although they are followed.
+    pub fn history_failure(&self) -> Option<String> {
+        lock(&self.state).history_failure.clone()
+    }
+
     /// Names the turn or phase that is beginning.
     pub fn begin(&self, name: String) {
         let mut state = lock(&self.state);
@@ -114,7 +123,7 @@ impl Recorder {
         state.has_begun = true;
     }
 
-    /// The same for the turn of the user's message with this number. Its phases belong to it too.
+    /// Begins the turn of the user's message with this number. Its phases belong to it too.
     pub fn begin_turn(&self, number: usize, opening_words: &str) {
         lock(&self.state).turn = number;
         self.begin(format!("turn {number}: {opening_words}"));
@@ -122,9 +131,18 @@ impl Recorder {
 
     fn use_store(&self, state: &mut State) -> io::Result<()> {
         if state.in_use.is_none() {
-            state.in_use = Some(self.snapshots.use_store()?);
+            state.in_use = Some(self.snapshots.store.open()?);
         }
         Ok(())
+    }
+
+    /// Commits and the vetting of autorun files do not need the history, so they go on if it is
+    /// damaged.
+    fn or_note<T: Default>(state: &mut State, of_history: io::Result<T>) -> T {
+        of_history.unwrap_or_else(|error| {
+            state.history_failure = Some(error.to_string());
+            T::default()
+        })
     }
 
     pub(super) fn writer<'a>(&self, state: &'a mut State) -> io::Result<&'a mut LogWriter> {
@@ -133,8 +151,8 @@ impl Recorder {
             Some(writer) => writer,
             None => {
                 state.has_logged = true;
-                let writer = LogWriter::create(&self.snapshots)?;
-                let step = Step {
+                let writer = LogWriter::create(self.snapshots.folder())?;
+                let part = Part {
                     run: self.run.clone(),
                     name: state.name.clone(),
                     turn: state.turn,
@@ -142,8 +160,10 @@ impl Recorder {
                     is_open: true,
                     undone: None,
                 };
-                self.snapshots
-                    .change_history(|history| history.steps.push(step))?;
+                Self::or_note(
+                    state,
+                    self.snapshots.change_history(|it| it.parts.push(part)),
+                );
                 writer
             }
         };
@@ -152,31 +172,117 @@ impl Recorder {
 
     /// Called before a path changes. `job` is the background command that opens it, if one does.
     pub(crate) fn touch(&self, path: &Path, touch: Touch, job: Option<&Arc<()>>) {
-        let snapshots = &self.snapshots;
-        if snapshots.excluded.iter().any(|own| path.starts_with(own)) {
-            return;
+        self.with(|state| self.touch_in(state, path, touch, job));
+    }
+
+    /// Called before Coppice itself writes or removes a file, or the folders above it.
+    pub(crate) fn before_write(&self, path: &Path) {
+        self.with(|state| self.before_write_in(state, path));
+    }
+
+    fn before_write_in(&self, state: &mut State, path: &Path) -> io::Result<()> {
+        let touch = Touch {
+            is_kept_anyway: true,
+            is_by_other_than_git: true,
+            ..Touch::default()
+        };
+        let new_folders = path.ancestors().skip(1).take_while(|it| !it.exists());
+        let mut paths = new_folders.chain([path]);
+        paths.try_for_each(|path| self.touch_in(state, path, touch, None))
+    }
+
+    /// Has `write` change these paths, with no other use of the recorder in between. It is not
+    /// called if their present versions cannot be kept.
+    pub(crate) fn record(
+        &self,
+        changes: &[Change],
+        write: impl FnOnce() -> io::Result<()>,
+    ) -> io::Result<()> {
+        let state = &mut *lock(&self.state);
+        for change in changes {
+            self.before_write_in(state, &self.snapshots.store.root().join(&change.path))?;
         }
-        self.with(|state| {
-            if let Some(inside) = snapshots.sight.git_path(path) {
-                return self.touch_git(state, path, &inside, touch);
+        write().and(self.reconcile_in(state, None))
+    }
+
+    fn touch_in(
+        &self,
+        state: &mut State,
+        path: &Path,
+        touch: Touch,
+        job: Option<&Arc<()>>,
+    ) -> io::Result<()> {
+        let classifier = self.snapshots.classifier();
+        if self
+            .snapshots
+            .store
+            .excluded
+            .iter()
+            .any(|own| path.starts_with(own))
+        {
+            return Ok(());
+        } else if let Some(inside) = classifier.git_path(path) {
+            return self.touch_git(state, path, &inside, touch);
+        }
+        let keeping = match classifier.coverage(path) {
+            Coverage::Full => Keeping::Usual,
+            _ if touch.is_kept_anyway => Keeping::Anyway,
+            Coverage::Ignored => Keeping::IfSmall,
+            Coverage::Unwatched(folder) => {
+                return self.touch_unwatched(state, path, &folder, touch);
             }
-            let keeping = match snapshots.coverage(path) {
-                Coverage::Full => Keeping::Full,
-                _ if touch.is_kept_anyway => Keeping::Anyway,
-                Coverage::Ignored => Keeping::IfSmall,
-                Coverage::Unwatched(folder) => {
-                    let before = || Ok(folder.exists().then_some(Node::of(FileType::Unwatched)));
-                    return self.announce(state, &folder, Touch::default(), |_| before());
-                }
-            };
-            if let Some((name, job)) = snapshots.sight.name(path).zip(job) {
-                state.held_by_jobs.insert(name.into(), Arc::downgrade(job));
+        };
+        // A snapshot that the same call has taken is older, and knows of changes through other names.
+        let is_scanned = self.writer(state)?.log.pending.scan.is_some();
+        if is_scanned && keeping == Keeping::Usual && !touch.is_guarded && !touch.is_kept_anyway {
+            return Ok(());
+        }
+        if let Some(job) = job {
+            state
+                .held_by_jobs
+                .insert(classifier.name(path), Arc::downgrade(job));
+        }
+        if touch.is_guarded && state.first_refs.is_none() {
+            state.first_refs = classifier.own_git_folder().map(Refs::read);
+        }
+        self.announce(state, path, touch, |state| self.keep(state, path, keeping))
+    }
+
+    /// An ignored folder stands for all the files in it.
+    fn touch_unwatched(
+        &self,
+        state: &mut State,
+        path: &Path,
+        folder: &Path,
+        touch: Touch,
+    ) -> io::Result<()> {
+        let before = |_: &mut State| Ok(folder.exists().then_some(Node::of(FileType::Unwatched)));
+        self.announce(state, folder, Touch::default(), before)?;
+        if is_rebuilt(folder) {
+            return Ok(());
+        }
+        let name = self.snapshots.classifier().name(path);
+        match path.symlink_metadata() {
+            Err(_) => drop(state.made_unwatched.insert(name)),
+            Ok(file)
+                if touch.is_removal && file.is_file() && !state.made_unwatched.contains(&name) =>
+            {
+                self.note_loss_in(state)?;
             }
-            if touch.is_guarded && state.first_refs.is_none() {
-                state.first_refs = snapshots.sight.own_git_folder().map(Refs::read);
-            }
-            self.announce(state, path, touch, |state| self.keep(state, path, keeping))
-        })
+            Ok(_) => {}
+        }
+        Ok(())
+    }
+
+    /// Called before a command removes a file outside the workspace.
+    pub(super) fn note_loss(&self) {
+        self.with(|state| self.note_loss_in(state));
+    }
+
+    fn note_loss_in(&self, state: &mut State) -> io::Result<()> {
+        let writer = self.writer(state)?;
+        let is_news = !writer.log.has_lost_a_file;
+        writer.add(is_news.then_some(Entry::Lost))
     }
 
     /// Of git's files, only those are kept that say what is checked out, that a change could
@@ -195,7 +301,7 @@ impl Recorder {
         }
         if touch.is_removal && !inside.is_in_own {
             // Its work tree may go next, when nothing says any more which files were tracked.
-            let around = self.snapshots.sight.around(&inside.folder);
+            let around = self.snapshots.classifier().around(&inside.folder);
             around.repository.tracks(&inside.folder);
         }
         let may_destroy = (touch.is_removal || touch.is_by_other_than_git) && is_lasting;
@@ -211,26 +317,26 @@ impl Recorder {
     }
 
     fn announce_refs(&self, state: &mut State, folder: &Path) -> io::Result<()> {
-        let Some(name) = self.snapshots.sight.name(folder) else {
-            return Ok(());
-        };
-        if !self.writer(state)?.log.pending.refs.contains_key(name) {
+        let name = self.snapshots.classifier().name(folder);
+        if !self.writer(state)?.log.pending.refs.contains_key(&name) {
             let refs = self.read_refs(state, folder)?;
-            self.writer(state)?
-                .add([Entry::RefsRead(name.into(), refs)])?;
+            self.writer(state)?.add([Entry::RefsRead(name, refs)])?;
         }
         Ok(())
     }
 
-    pub(super) fn read_refs(&self, state: &mut State, folder: &Path) -> io::Result<Digest> {
+    fn read_refs(&self, state: &mut State, folder: &Path) -> io::Result<Digest> {
         let refs = Refs::read(folder);
-        if self.snapshots.sight.own_git_folder() == Some(folder) {
+        if self.snapshots.classifier().own_git_folder() == Some(folder) {
             state.first_refs.get_or_insert_with(|| refs.clone());
         }
-        self.snapshots.objects.put(&serde_json::to_vec(&refs)?)
+        self.snapshots
+            .store
+            .objects
+            .put(&serde_json::to_vec(&refs)?)
     }
 
-    /// Logs what a path holds, unless that has been done since the last settling.
+    /// Logs what a path holds, unless that has been done since the last call ended.
     fn announce(
         &self,
         state: &mut State,
@@ -238,39 +344,36 @@ impl Recorder {
         touch: Touch,
         before: impl FnOnce(&mut State) -> io::Result<Option<Node>>,
     ) -> io::Result<()> {
-        let Some(name) = self.snapshots.sight.name(path) else {
-            return Ok(());
-        };
-        let before = match self.writer(state)?.log.pending.touched.get(name) {
+        let name = self.snapshots.classifier().name(path);
+        let before = match self.writer(state)?.log.pending.touched.get(&name) {
             // The first touch may have been one that the user had allowed.
             Some((before, first)) if touch.is_guarded && !first.is_guarded => *before,
             Some(_) => return Ok(()),
             None => before(state)?,
         };
         self.writer(state)?
-            .add([Entry::Touched(name.into(), before, touch)])
+            .add([Entry::Touched(name, before, touch)])
     }
 
     /// Stores a file that is about to change, and notes whether somebody else has changed it.
     fn keep(&self, state: &mut State, path: &Path, keeping: Keeping) -> io::Result<Option<Node>> {
+        let store = &self.snapshots.store;
         let file = path.symlink_metadata().ok();
-        let is_spent = state.new_bytes > MOST_NEW_BYTES && keeping == Keeping::Full;
+        let is_spent = state.new_bytes > MOST_NEW_BYTES && keeping == Keeping::Usual;
         let keeping = if is_spent { Keeping::Nothing } else { keeping };
-        let node = file
-            .as_ref()
-            .map(|file| self.snapshots.keep(path, file, keeping));
-        let node = node.transpose()?;
-        if node.is_some_and(|node| matches!(node.form, FileType::File { .. })) {
+        let keep = |file| store.keep(path, file, keeping, |bytes| store.objects.put(bytes));
+        let node = file.as_ref().map(keep).transpose()?;
+        if node.is_some_and(Node::is_file) {
             state.new_bytes += file.as_ref().map_or(0, |file| file.len());
         }
-        let name = self.snapshots.sight.name(path).unwrap_or_default();
+        let name = store.classifier.name(path);
         let is_recent = file.is_none_or(|file| Some(change_time(&file)) > state.since);
-        let is_foreign = match state.known.get(name) {
+        let is_foreign = match state.known.get(&name) {
             Some(known) => !is_same(*known, node) && is_recent,
             None => node.is_some() && is_recent,
         };
         if is_foreign && !path.is_dir() {
-            state.foreign.insert(name.into());
+            state.foreign.insert(name);
         }
         Ok(node)
     }
@@ -278,65 +381,70 @@ impl Recorder {
     /// Takes a snapshot to compare the first call's with. It reads the whole tree.
     pub fn look_ahead(&self) {
         self.with(|state| self.use_store(state));
-        if let Ok(snapshot) = self.snapshots.take() {
-            lock(&self.state).last_snapshot.get_or_insert(snapshot);
+        // If this fails, so does the first call's snapshot, which reports it.
+        if let Ok(snapshot) = self.snapshots.store.snapshot() {
+            lock(&self.state)
+                .last_snapshot
+                .get_or_insert(snapshot.digest);
         }
     }
 
-    /// Called before a call that does not tell what it changes. Whatever changes until the next
-    /// settling counts as its work. With `is_guarded`, its changes to controls are vetted.
+    /// Called before changes that are not announced one by one. Whatever changes until the call
+    /// ends counts as its work. With `is_guarded`, its changes to autorun files are vetted.
     pub fn scan(&self, is_guarded: bool) {
+        let store = &self.snapshots.store;
         self.with(|state| {
-            self.use_store(state)?;
-            let scanned = self.snapshots.scan()?;
-            let last = state.last_snapshot.replace(scanned.snapshot);
-            for change in self
-                .snapshots
-                .changes(last.unwrap_or(scanned.snapshot), scanned.snapshot)?
-            {
+            if self.writer(state)?.log.pending.scan.is_some() {
+                return Ok(());
+            }
+            let snapshot = store.snapshot()?;
+            let last = state.last_snapshot.replace(snapshot.digest);
+            for change in store.diff_snapshots(last.unwrap_or(snapshot.digest), snapshot.digest)? {
                 let known = state.known.get(&change.path);
                 if known.is_none_or(|known| !is_same(*known, change.after)) {
                     state.foreign.insert(change.path);
                 }
             }
-            let mut entries = vec![Entry::Scanned(scanned.snapshot, is_guarded)];
-            for (folder, digest) in scanned.repositories {
+            let mut entries = vec![Entry::Scanned(snapshot.digest, is_guarded)];
+            for (folder, digest) in snapshot.repositories {
+                let name = store.classifier.name(&folder);
+                if self.writer(state)?.log.pending.refs.contains_key(&name) {
+                    continue;
+                }
                 let refs = match state.scanned_refs.get(&folder) {
                     Some((known, refs)) if *known == digest => *refs,
                     _ => self.read_refs(state, &folder)?,
                 };
-                let name = self.snapshots.sight.name(&folder);
-                entries.extend(name.map(|name| Entry::RefsRead(name.into(), refs)));
+                entries.push(Entry::RefsRead(name, refs));
                 state.scanned_refs.insert(folder, (digest, refs));
             }
             self.writer(state)?.add(entries)
         })
     }
 
-    /// Logs what has become of the paths that were touched.
-    pub fn catch_up(&self) {
-        self.with(|state| self.settle_in(state, None))
+    /// Logs what has become of the paths that were announced.
+    pub fn reconcile(&self) {
+        self.with(|state| self.reconcile_in(state, None))
     }
 
-    /// The same, and returns the controls that had harmful changes and have been put back.
-    pub fn settle(&self) -> Vec<String> {
-        self.with(|state| {
-            self.settle_in(state, None)?;
-            Ok(std::mem::take(&mut state.put_back))
-        })
+    /// The autorun files that had harmful changes and have been put back since the last call.
+    pub fn take_put_back(&self) -> Vec<TreePath> {
+        std::mem::take(&mut lock(&self.state).put_back)
     }
 
-    /// What the open step has done to the work tree's files.
+    /// What the open changeset has done to the work tree's files.
     pub fn changes(&self) -> Vec<OwnChange> {
         self.with(|state| {
-            self.settle_in(state, None)?;
-            let changes = self.own_changes(state);
-            self.note_others(state)?;
-            let own = changes.into_iter().map(|change| OwnChange {
-                is_shared: state.foreign.contains(&change.path),
-                change,
+            self.reconcile_in(state, None)?;
+            let own = self.own_changes(state).into_iter().map(|change| {
+                let now = self
+                    .snapshots
+                    .store
+                    .look(&change.path, Keeping::like(change.after))?;
+                let is_shared = !is_same(now, change.after) || state.foreign.contains(&change.path);
+                Ok(OwnChange { change, is_shared })
             });
-            Ok(own.collect())
+            own.collect()
         })
     }
 
@@ -346,85 +454,72 @@ impl Recorder {
         };
         let is_own = |change: &Change| {
             self.snapshots.is_work_tree_file(change)
-                && !is_same(change.before, change.after)
+                && !change.is_empty()
                 && !open.log.doubted.contains(&change.path)
         };
         open.log.net_changes().filter(is_own).collect()
     }
 
-    /// Logs the state of the step's files that somebody else has changed since, so that undo knows
-    /// their change to be part of this step's time, and works around it.
-    fn note_others(&self, state: &mut State) -> io::Result<()> {
-        for change in self.own_changes(state) {
-            let now = self.snapshots.look_like(&change.path, change.after)?;
-            if !is_same(now, change.after) {
-                state.foreign.insert(change.path.clone());
-                self.writer(state)?.add([Entry::Changed(Change {
-                    before: now,
-                    after: now,
-                    ..change
-                })])?;
-            }
-        }
-        Ok(())
-    }
-
     /// Ends the turn or phase.
     pub fn end(&self) {
         self.with(|state| {
-            self.settle_in(state, None)?;
-            self.note_others(state)?;
-            self.close(state)
+            self.reconcile_in(state, None)?;
+            self.close(state);
+            Ok(())
         })
     }
 
-    fn close(&self, state: &mut State) -> io::Result<()> {
+    fn close(&self, state: &mut State) {
         state.since = Some(SystemTime::now());
         state.foreign.clear();
+        state.made_unwatched.clear();
         let has_begun = std::mem::take(&mut state.has_begun);
         let open = state.open.take();
-        if open.is_none() && !(has_begun && self.snapshots.objects.folder.exists()) {
-            return Ok(());
+        if open.is_none() && !(has_begun && self.snapshots.folder().exists()) {
+            return;
         }
         let has_changes = open.as_ref().is_some_and(|open| open.log.has_changes());
-        let is_this = |step: &Step| open.as_ref().is_some_and(|open| open.name == step.log);
-        self.snapshots.change_history(|history| {
-            history.steps.retain(|step| has_changes || !is_this(step));
-            for step in history.steps.iter_mut().filter(|step| is_this(step)) {
-                step.is_open = false;
+        let is_this = |part: &Part| open.as_ref().is_some_and(|open| open.name == part.log);
+        let closed = self.snapshots.change_history(|history| {
+            history.parts.retain(|part| has_changes || !is_this(part));
+            for part in history.parts.iter_mut().filter(|part| is_this(part)) {
+                part.is_open = false;
             }
             if has_changes {
                 history.idle = None;
             } else if has_begun {
                 history.idle = Some((self.run.clone(), state.name.clone()));
             }
-        })
+        });
+        Self::or_note(state, closed);
     }
 
-    /// Ends the step that a killed process left open, and returns what it had changed while it was
-    /// `alive`.
+    /// Ends the changeset that a killed process left open, and returns what it had changed while it
+    /// was `alive`.
     pub fn end_killed(&self, alive: SystemTime) -> Vec<Change> {
         self.with(|state| {
-            let steps = self.snapshots.history()?.steps;
-            let Some(step) = steps.iter().rfind(|it| it.run == self.run && it.is_open) else {
+            let parts = Self::or_note(state, self.snapshots.history()).parts;
+            let Some(part) = parts.iter().rfind(|it| it.run == self.run && it.is_open) else {
                 return Ok(Vec::new());
             };
             self.use_store(state)?;
-            state.open = Some(LogWriter::reopen(&self.snapshots, &step.log)?);
-            self.settle_in(state, Some(alive))?;
+            state.open = Some(LogWriter::reopen(self.snapshots.folder(), &part.log)?);
+            self.reconcile_in(state, Some(alive))?;
             let changes = self.own_changes(state);
-            self.close(state)?;
+            self.close(state);
             Ok(changes)
         })
     }
 
-    /// Ends the last step, and deletes what no undo can reach any more.
-    pub fn finish(&self) {
+    /// Ends the last changeset, and deletes what no undo can reach any more. If a file of the store
+    /// is damaged, nothing is deleted.
+    pub fn finish(&self) -> io::Result<()> {
         self.end();
         let mut state = lock(&self.state);
         state.in_use = None;
-        if state.has_logged {
-            self.snapshots.collect_if_due().ok();
+        if !state.has_logged || state.history_failure.is_some() {
+            return Ok(());
         }
+        self.snapshots.collect_if_due()
     }
 }

@@ -3,10 +3,13 @@
 use std::{collections::HashSet, io};
 
 use super::{
-    Change, Direction, FileType, Node, Snapshots, is_same,
-    log::{Entry, LogWriter, StepLog},
+    Direction, Snapshots,
+    log::{ChangeLog, Entry, LogWriter, is_unwatched},
 };
-use crate::sight::DEPENDENCY_FOLDERS;
+use crate::{
+    generated::{self, Content},
+    tree::{Change, Digest, Keeping, Node, Tree, apply, diff, is_same},
+};
 
 /// What an undo or a redo did.
 #[derive(Clone, Debug, Default)]
@@ -15,154 +18,149 @@ pub struct Restoration {
     pub restored: Vec<String>,
     /// The repositories, branches, tags and stashes that were.
     pub history: Vec<String>,
-    /// The git folders whose branch, index or merge the step changed, and somebody else has too.
+    /// The git folders whose branch, index or merge the run changed, and somebody else has too.
     pub checkouts_left: Vec<String>,
     /// Changed, but too large to have been kept or inside an ignored folder.
     pub beyond_reach: Vec<String>,
     /// Left as they are, because undoing them could destroy the only copy of something.
     pub kept: Vec<String>,
-    /// Changed by somebody else too. If there are any, nothing was restored.
+    /// Changed by somebody else too, in the same place. If there are any, nothing was restored.
     pub conflicts: Vec<String>,
 }
 
 pub(super) fn is_kept(node: Option<Node>) -> bool {
-    node.is_none_or(|node| !matches!(node.form, FileType::Unkept | FileType::Unwatched))
+    node.is_none_or(Node::is_kept)
 }
 
-fn is_folder(node: Option<Node>) -> bool {
-    node.is_some_and(|node| node.form == FileType::Folder)
+/// The hash of a file's content. An empty file has none that could be lost.
+fn content(node: Option<Node>) -> Option<Digest> {
+    let file = node.filter(|node| node.is_file() && node.digest != Digest::of(b""));
+    file.map(|file| file.digest)
 }
 
 impl Snapshots {
     /// Also returns the name of the log of what this did, unless there were conflicts.
     pub(super) fn revert(
         &self,
-        log: &StepLog,
+        log: &ChangeLog,
         direction: Direction,
     ) -> io::Result<(Restoration, Option<String>)> {
         let mut outcome = Restoration::default();
-        let (of_git, of_tree): (Vec<_>, Vec<_>) = log
+        let (of_git, mut changes): (Vec<_>, Vec<_>) = log
             .net_changes()
             .partition(|change| self.git_folder_of(&change.path).is_some());
-        let wanted = self.plan(log, of_tree, &mut outcome)?;
+        changes.retain(|change| !log.changes[&change.path].iter().all(Change::is_empty));
+
+        let mut now = Tree::new();
+        let paths = changes.iter().map(|it| (&it.path, Keeping::like(it.after)));
+        self.store.refresh(&mut now, paths)?;
+        let changes = revertible(log, changes, &now, &mut outcome);
+        let wanted = self.without(log, &changes, &now, &mut outcome.conflicts)?;
         if !outcome.conflicts.is_empty() {
             return Ok((outcome, None));
         }
-        let mut writer = LogWriter::create(self)?;
+
+        let wanted = diff(&now, &wanted);
+        let mut writer = LogWriter::create(self.folder())?;
         writer.add(wanted.iter().cloned().map(Entry::Changed))?;
-        // Removals go first and deepest first, so that a file can take a folder's place.
-        for change in wanted.iter().rev().filter(|it| it.before.is_some()) {
-            if is_folder(change.before) {
-                // It stays if somebody has put something in it.
-                self.restore(&change.path, None).ok();
-            } else if change.after.is_none() || is_folder(change.after) {
-                self.restore(&change.path, None)?;
-            }
-        }
-        for change in wanted {
-            if change.after.is_some() {
-                self.restore(&change.path, change.after)?;
-            }
-            if change.is_of_file() {
-                outcome.restored.push(change.path);
-            }
-        }
+        self.store.restore(&wanted)?;
+        let files = wanted.iter().filter(|change| change.is_of_file());
+        outcome.restored = files.map(|change| change.path.to_string()).collect();
         self.revert_in_git(log, of_git, direction, &mut writer, &mut outcome)?;
         Ok((outcome, Some(writer.name)))
     }
 
-    /// The changes to make in the work tree. What is left out is noted in `outcome`.
-    fn plan(
-        &self,
-        log: &StepLog,
-        changes: Vec<Change>,
-        outcome: &mut Restoration,
-    ) -> io::Result<Vec<Change>> {
-        // What cannot be restored may only have been moved, and then a new file is the last copy of
-        // it.
-        let is_installed = |path: &str| DEPENDENCY_FOLDERS.iter().any(|it| path.ends_with(it));
-        let may_have_moved = changes
-            .iter()
-            .any(|it| !is_kept(it.before) && it.after.is_none() && !is_installed(&it.path));
-        let earlier: HashSet<_> = changes
-            .iter()
-            .filter_map(|it| Some(it.before?.digest))
-            .collect();
-        let is_only_copy = |change: &Change| {
-            let is_known = change.after.is_some_and(|it| earlier.contains(&it.digest));
-            may_have_moved && change.before.is_none() && !is_known
-        };
-        let mut wanted = Vec::new();
-        for change in changes {
-            let path = change.path.clone();
-            let steps = &log.changes[&path];
-            if steps.iter().all(|it| is_same(it.before, it.after)) {
-                continue;
-            }
-            let now = self.look_like(&path, change.after)?;
-            let is_unwatched = change
-                .after
-                .is_some_and(|it| it.form == FileType::Unwatched);
-            if is_same(now, change.before) {
-                continue;
-            } else if !is_kept(change.before) || is_unwatched {
-                outcome.beyond_reach.push(path);
-            } else if !is_kept(change.after) || is_only_copy(&change) || log.doubted.contains(&path)
-            {
-                outcome.kept.extend(change.is_of_file().then_some(path));
-            } else if !is_same(now, change.after) {
-                outcome
-                    .conflicts
-                    .extend(change.is_of_file().then_some(path));
-            } else {
-                match self.without(steps, now)? {
-                    Some(after) => wanted.push(Change {
-                        path,
-                        before: now,
-                        after,
-                    }),
-                    None => outcome.conflicts.push(path),
-                }
-            }
-        }
-        Ok(wanted)
-    }
-
-    /// What a path would hold without these changes, but with those that others made between them.
-    /// Nothing, if the two overlap.
+    /// What the tree would be without these changes, but with those that others have made between
+    /// and after them.
     fn without(
         &self,
+        log: &ChangeLog,
         changes: &[Change],
-        mut node: Option<Node>,
-    ) -> io::Result<Option<Option<Node>>> {
-        for change in changes.iter().rev() {
-            if is_same(node, change.after) {
-                node = change.before;
-                continue;
-            }
-            let is_file = |node: &Node| matches!(node.form, FileType::File { .. });
-            let versions = [change.after, node, change.before].map(|node| node.filter(is_file));
-            let [Some(base), Some(ours), Some(theirs)] = versions else {
-                return Ok(None);
-            };
-            let texts = [
-                self.content(base)?,
-                self.content(ours)?,
-                self.content(theirs)?,
-            ];
-            let Ok(merged) = diffy::merge_bytes(&texts[0], &texts[1], &texts[2]) else {
-                return Ok(None);
-            };
-            node = Some(Node {
-                digest: self.objects.put(&merged)?,
-                form: if ours.form == base.form {
-                    theirs.form
-                } else {
-                    ours.form
-                },
-                ..ours
+        now: &Tree,
+        conflicts: &mut Vec<String>,
+    ) -> io::Result<Tree> {
+        let mut tree = now.clone();
+        // Each round takes back the newest change of each path that is left.
+        for round in 0.. {
+            let of_round = changes.iter().filter_map(|change| {
+                let all = log.changes[&change.path].iter();
+                all.filter(|it| !it.is_empty()).nth_back(round)
             });
+            let of_round = Vec::from_iter(of_round.cloned());
+            if of_round.is_empty() || !conflicts.is_empty() {
+                break;
+            }
+            let (mut base, mut reversed) = (tree.clone(), tree.clone());
+            apply(&mut reversed, of_round.iter().map(Change::reversed));
+            apply(&mut base, of_round);
+            let merge = self.store.merge(&base, &tree, &reversed)?;
+            conflicts.extend(merge.conflicts.iter().map(|it| it.path.to_string()));
+            tree = merge.tree;
         }
-        Ok(Some(node))
+        Ok(tree)
     }
+}
+
+/// The changes that can be taken back with no loss. The others are named in `outcome`.
+fn revertible(
+    log: &ChangeLog,
+    mut changes: Vec<Change>,
+    now: &Tree,
+    outcome: &mut Restoration,
+) -> Vec<Change> {
+    changes.retain(|change| !is_same(now.get(&change.path).copied(), change.before));
+    let unreachable = changes.extract_if(.., |it| !is_kept(it.before) || is_unwatched(it.after));
+    let mut has_lost_a_file = log.has_lost_a_file;
+    for change in unreachable {
+        let content = generated::content_of(&change.path);
+        has_lost_a_file |= change.after.is_none() && content.is_none();
+        if content != Some(Content::Cache) {
+            outcome.beyond_reach.push(change.path.to_string());
+        }
+    }
+
+    // To leave a file as it is means that its earlier content does not come back, so a file that
+    // holds that content must stay too.
+    let mut last_copies = log.moved_in.clone();
+    let mut left = Vec::new();
+    loop {
+        let earlier = changes.iter().flat_map(|change| &log.changes[&change.path]);
+        let returning: HashSet<_> = earlier.filter_map(|it| content(it.before)).collect();
+        let must_stay = |change: &mut Change| {
+            let may_be_last_copy = content(change.after).is_some_and(|content| {
+                let is_new = log.changes[&change.path].iter().any(content_is_new);
+                last_copies.contains(&content)
+                    || (has_lost_a_file && is_new && !returning.contains(&content))
+            });
+            may_be_last_copy || !is_kept(change.after) || log.doubted.contains(&change.path)
+        };
+        let staying = Vec::from_iter(changes.extract_if(.., must_stay));
+        if staying.is_empty() {
+            break;
+        }
+        last_copies.extend(staying.iter().filter_map(|change| content(change.before)));
+        left.extend(staying.into_iter().map(|change| change.path));
+    }
+    left.sort();
+
+    // Nothing can come back below a file that stays, nor in the place of a folder that holds one.
+    let is_folder = |path| now.get(path).is_none_or(|node| node.is_folder());
+    let folders: HashSet<_> = left.iter().flat_map(|path| path.folders()).collect();
+    let files: HashSet<_> = left
+        .iter()
+        .filter(|path| !is_folder(*path))
+        .cloned()
+        .collect();
+    let is_blocked = |change: &mut Change| {
+        let takes_a_folder = change.before.is_some_and(|node| !node.is_folder());
+        (takes_a_folder && folders.contains(&change.path))
+            || change.path.folders().any(|folder| files.contains(&folder))
+    };
+    left.extend(changes.extract_if(.., is_blocked).map(|change| change.path));
+    outcome.kept = left.iter().map(ToString::to_string).collect();
+    changes
+}
+
+fn content_is_new(change: &Change) -> bool {
+    change.before.is_none_or(|node| !node.is_file())
 }

@@ -1,4 +1,4 @@
-//! Takes back what a step did in git folders. New commits and branches stay.
+//! Takes back what a changeset did in git folders. New commits and branches stay.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -7,36 +7,44 @@ use std::{
 };
 
 use super::{
-    Change, Direction, FileType, Node, Restoration, Snapshots, is_same,
-    log::{Entry, LogWriter, StepLog},
+    Direction, Restoration, Snapshots,
+    log::{ChangeLog, Entry, LogWriter},
     revert::is_kept,
 };
-use crate::git::{
-    metadata::Metadata,
-    plumbing,
-    refs::{RefMove, Refs},
+use crate::{
+    git::{
+        GitCommand,
+        metadata::Metadata,
+        refs::{RefMove, Refs},
+    },
+    tree::{Change, FileType, Keeping, Node, TreePath, is_same},
 };
 
-fn is_index(name: &str) -> bool {
-    name.ends_with("/index")
+fn is_index(name: &TreePath) -> bool {
+    name.ends_with("index")
 }
 
 impl Snapshots {
     /// Whether two states of one of git's files mean the same. Git rewrites its index whenever it
     /// looks at the work tree, so only the entries count.
-    pub(super) fn is_same_state(&self, name: &str, one: Option<Node>, other: Option<Node>) -> bool {
+    pub(super) fn is_same_state(
+        &self,
+        name: &TreePath,
+        one: Option<Node>,
+        other: Option<Node>,
+    ) -> bool {
         let entries = |node: Option<Node>| {
-            let folder = self.sight.root.join(name).with_file_name("");
-            let mut command = plumbing::git(&folder, &["ls-files", "--stage", "-z"]);
-            command.env("GIT_INDEX_FILE", self.objects.path(node?.digest));
-            plumbing::output(&mut command, b"").ok()
+            let folder = self.store.root().join(name).with_file_name("");
+            let list = GitCommand::new(["ls-files", "--stage", "-z"]);
+            let index = self.store.objects.path(node?.digest);
+            list.env("GIT_INDEX_FILE", index).output_in(&folder).ok()
         };
         is_same(one, other) || (is_index(name) && entries(one) == entries(other))
     }
 
     pub(super) fn revert_in_git(
         &self,
-        log: &StepLog,
+        log: &ChangeLog,
         changes: Vec<Change>,
         direction: Direction,
         writer: &mut LogWriter,
@@ -45,15 +53,15 @@ impl Snapshots {
         let mut destroyed = Vec::new();
         let mut states: BTreeMap<PathBuf, Vec<Change>> = BTreeMap::new();
         for change in changes {
-            let Some(inside) = self.sight.git_path(&self.sight.root.join(&change.path)) else {
+            let Some(inside) = self
+                .classifier()
+                .git_path(&self.store.root().join(&change.path))
+            else {
                 continue;
             };
             let is_state = [Metadata::State, Metadata::RebaseSteps].contains(&inside.kind);
             let head = inside.checkout.join("HEAD");
-            let of_head = self
-                .sight
-                .name(&head)
-                .and_then(|name| log.changes.get(name));
+            let of_head = log.changes.get(&self.classifier().name(&head));
             let was_removed = of_head.is_some_and(|it| it.iter().any(|it| it.after.is_none()));
             if is_state && !was_removed {
                 states.entry(inside.checkout).or_default().push(change);
@@ -69,13 +77,13 @@ impl Snapshots {
                 Some(changes) => ways_back.push((folder, changes)),
                 None => outcome
                     .checkouts_left
-                    .extend(self.sight.name(&folder).map(Into::into)),
+                    .push(self.classifier().name(&folder).to_string()),
             }
         }
         self.restore_refs(log, direction, writer, outcome)?;
         for (folder, changes) in ways_back.into_iter().filter(|(_, it)| !it.is_empty()) {
             let changes = self.restore_state(log, &folder, changes, direction)?;
-            let name = self.sight.name(&folder).filter(|_| !changes.is_empty());
+            let name = (!changes.is_empty()).then(|| self.classifier().name(&folder));
             outcome
                 .history
                 .extend(name.map(|it| format!("what was checked out and staged in {it}")));
@@ -84,9 +92,9 @@ impl Snapshots {
         Ok(())
     }
 
-    /// The changes that lead from a checkout's state now to that before the step. Nothing, if
+    /// The changes that lead from a checkout's state now to that before the changeset. Nothing, if
     /// somebody else has changed it too.
-    fn way_back(&self, log: &StepLog, changes: Vec<Change>) -> io::Result<Option<Vec<Change>>> {
+    fn way_back(&self, log: &ChangeLog, changes: Vec<Change>) -> io::Result<Option<Vec<Change>>> {
         let mut way = Vec::new();
         let mut is_shared = false;
         for Change {
@@ -95,7 +103,7 @@ impl Snapshots {
             after,
         } in changes
         {
-            let now = self.look_like(&path, after)?;
+            let now = self.store.look(&path, Keeping::like(after))?;
             if self.is_same_state(&path, now, before) || self.is_same_state(&path, before, after) {
                 continue;
             }
@@ -116,14 +124,14 @@ impl Snapshots {
     /// Returns the changes that it made.
     fn restore_state(
         &self,
-        log: &StepLog,
+        log: &ChangeLog,
         folder: &Path,
         mut changes: Vec<Change>,
         direction: Direction,
     ) -> io::Result<Vec<Change>> {
-        let is_head = |change: &Change| self.sight.root.join(&change.path) == folder.join("HEAD");
+        let is_head = |change: &Change| self.store.root().join(&change.path) == folder.join("HEAD");
         if let Some(head) = changes.iter().find(|it| is_head(it)) {
-            self.restore(&head.path, head.after)?;
+            self.store.restore_one(&head.path, head.after)?;
         }
         // The earlier index and merge do not fit a branch that keeps new commits.
         let has_advanced = direction == Direction::Undo && self.has_advanced(log, folder);
@@ -131,25 +139,29 @@ impl Snapshots {
             changes.retain(|it| is_head(it) || (it.after.is_none() && !is_index(&it.path)));
         }
         for change in changes.iter().rev().filter(|it| it.after.is_none()) {
-            self.restore(&change.path, None)?;
+            self.store.restore_one(&change.path, None)?;
         }
         for change in changes.iter().filter(|it| it.after.is_some()) {
-            self.restore(&change.path, change.after)?;
+            self.store.restore_one(&change.path, change.after)?;
         }
         if has_advanced && !changes.is_empty() {
-            plumbing::text(folder, &["read-tree", "--reset", "-i", "HEAD"])?;
+            GitCommand::new(["read-tree", "--reset", "-i", "HEAD"]).text_in(folder)?;
         }
         Ok(changes)
     }
 
-    /// Whether the branch that is checked out is not where it was before the step.
-    fn has_advanced(&self, log: &StepLog, folder: &Path) -> bool {
-        let branch = plumbing::text(folder, &["symbolic-ref", "-q", "HEAD"]).unwrap_or_default();
-        let commit = plumbing::text(folder, &["rev-parse", "-q", "--verify", "HEAD"]).ok();
-        let inside = self.sight.git_path(&folder.join("HEAD"));
-        let name = inside.as_ref().and_then(|it| self.sight.name(&it.folder));
+    /// Whether the branch that is checked out is not where it was before the changeset.
+    fn has_advanced(&self, log: &ChangeLog, folder: &Path) -> bool {
+        let branch = GitCommand::new(["symbolic-ref", "-q", "HEAD"])
+            .text_in(folder)
+            .unwrap_or_default();
+        let commit = GitCommand::new(["rev-parse", "-q", "--verify", "HEAD"])
+            .text_in(folder)
+            .ok();
+        let inside = self.classifier().git_path(&folder.join("HEAD"));
+        let name = inside.map(|it| self.classifier().name(&it.folder));
         log.net_moves().iter().any(|(other, moved)| {
-            Some(&**other) == name && moved.name == branch && moved.before != commit
+            Some(other) == name.as_ref() && moved.name == branch && moved.before != commit
         })
     }
 
@@ -162,11 +174,11 @@ impl Snapshots {
             let is_object = change
                 .before
                 .is_some_and(|it| it.form == FileType::GitObject);
-            let is_there = self.sight.root.join(&change.path).exists();
+            let is_there = self.store.root().join(&change.path).exists();
             if is_object && is_there {
                 continue;
             }
-            let now = self.look_like(&change.path, change.after)?;
+            let now = self.store.look(&change.path, Keeping::like(change.after))?;
             // A file that git has written since belongs to the history that has grown there.
             if now.is_some() && !is_same(now, change.after) && !is_index(&change.path) {
                 continue;
@@ -174,7 +186,7 @@ impl Snapshots {
             if !is_kept(change.before) {
                 lost.insert(folder);
             } else {
-                self.restore(&change.path, change.before)?;
+                self.store.restore_one(&change.path, change.before)?;
                 restored.extend((!is_object && change.is_of_file()).then_some(folder));
             }
         }
@@ -182,21 +194,24 @@ impl Snapshots {
         outcome
             .history
             .extend(whole.map(|it| format!("the repository {it}")));
-        outcome.beyond_reach.extend(lost);
+        outcome
+            .beyond_reach
+            .extend(lost.iter().map(ToString::to_string));
         Ok(())
     }
 
     fn restore_refs(
         &self,
-        log: &StepLog,
+        log: &ChangeLog,
         direction: Direction,
         writer: &mut LogWriter,
         outcome: &mut Restoration,
     ) -> io::Result<()> {
         let moves = log.net_moves();
         for name in moves.iter().map(|(name, _)| name).collect::<BTreeSet<_>>() {
-            let folder = self.sight.root.join(name);
-            let is_own = self.sight.own_git_folder() == Some(&folder) || name == ".git";
+            let folder = self.store.root().join(name);
+            let is_own =
+                self.classifier().own_git_folder() == Some(&folder) || name.as_bytes() == b".git";
             let label = |moved: &RefMove| match moved.label() {
                 label if is_own => label,
                 label => format!("{label} of {name}"),

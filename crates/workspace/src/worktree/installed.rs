@@ -9,21 +9,29 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::files::MIRROR_MARK;
+use super::Worktree;
+use crate::{
+    generated::{self, Content, LINKS_MARK},
+    tree::TreePath,
+};
 
 /// Folders that list packages or programs, and so get a link for each.
 const LISTS: [&str; 4] = [".bin", "bin", "lib", "site-packages"];
-/// Tools write these while they run, and make them again.
-const CACHES: [&str; 4] = [".cache", ".vite", ".vite-temp", "__pycache__"];
 const LARGEST_SCRIPT: u64 = 256 << 10;
 
-pub(super) fn mirror(source: &Path, root: &Path, folder: &Path) -> io::Result<()> {
-    // It is there already if some of its files are tracked, and links among those would be merged.
-    if root.join(folder).exists() {
-        return Ok(());
+impl Worktree {
+    pub(super) fn link_dependencies(&self, folders: &[TreePath]) -> io::Result<()> {
+        let (source, root) = (&self.source, &self.root());
+        for folder in folders {
+            // A command may have put a link in the place of a folder above it.
+            let is_behind_link = folder.folders().any(|it| root.join(it).is_symlink());
+            if !is_behind_link && root.join(folder).symlink_metadata().is_err() {
+                Mirror { source, root }.folder(folder)?;
+                fs::write(root.join(folder).join(LINKS_MARK), "")?;
+            }
+        }
+        Ok(())
     }
-    Mirror { source, root }.folder(folder)?;
-    fs::write(root.join(folder).join(MIRROR_MARK), "")
 }
 
 struct Mirror<'a> {
@@ -39,7 +47,8 @@ impl Mirror<'_> {
             let name = entry.file_name().to_string_lossy().into_owned();
             let path = folder.join(entry.file_name());
             let own = self.root.join(&path);
-            if CACHES.contains(&&*name) {
+            // Tools write their caches while they run, and make them again.
+            if generated::content_of(&path) == Some(Content::Cache) {
                 continue;
             }
             let kind = entry.file_type()?;

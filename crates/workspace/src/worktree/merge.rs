@@ -1,222 +1,263 @@
 //! Brings a worktree's changes into the checkout.
 //!
-//! The outcome is worked out and stored first, and only then written. So after a kill, to do it
-//! again gives the same files.
+//! The outcome is worked out and stored first, and only then written. So after a kill or a full
+//! disk, the merge goes on where it stopped.
+//!
+//! Each conflict leaves something in the checkout: markers in the file, or a file beside it. The
+//! conflict is open for as long as that is there.
 
-use std::{
-    fs, io,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeSet, io, path::PathBuf};
 
+use coppice_sandbox::quote;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Worktree,
-    carry::FileChange,
-    files::{self, Content},
+use super::{Worktree, work_in};
+use crate::{
+    tree::{
+        Change, Conflict, ConflictKind, Keeping, Tree, TreePath, TreeStore, about, apply, diff,
+        read_json, subtree,
+    },
+    workspace::Workspace,
+    write::replace_file,
 };
-use crate::Workspace;
 
-/// A file that could not be merged by rule.
+/// A path that could not be merged by rule.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Conflict {
+pub struct OpenConflict {
     /// From the root.
-    pub path: PathBuf,
-    /// What has become of it.
+    pub path: TreePath,
+    /// What has become of it, and how to decide it.
     pub what: String,
+    /// The file that stands beside it until it is decided. Without one, it has conflict markers.
+    #[serde(default)]
+    beside: Option<TreePath>,
 }
 
-/// What is to be done, besides writing the files of the `merged` folder.
+impl OpenConflict {
+    /// A shell command that fails, and says why, for as long as the conflict is open. `root` is the
+    /// way from the command's folder to the root.
+    pub fn check(&self, root: &str) -> String {
+        let path = self.beside.as_ref().unwrap_or(&self.path);
+        // A script is text, so `printf` spells out the bytes that are not.
+        let spelled = path.as_bytes().utf8_chunks().map(|chunk| {
+            let bytes = chunk
+                .invalid()
+                .iter()
+                .map(|byte| format!(r#""$(printf '\{byte:o}')""#));
+            quote(chunk.valid()) + &String::from_iter(bytes)
+        });
+        let word = format!("{root}/{}", String::from_iter(spelled));
+        let is_open = match self.beside {
+            Some(_) => format!("[ -e {word} ] || [ -L {word} ]"),
+            None => format!("grep -qs '^<<<<<<< ours' {word}"),
+        };
+        let why = quote(&format!(
+            "The conflict in {} is open: {}.",
+            self.path, self.what
+        ));
+        format!("if {is_open}; then printf '%s\\n' {why}; false; fi")
+    }
+}
+
 #[derive(Default, Serialize, Deserialize)]
 struct Outcome {
-    removed: Vec<PathBuf>,
-    conflicts: Vec<Conflict>,
+    /// What is to be written in the checkout. A merge that format 2 left unfinished lacks this.
+    changes: Option<Vec<Change>>,
+    conflicts: Vec<OpenConflict>,
     is_applied: bool,
 }
 
 impl Worktree {
-    /// Merges it into the workspace, once. Later calls only return the conflicts again.
-    pub fn merge_into(&self, workspace: &Workspace) -> io::Result<Vec<Conflict>> {
-        let mut outcome = match self.stored_outcome()? {
-            Some(outcome) => outcome,
-            None => self.work_out()?,
-        };
-        if !outcome.is_applied {
-            self.store(&outcome)?;
-            self.apply(workspace, &mut outcome)?;
-            outcome.is_applied = true;
-            self.store(&outcome)?;
+    /// Merges it into the workspace, once. Later calls only return the conflicts again. Planning
+    /// can take long, so `is_wanted` is asked just before any file is written.
+    pub fn merge_into(
+        &self,
+        workspace: &Workspace,
+        is_wanted: impl Fn() -> bool,
+    ) -> io::Result<Vec<OpenConflict>> {
+        let checkout = self.store_for(&self.source, &workspace.store.excluded);
+        let mut outcome = self.stored_outcome()?;
+        if outcome.is_applied {
+            return Ok(outcome.conflicts);
         }
+        let changes = match outcome.changes.take() {
+            // The user may have changed these files since the first try.
+            Some(unfinished) => {
+                let (mut base, mut theirs) = (Tree::new(), Tree::new());
+                apply(&mut base, unfinished.iter().map(Change::reversed));
+                apply(&mut theirs, unfinished);
+                plan(
+                    &checkout,
+                    &base,
+                    &theirs,
+                    Vec::new(),
+                    &mut outcome.conflicts,
+                )?
+            }
+            None => {
+                outcome.conflicts.clear();
+                let (base, mut theirs) = self.work()?;
+                let repositories = self.take_out_repositories(&base, &mut theirs);
+                plan(
+                    &checkout,
+                    &base,
+                    &theirs,
+                    repositories,
+                    &mut outcome.conflicts,
+                )?
+            }
+        };
+        outcome.changes = Some(changes.clone());
+        self.save_outcome(&outcome)?;
+        workspace.apply(&changes, || {
+            if !is_wanted() {
+                return Err(io::ErrorKind::Interrupted.into());
+            }
+            checkout.restore(&changes)?;
+            outcome.is_applied = true;
+            self.save_outcome(&outcome)
+        })?;
         Ok(outcome.conflicts)
     }
 
+    /// The files that can be merged, as they were at the start and as they are now.
+    pub(super) fn work(&self) -> io::Result<(Tree, Tree)> {
+        let base = self.base()?;
+        let now = self.now(&base)?;
+        Ok((work_in(base), work_in(now)))
+    }
+
+    /// Takes back the changes in folders that the phase has made repositories, and names those.
+    fn take_out_repositories(&self, base: &Tree, theirs: &mut Tree) -> Vec<TreePath> {
+        let changes = diff(base, theirs);
+        let folders = changes
+            .iter()
+            .flat_map(|it| it.path.folders().chain([it.path.clone()]));
+        let mut repositories = BTreeSet::from_iter(folders);
+        repositories.retain(|folder| self.root().join(folder).join(".git").exists());
+        let is_inside =
+            |change: &&Change| repositories.iter().any(|it| change.path.starts_with(it));
+        apply(
+            theirs,
+            changes.iter().filter(is_inside).map(Change::reversed),
+        );
+        repositories.into_iter().collect()
+    }
+
     /// Whether its changes are in the checkout.
-    pub fn is_merged(&self) -> bool {
-        self.stored_outcome()
-            .is_ok_and(|outcome| outcome.is_some_and(|it| it.is_applied))
+    pub fn is_merged(&self) -> io::Result<bool> {
+        Ok(self.stored_outcome()?.is_applied)
     }
 
     pub(super) fn merged_cleanly(&self) -> io::Result<bool> {
         let outcome = self.stored_outcome()?;
-        Ok(outcome.is_some_and(|it| it.is_applied && it.conflicts.is_empty()))
+        Ok(outcome.is_applied && outcome.conflicts.is_empty())
     }
 
-    fn merged(&self) -> PathBuf {
-        self.folder.join("merged")
+    fn outcome_file(&self) -> PathBuf {
+        self.folder.join("merge.json")
     }
 
-    fn stored_outcome(&self) -> io::Result<Option<Outcome>> {
-        match fs::read(self.folder.join("merge.json")) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            json => Ok(serde_json::from_slice(&json?)?),
-        }
+    fn stored_outcome(&self) -> io::Result<Outcome> {
+        Ok(read_json(&self.outcome_file())?.unwrap_or_default())
     }
 
-    fn store(&self, outcome: &Outcome) -> io::Result<()> {
-        crate::replace_file(
-            &self.folder.join("merge.json"),
-            &serde_json::to_vec(outcome)?,
-        )
-    }
-
-    fn work_out(&self) -> io::Result<Outcome> {
-        let merged = self.merged();
-        fs::remove_dir_all(&merged).ok();
-        fs::create_dir(&merged)?;
-        let mut outcome = Outcome::default();
-        for FileChange {
-            path,
-            before,
-            after,
-        } in self.changes()?
-        {
-            let is_repository = |folder: &&Path| {
-                folder.file_name().is_some() && self.root().join(folder).join(".git").exists()
-            };
-            if let Some(folder) = path.ancestors().find(is_repository) {
-                if outcome
-                    .conflicts
-                    .last()
-                    .is_none_or(|last| last.path != folder)
-                {
-                    let what = "this phase made it a repository, which cannot be merged; add it here again";
-                    outcome.conflicts.push(Conflict {
-                        path: folder.into(),
-                        what: what.into(),
-                    });
-                }
-                continue;
-            }
-            let ours = files::read(&self.source, &path)?;
-            let (content, conflict) = three_way(before, ours.clone(), after);
-            match content {
-                _ if content == ours => {}
-                Some(content) => files::write(&merged.join(&path), &content)?,
-                None => outcome.removed.push(path.clone()),
-            }
-            outcome.conflicts.extend(conflict.map(|what| Conflict {
-                path,
-                what: what.into(),
-            }));
-        }
-        Ok(outcome)
-    }
-
-    fn apply(&self, workspace: &Workspace, outcome: &mut Outcome) -> io::Result<()> {
-        let merged = self.merged();
-        for path in outcome.removed.iter().cloned().chain(files::all(&merged)?) {
-            if let Err(error) = self.put(workspace, &path, files::read(&merged, &path)?) {
-                let what = format!("it could not be written: {error}");
-                outcome.conflicts.push(Conflict { path, what });
-            }
-        }
-        Ok(())
-    }
-
-    fn put(&self, workspace: &Workspace, path: &Path, content: Option<Content>) -> io::Result<()> {
-        if !files::is_direct(&self.source, path) {
-            return Err(io::Error::other("one of its folders is now a link"));
-        }
-        let file = self.source.join(path);
-        workspace.before_writing(&file).map_err(io::Error::other)?;
-        files::set(&file, content.as_ref())?;
-        // The folders that the phase removed go too, as far as they are empty.
-        for folder in path
-            .ancestors()
-            .skip(1)
-            .take_while(|it| !self.root().join(it).is_dir())
-        {
-            let folder = self.source.join(folder);
-            if workspace.before_writing(&folder).is_ok() {
-                fs::remove_dir(folder).ok();
-            }
-        }
-        Ok(())
+    fn save_outcome(&self, outcome: &Outcome) -> io::Result<()> {
+        let path = self.outcome_file();
+        replace_file(&path, &serde_json::to_vec(outcome)?).map_err(about(&path))
     }
 }
 
-/// What a path is to hold, and what is in conflict there. `theirs` is the phase's.
-fn three_way(
-    before: Option<Content>,
-    ours: Option<Content>,
-    theirs: Option<Content>,
-) -> (Option<Content>, Option<&'static str>) {
-    if ours == before || ours == theirs {
-        return (theirs, None);
+/// The changes that bring `theirs` into the checkout. The conflicts are added to `open`.
+fn plan(
+    checkout: &TreeStore,
+    base: &Tree,
+    theirs: &Tree,
+    repositories: Vec<TreePath>,
+    open: &mut Vec<OpenConflict>,
+) -> io::Result<Vec<Change>> {
+    let changes = diff(base, theirs);
+    let paths = || changes.iter().map(|it| (&it.path, Keeping::Required));
+    let mut ours = base.clone();
+    checkout.refresh(&mut ours, paths())?;
+    // Only a file that has gone can have been renamed, and only then is the whole checkout read.
+    let is_gone =
+        |it: &Change| it.is_of_file() && it.before.is_some() && !ours.contains_key(&it.path);
+    if changes.iter().any(is_gone) {
+        ours.extend(work_in(checkout.read_project()?));
     }
-    let (ours, theirs) = match (ours, theirs) {
-        (Some(ours), Some(theirs)) => (ours, theirs),
-        (None, theirs) => {
-            return (
-                theirs,
-                Some("this phase changed it and another removed it; it is back"),
-            );
-        }
-        (ours, None) => {
-            return (
-                ours,
-                Some("this phase removed it and another changed it; it stays"),
-            );
-        }
-    };
-    let (before, mode_before) = match before {
-        Some(Content::File { bytes, mode }) => (bytes, Some(mode)),
-        _ => (Vec::new(), None),
-    };
-    match (&ours, &theirs) {
-        (
-            Content::File {
-                bytes: ours,
-                mode: our_mode,
-            },
-            Content::File {
-                bytes: theirs,
-                mode: their_mode,
-            },
-        ) if !ours.contains(&0) && !theirs.contains(&0) => {
-            let mode = if mode_before == Some(*our_mode) {
-                *their_mode
-            } else {
-                *our_mode
-            };
-            let merged = diffy::merge_bytes(&before, ours, theirs);
-            let conflict = merged
-                .is_err()
-                .then_some("it has conflict markers; `theirs` is this phase");
-            // A marker must start a line, so each version needs its last line feed.
-            let bytes = merged.unwrap_or_else(|_| {
-                let [before, ours, theirs] =
-                    [&before, ours, theirs].map(|text| match text.last() {
-                        None | Some(b'\n') => text.clone(),
-                        Some(_) => [text, &b"\n"[..]].concat(),
-                    });
-                diffy::merge_bytes(&before, &ours, &theirs).unwrap_or_else(|marked| marked)
+
+    let mut merge = checkout.merge(base, &ours, theirs)?;
+    for conflict in merge.conflicts {
+        open.push(mark(checkout, &mut merge.tree, conflict)?);
+    }
+    for path in repositories {
+        let what = "this phase made it a repository, which cannot be merged. Add it here again";
+        open.push(leave_note(checkout, &mut merge.tree, path, what)?);
+    }
+    Ok(diff(&ours, &merge.tree))
+}
+
+/// Puts the phase's side of a conflict into `tree`, beside the checkout's.
+fn mark(checkout: &TreeStore, tree: &mut Tree, conflict: Conflict) -> io::Result<OpenConflict> {
+    let Conflict { path, kind, theirs } = conflict;
+    let cause = match kind {
+        ConflictKind::Lines => {
+            let what = "it has conflict markers; `theirs` is this phase".into();
+            return Ok(OpenConflict {
+                path,
+                what,
+                beside: None,
             });
-            (Some(Content::File { bytes, mode }), conflict)
         }
-        _ => (
-            Some(ours),
-            Some("it is no text, and this phase's version of it was not taken"),
-        ),
+        _ if theirs.is_empty() => {
+            let what = "this phase removed it, and somebody else changed or renamed it. Remove it or keep it";
+            return leave_note(checkout, tree, path, what);
+        }
+        ConflictKind::NotText => "both sides changed it, and it is no text",
+        ConflictKind::FileAndFolder => "one side has a file there, and the other a folder",
+        ConflictKind::RemovedByUs | ConflictKind::RemovedByThem => {
+            "this phase changed or renamed it, and somebody else removed or renamed it"
+        }
+    };
+    let beside = free_name(checkout, tree, &path, ".theirs");
+    for (inner, node) in subtree(&theirs, &path) {
+        let rest = &inner.as_bytes()[path.as_bytes().len()..];
+        tree.insert(beside.with_suffix(rest), *node);
     }
+    let what =
+        format!("{cause}. This phase's version is {beside}: move it into place, or remove it");
+    Ok(OpenConflict {
+        path,
+        what,
+        beside: Some(beside),
+    })
+}
+
+/// Marks a conflict in which the phase has no version to offer.
+fn leave_note(
+    checkout: &TreeStore,
+    tree: &mut Tree,
+    path: TreePath,
+    what: &str,
+) -> io::Result<OpenConflict> {
+    let note = free_name(checkout, tree, &path, ".conflict");
+    let what = format!("{what}, and then remove {note}");
+    tree.insert(
+        note.clone(),
+        checkout.put(format!("{path}: {what}.\n").as_bytes())?,
+    );
+    Ok(OpenConflict {
+        path,
+        what,
+        beside: Some(note),
+    })
+}
+
+fn free_name(checkout: &TreeStore, tree: &Tree, path: &TreePath, suffix: &str) -> TreePath {
+    let mut name = path.with_suffix(suffix.as_bytes());
+    while tree.contains_key(&name) || checkout.root().join(&name).symlink_metadata().is_ok() {
+        name = name.with_suffix(b"~");
+    }
+    name
 }

@@ -1,34 +1,49 @@
 //! A private copy of the workspace, for a phase that runs beside others.
 //!
 //! It is a repository of its own, so nothing that a command does in it reaches the user's refs or
-//! index. A second copy stays as the workspace was, for the merge.
+//! index. A tree store beside it keeps the files as they were at its start, for the merge.
 
 mod carry;
-mod files;
 mod installed;
 mod merge;
+mod repository;
 
 use std::{
-    collections::BTreeSet,
     fs, io,
-    os::unix::{ffi::OsStrExt, fs::DirBuilderExt},
     path::{Path, PathBuf},
-    process::Command,
 };
 
-use rayon::prelude::*;
+use ignore::WalkBuilder;
 
-use crate::git::plumbing;
-use files::{Filter, Listing};
-pub use merge::Conflict;
+pub use merge::OpenConflict;
+
+use crate::{
+    generated::{self, Content},
+    git::GitCommand,
+    tree::{
+        FileType, Keeping, Node, Tree, TreePath, TreeStore, about, apply, damaged, diff, is_same,
+        read_json,
+    },
+    write::replace_file,
+};
 
 /// The worktree of one phase, whether or not it has been made.
 #[derive(Clone)]
 pub struct Worktree {
     /// The root of the user's checkout.
     source: PathBuf,
-    /// Holds the copies, and whatever else belongs to this worktree alone.
+    /// Holds the copy, and whatever else belongs to this worktree alone.
     pub folder: PathBuf,
+}
+
+/// Whether a node is part of the work that a merge is about.
+fn is_work(node: &Node) -> bool {
+    node.is_kept() && !node.ignored
+}
+
+fn work_in(mut tree: Tree) -> Tree {
+    tree.retain(|_, node| is_work(node));
+    tree
 }
 
 impl Worktree {
@@ -45,13 +60,9 @@ impl Worktree {
         self.folder.join("tree")
     }
 
-    fn base(&self) -> PathBuf {
-        self.folder.join("base")
-    }
-
-    /// The ignored files that it was given, as they were.
-    fn included(&self) -> PathBuf {
-        self.folder.join("included")
+    /// The worktree's store, for the files below `root`.
+    fn store_for(&self, root: &Path, excluded: &[PathBuf]) -> TreeStore {
+        TreeStore::new(root, self.folder.join("store"), excluded.into())
     }
 
     fn ready_mark(&self) -> PathBuf {
@@ -67,134 +78,134 @@ impl Worktree {
     /// behind, except for those that `.worktreeinclude` names and for installed dependencies.
     pub fn create(&self, excluded: &[PathBuf]) -> io::Result<()> {
         // Without the mark, nobody has worked in it.
-        fs::remove_dir_all(&self.folder).ok();
-        for folder in [self.base(), self.included()] {
-            fs::DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(folder)?;
+        if self.folder.exists() {
+            fs::remove_dir_all(&self.folder).map_err(about(&self.folder))?;
         }
-        let root = self.root();
-        self.clone_repository(&root)?;
-        let originals = self.originals(excluded)?;
-        for (paths, pristine) in [
-            (&originals.work, self.base()),
-            (&originals.included, self.included()),
-        ] {
-            paths.par_iter().try_for_each(|path| {
-                files::copy(&self.source, &pristine, path)?;
-                files::copy(&pristine, &root, path)
-            })?;
-        }
-        for folder in &originals.installed {
-            installed::mirror(&self.source, &root, folder)?;
-        }
-        crate::replace_file(&self.ready_mark(), self.tips()?.as_bytes())
+        let own = self.store_for(&self.root(), &[]);
+        own.objects.create()?;
+        let (cloned, originals) =
+            rayon::join(|| self.clone_repository(), || self.originals(excluded));
+        let (base, installed) = cloned.and(originals)?;
+        own.fill(&base)?;
+        self.save_base(&base)?;
+        self.link_dependencies(&installed)?;
+        replace_file(&self.ready_mark(), self.tips()?.as_bytes())
     }
 
     /// Takes over what has changed in the checkout since, in the files that the phase has not
     /// touched. That may be what a blocked phase has asked for.
     pub fn catch_up(&self, excluded: &[PathBuf]) -> io::Result<()> {
-        let root = self.root();
-        let Originals {
-            work,
-            included,
-            installed,
-        } = self.originals(excluded)?;
-        for (mut paths, pristine) in [(work, self.base()), (included, self.included())] {
-            paths.extend(files::all(&pristine)?);
-            for path in paths.iter().filter(|path| files::is_direct(&root, path)) {
-                let (before, now) = (
-                    files::read(&pristine, path)?,
-                    files::read(&self.source, path)?,
-                );
-                if before != now && files::read(&root, path)? == before && !root.join(path).is_dir()
-                {
-                    // In this order, a kill in between leaves a change that merges as nothing.
-                    files::set(&root.join(path), now.as_ref())?;
-                    files::set(&pristine.join(path), now.as_ref())?;
+        let own = self.store_for(&self.root(), &[]);
+        let mut base = self.base()?;
+        let (originals, installed) = self.originals(excluded)?;
+        let mut news = diff(&base, &originals);
+        let mut ours = base.clone();
+        own.refresh(
+            &mut ours,
+            news.iter().map(|it| (&it.path, Keeping::Required)),
+        )?;
+        news.retain(|change| is_same(change.before, ours.get(&change.path).copied()));
+
+        let mut theirs = base.clone();
+        apply(&mut theirs, news.clone());
+        let merged = own.merge(&base, &ours, &theirs)?.tree;
+        news.retain(|change| is_same(change.after, merged.get(&change.path).copied()));
+        // In this order, a kill in between leaves a change that merges as nothing.
+        own.restore(&diff(&ours, &merged))?;
+        apply(&mut base, news);
+        self.save_base(&base)?;
+        self.link_dependencies(&installed)
+    }
+
+    /// What a worktree gets of the checkout: files, and folders of dependencies. The files that are
+    /// marked as ignored are never merged back.
+    fn originals(&self, excluded: &[PathBuf]) -> io::Result<(Tree, Vec<TreePath>)> {
+        let checkout = self.store_for(&self.source, excluded);
+        let all = checkout.read_project()?;
+        let is_installed = |(path, node): &(&TreePath, &Node)| {
+            !is_work(node)
+                && generated::content_of(path) == Some(Content::Dependencies)
+                && self.source.join(path).is_dir()
+        };
+        let installed = all
+            .iter()
+            .filter(is_installed)
+            .map(|it| it.0.clone())
+            .collect();
+        let mut tree = work_in(all);
+        if self.source.join(".worktreeinclude").exists() {
+            let options = ["--others", "--ignored", "--exclude-from=.worktreeinclude"];
+            let list = GitCommand::new(["ls-files", "-z"]).args(options);
+            for name in list
+                .output_in(&self.source.join(".git"))?
+                .split(|byte| *byte == 0)
+            {
+                let path = TreePath::from_bytes(name);
+                let node = checkout.look(&path, Keeping::Required)?;
+                if let Some(node) = node.filter(|it| it.is_kept() && !it.is_folder()) {
+                    tree.entry(path).or_insert(Node {
+                        ignored: true,
+                        ..node
+                    });
                 }
             }
         }
-        let mut folders = installed
-            .iter()
-            .filter(|folder| files::is_direct(&root, &folder.join("any")));
-        folders.try_for_each(|folder| installed::mirror(&self.source, &root, folder))
+        Ok((tree, installed))
     }
 
-    fn originals(&self, excluded: &[PathBuf]) -> io::Result<Originals> {
-        let filter = Filter {
-            excluded: excluded.into(),
-            ..Filter::default()
-        };
-        let Listing {
-            files: mut work,
-            installed,
-        } = files::list(&self.source, filter)?;
-        work.extend(self.listed_by_git(&["--cached"])?);
-        let mut included = BTreeSet::new();
-        if self.source.join(".worktreeinclude").exists() {
-            included =
-                self.listed_by_git(&["--others", "--ignored", "--exclude-from=.worktreeinclude"])?;
-            included.retain(|path| !work.contains(path));
+    fn base_file(&self) -> PathBuf {
+        self.folder.join("base.json")
+    }
+
+    fn save_base(&self, base: &Tree) -> io::Result<()> {
+        let path = self.base_file();
+        replace_file(&path, &serde_json::to_vec(base)?).map_err(about(&path))
+    }
+
+    /// The files that it began with.
+    fn base(&self) -> io::Result<Tree> {
+        match read_json(&self.base_file())? {
+            Some(base) => Ok(base),
+            None if self.folder.join("base").is_dir() => self.base_of_format_2(),
+            None => Err(damaged(&self.base_file(), "it is missing")),
         }
-        Ok(Originals {
-            work,
-            included,
-            installed,
-        })
     }
 
-    /// It gets the user's branches and no remote. The objects stay where they are.
-    fn clone_repository(&self, root: &Path) -> io::Result<()> {
-        let mut clone = Command::new("git");
-        plumbing::forget_locations(&mut clone)
-            .args([
-                "clone",
-                "--quiet",
-                "--shared",
-                "--no-checkout",
-                "--template=",
-                "--origin=origin",
-                "--",
-            ])
-            .args([&self.source, root]);
-        plumbing::output(&mut clone, b"")?;
-        let (theirs, own) = (self.source.join(".git"), root.join(".git"));
-        plumbing::text(&own, &["remote", "remove", "origin"])?;
-        let format = "--format=update %(refname) %(objectname)";
-        let mut refs = plumbing::git(
-            &theirs,
-            &["for-each-ref", format, "refs/heads", "refs/remotes"],
-        );
-        let refs = plumbing::output(&mut refs, b"")?;
-        plumbing::output(&mut plumbing::git(&own, &["update-ref", "--stdin"]), &refs)?;
-        // This fails before the first commit, when the empty index is right.
-        plumbing::text(&own, &["read-tree", "HEAD"]).ok();
-        let common = plumbing::text(
-            &theirs,
-            &["rev-parse", "--path-format=absolute", "--git-common-dir"],
-        )?;
-        files::copy(common.as_ref(), &own, "info/exclude".as_ref())
+    /// Format 2 kept those files as plain copies, in two folders.
+    fn base_of_format_2(&self) -> io::Result<Tree> {
+        let mut base = Tree::new();
+        for (name, ignored) in [("included", true), ("base", false)] {
+            let copies = self.store_for(&self.folder.join(name), &[]);
+            copies.objects.create()?;
+            for entry in WalkBuilder::new(copies.root())
+                .standard_filters(false)
+                .build()
+                .skip(1)
+            {
+                let path = copies
+                    .classifier
+                    .name(entry.map_err(io::Error::other)?.path());
+                let node = copies.look(&path, Keeping::Required)?;
+                base.extend(node.map(|node| (path, Node { ignored, ..node })));
+            }
+        }
+        self.save_base(&base)?;
+        Ok(base)
     }
 
-    /// The commits that its branches, tags and stash point at, a line each.
-    fn tips(&self) -> io::Result<String> {
-        plumbing::text(
-            &self.root().join(".git"),
-            &["for-each-ref", "--format=%(objectname)"],
-        )
-    }
-
-    fn listed_by_git(&self, options: &[&str]) -> io::Result<BTreeSet<PathBuf>> {
-        let mut command = plumbing::git(&self.source.join(".git"), &["ls-files", "-z"]);
-        let listing = plumbing::output(command.args(options), b"")?;
-        let names = listing
-            .split(|byte| *byte == 0)
-            .filter(|name| !name.is_empty());
-        Ok(names
-            .map(|name| std::ffi::OsStr::from_bytes(name).into())
-            .collect())
+    /// The worktree's files now. One that it began with counts as it did then, even if git has come
+    /// to ignore it.
+    fn now(&self, base: &Tree) -> io::Result<Tree> {
+        let own = self.store_for(&self.root(), &[]);
+        let mut now = own.read_project()?;
+        for (path, before) in base {
+            if !now.get(path).is_some_and(is_work) || before.ignored {
+                let node = own.look(path, Keeping::Required)?.filter(|it| it.is_kept());
+                let ignored = before.ignored;
+                now.extend(node.map(|node| (path.clone(), Node { ignored, ..node })));
+            }
+        }
+        Ok(now)
     }
 
     /// Deletes it after its merge, unless it holds something that the merge did not take. Returns
@@ -213,50 +224,27 @@ impl Worktree {
 
     /// Whether it has ignored files that the phase has made or changed.
     fn has_other_files(&self) -> io::Result<bool> {
-        let (root, included) = (self.root(), self.included());
-        let filter = Filter {
-            takes_ignored: true,
-            base: Some(self.base()),
-            ..Filter::default()
+        let base = self.base()?;
+        let is_other = |(path, node): (TreePath, Node)| {
+            let is_generated = node.form == FileType::Unwatched
+                && generated::looks_generated(&self.root().join(&path));
+            let is_as_given = is_same(base.get(&path).copied(), Some(node));
+            node.ignored && !is_generated && !is_as_given && !self.holds_only(&path, &base)
         };
-        for path in files::list(&root, filter)?
-            .files
-            .difference(&self.known_files()?)
-        {
-            if files::read(&root, path)? != files::read(&included, path)? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        Ok(self.now(&base)?.into_iter().any(is_other))
     }
 
-    /// Whether it has new commits besides those whose files were merged.
-    fn has_other_commits(&self) -> io::Result<bool> {
-        let at_start = fs::read_to_string(self.ready_mark())?;
-        let head =
-            plumbing::text(&self.root().join(".git"), &["rev-parse", "HEAD"]).unwrap_or_default();
-        Ok(self
-            .tips()?
-            .lines()
-            .any(|tip| tip != head && !at_start.contains(tip)))
-    }
-
-    /// The files that it began with, and the new ones that git does not ignore.
-    fn known_files(&self) -> io::Result<BTreeSet<PathBuf>> {
-        let filter = Filter {
-            base: Some(self.base()),
-            ..Filter::default()
+    /// Whether a path is a folder with no file but those in `known`.
+    fn holds_only(&self, folder: &TreePath, known: &Tree) -> bool {
+        let root = self.root();
+        let is_known = |entry: ignore::DirEntry| {
+            let name = entry.path().strip_prefix(&root).map(TreePath::new);
+            entry.path().is_dir()
+                || (entry.depth() > 0 && name.is_ok_and(|it| known.contains_key(&it)))
         };
-        let mut paths = files::list(&self.root(), filter)?.files;
-        paths.extend(files::all(&self.base())?);
-        Ok(paths)
+        let mut entries = WalkBuilder::new(root.join(folder))
+            .standard_filters(false)
+            .build();
+        entries.all(|entry| entry.is_ok_and(is_known))
     }
-}
-
-/// What a worktree gets of the checkout.
-struct Originals {
-    work: BTreeSet<PathBuf>,
-    /// Ignored files, which are copied and never merged back.
-    included: BTreeSet<PathBuf>,
-    installed: Vec<PathBuf>,
 }

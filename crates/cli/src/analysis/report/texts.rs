@@ -13,7 +13,7 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use coppice_context::{Call, ResultId};
 use coppice_journal::RunFolder;
-use coppice_workspace::snapshot::Digest;
+use coppice_workspace::tree::Digest;
 use flate2::{Compression, write::GzEncoder};
 use serde::Serialize;
 use serde_json::Value;

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use coppice_sandbox::{Denial, DenialReader, Refusal, Refused};
 
-use crate::{AccessError, Workspace};
+use super::{AccessError, Workspace};
+use crate::policy::Access;
 
 const MOST_NOTICES: usize = 3;
 
@@ -42,7 +43,7 @@ impl Workspace {
             }
             grants.push(denial.grant.clone());
             if let Refused::Write { path, .. } = &refusal.refused
-                && self.protection.as_ref().is_some_and(|it| it.covers(path))
+                && self.policy.has_rule_against(path, Access::Write)
             {
                 let error = AccessError::Protected(name(path));
                 explanation.notices.push(format!("[{error}]"));
@@ -59,7 +60,7 @@ impl Workspace {
     /// The denial that a command's output suggests, among those that the sandbox cannot see.
     pub fn guess_denial(&self, output: &str, has_failed: bool) -> Option<Denial> {
         let reader = DenialReader {
-            layout: &self.layout()?,
+            layout: &self.policy.layout()?,
             folder: &self.folder,
             name: &|path| self.name(path),
         };

@@ -1,9 +1,4 @@
-//! `--protect`: files that no tool or command may change.
-//!
-//! The file tools ask [`Protection::covers`]. A command runs under a [`Guard`].
-
-mod guard;
-mod masks;
+//! The one matcher of the globs in `--protect` and in rules.
 
 use std::{
     collections::BTreeSet,
@@ -14,24 +9,23 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use unicode_normalization::UnicodeNormalization;
 
-pub use guard::Guard;
-
 use coppice_sandbox::paths::real_path;
 
-use crate::sight::looks_generated;
+use crate::generated::looks_generated;
 
-/// The globs of protected files.
+/// Some globs, ready to be matched against real paths.
 #[derive(Debug)]
-pub struct Protection {
+pub struct Globs {
     /// As the user wrote them.
-    pub globs: Vec<String>,
+    pub patterns: Vec<String>,
     root: PathBuf,
+    builder: GitignoreBuilder,
     matcher: Gitignore,
     /// Every match is at or below one of these.
     starts: BTreeSet<PathBuf>,
 }
 
-impl Protection {
+impl Globs {
     /// Globs are read as in `.gitignore`, from the root and from the working folder. The error
     /// names a bad one.
     pub fn new(root: &Path, folder: &Path, globs: &[String]) -> Result<Self, String> {
@@ -78,38 +72,33 @@ impl Protection {
             .flat_map(|start| spellings(&start.to_string_lossy()))
             .map(PathBuf::from)
             .collect();
-        let failed = |error| format!("the protected globs: {error}");
-        let mut protection = Self {
-            globs: globs.into(),
+        Ok(Self {
+            patterns: globs.into(),
             root: root.into(),
-            matcher: builder.build().map_err(failed)?,
+            matcher: builder.build().map_err(unusable)?,
+            builder,
             starts,
-        };
-        // A protected link stands for what it leads to.
-        for link in guard::files(protection.entries().into_iter())
-            .iter()
-            .filter(|path| path.is_symlink())
-        {
-            let Some(target) = real_path(link)
-                .ok()
-                .filter(|target| target.starts_with(root))
-            else {
-                continue;
-            };
-            let inside = target
-                .strip_prefix(root)
-                .unwrap_or(&target)
-                .to_string_lossy();
-            builder
-                .add_line(None, &format!("/{}", globset::escape(&inside)))
-                .map_err(failed)?;
-            protection.starts.insert(target);
-        }
-        protection.matcher = builder.build().map_err(failed)?;
-        Ok(protection)
+        })
     }
 
-    /// Whether this path may not be changed.
+    /// The same globs, where a link that they cover stands for what it leads to as well. This
+    /// searches the tree.
+    pub fn with_link_targets(mut self) -> Result<Self, String> {
+        let links = all_below(self.entries())
+            .into_iter()
+            .filter(|path| path.is_symlink());
+        for target in links.filter_map(|link| real_path(&link).ok()) {
+            if let Ok(inside) = target.strip_prefix(&self.root) {
+                let line = format!("/{}", globset::escape(&inside.to_string_lossy()));
+                self.builder.add_line(None, &line).map_err(unusable)?;
+                self.starts.insert(target);
+            }
+        }
+        self.matcher = self.builder.build().map_err(unusable)?;
+        Ok(self)
+    }
+
+    /// Whether a real path, or a folder above it, matches.
     pub fn covers(&self, path: &Path) -> bool {
         let inside = path
             .strip_prefix(&self.root)
@@ -122,7 +111,7 @@ impl Protection {
         })
     }
 
-    /// The files, links and whole folders that are protected now.
+    /// The files, links and whole folders that match now.
     pub fn entries(&self) -> BTreeSet<PathBuf> {
         let mut entries = BTreeSet::new();
         // A command may have put a link in the place of a folder, and what is behind that is not
@@ -212,20 +201,21 @@ fn children(folder: &Path) -> impl Iterator<Item = (PathBuf, bool)> {
     })
 }
 
-/// Whether a glob covers a real path, without a look at any folder. A relative glob is read as in
-/// `.gitignore`, from `root`.
-pub fn glob_covers(root: &Path, glob: &str, path: &Path) -> bool {
-    let (top, line) = match glob.strip_prefix("./") {
-        _ if glob.starts_with('/') => (Path::new("/"), glob.to_owned()),
-        Some(rest) => (root, format!("/{rest}")),
-        None => (root, glob.to_owned()),
-    };
-    let mut builder = GitignoreBuilder::new(top);
-    let matcher = builder.add_line(None, &line).and_then(|it| it.build());
-    let inside = path.strip_prefix(top).ok();
-    matcher.ok().zip(inside).is_some_and(|(matcher, inside)| {
-        matcher
-            .matched_path_or_any_parents(inside, path.is_dir())
-            .is_ignore()
-    })
+/// These paths, and all that is below them outside generated folders.
+pub fn all_below(entries: impl IntoIterator<Item = PathBuf>) -> BTreeSet<PathBuf> {
+    let mut waiting = Vec::from_iter(entries);
+    let mut all = BTreeSet::new();
+    while let Some(path) = waiting.pop() {
+        if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            let inside =
+                children(&path).filter(|(path, is_folder)| !is_folder || !looks_generated(path));
+            waiting.extend(inside.map(|(path, _)| path));
+        }
+        all.insert(path);
+    }
+    all
+}
+
+fn unusable(error: ignore::Error) -> String {
+    format!("the protected globs: {error}")
 }

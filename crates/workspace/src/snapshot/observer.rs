@@ -11,18 +11,19 @@ use std::{
 
 use coppice_sandbox::{FileChange, FileOperation, Observer, Ruling, lock};
 
-use super::{Control, vet};
+use super::{Recorder, Touch};
 use crate::{
+    autorun::{self, Autorun},
+    classifier::Classifier,
+    generated::is_rebuilt,
     git::metadata::{Metadata, is_link_probe},
-    sight::Sight,
-    snapshot::{Recorder, Touch},
 };
 
 /// The files that this run's commands have given a second name.
 pub(crate) type Links = Mutex<HashSet<u64>>;
 
-pub(crate) struct Watch {
-    pub sight: Arc<Sight>,
+pub(crate) struct CommandObserver {
+    pub classifier: Arc<Classifier>,
     pub recorder: Option<Arc<Recorder>>,
     pub links: Arc<Links>,
     /// The real paths that the user has allowed to be written.
@@ -35,11 +36,11 @@ pub(crate) struct Watch {
 struct Effect<'a> {
     operation: FileOperation<'a>,
     path: PathBuf,
-    /// Whether it was a control of the same kind before it moved here.
+    /// Whether it was an autorun file of the same kind before it moved here.
     is_carried: bool,
 }
 
-impl Observer for Watch {
+impl Observer for CommandObserver {
     fn before(&self, change: &FileChange) -> Ruling {
         let by_git = LazyCell::new(|| {
             let program = (change.arguments)().into_iter().next().unwrap_or_default();
@@ -47,47 +48,62 @@ impl Observer for Watch {
             name == "git" || name.starts_with("git-")
         });
         let mut effects = self.effects(change);
-        effects.retain(|effect| self.sight.contains(&effect.path));
+        let removes_allowed = |effect: &Effect| {
+            let is_allowed = self.allowed.iter().any(|it| effect.path.starts_with(it));
+            effect.operation == FileOperation::Remove && is_allowed && effect.path.is_file()
+        };
+        let outside = effects.extract_if(.., |effect| !self.classifier.contains(&effect.path));
+        if let (1.., Some(recorder)) = (outside.filter(removes_allowed).count(), &self.recorder) {
+            recorder.note_loss();
+        }
         let mut touches = Vec::new();
         for effect in &effects {
             let path = &*effect.path;
-            let control = Control::of(&self.sight, path);
-            let guard = control
+            let kind = Autorun::of(&self.classifier, path);
+            let guard = kind
                 .as_ref()
                 .filter(|it| !it.is_lifted(path, &self.allowed));
-            if let Some(control) = guard {
-                if let (Control::Git(inside), FileOperation::Rename(from)) =
-                    (control, effect.operation)
+            if let Some(kind) = guard {
+                if let (Autorun::Git(inside), FileOperation::Rename(from)) =
+                    (kind, effect.operation)
                     && inside.kind == Metadata::Config
                     && path == change.path
                     && (path.is_file() || path.ends_with("config.worktree"))
                 {
                     return self.replace_config(path, from, change);
-                } else if !self.may(effect, control, &|| *by_git) {
-                    return Ruling::Refuse(control.barrier(path));
+                } else if !self.may(effect, kind, &|| *by_git) {
+                    return Ruling::Refuse(kind.barrier(path));
                 }
             }
             let destroys = match effect.operation {
-                FileOperation::Remove | FileOperation::Write => control.is_some() && !*by_git,
+                FileOperation::Remove | FileOperation::Write => kind.is_some() && !*by_git,
                 _ => false,
             };
             touches.push(Touch {
                 is_guarded: guard.is_some_and(|it| !it.is_data()),
-                is_kept_anyway: control.is_some(),
+                is_kept_anyway: kind.is_some(),
                 is_removal: effect.operation == FileOperation::Remove,
                 is_by_other_than_git: destroys,
             });
         }
         if let FileOperation::HardLink(from) = change.operation {
             // Its other name would not be guarded.
-            if let Some(control) = Control::of(&self.sight, from).filter(|it| !it.is_data()) {
-                return Ruling::Refuse(control.barrier(from));
+            if let Some(kind) = Autorun::of(&self.classifier, from).filter(|it| !it.is_data()) {
+                return Ruling::Refuse(kind.barrier(from));
             }
-            lock(&self.links).extend(from.metadata().map(|file| file.ino()));
+            // A file that had other names already stays one that is never written through.
+            let only_name = from
+                .symlink_metadata()
+                .ok()
+                .filter(|file| file.nlink() == 1);
+            lock(&self.links).extend(only_name.map(|file| file.ino()));
         }
         for (effect, touch) in effects.iter().zip(touches) {
             let is_write = effect.operation == FileOperation::Write;
             if let Some(recorder) = &self.recorder {
+                if self.reaches_other_names(effect) {
+                    recorder.scan(false);
+                }
                 recorder.touch(&effect.path, touch, self.job.as_ref().filter(|_| is_write));
             }
             if is_write && self.unshare(&effect.path).is_err() {
@@ -98,7 +114,7 @@ impl Observer for Watch {
     }
 }
 
-impl Watch {
+impl CommandObserver {
     /// To move a folder is to remove each of its files and to make it elsewhere.
     fn effects<'a>(&self, change: &FileChange<'a>) -> Vec<Effect<'a>> {
         let effect = |operation, path: &Path| Effect {
@@ -126,13 +142,13 @@ impl Watch {
             };
             let is_carried = old != from
                 && match (
-                    Control::of(&self.sight, &old),
-                    Control::of(&self.sight, &new),
+                    Autorun::of(&self.classifier, &old),
+                    Autorun::of(&self.classifier, &new),
                 ) {
-                    (Some(Control::Git(was)), Some(Control::Git(is))) => {
+                    (Some(Autorun::Git(was)), Some(Autorun::Git(is))) => {
                         was.kind == is.kind && was.folder.starts_with(from)
                     }
-                    (Some(Control::Settings(was)), Some(Control::Settings(_))) => {
+                    (Some(Autorun::Settings(was)), Some(Autorun::Settings(_))) => {
                         was.starts_with(from) && was != from
                     }
                     _ => false,
@@ -146,38 +162,37 @@ impl Watch {
         effects
     }
 
-    /// Whether a change to a control may be made. If so, it is still vetted afterwards.
-    fn may(&self, effect: &Effect, control: &Control, by_git: &dyn Fn() -> bool) -> bool {
+    /// Whether a change to an autorun file may be made. If so, it is still vetted afterwards.
+    fn may(&self, effect: &Effect, kind: &Autorun, by_git: &dyn Fn() -> bool) -> bool {
         let path = &*effect.path;
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_folder = || path.symlink_metadata().is_ok_and(|file| file.is_dir());
-        match (control, effect.operation) {
+        match (kind, effect.operation) {
             (_, FileOperation::MakeFolder) => true,
             _ if effect.is_carried => true,
-            // No change could name it.
-            _ if path.to_str().is_none() => control.is_data(),
-            (Control::Git(inside), FileOperation::Remove) => {
+
+            (Autorun::Git(inside), FileOperation::Remove) => {
                 let is_of_operation = match inside.kind {
                     Metadata::State => name != "HEAD" && name != "index",
                     kind => kind == Metadata::Transient || kind == Metadata::RebaseSteps,
                 };
                 !inside.is_in_own || is_of_operation || name.ends_with(".lock") || by_git()
             }
-            (Control::Git(_), FileOperation::Symlink) => is_link_probe(&name),
-            (Control::GitLink, FileOperation::Symlink) => false,
-            (Control::Git(inside), operation) => match inside.kind {
+            (Autorun::Git(_), FileOperation::Symlink) => is_link_probe(&name),
+            (Autorun::GitLink, FileOperation::Symlink) => false,
+            (Autorun::Git(inside), operation) => match inside.kind {
                 Metadata::Unknown => is_folder(),
                 Metadata::Config => operation == FileOperation::SetMode || !path.exists(),
                 _ => true,
             },
-            (Control::GitLink | Control::BareHead, _) => true,
-            (Control::Settings(settings), FileOperation::Remove)
-                if settings.parent() != Some(&self.sight.root) =>
+            (Autorun::GitLink | Autorun::BareHead, _) => true,
+            (Autorun::Settings(settings), FileOperation::Remove)
+                if settings.parent() != Some(&self.classifier.root) =>
             {
                 true
             }
             // Nothing would vet a job's change until the next call.
-            (Control::Settings(_), _) => self.job.is_none() && by_git(),
+            (Autorun::Settings(_), _) => self.job.is_none() && by_git(),
         }
     }
 
@@ -185,14 +200,14 @@ impl Watch {
     /// to commands, so a harmless one is copied in from here.
     fn replace_config(&self, path: &Path, from: &Path, change: &FileChange) -> Ruling {
         let replace = || -> io::Result<bool> {
-            let old = vet::read_config(path)?;
-            let new = vet::read_config(from)?;
+            let old = autorun::read_config(path)?;
+            let new = autorun::read_config(from)?;
             // Hook managers set this again on each install, and stop gracefully only if that fails.
             let names_hooks = |word: &String| word.eq_ignore_ascii_case("core.hooksPath");
             if (change.arguments)().iter().any(names_hooks)
                 || from.is_symlink()
                 || path.is_symlink()
-                || !vet::is_harmless_config(&self.sight, path, &old, &new)
+                || !autorun::is_harmless_config(&self.classifier, path, &old, &new)
             {
                 return Ok(false);
             }
@@ -213,6 +228,25 @@ impl Watch {
             Ok(true) => Ruling::Done,
             _ => Ruling::Refuse(path.into()),
         }
+    }
+
+    /// Whether a change shows under a file's other names too. Only a snapshot can find those.
+    fn reaches_other_names(&self, effect: &Effect) -> bool {
+        let is_shared = |file: fs::Metadata| {
+            let stays_shared = match effect.operation {
+                FileOperation::Write => lock(&self.links).contains(&file.ino()),
+                operation => operation == FileOperation::SetMode,
+            };
+            file.is_file() && file.nlink() > 1 && stays_shared
+        };
+        effect.path.symlink_metadata().is_ok_and(is_shared)
+            && self.classifier.git_path(&effect.path).is_none()
+            && !self
+                .classifier
+                .around(&effect.path)
+                .unwatched
+                .as_deref()
+                .is_some_and(is_rebuilt)
     }
 
     /// Gives a file that has other names a content of its own, since those may be outside the

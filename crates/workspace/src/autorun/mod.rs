@@ -1,22 +1,20 @@
-//! Files that other programs obey later, outside the sandbox: git's metadata, hooks, and the
-//! settings of agents.
+//! Autorun files, which other programs obey later, outside the sandbox: git's metadata, hooks, and
+//! the settings of agents.
 //!
-//! A [`Watch`] refuses a change that is harmful by its name alone. What depends on the content is
-//! vetted once the command has ended, and put back.
+//! A change that is harmful by its path alone is refused. What depends on the content is vetted once
+//! the command has ended, and put back.
 
 mod vet;
-mod watch;
 
 use std::path::{Path, PathBuf};
 
 use coppice_sandbox::paths::below;
 
-pub(crate) use vet::Vetting;
-pub(crate) use watch::{Links, Watch};
+pub(crate) use vet::{Vetting, is_harmless_config, read_config};
 
 use crate::{
+    classifier::{Classifier, GitPath},
     git::metadata::Metadata,
-    sight::{GitPath, Sight},
 };
 
 /// They hold hooks, servers to start, or rules on what an agent may do.
@@ -40,7 +38,7 @@ const SETTINGS: [&str; 15] = [
 /// Prose and checkouts, which start nothing.
 const NOT_SETTINGS: [&str; 3] = [".claude/claude.md", ".claude/rules", ".claude/worktrees"];
 
-pub(crate) enum Control {
+pub(crate) enum Autorun {
     /// A path inside a git folder.
     Git(GitPath),
     /// `.git` itself. As a file, it leads git to any folder.
@@ -51,10 +49,10 @@ pub(crate) enum Control {
     Settings(PathBuf),
 }
 
-impl Control {
-    /// What a real path in the workspace controls, if anything.
-    pub fn of(sight: &Sight, path: &Path) -> Option<Self> {
-        if let Some(inside) = sight.git_path(path) {
+impl Autorun {
+    /// Which kind of autorun file a real path in the workspace is, if any.
+    pub fn of(classifier: &Classifier, path: &Path) -> Option<Self> {
+        if let Some(inside) = classifier.git_path(path) {
             return Some(Self::Git(inside));
         }
         let name = path.file_name()?;
@@ -63,11 +61,11 @@ impl Control {
         } else if name == "HEAD" {
             return Some(Self::BareHead);
         }
-        let folder = sight.around(path);
+        let folder = classifier.around(path);
         // Packages ship such files, and nobody starts an agent among them.
-        let named = settings_around(&sight.root, path).filter(|_| !folder.is_generated);
+        let named = settings_around(&classifier.root, path).filter(|_| !folder.is_generated);
         let obeyed = || {
-            let configs = [folder.repository.config(), sight.own().config()];
+            let configs = [folder.repository.config(), classifier.own().config()];
             let mut obeyed = configs.iter().flat_map(|config| &config.obeyed);
             obeyed.find(|it| below(it, path).is_some()).cloned()
         };
@@ -123,17 +121,17 @@ fn settings_around(root: &Path, path: &Path) -> Option<PathBuf> {
 
 /// What can be mounted read-only for a command. That holds against any trick, but also against
 /// `git checkout`, so a supervisor leaves out whatever git may track.
-pub(crate) fn read_only(sight: &Sight, is_supervised: bool) -> Vec<PathBuf> {
-    let repository = sight.own();
+pub(crate) fn read_only(classifier: &Classifier, is_supervised: bool) -> Vec<PathBuf> {
+    let repository = classifier.own();
     let config = repository.config();
     let mut paths = Vec::new();
     if is_supervised {
         paths.extend(config.hooks.clone().filter(|it| !repository.tracks(it)));
     } else {
-        paths.extend(SETTINGS.map(|name| sight.root.join(name)));
+        paths.extend(SETTINGS.map(|name| classifier.root.join(name)));
         paths.extend(config.obeyed.clone());
     }
-    paths.retain(|path| sight.contains(path) && path.exists());
+    paths.retain(|path| classifier.contains(path) && path.exists());
     paths
 }
 

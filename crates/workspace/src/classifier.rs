@@ -11,33 +11,15 @@ use coppice_sandbox::{git_folders, lock, paths::below};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use crate::{
+    fingerprint::Digest,
+    generated::looks_generated,
     git::{
         metadata::{self, Metadata},
         repository::Repository,
     },
-    snapshot::Digest,
     text,
+    tree_path::TreePath,
 };
-
-/// Installed or generated, whether or not a `.gitignore` says so.
-pub const DEPENDENCY_FOLDERS: [&str; 6] = [
-    "node_modules",
-    ".venv",
-    "venv",
-    "__pycache__",
-    ".pytest_cache",
-    ".tox",
-];
-
-/// Whether a folder's name or its tag says that a tool fills it.
-pub fn looks_generated(folder: &Path) -> bool {
-    let has = |name: &str| folder.join(name).exists();
-    // It is also the name of a package, in Python's own source and in others.
-    if folder.ends_with("venv") {
-        return ["pyvenv.cfg", "bin", "lib"].into_iter().any(has);
-    }
-    DEPENDENCY_FOLDERS.iter().any(|name| folder.ends_with(name)) || has("CACHEDIR.TAG")
-}
 
 /// The ignore rules of a folder and of those above it.
 pub struct Rules {
@@ -108,15 +90,16 @@ impl Folder {
 pub struct GitPath {
     /// The git folder whose history it belongs to, which may be a submodule's.
     pub folder: PathBuf,
-    /// The same, or that of the linked work tree that it belongs to.
+    /// The git folder that holds its `HEAD`, which for a linked work tree is one of its own.
     pub checkout: PathBuf,
     pub kind: Metadata,
     /// Whether it is in the workspace's own git folder, at any depth.
     pub is_in_own: bool,
 }
 
-/// A workspace's folders and repositories, as far as they have been looked at.
-pub struct Sight {
+/// Says what each path of a workspace is to git: tracked, ignored, generated or git's own. It
+/// remembers the folders and repositories that it has looked at.
+pub struct Classifier {
     pub root: PathBuf,
     /// The workspace's own. Those of a linked work tree lie outside the root.
     git_folders: Vec<PathBuf>,
@@ -124,7 +107,7 @@ pub struct Sight {
     folders: Mutex<HashMap<PathBuf, Arc<Folder>>>,
 }
 
-impl Sight {
+impl Classifier {
     pub fn new(root: &Path) -> Self {
         Self {
             root: root.into(),
@@ -168,8 +151,21 @@ impl Sight {
     }
 
     /// A path as changes name it: from the root, unless it is outside.
-    pub fn name<'a>(&self, path: &'a Path) -> Option<&'a str> {
-        below(&self.root, path).unwrap_or(path).to_str()
+    pub fn name(&self, path: &Path) -> TreePath {
+        TreePath::new(below(&self.root, path).unwrap_or(path))
+    }
+
+    /// How far a file or a folder is followed.
+    pub fn coverage(&self, path: &Path) -> Coverage {
+        let around = self.around(path);
+        if !path.symlink_metadata().is_ok_and(|file| file.is_dir()) {
+            return around.coverage(path);
+        }
+        let folder = self.enter(&around, path);
+        match folder.unwatched {
+            Some(top) if !folder.repository.tracks(path) => Coverage::Unwatched(top),
+            _ => Coverage::Full,
+        }
     }
 
     pub fn top(&self) -> Folder {

@@ -1,23 +1,26 @@
-//! Contents that git holds already, and that the store therefore does not copy.
+//! Contents that git's packs hold already, and that a first snapshot therefore does not copy.
 //!
-//! Git's packs are cloned or hard-linked into a bare repository in the store, so the contents
-//! outlast `git gc` and `rm -rf .git`. A list there gives the id of each content that is borrowed.
+//! The packs are cloned or hard-linked into a bare repository in the store, so the contents outlast
+//! `git gc` and `rm -rf .git`. A list there gives git's id of each content.
 
 use std::{
     collections::{HashMap, HashSet},
     fmt::Write as _,
     fs::{self, File},
-    io::{self, BufRead, BufReader, Read, Write},
+    io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
-    process::{Child, Stdio},
+    process::Child,
     sync::Mutex,
 };
 
 use coppice_sandbox::lock;
 use sha1::{Digest as _, Sha1};
 
-use super::{Digest, Stamp, objects::damaged, stamp};
-use crate::git::plumbing;
+use super::objects::damaged;
+use crate::{
+    fingerprint::{Digest, Stamp, stamp},
+    git::GitCommand,
+};
 
 const LIST_FILE: &str = "borrowed-contents";
 /// Its presence says that a pack has proved unreadable, so that nothing more may rely on any.
@@ -25,23 +28,23 @@ const DAMAGED_FILE: &str = "damaged";
 /// A smaller repository is quicker to copy.
 const FEWEST_FILES: usize = 1_000;
 
-pub struct Borrowed {
+pub struct Packs {
     repository: PathBuf,
     /// The list as it was last read.
     known: Mutex<(Option<Stamp>, HashMap<Digest, String>)>,
-    /// A running `git cat-file`, since an undo may ask for thousands.
+    /// A running `git cat-file`, since one command may change thousands of files.
     reader: Mutex<Option<Child>>,
 }
 
-/// What one snapshot may borrow, and has borrowed.
-pub struct Loan<'a> {
-    borrowed: &'a Borrowed,
+/// Finds the contents of one snapshot that the packs hold.
+pub struct PackLookup<'a> {
+    packs: &'a Packs,
     /// The ids in the workspace's index that the packs hold.
     packed: HashSet<String>,
     list: Mutex<String>,
 }
 
-impl Borrowed {
+impl Packs {
     pub fn new(store: &Path) -> Self {
         Self {
             repository: store.join("borrowed"),
@@ -50,8 +53,8 @@ impl Borrowed {
         }
     }
 
-    /// Git's id of a content, if that is borrowed. Other processes may have changed the list.
-    pub fn id_of(&self, digest: Digest) -> Option<String> {
+    /// Git's id of a content, if the list has it. Other processes may have changed the list.
+    fn id_of(&self, digest: Digest) -> Option<String> {
         let path = self.repository.join(LIST_FILE);
         let now = Some(stamp(&path.metadata().ok()?));
         let mut known = lock(&self.known);
@@ -66,71 +69,83 @@ impl Borrowed {
         known.1.get(&digest).cloned()
     }
 
-    /// Whether a new snapshot may rely on a content being borrowed.
-    pub fn holds(&self, digest: Digest) -> bool {
-        self.id_of(digest).is_some() && !self.is_damaged()
+    /// Whether a new snapshot may leave a content to the packs.
+    pub fn hold(&self, digest: Digest) -> bool {
+        self.id_of(digest).is_some() && !self.are_damaged()
     }
 
-    fn is_damaged(&self) -> bool {
+    pub fn are_damaged(&self) -> bool {
         self.repository.join(DAMAGED_FILE).exists()
     }
 
-    pub fn note_damage(&self) -> io::Result<()> {
-        fs::write(self.repository.join(DAMAGED_FILE), "")
+    /// Notes it if a pack has been overwritten in place, which a hard link does not prevent. A pack
+    /// ends with the checksum that it is named after.
+    pub fn check(&self) -> io::Result<()> {
+        let is_whole = |path: &Path| {
+            let mut pack = File::open(path).ok()?;
+            let mut checksum = [0; 20];
+            pack.seek(SeekFrom::End(-20))
+                .and_then(|_| pack.read_exact(&mut checksum))
+                .ok()?;
+            let name = String::from_iter(checksum.map(|byte| format!("{byte:02x}")));
+            path.to_string_lossy().contains(&name).then_some(())
+        };
+        let packs = fs::read_dir(self.repository.join("objects/pack"))
+            .into_iter()
+            .flatten();
+        let mut packs = packs.flatten().map(|it| it.path());
+        if packs.any(|path| path.extension() == Some("pack".as_ref()) && is_whole(&path).is_none())
+        {
+            fs::write(self.repository.join(DAMAGED_FILE), "")?;
+        }
+        Ok(())
     }
 
-    pub fn read(&self, id: &str) -> io::Result<Vec<u8>> {
+    /// Reads a content, if the list has it.
+    pub fn read(&self, digest: Digest) -> Option<io::Result<Vec<u8>>> {
+        let id = self.id_of(digest)?;
         let mut reader = lock(&self.reader);
+        let batch = ["cat-file", "--batch=%(objectsize)"];
         let git = match &mut *reader {
             Some(git) => git,
-            None => reader.insert(
-                plumbing::git(&self.repository, &["cat-file", "--batch=%(objectsize)"])
-                    .stdin(Stdio::piped())
-                    .stdout(Stdio::piped())
-                    .stderr(Stdio::null())
-                    .spawn()
-                    .map_err(|error| {
-                        io::Error::other(format!("git could not be started: {error}"))
-                    })?,
-            ),
+            None => match GitCommand::new(batch).spawn_in(&self.repository) {
+                Ok(git) => reader.insert(git),
+                Err(error) => return Some(Err(error)),
+            },
         };
-        ask(git, id).map_err(|_| {
+        let content = ask(git, &id).ok().filter(|it| Digest::of(it) == digest);
+        Some(content.ok_or_else(|| {
             stop(reader.take());
-            damaged()
-        })
+            let noted = fs::write(self.repository.join(DAMAGED_FILE), "");
+            let error = damaged(&self.repository, "one of git's packs has changed");
+            noted.err().unwrap_or(error)
+        }))
     }
 
-    /// Nothing, if the workspace is no large repository on the store's file system.
-    pub fn loan_from(&self, root: &Path) -> Option<Loan<'_>> {
+    /// Links the packs of the repository at `root`, unless it is small or on another file system.
+    pub fn link_from(&self, root: &Path) -> Option<PackLookup<'_>> {
         let git = root.join(".git");
-        let index = ["ls-files", "--stage"];
-        let index = plumbing::text(&git, &index).ok()?;
+        let index = GitCommand::new(["ls-files", "--stage"])
+            .text_in(&git)
+            .ok()?;
         let ids = Vec::from_iter(index.lines().filter_map(|line| line.split(' ').nth(1)));
-        if ids.len() < FEWEST_FILES || self.is_damaged() {
+        if ids.len() < FEWEST_FILES || self.are_damaged() {
             return None;
         }
-        let objects = [
-            "rev-parse",
-            "--path-format=absolute",
-            "--git-path",
-            "objects",
-        ];
-        let objects = PathBuf::from(plumbing::text(&git, &objects).ok()?);
-        self.link_packs(&objects).ok()?;
-        let check = ["cat-file", "--buffer", "--batch-check=%(objectname)"];
-        let mut check = plumbing::git(&self.repository, &check);
-        let answers = plumbing::output(&mut check, ids.join("\n").as_bytes()).ok()?;
-        let answers = str::from_utf8(&answers).ok()?.lines();
-        let found = answers.filter(|answer| !answer.ends_with(" missing"));
-        Some(Loan {
-            borrowed: self,
+        let objects = GitCommand::path_of("objects").text_in(&git).ok()?;
+        self.link_all(objects.as_ref()).ok()?;
+        let check = GitCommand::new(["cat-file", "--buffer", "--batch-check=%(objectname)"]);
+        let answers = check.input(ids.join("\n")).text_in(&self.repository).ok()?;
+        let found = answers.lines().filter(|it| !it.ends_with(" missing"));
+        Some(PackLookup {
+            packs: self,
             packed: found.map(Into::into).collect(),
             // The last line may have been torn by a kill.
             list: Mutex::new("\n".into()),
         })
     }
 
-    fn link_packs(&self, objects: &Path) -> io::Result<()> {
+    fn link_all(&self, objects: &Path) -> io::Result<()> {
         let packs = self.repository.join("objects/pack");
         fs::create_dir_all(&packs)?;
         fs::create_dir_all(self.repository.join("refs"))?;
@@ -149,7 +164,7 @@ impl Borrowed {
         Ok(())
     }
 
-    /// Gives everything back.
+    /// Lets go of git's files.
     pub fn clear(&self) -> io::Result<()> {
         stop(lock(&self.reader).take());
         // The list goes first, so that it never names what is gone.
@@ -160,16 +175,16 @@ impl Borrowed {
     }
 }
 
-impl Drop for Borrowed {
+impl Drop for Packs {
     fn drop(&mut self) {
         stop(lock(&self.reader).take());
     }
 }
 
-impl Loan<'_> {
-    /// Borrows these bytes, if a pack holds exactly them. It does not for a file with changes, or
-    /// one that a filter converts.
-    pub fn take(&self, bytes: &[u8]) -> Option<Digest> {
+impl PackLookup<'_> {
+    /// Lists these bytes, if a pack holds exactly them. It does not for a file with changes, or one
+    /// that a filter converts.
+    pub fn find(&self, bytes: &[u8]) -> Option<Digest> {
         let hash = Sha1::new_with_prefix(format!("blob {}\0", bytes.len())).chain_update(bytes);
         let id = format!("{:x}", hash.finalize());
         if !self.packed.contains(&id) {
@@ -182,7 +197,7 @@ impl Loan<'_> {
 
     /// The snapshot must not be used unless this succeeds.
     pub fn finish(&self) -> io::Result<()> {
-        let path = self.borrowed.repository.join(LIST_FILE);
+        let path = self.packs.repository.join(LIST_FILE);
         let mut list = File::options().append(true).create(true).open(path)?;
         list.write_all(lock(&self.list).as_bytes())
     }
@@ -210,7 +225,7 @@ fn ask(git: &mut Child, id: &str) -> io::Result<Vec<u8>> {
     let mut answer = BufReader::new(answer);
     let mut size = String::new();
     answer.read_line(&mut size)?;
-    let size: usize = size.trim().parse().map_err(|_| damaged())?;
+    let size: usize = size.trim().parse().map_err(io::Error::other)?;
     let mut content = vec![0; size + 1];
     answer.read_exact(&mut content)?;
     content.pop();

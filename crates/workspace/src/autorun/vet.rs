@@ -1,4 +1,4 @@
-//! Judges a change to a control by its content.
+//! Judges a change to an autorun file by its content.
 
 use std::{
     collections::HashSet,
@@ -8,25 +8,25 @@ use std::{
 
 use coppice_sandbox::paths::real_path;
 
-use super::Control;
+use super::Autorun;
 use crate::{
+    classifier::Classifier,
     git::{
         config::{self, Owner},
         metadata::Metadata,
         refs::Refs,
     },
-    sight::Sight,
-    snapshot::{Change, Digest, FileType, Node, Snapshots},
     text,
+    tree::{Change, Digest, FileType, Node, TreeStore},
 };
 
 const LARGEST_CONFIG: u64 = 1 << 20;
 
 pub(crate) struct Vetting<'a> {
-    pub snapshots: &'a Snapshots,
+    pub store: &'a TreeStore,
     /// Gives the workspace's branches as they were before any command moved them.
     pub history: &'a dyn Fn() -> Refs,
-    /// What controls have held before a command changed them, and so was the user's.
+    /// What autorun files have held before a command changed them, and so was the user's.
     pub earlier: &'a HashSet<Digest>,
 }
 
@@ -41,15 +41,15 @@ impl Vetting<'_> {
     pub fn replacement(&self, change: &Change) -> io::Result<Option<Node>> {
         match change.after {
             Some(node)
-                if change.path.ends_with("/git-rebase-todo") && node.form != FileType::Link =>
+                if change.path.ends_with("git-rebase-todo") && node.form != FileType::Link =>
             {
                 let steps = self.content(Some(node)).unwrap_or_default();
                 let steps = String::from_utf8_lossy(&steps);
                 let kept = steps
                     .split_inclusive('\n')
                     .filter(|line| !is_command_step(line));
-                self.snapshots
-                    .store(kept.collect::<String>().as_bytes())
+                self.store
+                    .put(kept.collect::<String>().as_bytes())
                     .map(Some)
             }
             // What was too large to keep cannot come back, but the new content must not stay.
@@ -58,23 +58,25 @@ impl Vetting<'_> {
     }
 
     fn content(&self, node: Option<Node>) -> io::Result<Vec<u8>> {
-        node.map_or(Ok(Vec::new()), |node| self.snapshots.content(node))
+        node.map_or(Ok(Vec::new()), |node| self.store.content(node))
     }
 
     fn is_harmless(&self, change: &Change) -> io::Result<bool> {
-        let sight = &self.snapshots.sight;
-        let path = sight.root.join(&change.path);
+        let classifier = &self.store.classifier;
+        let path = classifier.root.join(&change.path);
         let [before, after] = [change.before, change.after].map(|node| {
             node.filter(|it| !matches!(it.form, FileType::Folder | FileType::Unwatched))
         });
-        let control = match (Control::of(sight, &path), after) {
+        let autorun = match (Autorun::of(classifier, &path), after) {
             (None, _) => return Ok(true),
-            (Some(Control::Settings(settings)), _) => {
-                let is_nested = sight.around(&path).repository.root != sight.root;
-                let is_in_root = settings.parent() == Some(&sight.root);
+            (Some(Autorun::Settings(settings)), _) => {
+                let is_nested = classifier.around(&path).repository.root != classifier.root;
+                let is_in_root = settings.parent() == Some(&classifier.root);
                 return match (before, after) {
                     // Another repository's own files came with it, and show as that repository.
-                    (None, Some(_)) if is_nested && !is_obeyed_by_git(sight, &path) => Ok(true),
+                    (None, Some(_)) if is_nested && !is_obeyed_by_git(classifier, &path) => {
+                        Ok(true)
+                    }
                     (_, Some(new)) if self.earlier.contains(&new.digest) => Ok(true),
                     (_, Some(new)) => self.is_committed(&path, new, true),
                     // Git can bring it back, as from a stash.
@@ -83,42 +85,43 @@ impl Vetting<'_> {
                 };
             }
             (Some(_), None) => return Ok(true),
-            (Some(control), Some(node)) if node.form == FileType::Link => {
+            (Some(autorun), Some(node)) if node.form == FileType::Link => {
                 let moved = self.earlier.contains(&node.digest);
-                return Ok(moved && matches!(control, Control::Git(_)));
+                return Ok(moved && matches!(autorun, Autorun::Git(_)));
             }
-            (Some(control), Some(_)) if control.is_data() => return Ok(true),
-            (Some(control), Some(_)) => control,
+            (Some(autorun), Some(_)) if autorun.is_data() => return Ok(true),
+            (Some(autorun), Some(_)) => autorun,
         };
         let is_moved = after.is_some_and(|node| self.earlier.contains(&node.digest));
         let new = self.content(after)?;
         let text = String::from_utf8_lossy(&new);
-        Ok(match control {
-            Control::Git(inside) => match inside.kind {
+        Ok(match autorun {
+            Autorun::Git(inside) => match inside.kind {
                 Metadata::CommonDir => text.trim_end() == "../..",
                 Metadata::RebaseSteps => !text.lines().any(is_command_step),
                 _ if is_moved => true,
-                Metadata::Config => is_harmless_config(sight, &path, &self.content(before)?, &new),
+                Metadata::Config => {
+                    is_harmless_config(classifier, &path, &self.content(before)?, &new)
+                }
                 _ => false,
             },
-            Control::GitLink => leads_to_guarded_folder(sight, &path, &text),
+            Autorun::GitLink => leads_to_guarded_folder(classifier, &path, &text),
             _ => {
                 before.is_some()
                     || is_moved
-                    || is_harmless_repository(sight, &path.with_file_name(""))
+                    || is_harmless_repository(classifier, &path.with_file_name(""))
             }
         })
     }
 
     /// Whether the project's history had this version of the file, before the run or now.
     fn is_committed(&self, path: &Path, node: Node, before_the_run: bool) -> io::Result<bool> {
-        let repository = self.snapshots.sight.around(path).repository.clone();
+        let repository = self.store.classifier.around(path).repository.clone();
         let folder = repository.root.join(".git");
         let name = path
             .strip_prefix(&repository.root)
             .map_err(io::Error::other)?;
-        let name = name.to_string_lossy();
-        let history = if before_the_run && repository.root == self.snapshots.sight.root {
+        let history = if before_the_run && repository.root == self.store.classifier.root {
             (self.history)()
         } else {
             Refs::read(&folder)
@@ -126,13 +129,16 @@ impl Vetting<'_> {
         let content = self.content(Some(node))?;
         // Git may have changed its line ends on the way out.
         let as_stored = String::from_utf8_lossy(&content).replace("\r\n", "\n");
-        Ok(history.have_version(&folder, &name, &content)?
-            || history.have_version(&folder, &name, as_stored.as_bytes())?)
+        Ok(history.have_version(&folder, name, &content)?
+            || history.have_version(&folder, name, as_stored.as_bytes())?)
     }
 }
 
-fn is_obeyed_by_git(sight: &Sight, path: &Path) -> bool {
-    let configs = [sight.around(path).repository.config(), sight.own().config()];
+fn is_obeyed_by_git(classifier: &Classifier, path: &Path) -> bool {
+    let configs = [
+        classifier.around(path).repository.config(),
+        classifier.own().config(),
+    ];
     let mut obeyed = configs.iter().flat_map(|config| &config.obeyed);
     obeyed.any(|it| path.starts_with(it))
 }
@@ -142,15 +148,21 @@ fn is_command_step(line: &str) -> bool {
 }
 
 /// Whether the configuration file at `path` may change from `old` to `new`.
-pub(super) fn is_harmless_config(sight: &Sight, path: &Path, old: &[u8], new: &[u8]) -> bool {
+pub(crate) fn is_harmless_config(
+    classifier: &Classifier,
+    path: &Path,
+    old: &[u8],
+    new: &[u8],
+) -> bool {
     let folder = path.with_file_name("");
     let is_work_tree = |value: &str| {
         let tree = real_path(&folder.join(value));
-        let is_plain = |tree: &Path| Control::of(sight, &tree.join("file")).is_none();
-        !value.starts_with('~') && tree.is_ok_and(|tree| sight.contains(&tree) && is_plain(&tree))
+        let is_plain = |tree: &Path| Autorun::of(classifier, &tree.join("file")).is_none();
+        !value.starts_with('~')
+            && tree.is_ok_and(|tree| classifier.contains(&tree) && is_plain(&tree))
     };
     let owner = Owner {
-        is_workspace: sight.own_git_folder() == Some(&folder),
+        is_workspace: classifier.own_git_folder() == Some(&folder),
         is_work_tree: &is_work_tree,
     };
     match (config::parse(old), config::parse(new)) {
@@ -160,7 +172,7 @@ pub(super) fn is_harmless_config(sight: &Sight, path: &Path, old: &[u8], new: &[
 }
 
 /// The text of a configuration file. One that is missing is empty.
-pub(super) fn read_config(path: &Path) -> io::Result<Vec<u8>> {
+pub(crate) fn read_config(path: &Path) -> io::Result<Vec<u8>> {
     match text::read_bytes(path, LARGEST_CONFIG) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
         other => other,
@@ -168,7 +180,7 @@ pub(super) fn read_config(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 /// Whether a `.git` file leads to a submodule's or a work tree's place in a git folder around it.
-fn leads_to_guarded_folder(sight: &Sight, link: &Path, text: &str) -> bool {
+fn leads_to_guarded_folder(classifier: &Classifier, link: &Path, text: &str) -> bool {
     let Some(target) = text.trim_end().strip_prefix("gitdir: ") else {
         // Git does not follow it.
         return true;
@@ -183,8 +195,8 @@ fn leads_to_guarded_folder(sight: &Sight, link: &Path, text: &str) -> bool {
     };
     let around = link.ancestors().skip(2).map(|folder| folder.join(".git"));
     let mut guarded = around
-        .filter(|folder| sight.contains(folder))
-        .chain(sight.own_git_folder().map(PathBuf::from));
+        .filter(|folder| classifier.contains(folder))
+        .chain(classifier.own_git_folder().map(PathBuf::from));
     guarded.any(|folder| {
         target.strip_prefix(folder).is_ok_and(|inner| {
             (inner.starts_with("modules") || inner.starts_with("worktrees"))
@@ -194,12 +206,13 @@ fn leads_to_guarded_folder(sight: &Sight, link: &Path, text: &str) -> bool {
 }
 
 /// Whether git would run nothing in this folder, if it took it for a repository.
-fn is_harmless_repository(sight: &Sight, folder: &Path) -> bool {
+fn is_harmless_repository(classifier: &Classifier, folder: &Path) -> bool {
     let is_plain = |name: &str| {
         let path = folder.join(name);
         path.is_dir()
             || (!path.is_symlink()
-                && read_config(&path).is_ok_and(|it| is_harmless_config(sight, &path, b"", &it)))
+                && read_config(&path)
+                    .is_ok_and(|it| is_harmless_config(classifier, &path, b"", &it)))
     };
     let hooks = folder.join("hooks");
     let mut names = fs::read_dir(&hooks).into_iter().flatten().flatten();

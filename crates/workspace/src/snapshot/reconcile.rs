@@ -1,0 +1,331 @@
+//! Logs what has become of the paths that a call announced, once it has ended.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    fs::Metadata,
+    io,
+    os::unix::fs::MetadataExt,
+    path::Path,
+    time::SystemTime,
+};
+
+use rayon::prelude::*;
+
+use super::{
+    Recorder, Snapshots, Touch,
+    log::{Entry, Pending},
+    recorder::State,
+};
+use crate::{
+    autorun::{Autorun, Vetting},
+    classifier::Coverage,
+    fingerprint::{CLOCK_LAG, change_time},
+    git::{metadata::Metadata as GitMetadata, refs::Refs},
+    tree::{Change, Digest, FileType, Keeping, Node, TreePath},
+};
+
+type Found = BTreeMap<TreePath, (Change, Touch)>;
+
+/// An ignored folder whose contents are not known, only that they differ from before.
+fn changed_inside() -> Node {
+    Node::new(FileType::Unwatched, Digest::of(b"changed"))
+}
+
+impl Snapshots {
+    /// What a touched path holds now. Nothing, if it has turned out to be part of a new ignored
+    /// folder, which stands for all of them.
+    fn outcome(
+        &self,
+        name: &TreePath,
+        before: Option<Node>,
+        touch: Touch,
+    ) -> io::Result<Option<Change>> {
+        let path = self.store.root().join(name);
+        let change = |after| {
+            Ok(Some(Change {
+                path: name.clone(),
+                before,
+                after,
+            }))
+        };
+        let keeping = match before.map(|node| node.form) {
+            Some(FileType::Unwatched) if path.is_dir() && !path.is_symlink() => {
+                return change(Some(changed_inside()));
+            }
+            Some(FileType::GitObject) => Keeping::Linked,
+            _ if self.classifier().git_path(&path).is_some() => Keeping::Anyway,
+            _ => match self.classifier().coverage(&path) {
+                Coverage::Full => Keeping::Usual,
+                Coverage::Unwatched(top) if before.is_none() && top == path => {
+                    return change(Some(changed_inside()));
+                }
+                Coverage::Unwatched(_) if before.is_none() && !touch.is_kept_anyway => {
+                    return Ok(None);
+                }
+                _ if touch.is_kept_anyway => Keeping::Anyway,
+                _ => Keeping::IfSmall,
+            },
+        };
+        change(self.store.look(name, keeping)?)
+    }
+
+    /// Whether a change is one that undo has to know of. Most of git's work on its files is not.
+    /// `is_new` tells a git folder that the same call has made.
+    fn is_worth_logging(
+        &self,
+        change: &Change,
+        touch: Touch,
+        is_new: &dyn Fn(&Path) -> bool,
+    ) -> bool {
+        let path = self.store.root().join(&change.path);
+        let Some(inside) = self.classifier().git_path(&path) else {
+            return true;
+        };
+        if !inside.checkout.join("HEAD").exists() || touch.is_by_other_than_git {
+            return change.before.is_some();
+        }
+        match inside.kind {
+            GitMetadata::Object => change.before.is_some() && change.after.is_none(),
+            GitMetadata::State | GitMetadata::RebaseSteps => {
+                !is_new(&inside.checkout)
+                    && !self.is_same_state(&change.path, change.before, change.after)
+            }
+            _ => false,
+        }
+    }
+
+    /// A file that is gone has no time, but its folder has.
+    fn has_changed_after(&self, name: &TreePath, time: SystemTime) -> bool {
+        let path = self.store.root().join(name);
+        let file = path.ancestors().find_map(|it| it.symlink_metadata().ok());
+        file.is_some_and(|file| change_time(&file) > time)
+    }
+
+    /// The contents that a call has moved in from a place that undo cannot restore. Such a file is
+    /// older than the changeset, and was not at any kept path before.
+    ///
+    /// A move between file systems makes a new file with the old modification time, but so does a
+    /// copy with `cp -p`. That time counts only if the call `may_have_removed` a file unseen.
+    fn moved_in(
+        &self,
+        found: &Found,
+        began: SystemTime,
+        may_have_removed: bool,
+    ) -> HashSet<Digest> {
+        let changes = || found.values().map(|(change, _)| change);
+        let kept = || {
+            changes()
+                .filter_map(|it| it.before)
+                .filter(|it| it.is_kept())
+        };
+        let contents: HashSet<_> = kept().map(|node| node.digest).collect();
+        let inodes: HashSet<_> = kept().filter_map(|node| node.inode).collect();
+        let is_old = |time: io::Result<SystemTime>| time.is_ok_and(|it| it + CLOCK_LAG < began);
+        let was_moved = |file: Metadata| {
+            let was_renamed = is_old(file.created()) && !inodes.contains(&file.ino());
+            let may_be_a_move = may_have_removed || file.created().is_err();
+            file.len() > 0
+                && file.nlink() == 1
+                && (was_renamed || (may_be_a_move && is_old(file.modified())))
+        };
+        let moved = changes().filter_map(|change| {
+            let node = change
+                .after
+                .filter(|it| it.is_file() && !contents.contains(&it.digest))?;
+            let file = self.store.root().join(&change.path).symlink_metadata();
+            (file.is_ok_and(was_moved) && self.is_work_tree_file(change)).then_some(node.digest)
+        });
+        moved.collect()
+    }
+}
+
+impl Recorder {
+    /// `alive` is when the process that announced the changes was last known to live, if it was
+    /// killed.
+    pub(super) fn reconcile_in(
+        &self,
+        state: &mut State,
+        alive: Option<SystemTime>,
+    ) -> io::Result<()> {
+        let snapshots = &self.snapshots;
+        let store = &snapshots.store;
+        if !state.held_by_jobs.is_empty() {
+            self.writer(state)?;
+        }
+        let Some(open) = state.open.as_mut() else {
+            store.classifier.refresh();
+            return Ok(());
+        };
+        let began = open.began();
+        let has_lost_a_file = open.log.has_lost_a_file;
+        let Pending {
+            mut touched,
+            scan,
+            mut refs,
+        } = std::mem::take(&mut open.log.pending);
+        for name in state.held_by_jobs.keys() {
+            if let Some(known) = state.known.get(name) {
+                let unannounced = (*known, Touch::default());
+                touched.entry(name.clone()).or_insert(unannounced);
+            }
+        }
+        state.held_by_jobs.retain(|_, job| job.strong_count() > 0);
+        state.new_bytes = 0;
+        let was_announced = scan.is_some() || !refs.is_empty() || !touched.is_empty();
+
+        let mut entries = Vec::new();
+        let mut found = match scan {
+            Some(scan) => self.compare(state, scan, &mut refs, &mut entries)?,
+            None => Found::new(),
+        };
+        store.classifier.refresh();
+        let outcomes = touched.into_par_iter().map(|(name, (before, touch))| {
+            let change = snapshots.outcome(&name, before, touch)?;
+            Ok(change.map(|change| (name, (change, touch))))
+        });
+        let outcomes = outcomes.collect::<io::Result<Vec<_>>>()?;
+        found.extend(outcomes.into_iter().flatten());
+
+        let is_doubted =
+            |name: &TreePath| alive.is_some_and(|it| snapshots.has_changed_after(name, it));
+        self.vet(state, &mut found, &is_doubted)?;
+        let mut moved_in = snapshots.moved_in(&found, began, scan.is_some() || has_lost_a_file);
+        if let Some((before, _)) = scan.filter(|_| !moved_in.is_empty()) {
+            let mut elsewhere = HashSet::new();
+            store.reach(before, &mut elsewhere)?;
+            moved_in.retain(|content| !elsewhere.contains(content));
+        }
+        entries.extend(moved_in.into_iter().map(Entry::MovedIn));
+
+        let new_heads: Vec<_> = found
+            .values()
+            .filter(|(change, _)| change.before.is_none() && change.path.ends_with("HEAD"))
+            .map(|(change, _)| store.root().join(&change.path))
+            .collect();
+        let is_new = |folder: &Path| new_heads.contains(&folder.join("HEAD"));
+        for (name, (change, touch)) in found {
+            state.known.insert(name.clone(), change.after);
+            if !change.is_empty() && snapshots.is_worth_logging(&change, touch, &is_new) {
+                for node in change.before.iter().chain(&change.after) {
+                    store.objects.take_from_packs(node.digest)?;
+                }
+                entries.extend(is_doubted(&name).then_some(Entry::Doubted(name)));
+                entries.push(Entry::Changed(change));
+            }
+        }
+        for (name, before) in refs {
+            let folder = store.root().join(&name);
+            let before: Refs = serde_json::from_slice(&store.objects.get(before)?)?;
+            let moves = before.moves_to(&Refs::read(&folder), &folder);
+            entries.extend(moves.into_iter().map(|it| Entry::Moved(name.clone(), it)));
+        }
+        if was_announced {
+            entries.push(Entry::Reconciled);
+            self.writer(state)?.add(entries)?;
+        }
+        store.classifier.refresh();
+        Ok(())
+    }
+
+    /// What has changed since a snapshot. It leaves in `refs` the git folders that have.
+    fn compare(
+        &self,
+        state: &mut State,
+        (before, is_guarded): (Digest, bool),
+        refs: &mut BTreeMap<TreePath, Digest>,
+        entries: &mut Vec<Entry>,
+    ) -> io::Result<Found> {
+        let store = &self.snapshots.store;
+        let now = store.snapshot()?;
+        state.last_snapshot = Some(now.digest);
+        refs.retain(|name, _| {
+            let folder = store.root().join(name);
+            let known = state.scanned_refs.get(&folder).map(|(digest, _)| digest);
+            known.is_none() || known != now.repositories.get(&folder)
+        });
+        let mut found = Found::new();
+        for mut change in store.diff_snapshots(before, now.digest)? {
+            let is_unwatched = |node: &Node| node.form == FileType::Unwatched;
+            if change.before.iter().chain(&change.after).any(is_unwatched) {
+                let mut inside = store.diff_ignored(&change)?;
+                inside.retain(Change::is_of_file);
+                let has_stayed = change
+                    .before
+                    .zip(change.after)
+                    .is_some_and(|it| it.0.form == it.1.form);
+                if has_stayed && inside.is_empty() {
+                    continue;
+                }
+                for file in inside {
+                    if file.before.is_none() {
+                        state.made_unwatched.insert(file.path);
+                    } else if file.after.is_none() && !state.made_unwatched.contains(&file.path) {
+                        entries.push(Entry::Lost);
+                    }
+                }
+                entries.dedup_by(|_, earlier| matches!(earlier, Entry::Lost));
+                let unlisted = Node::of(FileType::Unwatched);
+                change.before = change
+                    .before
+                    .map(|it| if is_unwatched(&it) { unlisted } else { it });
+                change.after = change.after.map(|it| {
+                    if is_unwatched(&it) {
+                        changed_inside()
+                    } else {
+                        it
+                    }
+                });
+            }
+            // The workspace's own autorun files that existed were read-only, so whoever changed
+            // one was not the command.
+            let is_guarded = is_guarded
+                && match Autorun::of(&store.classifier, &store.root().join(&change.path)) {
+                    Some(Autorun::Git(inside)) => change.before.is_none() || !inside.is_in_own,
+                    Some(Autorun::Settings(_)) => change.before.is_none(),
+                    other => other.is_some(),
+                };
+            let touch = Touch {
+                is_guarded,
+                ..Touch::default()
+            };
+            found.insert(change.path.clone(), (change, touch));
+        }
+        Ok(found)
+    }
+
+    /// Puts back the harmful changes to autorun files.
+    fn vet(
+        &self,
+        state: &mut State,
+        found: &mut Found,
+        is_doubted: &dyn Fn(&TreePath) -> bool,
+    ) -> io::Result<()> {
+        let store = &self.snapshots.store;
+        let mut guarded: Vec<&mut Change> = found
+            .values_mut()
+            .filter(|(change, touch)| touch.is_guarded && !change.is_empty())
+            .map(|(change, _)| change)
+            .collect();
+        let earlier = guarded.iter().filter_map(|change| change.before);
+        state
+            .earlier_autorun
+            .extend(earlier.map(|node| node.digest));
+        let history = || {
+            let now = || store.classifier.own_git_folder().map(Refs::read);
+            state.first_refs.clone().or_else(now).unwrap_or_default()
+        };
+        let vetting = Vetting {
+            store,
+            history: &history,
+            earlier: &state.earlier_autorun,
+        };
+        guarded.retain(|change| !is_doubted(&change.path) && !vetting.accepts(change));
+        for change in guarded {
+            store.set_aside(change, self.snapshots.folder())?;
+            change.after = vetting.replacement(change)?;
+            store.restore_one(&change.path, change.after)?;
+            state.put_back.push(change.path.clone());
+        }
+        Ok(())
+    }
+}

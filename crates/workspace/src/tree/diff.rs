@@ -1,0 +1,144 @@
+//! What differs between two trees, and which of the differences are renames.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    io,
+};
+
+use super::{Change, Digest, Node, Tree, TreePath, TreeStore};
+
+/// With more pairs of removed and added files than this, only exact renames are found.
+const MOST_PAIRS: usize = 100_000;
+
+/// The paths that differ, sorted.
+pub fn diff(before: &Tree, after: &Tree) -> Vec<Change> {
+    let paths = BTreeSet::from_iter(before.keys().chain(after.keys()));
+    let changes = paths.into_iter().map(|path| Change {
+        path: path.clone(),
+        before: before.get(path).copied(),
+        after: after.get(path).copied(),
+    });
+    changes.filter(|change| !change.is_empty()).collect()
+}
+
+/// Gives each changed path its `after` version.
+pub fn apply(tree: &mut Tree, changes: impl IntoIterator<Item = Change>) {
+    for change in changes {
+        match change.after {
+            Some(node) => tree.insert(change.path, node),
+            None => tree.remove(&change.path),
+        };
+    }
+}
+
+/// A path and all that is below it.
+pub fn subtree<'a>(
+    tree: &'a Tree,
+    path: &TreePath,
+) -> impl Iterator<Item = (&'a TreePath, &'a Node)> + use<'a> {
+    // In bytes, `0` follows the slash.
+    let below = tree.range(path.with_suffix(b"/")..path.with_suffix(b"0"));
+    tree.get_key_value(path).into_iter().chain(below)
+}
+
+impl TreeStore {
+    /// The new path of each removed file that lives on in an added one. As in git, half of the
+    /// lines must be the same.
+    pub(crate) fn renames(&self, changes: &[Change]) -> io::Result<BTreeMap<TreePath, TreePath>> {
+        // All empty files are alike, so they say nothing.
+        let has_content = |node: &Node| node.is_file() && node.digest != Digest::of(b"");
+        let only = |side: Option<Node>, other: Option<Node>| {
+            side.filter(|node| has_content(node) && other.is_none())
+        };
+        let mut added: HashMap<Digest, Vec<&TreePath>> = HashMap::new();
+        for change in changes.iter().rev() {
+            if let Some(node) = only(change.after, change.before) {
+                added.entry(node.digest).or_default().push(&change.path);
+            }
+        }
+
+        let mut renames = BTreeMap::new();
+        let mut removed = Vec::new();
+        for change in changes {
+            let Some(node) = only(change.before, change.after) else {
+                continue;
+            };
+            match added.get_mut(&node.digest).and_then(Vec::pop) {
+                Some(to) => drop(renames.insert(change.path.clone(), to.clone())),
+                None => removed.push((&change.path, node.digest)),
+            }
+        }
+
+        let added = added
+            .into_iter()
+            .flat_map(|(digest, paths)| paths.into_iter().map(move |path| (path, digest)));
+        let added = Vec::from_iter(added);
+        if (1..=MOST_PAIRS).contains(&(removed.len() * added.len())) {
+            renames.extend(self.similar_pairs(&removed, &added)?);
+        }
+        Ok(renames)
+    }
+
+    fn similar_pairs(
+        &self,
+        removed: &[(&TreePath, Digest)],
+        added: &[(&TreePath, Digest)],
+    ) -> io::Result<Vec<(TreePath, TreePath)>> {
+        let old_lines = removed.iter().map(|(_, digest)| self.lines_of(*digest));
+        let old_lines = old_lines.collect::<io::Result<Vec<_>>>()?;
+        let mut candidates = Vec::new();
+        for (to, digest) in added {
+            let new = self.lines_of(*digest)?;
+            for ((from, _), old) in removed.iter().zip(&old_lines) {
+                let longer = old.len().max(new.len()).max(1);
+                let percent_changed = 100 - 100 * old.intersection(&new).count() / longer;
+                if percent_changed <= 50 {
+                    candidates.push((percent_changed, *from, *to));
+                }
+            }
+        }
+        candidates.sort();
+        let mut taken = HashSet::new();
+        candidates.retain(|(_, from, to)| {
+            let is_free = !taken.contains(from) && !taken.contains(to);
+            taken.extend([*from, *to].into_iter().filter(|_| is_free));
+            is_free
+        });
+        let pairs = candidates.into_iter();
+        Ok(pairs
+            .map(|(_, from, to)| (from.clone(), to.clone()))
+            .collect())
+    }
+
+    fn lines_of(&self, content: Digest) -> io::Result<HashSet<Digest>> {
+        if self.objects.is_large(content) {
+            return Ok(HashSet::new());
+        }
+        let bytes = self.objects.get(content)?;
+        let lines = bytes.split_inclusive(|byte| *byte == b'\n');
+        Ok(lines.map(Digest::of).collect())
+    }
+
+    /// Changes as a unified diff, for reading.
+    pub(crate) fn unified_diff(&self, changes: &[Change]) -> io::Result<String> {
+        let renames = self.renames(changes)?;
+        let befores = changes.iter().map(|it| (&it.path, it.before));
+        let befores: HashMap<_, _> = befores.collect();
+        let sources: HashMap<_, _> = renames.iter().map(|(from, to)| (to, from)).collect();
+        let read = |node: Option<Node>| match node.filter(|node| !node.is_folder()) {
+            Some(node) => self.text(node.digest),
+            None => Some(String::new()),
+        };
+        let mut diff = String::new();
+        for change in changes.iter().filter(|it| !renames.contains_key(&it.path)) {
+            let path = &change.path;
+            let from = sources.get(path).copied().unwrap_or(path);
+            if from != path {
+                diff += &format!("rename from {from}\nrename to {path}\n");
+            }
+            let texts = read(befores[from]).zip(read(change.after));
+            diff += &crate::write::file_diff(&path.to_string(), texts);
+        }
+        Ok(diff)
+    }
+}
