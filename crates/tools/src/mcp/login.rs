@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use coppice_workspace::{Secrets, replace_private_file};
+use coppice_workspace::{Secrets, replace_private_file, text::read_document};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use rmcp::transport::auth::{
     AuthError, AuthorizationManager, AuthorizationRequest, CredentialRefreshGuard, CredentialStore,
@@ -69,7 +69,7 @@ impl Login {
         secrets: Arc<Secrets>,
     ) -> Result<Option<AuthorizationManager>, AuthError> {
         self.secrets = Some(secrets);
-        if !self.file.exists() {
+        if self.read()?.is_none() {
             return Ok(None);
         }
         let mut manager = self.manager().await?;
@@ -110,6 +110,24 @@ impl Login {
         }
     }
 
+    fn read(&self) -> Result<Option<StoredCredentials>, AuthError> {
+        let damaged = |problem: String| {
+            store_error(format!(
+                "{} is damaged: {problem}; `agent mcp logout` deletes it",
+                self.file.display()
+            ))
+        };
+        let json = match read_document(&self.file) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            json => json.map_err(|error| damaged(error.to_string()))?,
+        };
+        // The parser's own words can quote a token.
+        let credentials = serde_json::from_str(&json)
+            .map_err(|error| damaged(format!("line {} is not as it was saved", error.line())))?;
+        self.mask(&credentials);
+        Ok(Some(credentials))
+    }
+
     fn write(&self, credentials: &StoredCredentials) -> io::Result<()> {
         replace_private_file(&self.file, &serde_json::to_vec(credentials)?)
     }
@@ -147,13 +165,7 @@ fn store_error(error: impl ToString) -> AuthError {
 #[async_trait::async_trait]
 impl CredentialStore for Login {
     async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
-        let json = match fs::read(&self.file) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            json => json.map_err(store_error)?,
-        };
-        let credentials = serde_json::from_slice(&json).map_err(store_error)?;
-        self.mask(&credentials);
-        Ok(Some(credentials))
+        self.read()
     }
 
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
