@@ -3,7 +3,7 @@
 use std::{io::IsTerminal, path::PathBuf};
 
 use clap::CommandFactory;
-use coppice_runtime::{Agent, JobRequest, Selection};
+use coppice_runtime::{JobRequest, Runs, Selection};
 
 use crate::{
     acp, analysis,
@@ -37,7 +37,7 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
             repl: true,
             ..
         } => {
-            let folder = app.agent.find_run(&run)?;
+            let folder = app.agent.runs().find(&run)?;
             return repl::converse(app.agent.for_run(&folder)?, Some(folder), prompt).await;
         }
         Command::Resume {
@@ -66,11 +66,11 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
         Command::Doctor => return doctor::doctor(app).await,
         Command::Undo { run } => undo(app, run)?,
         Command::Redo { run } => {
-            let run = run.map(|run| app.agent.find_run(&run)).transpose()?;
-            terminal::print(&app.agent.redo(run.as_ref())?.to_string());
+            let run = run.map(|run| app.agent.runs().find(&run)).transpose()?;
+            terminal::print(&app.agent.undo_history(run).redo()?.to_string());
         }
         Command::UpdatePrices { source } => {
-            let models = app.agent.update_prices(&source).await?;
+            let models = app.agent.setup().update_prices(&source).await?;
             terminal::print(&format!(
                 "The price list is updated. It has {models} models."
             ));
@@ -78,15 +78,15 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
         Command::Mcp(McpCommand::Login { server }) => {
             let show =
                 |url: &str| terminal::print(&format!("Open this address to sign in:\n{url}"));
-            app.agent.log_in(&server, show).await?;
+            app.agent.logins()?.log_in(&server, show).await?;
             terminal::print(&format!("You are signed in to `{server}`."));
         }
         Command::Mcp(McpCommand::Logout { server }) => {
-            app.agent.log_out(&server)?;
+            app.agent.logins()?.log_out(&server)?;
             terminal::print(&format!("The tokens for `{server}` are deleted."));
         }
         Command::Trust => {
-            for (path, keys) in app.agent.trust()? {
+            for (path, keys) in app.agent.setup().trust()? {
                 terminal::print(&format!(
                     "Trusted {} until it changes. It sets: {}",
                     path.display(),
@@ -116,8 +116,7 @@ async fn converse(app: &App, continues: bool, first: Option<String>) -> anyhow::
     if !continues {
         return repl::converse(app.agent.clone(), None, first).await;
     }
-    let mut runs = app.agent.runs().into_iter();
-    let Some((folder, _)) = runs.find(|(_, meta)| Agent::is_chat(meta)) else {
+    let Some(folder) = app.agent.runs().latest(Runs::is_chat)? else {
         return refuse("this workspace has no conversation to go on with");
     };
     repl::converse(app.agent.for_run(&folder)?, Some(folder), first).await
@@ -132,8 +131,9 @@ fn mistyped(word: &str) -> Option<String> {
 }
 
 fn undo(app: &App, run: Option<String>) -> anyhow::Result<()> {
-    let run = run.map(|run| app.agent.find_run(&run)).transpose()?;
-    if let Some(preview) = app.agent.preview_undo(run.as_ref())? {
+    let run = run.map(|run| app.agent.runs().find(&run)).transpose()?;
+    let history = app.agent.undo_history(run);
+    if let Some(preview) = history.preview()? {
         terminal::print(&preview);
         if std::io::stdin().is_terminal() && std::io::stdout().is_terminal() {
             terminal::print_exact(lines::UNDO_QUESTION);
@@ -143,7 +143,7 @@ fn undo(app: &App, run: Option<String>) -> anyhow::Result<()> {
             }
         }
     }
-    terminal::print(&app.agent.undo(run.as_ref())?.to_string());
+    terminal::print(&history.undo()?.to_string());
     Ok(())
 }
 
@@ -154,7 +154,7 @@ async fn start(
     selection: &Selection,
 ) -> anyhow::Result<Exit> {
     let names_phases = selection.from.is_some() || !selection.phases.is_empty();
-    if names_phases && app.agent.has_run() {
+    if names_phases && app.agent.runs().is_named_folder_used() {
         return resume(app, "last", file, selection).await;
     }
     let request = match file {
@@ -174,12 +174,12 @@ async fn resume(
     file: Option<PathBuf>,
     selection: &Selection,
 ) -> anyhow::Result<Exit> {
-    let folder = app.agent.find_run(name)?;
+    let folder = app.agent.runs().find(name)?;
     let app = App {
         agent: app.agent.for_run(&folder)?,
         json: app.json,
     };
-    if Agent::is_chat(&folder.meta()?) {
+    if Runs::is_chat(&folder.meta()?) {
         return repl::converse(app.agent, Some(folder), selection.message.clone()).await;
     }
     let file = file.map(|file| app.locate(&file));

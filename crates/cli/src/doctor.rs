@@ -15,7 +15,7 @@ pub async fn doctor(app: &App) -> anyhow::Result<Exit> {
         server_warnings,
         unsupported,
         model,
-    } = app.agent.diagnose().await?;
+    } = Diagnosis::of(&app.agent).await?;
     let sandbox = match sandbox_problem {
         Some(problem) => Err(anyhow!(problem)),
         None => Ok(limits(&workspace.limits)),

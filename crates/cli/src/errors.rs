@@ -80,6 +80,9 @@ pub fn warning(warning: &Warning) -> String {
             format!("{warning} --window sets it, and `agent update-prices` may find it.")
         }
         Warning::Unread(_)
+        | Warning::UnreadableRun(_)
+        | Warning::UndoStepsKept
+        | Warning::NotRegistered(_)
         | Warning::Unsupported(_)
         | Warning::GlobMatchesNothing(_)
         | Warning::Upgraded => warning.to_string(),

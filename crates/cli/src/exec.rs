@@ -51,7 +51,7 @@ pub async fn follow(app: &App, mut session: Session) -> anyhow::Result<RunResult
         exit,
         reason,
         overview,
-        run: app.agent.name_of(&folder),
+        run: app.agent.runs().name_of(&folder),
         folder,
     })
 }

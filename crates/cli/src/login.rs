@@ -24,15 +24,17 @@ pub async fn log_in(agent: &Agent) -> anyhow::Result<Exit> {
             ..Config::default()
         })?;
     }
-    if let Some(variable) = agent.key_variable()? {
+    if let Some(variable) = agent.logins()?.key_variable()? {
         let question = format!("Paste the key to use when {variable} is not set. It is not shown.");
-        let file = agent.save_key(&variable, Some(&read_unseen(&question).await?))?;
+        let file = agent
+            .logins()?
+            .save_key(&variable, Some(&read_unseen(&question).await?))?;
         terminal::print(&format!("The key is saved in {}.", file.display()));
     }
     agent.connect().await?;
     let model = agent.config()?.model.unwrap_or_default();
-    if !agent.has_saved_model()? {
-        agent.remember_model(&model)?;
+    if !agent.setup().has_saved_model()? {
+        agent.setup().remember_model(&model)?;
     }
     terminal::print(&format!(
         "Coppice is set up for {model}. `agent doctor` tries it."
@@ -44,10 +46,10 @@ pub fn log_out(agent: &Agent) -> anyhow::Result<Exit> {
     if agent.config()?.model.is_none() {
         return refuse("say whose key to forget, with --model PROVIDER/NAME");
     }
-    let Some(variable) = agent.key_variable()? else {
+    let Some(variable) = agent.logins()?.key_variable()? else {
         return refuse("no key is saved for this model, since it is local or has its own address");
     };
-    agent.save_key(&variable, None)?;
+    agent.logins()?.save_key(&variable, None)?;
     terminal::print(&format!("No key is saved for {variable} now."));
     Ok(Exit::DONE)
 }

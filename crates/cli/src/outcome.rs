@@ -67,10 +67,15 @@ impl RunResult {
             terminal::warn("To give an answer as you do, add -p \"YOUR ANSWER\".");
         }
         let markdown = self.markdown();
-        // The summary is for people; the run's result does not depend on it.
-        self.folder.set_summary(&markdown).ok();
         let reason = Some(self.reason.clone());
-        self.folder.change_meta(|meta| meta.reason = reason).ok();
+        let saved = [
+            self.folder.set_summary(&markdown),
+            self.folder.change_meta(|meta| meta.reason = reason),
+        ];
+        // The summary and the reason are for people, so the exit code does not depend on them.
+        for error in saved.into_iter().filter_map(Result::err) {
+            terminal::warn(&format!("The run's result was not saved: {error}"));
+        }
         if let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty())
         {
             let written = std::fs::File::options()

@@ -12,7 +12,7 @@ use coppice_context::ResultId;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{At, Error, FORMAT_VERSION, Log, Result};
+use crate::{At, Error, FORMAT_VERSION, Log, Result, files::if_present, read_json};
 
 /// What `run.json` holds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -41,6 +41,10 @@ pub struct Meta {
     pub branch: Option<String>,
     /// The working folder, from the git root.
     pub subfolder: PathBuf,
+    /// For a run outside a store: when a store last entered it in its register. It tells this run
+    /// from another at the same path, and from a copy that has gone on elsewhere.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub registered: Option<Timestamp>,
     /// What the front end needs in order to resume.
     pub options: serde_json::Value,
 }
@@ -64,6 +68,7 @@ impl Meta {
             commit: None,
             branch: None,
             subfolder: PathBuf::new(),
+            registered: None,
             options,
         }
     }
@@ -133,12 +138,16 @@ impl RunFolder {
             .into()
     }
 
+    /// Where `run.json` is.
+    pub fn meta_path(&self) -> PathBuf {
+        self.path.join("run.json")
+    }
+
     /// Reads `run.json`.
     pub fn meta(&self) -> Result<Meta> {
-        let path = self.path.join("run.json");
-        let meta: serde_json::Value = serde_json::from_slice(&fs::read(&path).at(&path)?)
-            .map_err(Into::into)
-            .at(&path)?;
+        let path = self.meta_path();
+        let meta: serde_json::Value =
+            read_json(&path)?.ok_or_else(|| Error::invalid(&path, "it is missing"))?;
         if let Some(format) = meta["format"]
             .as_u64()
             .filter(|format| *format > FORMAT_VERSION.into())
@@ -148,7 +157,7 @@ impl RunFolder {
                 "{path} has format {format}, which needs a newer version of Coppice"
             )));
         }
-        serde_json::from_value(meta).map_err(Into::into).at(&path)
+        serde_json::from_value(meta).map_err(|error| Error::invalid(&path, error))
     }
 
     fn set_meta(&self, meta: &Meta) -> Result<()> {
@@ -175,7 +184,7 @@ impl RunFolder {
 
     /// When `run.json` was last written, as it is when a process closes the run.
     pub fn meta_changed(&self) -> Result<std::time::SystemTime> {
-        let path = self.path.join("run.json");
+        let path = self.meta_path();
         path.metadata().and_then(|file| file.modified()).at(&path)
     }
 
@@ -205,10 +214,10 @@ impl RunFolder {
             let from = self.path.join(part);
             let to = other.path.join(part);
             fs::create_dir_all(&to).at(&to)?;
-            for entry in fs::read_dir(&from).at(&from)?.flatten() {
-                if entry.file_name() != "run.json"
-                    && entry.file_type().is_ok_and(|kind| kind.is_file())
-                {
+            for entry in fs::read_dir(&from).at(&from)? {
+                let entry = entry.at(&from)?;
+                let is_file = entry.file_type().at(&entry.path())?.is_file();
+                if is_file && entry.file_name() != "run.json" {
                     fs::copy(entry.path(), to.join(entry.file_name())).at(&entry.path())?;
                 }
             }
@@ -232,6 +241,18 @@ impl RunFolder {
     /// Keeps the result of an unattended run, as Markdown.
     pub fn set_summary(&self, markdown: &str) -> Result<()> {
         self.write("summary.md", markdown.as_bytes())
+    }
+
+    /// The bytes of a file of the folder, or `None` if there is no such file.
+    pub fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        let path = self.path.join(name);
+        if_present(fs::read(&path)).at(&path)
+    }
+
+    /// Deletes a file of the folder, if it is there.
+    pub fn remove(&self, name: &str) -> Result<()> {
+        let path = self.path.join(name);
+        if_present(fs::remove_file(&path)).map(drop).at(&path)
     }
 
     /// Replaces a file of the folder in one step, so that a kill leaves the old or the new.

@@ -7,6 +7,7 @@
 
 #![warn(missing_docs)]
 
+mod files;
 mod folder;
 mod log;
 pub mod pieces;
@@ -15,9 +16,10 @@ pub mod transcript;
 
 use std::path::{Path, PathBuf};
 
+pub use files::{read_json, read_text};
 pub use folder::{Meta, RunFolder};
 pub use log::{ConversationId, Heartbeat, Line, Log, Reader};
-pub use store::Store;
+pub use store::{Listing, Store, Unreadable};
 
 /// The version of the run folder's layout and of the records in its log.
 pub const FORMAT_VERSION: u32 = 2;
@@ -33,7 +35,15 @@ pub enum Error {
         /// What the system said.
         cause: std::io::Error,
     },
-    /// A file does not hold what it should.
+    /// A file does not hold what it should, and is left as it is.
+    #[error("{} is damaged: {problem}", .path.display())]
+    Invalid {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// A line of a log or a transcript does not hold what it should.
     #[error("{}, line {line}: {problem}", .path.display())]
     Damaged {
         /// The file.
@@ -46,6 +56,16 @@ pub enum Error {
     /// The request cannot be met, and nothing was changed.
     #[error("{0}")]
     Refused(String),
+}
+
+impl Error {
+    /// The error for a file that does not hold what it should.
+    pub fn invalid(path: &Path, problem: impl ToString) -> Self {
+        Self::Invalid {
+            path: path.into(),
+            problem: problem.to_string(),
+        }
+    }
 }
 
 /// The outcome of anything that can fail here.

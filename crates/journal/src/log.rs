@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{At, Error, Result};
 
+const BOM: &[u8] = "\u{feff}".as_bytes();
 const OPENING: &[u8] = br#"{"hash":""#;
 const HASH_LENGTH: usize = 32;
 const MIDDLE: &[u8] = br#"","record":"#;
@@ -226,7 +227,9 @@ impl Reader {
             return Ok(None);
         }
         self.number += 1;
-        let line = self.buffer.trim_ascii_end().strip_suffix(b"}");
+        // An editor may have saved the log with a byte order mark, or with CRLF.
+        let line = self.buffer.strip_prefix(BOM).unwrap_or(&self.buffer);
+        let line = line.trim_ascii_end().strip_suffix(b"}");
         let parts = line.and_then(|line| line.strip_prefix(OPENING)?.split_at_checked(HASH_LENGTH));
         let parts = parts.and_then(|(hash, rest)| Some((hash, rest.strip_prefix(MIDDLE)?)));
         let (hash, record) =

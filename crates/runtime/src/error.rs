@@ -118,7 +118,7 @@ pub enum UsageError {
     /// A cost limit was set for this model, whose price is unknown.
     #[error("the price of {0} is unknown")]
     UnknownPrice(String),
-    /// The same for a model of subagents.
+    /// A cost limit was set, and the price of this model for subagents is unknown.
     #[error("the price of {0} is unknown")]
     UnknownSubagentPrice(String),
     /// Constrained calls were asked for on an API that has none.
@@ -205,6 +205,17 @@ pub enum Warning {
     /// A file that the work can do without cannot be read. This names it, and says why.
     #[error("{0}. The file is ignored.")]
     Unread(String),
+    /// A run cannot be read. This names its file, and says why.
+    #[error("{0}. That run is left out, and left as it is.")]
+    UnreadableRun(String),
+    /// Runs were deleted while others could not be read.
+    #[error("All undo steps and caches are kept, since a run that cannot be read may need them.")]
+    UndoStepsKept,
+    /// A run in a folder that the user named could not be entered in the register, for this reason.
+    #[error(
+        "This run will not be listed, and a resume will treat it as one from another machine: {0}."
+    )]
+    NotRegistered(String),
     /// Another agent's set-up has these parts, which have no effect here.
     #[error("Coppice does not support these parts of your set-up: {0}.")]
     Unsupported(String),

@@ -2,8 +2,8 @@
 //!
 //! An [`Agent`] is a workspace with its [`Config`], a model and tools. It starts and resumes runs,
 //! and gives a [`Session`] for each. A front end sends the session [`Operation`]s and receives
-//! [`Event`]s, and that is all that a front end does. A run that has ended is read as a
-//! [`StoredRun`].
+//! [`Event`]s, and that is all that a front end does. A run that has ended is found through
+//! [`Runs`], read as a [`StoredRun`], and taken back through an [`UndoHistory`].
 //!
 //! ```no_run
 #![doc = include_str!("../examples/embed.rs")]
@@ -40,7 +40,8 @@ mod tracker;
 mod transcript;
 
 pub use agent::{
-    Agent, AgentBuilder, Connection, Diagnosis, RerunDifference, RerunOutcome, Undone,
+    Agent, AgentBuilder, Connection, Diagnosis, Logins, RerunDifference, RerunOutcome, Runs, Setup,
+    UndoHistory, Undone,
 };
 pub use config::Config;
 pub use coppice_sandbox::run_as_helper;

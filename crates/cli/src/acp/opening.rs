@@ -7,7 +7,7 @@ use std::{
 
 use agent_client_protocol::{Error, v1::schema::*};
 use coppice_journal::RunFolder;
-use coppice_runtime::{Agent, AgentBuilder, StoredRun};
+use coppice_runtime::{Agent, AgentBuilder, Runs, StoredRun};
 use coppice_sandbox::lock;
 use coppice_tools::ServerConfig;
 
@@ -68,7 +68,8 @@ impl Opening {
         let mut folder = None;
         if let Some(id) = self.origin.id() {
             let found = agent
-                .find_run(&id.0)
+                .runs()
+                .find(&id.0)
                 .map_err(|error| not_found(error.to_string()))?;
             let meta = found.meta().map_err(|error| failure(error.into()))?;
             if meta.workspace != agent.root() && meta.workspace.is_dir() {
@@ -127,7 +128,7 @@ impl Prepared {
             warnings,
         } = self;
         let session = agent.chat(folder).await.map_err(failure)?;
-        let own_id = || SessionId::new(agent.name_of(session.folder()));
+        let own_id = || SessionId::new(agent.runs().name_of(session.folder()));
         let id = id.get_or_init(|| request.origin.id().cloned().unwrap_or_else(own_id));
         let mut updates = Updates::new(request.connection, id.clone(), request.folder, &session);
         if let Origin::Loaded(_) = request.origin {
@@ -191,16 +192,16 @@ pub fn list(flags: Flags, folder: Option<PathBuf>) -> Result<ListSessionsRespons
         .as_ref()
         .map(|it| it.canonicalize().unwrap_or_default());
     let mut sessions = Vec::new();
-    for (run, meta) in agent.all_runs() {
+    for (run, meta) in agent.runs().of_all_workspaces().map_err(failure)? {
         let own: PathBuf = meta.workspace.join(&meta.subfolder).components().collect();
-        if !Agent::is_chat(&meta) || real.as_ref().is_some_and(|real| *real != own) {
+        if !Runs::is_chat(&meta) || real.as_ref().is_some_and(|real| *real != own) {
             continue;
         }
         let changed = run
             .last_alive()
             .ok()
             .and_then(|time| jiff::Timestamp::try_from(time).ok());
-        let info = SessionInfo::new(agent.name_of(&run), folder.clone().unwrap_or(own));
+        let info = SessionInfo::new(agent.runs().name_of(&run), folder.clone().unwrap_or(own));
         sessions.push(
             info.title(meta.title)
                 .updated_at(changed.map(|time| time.to_string())),

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use agent_client_protocol::v1::schema::*;
 use coppice_runtime::{
-    Agent, Ending, Event, Limit, Operation, Response, Session, WorkMode, config::parse_keyword,
+    Ending, Event, Limit, Operation, Response, Runs, Session, WorkMode, config::parse_keyword,
 };
 use tokio::{sync::mpsc, task::JoinSet};
 
@@ -150,7 +150,7 @@ impl OpenSession {
         );
         let mut closed = self.session.close(Exit::DONE.0).await;
         if is_empty {
-            closed = closed.and_then(|()| Agent::unlist(&folder));
+            closed = closed.and_then(|()| Runs::unlist(&folder));
         }
         if let Err(error) = closed {
             terminal::warn(&error.to_string());

@@ -11,9 +11,9 @@ use coppice_runtime::{RerunDifference, RerunOutcome, StoredRun, Verified};
 use crate::{analysis, app::App, args::LogCommand, exit::Exit, lines, terminal};
 
 pub async fn run(app: &App, command: LogCommand) -> anyhow::Result<Exit> {
-    let open = |name: &str| StoredRun::open(&app.agent.find_run(name)?);
+    let open = |name: &str| StoredRun::open(&app.agent.runs().find(name)?);
     match command {
-        LogCommand::List { all } => list(app, all),
+        LogCommand::List { all } => list(app, all)?,
         LogCommand::Show {
             run,
             request: Some(number),
@@ -24,22 +24,22 @@ pub async fn run(app: &App, command: LogCommand) -> anyhow::Result<Exit> {
         LogCommand::Rerun { run } => return rerun(app, &run).await,
         LogCommand::Patch { run } => patch(app, &run).await?,
         LogCommand::Export { run, .. } => {
-            terminal::print_json(&atif::export(&app.agent.find_run(&run)?)?)
+            terminal::print_json(&atif::export(&app.agent.runs().find(&run)?)?)
         }
         LogCommand::Report { source, output } => analysis::report(app, &source, output)?,
         LogCommand::Prune { older_than } => {
-            let removed = app.agent.prune_runs(older_than.0)?;
+            let removed = app.agent.runs().prune(older_than.0)?;
             terminal::print(&format!("Deleted {}.", lines::count(removed, "run")));
         }
     }
     Ok(Exit::DONE)
 }
 
-fn list(app: &App, all: bool) {
+fn list(app: &App, all: bool) -> anyhow::Result<()> {
     let runs = if all {
-        app.agent.all_runs()
+        app.agent.runs().of_all_workspaces()?
     } else {
-        app.agent.runs()
+        app.agent.runs().of_workspace()?
     };
     if app.json {
         let runs = runs.iter().map(|(folder, meta)| {
@@ -67,6 +67,7 @@ fn list(app: &App, all: bool) {
             4,
         ));
     }
+    Ok(())
 }
 
 fn verified(verified: &Verified, json: bool) {
@@ -93,7 +94,7 @@ fn verified(verified: &Verified, json: bool) {
 }
 
 async fn patch(app: &App, run: &str) -> anyhow::Result<()> {
-    let patch = app.agent.patch(&app.agent.find_run(run)?).await?;
+    let patch = app.agent.patch(&app.agent.runs().find(run)?).await?;
     if std::io::stdout().is_terminal() {
         terminal::print(&String::from_utf8_lossy(&patch.bytes));
     } else {
@@ -113,7 +114,8 @@ async fn patch(app: &App, run: &str) -> anyhow::Result<()> {
 }
 
 async fn rerun(app: &App, run: &str) -> anyhow::Result<Exit> {
-    let RerunOutcome { agreed, difference } = app.agent.rerun(&app.agent.find_run(run)?).await?;
+    let folder = app.agent.runs().find(run)?;
+    let RerunOutcome { agreed, difference } = RerunOutcome::of(&app.agent, &folder).await?;
     let agreed = lines::count(agreed, "output");
     let Some(RerunDifference {
         id,

@@ -69,7 +69,7 @@ impl Repl {
 
     pub async fn resume(&mut self, name: &str) -> anyhow::Result<()> {
         let folder = if name.is_empty() {
-            let mut runs = self.agent.runs();
+            let mut runs = self.agent.runs().of_workspace()?;
             runs.retain(|(folder, _)| folder.path() != self.session.folder().path());
             if runs.is_empty() {
                 bail!("There is no earlier run in this workspace.");
@@ -99,7 +99,7 @@ impl Repl {
                 .ok_or_else(|| anyhow!("`{answer}` is not one of those numbers."))?
                 .0
         } else {
-            self.agent.find_run(name)?
+            self.agent.runs().find(name)?
         };
         self.switch(Some(folder)).await?;
         self.recap();
@@ -108,7 +108,7 @@ impl Repl {
 
     pub async fn fork(&mut self) -> anyhow::Result<()> {
         let original = self.session.folder().clone();
-        let copy = self.agent.fork(&original)?;
+        let copy = self.agent.runs().fork(&original)?;
         self.switch(Some(copy)).await?;
         self.screen.line(
             DIM,

@@ -16,7 +16,7 @@ use rustyline::{
     history::FileHistory,
 };
 
-use coppice_runtime::Agent;
+use coppice_runtime::{Agent, Warning};
 
 use crate::{slash::COMMANDS, terminal};
 
@@ -70,12 +70,17 @@ impl LineEditor {
             let handler = Box::new(Shortcut { command, pressed });
             editor.bind_sequence(key, EventHandler::Conditional(handler));
         }
-        // There is none on a first start.
-        editor.load_history(&agent.history_file()).ok();
+        let history = agent.setup().history_file();
+        if history.exists()
+            && let Err(error) = editor.load_history(&history)
+        {
+            let warning = Warning::Unread(format!("{}: {error}", history.display()));
+            crate::terminal::warn(&warning.to_string());
+        }
         Ok(Self {
             editor: Some(editor),
             pressed,
-            history: agent.history_file(),
+            history,
             unsaved: Vec::new(),
         })
     }

@@ -116,7 +116,10 @@ async fn ask_what_is_missing(
             Ok(_) => {
                 screen.line(
                     DIM,
-                    &format!("Saved in {}.", agent.remember_model(&model)?.display()),
+                    &format!(
+                        "Saved in {}.",
+                        agent.setup().remember_model(&model)?.display()
+                    ),
                 );
                 *agent = chosen;
             }
@@ -354,5 +357,5 @@ async fn leave(agent: &Agent, session: Session, exit: Exit) -> anyhow::Result<bo
     // SIGTERM can come in the middle of the first turn, of which no overview tells yet.
     let is_empty = session.overview().context.is_none() && !exit.is_by_signal();
     session.close(exit.0).await?;
-    Ok(!(is_empty && agent.delete_run(&folder)?))
+    Ok(!(is_empty && agent.runs().delete(&folder)?))
 }

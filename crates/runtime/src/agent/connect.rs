@@ -134,7 +134,9 @@ impl Agent {
         };
         // Reading an update takes some milliseconds, and only a provider of the list is in it.
         let catalog = resolved.preset.catalog.as_ref();
-        let list = catalog.map(|_| self.price_list()).unwrap_or_default();
+        let list = catalog
+            .map(|_| self.setup().price_list())
+            .unwrap_or_default();
         let ModelData {
             window,
             capacity,
@@ -173,7 +175,12 @@ impl Agent {
             base_url: config.base_url.as_deref(),
             api: config.api,
         };
-        presets::describe(&choice, &self.config()?.presets(), &self.price_list()).or_else(invalid)
+        presets::describe(
+            &choice,
+            &self.config()?.presets(),
+            &self.setup().price_list(),
+        )
+        .or_else(invalid)
     }
 
     /// The policy that a run with these settings would have, and the seconds for which its provider

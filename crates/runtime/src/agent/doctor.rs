@@ -38,10 +38,10 @@ pub struct Diagnosis {
     pub model: Result<(Connection, Result<ToolCalls>)>,
 }
 
-impl Agent {
-    /// Tries everything that a run would depend on.
-    pub async fn diagnose(&self) -> Result<Diagnosis> {
-        let agent = self.with_config(Config {
+impl Diagnosis {
+    /// Tries everything that a run of this agent would depend on.
+    pub async fn of(agent: &Agent) -> Result<Self> {
+        let agent = agent.with_config(Config {
             patience: Some(TimeSpan(PATIENCE)),
             ..Config::default()
         })?;
@@ -67,7 +67,7 @@ impl Agent {
             }
             Err(error) => Err(error),
         };
-        Ok(Diagnosis {
+        Ok(Self {
             unsupported: agent.unsupported(&workspace)?,
             workspace,
             sandbox_problem,

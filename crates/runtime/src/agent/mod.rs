@@ -3,22 +3,18 @@
 mod connect;
 mod doctor;
 mod housekeeping;
-mod keys;
-mod mcp;
-mod price_list;
+mod logins;
 mod rerun;
 mod saved;
 mod sessions;
+mod setup;
 mod undo;
 mod workspace;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashSet},
     path::{Path, PathBuf},
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use coppice_provider::Model;
@@ -27,9 +23,12 @@ use coppice_workspace::{Buffers, Editor, Workspace};
 
 pub use connect::Connection;
 pub use doctor::Diagnosis;
+pub use housekeeping::Runs;
+pub use logins::Logins;
 pub use rerun::{RerunDifference, RerunOutcome};
 pub(crate) use saved::SavedRun;
-pub use undo::Undone;
+pub use setup::Setup;
+pub use undo::{UndoHistory, Undone};
 pub(crate) use undo::{go_through, preview_undo};
 
 use crate::{
@@ -38,7 +37,10 @@ use crate::{
     error::invalid,
 };
 
-/// A workspace with its configuration, model and tools. It starts, resumes and looks after runs.
+/// A workspace with its configuration, model and tools. It starts and resumes runs.
+///
+/// What is kept between runs has types of its own: [`Runs`], [`UndoHistory`], [`Logins`] and
+/// [`Setup`].
 #[derive(Clone)]
 pub struct Agent {
     /// The working folder, as a real path.
@@ -50,8 +52,6 @@ pub struct Agent {
     foreign_address: Option<String>,
     /// The settings of the files, once they have been needed.
     files: Arc<OnceLock<Loaded>>,
-    /// Whether the user has been told what their set-up has that is not supported.
-    has_warned: Arc<AtomicBool>,
     run_folder: Option<PathBuf>,
     places: Places,
     model: Option<Arc<dyn Model>>,
@@ -134,9 +134,15 @@ impl AgentBuilder {
         self
     }
 
-    /// Is told of what the user should know, and that stops nothing.
+    /// Is told of what the user should know, and that stops nothing. Each warning comes once,
+    /// however often its cause is met.
     pub fn on_warning(mut self, warn: impl Fn(Warning) + Send + Sync + 'static) -> Self {
-        self.warn = Some(Arc::new(warn));
+        let given = Mutex::new(HashSet::new());
+        self.warn = Some(Arc::new(move |warning| {
+            if crate::lock(&given).insert(warning.to_string()) {
+                warn(warning);
+            }
+        }));
         self
     }
 
@@ -165,7 +171,6 @@ impl AgentBuilder {
             overrides,
             foreign_address: None,
             files: files.into(),
-            has_warned: Arc::default(),
             run_folder,
             places,
             model: self.model,
@@ -227,11 +232,9 @@ impl Agent {
     }
 
     fn warn_of_unsupported(&self, workspace: &Workspace) -> Result<()> {
-        if !self.has_warned.swap(true, Ordering::Relaxed) {
-            let lacking = self.unsupported(workspace)?;
-            if !lacking.is_empty() {
-                (self.warn)(Warning::Unsupported(lacking.join("; ")));
-            }
+        let lacking = self.unsupported(workspace)?;
+        if !lacking.is_empty() {
+            (self.warn)(Warning::Unsupported(lacking.join("; ")));
         }
         Ok(())
     }
@@ -268,27 +271,6 @@ impl Agent {
             agent.files = Arc::default();
         }
         Ok(agent)
-    }
-
-    /// Lets the project's configuration files, as they are now, set anything. Returns each with its
-    /// settings' names.
-    pub fn trust(&self) -> Result<Vec<(PathBuf, Vec<String>)>> {
-        config::trust(&self.places, self.root())
-    }
-
-    /// Whether a configuration file names a model.
-    pub fn has_saved_model(&self) -> Result<bool> {
-        Ok(self.files()?.config.model.is_some())
-    }
-
-    /// Saves a model as the user's default, and returns the file that now names it.
-    pub fn remember_model(&self, model: &str) -> Result<PathBuf> {
-        config::remember_model(&self.places, model)
-    }
-
-    /// Where a front end may keep what the user has typed. No command can read it.
-    pub fn history_file(&self) -> PathBuf {
-        self.places.history()
     }
 
     /// A path that another checkout can find a file by.

@@ -16,13 +16,16 @@ use serde_json::json;
 
 use super::Agent;
 use crate::{
-    Result, StoredRun, UsageError, Visit,
+    Error, Result, StoredRun, UsageError, Visit,
     dispatch::{Authority, Dispatcher, Invocation, tool_state},
     error::{IoContext, invalid},
     prompt,
     record::Record,
     state::without_varying,
 };
+
+/// A run that began with no uncommitted changes lacks this file.
+const START_PATCH: &str = "start.patch";
 
 /// A commit that is made again has another time, and so another name.
 static COMMITS: LazyLock<Regex> = LazyLock::new(|| {
@@ -59,6 +62,8 @@ enum Replayed {
         invocation: Invocation,
         authority: Authority,
         budget: OutputBudget,
+        /// The hash of the stored output. A check's record has none.
+        hash: Option<String>,
     },
     Commit {
         invocation: Invocation,
@@ -69,16 +74,16 @@ enum Replayed {
     End,
 }
 
-impl Agent {
+impl RerunOutcome {
     /// Plays a run's calls in a scratch clone at its starting commit, with no model. The settings
-    /// are this agent's: a downloaded run does not get to choose its sandbox.
-    pub async fn rerun(&self, folder: &RunFolder) -> Result<RerunOutcome> {
+    /// are the agent's: a downloaded run does not get to choose its sandbox.
+    pub async fn of(agent: &Agent, folder: &RunFolder) -> Result<Self> {
         let meta = folder.meta()?;
         let scratch = tempfile::Builder::new()
             .prefix("coppice-rerun-")
             .tempdir()
             .about("a temporary folder")?;
-        let dispatcher = self.check_out(folder, &meta, scratch.path()).await?;
+        let dispatcher = check_out(agent, folder, &meta, scratch.path()).await?;
         let mut steps = Vec::new();
         let mut has_worktrees = false;
         StoredRun::open(folder)?.walk(|visit| {
@@ -111,16 +116,14 @@ impl Agent {
                     invocation,
                     authority,
                     budget,
+                    hash,
                 } => {
+                    let recorded = recorded_output(folder, budget.id, hash)?;
                     let output = dispatcher
                         .run(&invocation, authority, state, budget)
                         .await?;
                     let label = schema::label(invocation.call());
-                    let recorded = folder
-                        .stored(&budget.id.to_string())
-                        .and_then(|path| std::fs::read_to_string(path).ok());
-                    let recorded =
-                        comparable(&recorded.unwrap_or_default(), &meta.workspace, &label);
+                    let recorded = comparable(&recorded, &meta.workspace, &label);
                     let now = comparable(
                         output.full.as_ref().unwrap_or(&output.text),
                         &dispatcher.workspace.root,
@@ -135,7 +138,7 @@ impl Agent {
                             follows_interruption,
                             folder: scratch.keep(),
                         };
-                        return Ok(RerunOutcome {
+                        return Ok(Self {
                             agreed,
                             difference: Some(difference),
                         });
@@ -144,58 +147,63 @@ impl Agent {
                 }
             }
         }
-        Ok(RerunOutcome {
+        Ok(Self {
             agreed,
             difference: None,
         })
     }
+}
 
-    /// Sets up the files that the run began with in `scratch`, and the tools to work on them.
-    async fn check_out(
-        &self,
-        folder: &RunFolder,
-        meta: &Meta,
-        scratch: &Path,
-    ) -> Result<Dispatcher> {
-        let commit = meta.commit.as_ref().ok_or(UsageError::NoStartingCommit)?;
-        let is_here =
-            self.is_folder_given || !self.places.runs().owns(folder) || !meta.workspace.is_dir();
-        let source = if is_here {
-            self.root()
+/// Sets up the files that the run began with in `scratch`, and the tools to work on them.
+async fn check_out(
+    agent: &Agent,
+    folder: &RunFolder,
+    meta: &Meta,
+    scratch: &Path,
+) -> Result<Dispatcher> {
+    let commit = meta.commit.as_ref().ok_or(UsageError::NoStartingCommit)?;
+    let is_here =
+        agent.is_folder_given || !agent.places.runs().owns(folder) || !meta.workspace.is_dir();
+    let source = if is_here {
+        agent.root()
+    } else {
+        &meta.workspace
+    };
+    // The files that are read are this workspace's, and not the clone's.
+    agent.config()?;
+    let workspace_at = |folder: &Path| {
+        let there = Agent {
+            folder: super::working_folder(folder)?,
+            ..agent.clone()
+        };
+        let mut workspace = there.unattended_workspace(None)?;
+        // The clone shares its objects.
+        workspace.limits.readable.push(source.into());
+        Ok::<_, Error>(workspace)
+    };
+    let patch = folder.read(START_PATCH)?.unwrap_or_default();
+    let mut empty = workspace_at(scratch)?;
+    empty.protection = None;
+    let checked_out = Git(&empty)
+        .check_out(source, commit, meta.branch.as_deref(), &patch)
+        .await;
+    checked_out.or_else(|printed| {
+        let changes = if patch.is_empty() {
+            String::new()
         } else {
-            &meta.workspace
+            format!(" with {}", folder.path().join(START_PATCH).display())
         };
-        // The files that are read are this workspace's, and not the clone's.
-        self.config()?;
-        let workspace_at = |folder: &Path| {
-            let agent = Self {
-                folder: super::working_folder(folder)?,
-                ..self.clone()
-            };
-            let mut workspace = agent.unattended_workspace(None)?;
-            // The clone shares its objects.
-            workspace.limits.readable.push(source.into());
-            Ok::<_, crate::Error>(workspace)
-        };
-        let patch = std::fs::read(folder.path().join("start.patch")).unwrap_or_default();
-        let mut empty = workspace_at(scratch)?;
-        empty.protection = None;
-        let checked_out = Git(&empty)
-            .check_out(source, commit, meta.branch.as_deref(), &patch)
-            .await;
-        checked_out.or_else(|printed| {
-            invalid(format!(
-                "commit {commit} of {} could not be set up: {printed}",
-                source.display()
-            ))
-        })?;
-        let workspace = workspace_at(&scratch.join(&meta.subfolder))?;
-        if !workspace.folder.starts_with(&empty.folder) {
-            return invalid("the run's working folder is outside its repository");
-        }
-        let registry = self.registry(&Skills::find(&workspace));
-        Ok(Dispatcher::new(workspace.into(), registry))
+        invalid(format!(
+            "commit {commit} of {} could not be set up{changes}: {printed}",
+            source.display()
+        ))
+    })?;
+    let workspace = workspace_at(&scratch.join(&meta.subfolder))?;
+    if !workspace.folder.starts_with(&empty.folder) {
+        return invalid("the run's working folder is outside its repository");
     }
+    let registry = agent.registry(&Skills::find(&workspace));
+    Ok(Dispatcher::new(workspace.into(), registry))
 }
 
 fn replayed(visit: &Visit, dispatcher: &Dispatcher) -> Option<Replayed> {
@@ -225,6 +233,7 @@ fn replayed(visit: &Visit, dispatcher: &Dispatcher) -> Option<Replayed> {
             invocation: Invocation::internal(Check, json!({"command": command})),
             authority,
             budget: budget(*kept),
+            hash: None,
         },
         Record::Result(record) if record.result.text.ends_with(prompt!("interrupted")) => {
             Replayed::Interruption
@@ -245,10 +254,20 @@ fn replayed(visit: &Visit, dispatcher: &Dispatcher) -> Option<Replayed> {
                 invocation,
                 authority,
                 budget: budget(record.result.id),
+                hash: Some(record.stored.clone()),
             }
         }
         _ => return None,
     })
+}
+
+/// A damaged output is an error, or it would be reported as a difference.
+fn recorded_output(folder: &RunFolder, id: ResultId, hash: Option<String>) -> Result<String> {
+    let altered = || Error::Altered(folder.output_path(id).display().to_string());
+    let path = folder.stored(&id.to_string()).ok_or_else(altered)?;
+    let text = std::fs::read_to_string(&path).about(path.display())?;
+    let is_whole = hash.is_none_or(|hash| hash == crate::hash(&text));
+    is_whole.then_some(text).ok_or_else(altered)
 }
 
 /// An output without what may differ between two runs of one call.

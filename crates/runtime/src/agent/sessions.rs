@@ -6,6 +6,7 @@ use std::{
 };
 
 use coppice_journal::{FORMAT_VERSION, Meta, RunFolder};
+use coppice_tools::{Registry, StartedServers};
 use coppice_workspace::{
     Workspace,
     git::Git,
@@ -16,7 +17,6 @@ use tokio::sync::mpsc;
 use super::{Agent, SavedRun};
 use crate::{
     Config, Event, JobRequest, Result, Selection, Session, UsageError, Warning, WorkMode,
-    config::Untrusted,
     dispatch::{Dispatcher, Person},
     driver::{Models, RunDriver, Services},
     format1,
@@ -117,7 +117,7 @@ impl Agent {
     /// The agent to go on with a run: in the run's checkout, with the run's own settings under this
     /// one's.
     pub fn for_run(&self, folder: &RunFolder) -> Result<Self> {
-        let saved = SavedRun::of(&folder.meta()?);
+        let saved = SavedRun::read(folder)?;
         if saved.is_address_withheld && self.overrides.base_url.is_none() {
             return Err(UsageError::AddressWithheld.into());
         }
@@ -141,13 +141,9 @@ impl Agent {
         };
         let SavedRun {
             config: mut earlier,
-            mut foreign_address,
+            foreign_address,
             ..
-        } = SavedRun::of(&meta);
-        if !store.knows(folder) {
-            earlier = earlier.allowed_from(Untrusted::Run);
-            foreign_address = earlier.base_url.clone();
-        }
+        } = SavedRun::trusted_by(&store, folder)?;
         let own = agent.config()?;
         agent.foreign_address =
             foreign_address.filter(|address| own.base_url.as_ref() != Some(address));
@@ -170,13 +166,19 @@ impl Agent {
         };
         saved.set_config(&self.overrides);
         let meta = Meta::new(self.root(), title, saved.to_json()?);
-        let store = self.places.runs();
         let Some(path) = &self.run_folder else {
-            return Ok(store.create(&meta)?);
+            return Ok(self.places.runs().create(&meta)?);
         };
         let folder = RunFolder::create(path, &meta)?;
-        store.register(&folder);
+        self.register(&folder);
         Ok(folder)
+    }
+
+    /// The run goes on if this fails, since in CI the home folder may be read-only.
+    fn register(&self, folder: &RunFolder) {
+        if let Err(error) = self.places.runs().register(folder) {
+            (self.warn)(Warning::NotRegistered(error.to_string()));
+        }
     }
 
     /// Notes that a run goes on here, with these settings.
@@ -191,11 +193,21 @@ impl Agent {
             meta.reason = None;
             meta.is_unlisted = false;
         })?;
-        let store = self.places.runs();
-        if !store.knows(folder) {
-            store.register(folder);
+        if !self.places.runs().knows(folder)? {
+            self.register(folder);
         }
         Ok(())
+    }
+
+    pub(super) async fn start_servers(
+        &self,
+        workspace: &Workspace,
+        registry: &mut Registry,
+    ) -> Result<StartedServers> {
+        let mut configs = self.config()?.mcp_servers;
+        configs.extend(self.servers.clone());
+        let logins = self.places.logins();
+        Ok(coppice_tools::start_servers(workspace, &configs, &logins, registry).await)
     }
 
     async fn open(
@@ -205,6 +217,8 @@ impl Agent {
         models: Models,
         attendance: Attendance,
     ) -> Result<(RunDriver, mpsc::UnboundedReceiver<Event>)> {
+        // A run whose settings are damaged is refused before anything in it is changed.
+        SavedRun::read(&folder)?;
         if folder.meta()?.format < FORMAT_VERSION {
             format1::upgrade(&folder)?;
             (self.warn)(Warning::Upgraded);

@@ -49,24 +49,37 @@ impl fmt::Display for Undone {
     }
 }
 
+/// The turns and phases that can be undone or redone. The run that one belongs to must have
+/// stopped.
+pub struct UndoHistory<'a> {
+    agent: &'a Agent,
+    run: Option<RunFolder>,
+}
+
 impl Agent {
+    /// The undo history of one run, or of all runs in this workspace.
+    pub fn undo_history(&self, run: Option<RunFolder>) -> UndoHistory<'_> {
+        UndoHistory { agent: self, run }
+    }
+}
+
+impl UndoHistory<'_> {
     /// What a person should know before [`Self::undo`], if that will not take back the last turn or
     /// phase.
-    pub fn preview_undo(&self, run: Option<&RunFolder>) -> Result<Option<String>> {
-        self.with_stopped_run(Direction::Undo, run, preview_undo)
+    pub fn preview(&self) -> Result<Option<String>> {
+        self.with_stopped_run(Direction::Undo, preview_undo)
     }
 
-    /// Undoes the newest turn or phase that changed anything, of one run or of any in this
-    /// workspace. That run must have stopped.
-    pub fn undo(&self, run: Option<&RunFolder>) -> Result<Undone> {
-        self.with_stopped_run(Direction::Undo, run, |snapshots, run| {
+    /// Undoes the newest turn or phase that changed anything.
+    pub fn undo(&self) -> Result<Undone> {
+        self.with_stopped_run(Direction::Undo, |snapshots, run| {
             go_through(snapshots, Direction::Undo, run)
         })
     }
 
     /// Takes back the last undo.
-    pub fn redo(&self, run: Option<&RunFolder>) -> Result<Undone> {
-        self.with_stopped_run(Direction::Redo, run, |snapshots, run| {
+    pub fn redo(&self) -> Result<Undone> {
+        self.with_stopped_run(Direction::Redo, |snapshots, run| {
             go_through(snapshots, Direction::Redo, run)
         })
     }
@@ -75,20 +88,22 @@ impl Agent {
     fn with_stopped_run<T>(
         &self,
         direction: Direction,
-        run: Option<&RunFolder>,
         work: impl FnOnce(&Snapshots, Option<&str>) -> Result<T>,
     ) -> Result<T> {
-        let wanted = run.map(RunFolder::meta).transpose()?;
+        let wanted = self.run.as_ref().map(RunFolder::meta).transpose()?;
         let wanted = wanted.map(|meta| meta.started.to_string());
-        let next = self.snapshots(None).next_step(direction, wanted.as_deref());
+        let next = self
+            .agent
+            .snapshots(None)
+            .next_step(direction, wanted.as_deref());
         let owner = next.about("the snapshots")?.map(|step| step.run);
-        let runs = self.runs();
+        let runs = self.agent.runs().of_workspace()?;
         let found = runs
             .iter()
             .find(|(_, meta)| Some(meta.started.to_string()) == owner);
         let folder = found.map(|(folder, _)| folder);
         let _lock = folder.map(RunFolder::lock).transpose()?;
-        let recorder = Recorder::new(self.snapshots(folder), owner.unwrap_or_default());
+        let recorder = Recorder::new(self.agent.snapshots(folder), owner.unwrap_or_default());
         if let Some(folder) = folder {
             recorder.end_killed(folder.last_alive()?);
         }

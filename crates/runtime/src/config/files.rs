@@ -39,11 +39,8 @@ pub(crate) fn load(places: &Places, root: &Path, warn: &dyn Fn(Warning)) -> Resu
     let mut lacking = Vec::new();
     let mut config = Config::default();
     let home = std::env::home_dir().filter(|home| home != root);
-    for (path, text) in home
-        .iter()
-        .flat_map(|home| existing(home, &PROJECT_FILES[..1]))
-        .flatten()
-    {
+    let settings = home.map(|home| existing(&home, &PROJECT_FILES[..1]));
+    for (path, text) in settings.transpose()?.into_iter().flatten() {
         match parse(&path, &text, &mut lacking) {
             Ok(own) if claude::disables_hooks(&path, &text) => {
                 config = own.allowed_from(Untrusted::Project)
@@ -61,7 +58,13 @@ pub(crate) fn load(places: &Places, root: &Path, warn: &dyn Fn(Warning)) -> Resu
         hook.is_users_own = true;
     }
     for (path, text) in existing(root, &PROJECT_FILES)? {
-        let is_trusted = seal(places, &path, &text).exists();
+        let is_trusted = seal(places, &path, &text)
+            .try_exists()
+            .unwrap_or_else(|error| {
+                let seals = places.trusted();
+                warn(Warning::Unread(format!("{}: {error}", seals.display())));
+                false
+            });
         let disables_hooks = is_trusted && claude::disables_hooks(&path, &text);
         let mut own = match parse(&path, &text, &mut lacking) {
             // It may be meant for another agent alone, so it must not stand in the way.
@@ -197,7 +200,7 @@ fn parse_mcp(text: &str) -> serde_json::Result<Config> {
 }
 
 /// Serde lists every key that it knows. The nearest is more use.
-fn explain(message: &str) -> String {
+pub(crate) fn explain(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     let hint = quoted
         .next()

@@ -15,7 +15,7 @@ use coppice_tools::ServerConfig;
 use merge::Merge;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use files::{Loaded, load, remember_model, trust};
+pub(crate) use files::{Loaded, explain, load, remember_model, trust};
 pub(crate) use places::Places;
 pub use values::{TimeSpan, parse_keyword};
 

@@ -54,7 +54,7 @@ impl RunDriver {
         let Some(point) = point else {
             return invalid(format!("there is no message {number} to go back to"));
         };
-        let is_of_original = number <= SavedRun::of(&self.services.folder.meta()?).forked_after;
+        let is_of_original = number <= SavedRun::read(&self.services.folder)?.forked_after;
         if with_files && is_of_original {
             return invalid(
                 "that message is from before the fork, so only the conversation that was forked can put its files back",
@@ -69,7 +69,12 @@ impl RunDriver {
             .message
             .kept
             .map(|id| self.services.folder.output_path(id));
-        let text = whole.and_then(|path| std::fs::read_to_string(path).ok());
+        let whole = whole.map(|path| std::fs::read_to_string(&path).about(path.display()));
+        let text = whole.transpose().unwrap_or_else(|error| {
+            let notice = format!("Your message comes back shortened: {error}");
+            self.services.events.notice(notice);
+            None
+        });
         let chat = self.chat()?;
         chat.edit_as_user(Edit::Rewind { entry: point.entry })?;
         chat.tool_state.forget_all();

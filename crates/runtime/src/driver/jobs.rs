@@ -3,15 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use coppice_plan::{PhaseState, Plan};
-use coppice_workspace::text::read_document;
 
 use super::{RunDriver, phases::WAITING};
 use crate::{
     Ending, Event, Job, JobKind, JobRequest, Limit, Result, Selection, UsageError, WorkMode,
     agent::SavedRun,
     briefing::{RUN_THE_DRAFT, RUN_THE_PLAN},
-    error::invalid,
-    read_plan,
+    error::{IoContext, invalid},
+    read_plan, read_plan_text,
 };
 
 /// The plan file as it was when the job last stopped. Only what differs from it is a person's edit.
@@ -29,7 +28,7 @@ impl RunDriver {
             SavedRun::change(&folder, |saved| saved.plan = self.running_plan.clone())?;
         }
         for name in [PLAN_AT_STOP, WAITING] {
-            std::fs::remove_file(folder.path().join(name)).ok();
+            folder.remove(name)?;
         }
         self.start_job(request.job).await?;
         self.start_spending();
@@ -46,21 +45,30 @@ impl RunDriver {
         let Some(plan) = self.running_plan.take() else {
             return Ok(());
         };
-        if let Ok(text) = read_document(&self.agent.folder().join(plan)) {
+        // If the model has deleted or emptied the file, a resume says so and uses the logged plan.
+        if let Ok(text) = read_plan_text(&self.agent.folder().join(plan)) {
             let text = self.services.workspace.secrets.mask(text);
             self.services.folder.write(PLAN_AT_STOP, text.as_bytes())?;
         }
         Ok(())
     }
 
-    fn plan_at_stop(&self) -> Option<Plan> {
-        read_plan(&self.services.folder.path().join(PLAN_AT_STOP))
-            .ok()
-            .map(Plan::runnable)
+    /// A run that was killed has none. To pass over a damaged one would drop a person's edits.
+    fn plan_at_stop(&self) -> Result<Option<Plan>> {
+        let path = self.services.folder.path().join(PLAN_AT_STOP);
+        if !path.try_exists().about(path.display())? {
+            return Ok(None);
+        }
+        match read_plan(&path) {
+            Ok(plan) => Ok(Some(plan.runnable())),
+            Err(error) => invalid(format!(
+                "{error}. Mend that file, or delete it to go on with the plan in the log"
+            )),
+        }
     }
 
     fn saved_plan_file(&self) -> Result<Option<PathBuf>> {
-        Ok(SavedRun::of(&self.services.folder.meta()?)
+        Ok(SavedRun::read(&self.services.folder)?
             .plan
             .map(|plan| self.agent.folder().join(plan)))
     }
@@ -166,7 +174,7 @@ impl RunDriver {
             Some(file) => Some(file.to_owned()),
             None => self.saved_plan_file()?,
         };
-        let at_stop = self.plan_at_stop();
+        let at_stop = self.plan_at_stop()?;
         let is_trusted = named.is_some()
             || (at_stop.is_some() && file.as_ref().is_some_and(|file| file.exists()));
         let mut plan = known.plan.clone();
