@@ -38,7 +38,7 @@ impl Source {
             path if path.extension().is_some() || name.contains('/') => {
                 refuse(format!("there is no file {name}"))
             }
-            _ => Ok(Self::Run(app.agent.find_run(name)?)),
+            _ => Ok(Self::Run(app.agent.runs().find(name)?)),
         }
     }
 

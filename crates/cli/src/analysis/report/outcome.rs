@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use coppice_journal::{ConversationId, Meta};
 use coppice_plan::PhaseState;
-use coppice_runtime::{Agent, StoredPhase, Visit, record::Record};
+use coppice_runtime::{Runs, StoredPhase, Visit, record::Record};
 use serde::Serialize;
 
 use super::{texts::legible, timeline::Timeline};
@@ -78,7 +78,7 @@ impl Outcome {
             }
         }
         // That the user left says nothing of how the work went.
-        let was_left = meta.exit == Some(Exit::DONE.0) && Agent::is_chat(meta);
+        let was_left = meta.exit == Some(Exit::DONE.0) && Runs::is_chat(meta);
         let phases = phases.iter().map(|it| Phase::of(it, checks, timeline));
         Self {
             verdict: match meta.exit.map(Exit) {
