@@ -29,9 +29,8 @@ impl Footprint {
     }
 
     /// It is empty where none was kept, as after a kill.
-    pub fn read(folder: &RunFolder, id: &ConversationId) -> Self {
-        let bytes = std::fs::read(folder.path().join(Self::name(id))).unwrap_or_default();
-        serde_json::from_slice(&bytes).unwrap_or_default()
+    pub fn read(folder: &RunFolder, id: &ConversationId) -> coppice_journal::Result<Self> {
+        Ok(coppice_journal::read_json(&folder.path().join(Self::name(id)))?.unwrap_or_default())
     }
 
     /// It is only for people, so the run goes on if this fails.

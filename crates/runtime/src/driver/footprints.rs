@@ -28,7 +28,14 @@ impl ConversationDriver {
             return;
         };
         let (services, id) = (self.services.clone(), self.state().id.clone());
-        let mut footprint = Footprint::read(&services.folder, &id);
+        let mut footprint = match Footprint::read(&services.folder, &id) {
+            Ok(footprint) => footprint,
+            Err(error) => {
+                return services
+                    .events
+                    .notice(format!("The report will lack a diff: {error}"));
+            }
+        };
         footprint.spans.push((start, Timestamp::now()));
         let changes = self.state().work.net_changes();
         let changes = Vec::from_iter(changes.filter(|it| it.before != it.after).cloned());

@@ -98,8 +98,12 @@ impl RunDriver {
         if names.all(|name| folder.stored(&name).is_some()) {
             return Ok(());
         }
-        // The work can go on without them, and `log verify` reports whatever is damaged.
-        for (name, text) in StoredRun::open(folder)?.handoffs().unwrap_or_default() {
+        let handoffs = StoredRun::open(folder)?.handoffs().unwrap_or_else(|error| {
+            let text = format!("The work goes on without some lost handoffs: {error}");
+            self.services.events.notice(text);
+            Default::default()
+        });
+        for (name, text) in handoffs {
             folder.write(&name, text.as_bytes())?;
         }
         Ok(())

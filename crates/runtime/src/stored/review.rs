@@ -25,7 +25,8 @@ pub struct StoredPhase {
     pub conversations: Vec<ConversationId>,
     /// The start and the end of each stretch of their work.
     pub spans: Vec<(Timestamp, Timestamp)>,
-    /// Their changes, as unified diffs with secrets masked.
+    /// Their changes, as unified diffs with secrets masked. A stored diff that cannot be read is
+    /// replaced by a line that says so.
     pub diff: String,
     /// The text of its handoff files.
     pub handoff: String,
@@ -84,7 +85,11 @@ impl StoredPhase {
         let mut spans = Vec::new();
         let (mut in_checkout, mut in_worktree) = (String::new(), String::new());
         for attempt in attempts {
-            let footprint = Footprint::read(folder, &attempt.id);
+            let footprint =
+                Footprint::read(folder, &attempt.id).unwrap_or_else(|error| Footprint {
+                    spans: Vec::new(),
+                    diff: format!("{error}\n"),
+                });
             spans.extend(footprint.spans);
             match attempt.assignment.site {
                 Site::Worktree => in_worktree += &footprint.diff,
