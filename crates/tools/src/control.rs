@@ -76,6 +76,7 @@ impl Tool for Task {
     const NAME: &'static str = "task";
     const DESCRIPTION: &'static str = description!("task");
     const EFFECTS: Effects = Effects::Delegates;
+    const RULE_NAME: &'static str = "Task";
 
     async fn run(&self, arguments: TaskArguments, _: &ToolContext) -> Attempt {
         delegate(arguments, None)
@@ -116,6 +117,7 @@ impl Tool for TaskWithPersonas {
     const NAME: &'static str = Task::NAME;
     const DESCRIPTION: &'static str = Task::DESCRIPTION;
     const EFFECTS: Effects = Task::EFFECTS;
+    const RULE_NAME: &'static str = Task::RULE_NAME;
 
     fn translate(arguments: &mut RawArguments) -> Result<(), String> {
         if let Some(name) = arguments.remove("subagent_type") {
@@ -158,6 +160,7 @@ impl Tool for AskUser {
     const NAME: &'static str = "ask_user";
     const DESCRIPTION: &'static str = description!("ask_user");
     const EFFECTS: Effects = Effects::Asks;
+    const RULE_NAME: &'static str = "AskUserQuestion";
 
     async fn run(&self, arguments: QuestionArguments, _: &ToolContext) -> Attempt {
         if arguments.question.trim().is_empty() {
@@ -184,6 +187,7 @@ impl Tool for Checkpoint {
     const NAME: &'static str = "checkpoint";
     const DESCRIPTION: &'static str = description!("checkpoint");
     const EFFECTS: Effects = Effects::Reports;
+    const IS_EXEMPT: bool = true;
 
     async fn run(&self, arguments: CheckpointArguments, _: &ToolContext) -> Attempt {
         if arguments.text.trim().is_empty() {
@@ -219,6 +223,7 @@ impl Tool for FinishTool {
     const NAME: &'static str = "finish";
     const DESCRIPTION: &'static str = description!("finish");
     const EFFECTS: Effects = Effects::Reports;
+    const IS_EXEMPT: bool = true;
 
     async fn run(&self, arguments: FinishArguments, _: &ToolContext) -> Attempt {
         let FinishArguments {

@@ -14,7 +14,7 @@ impl Registry {
         self.add_dyn(erase(tool));
     }
 
-    /// The same, for a tool without its types.
+    /// Adds a tool without its types, in the place of any that has its name.
     pub fn add_dyn(&mut self, tool: Arc<dyn DynTool>) {
         self.0.retain(|known| known.spec().name != tool.spec().name);
         self.0.push(tool);

@@ -22,7 +22,7 @@ pub enum Effects {
     Reads,
     /// It may change files or the world. A subagent that only reads lacks it.
     Writes,
-    /// The same, but all that it does is confined, so a subagent that only reads gets it in a
+    /// It may change files, but all that it does is confined, so a subagent that only reads gets it in a
     /// read-only sandbox.
     RunsCommands,
     /// It hands work to a subagent.
@@ -44,7 +44,7 @@ pub enum ChangesBy {
     Commands,
 }
 
-/// What a tool of an MCP server says of itself.
+/// What a tool says of one of its calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hint {
     /// Nothing that makes a difference.
@@ -70,6 +70,17 @@ pub trait Tool: Send + Sync + 'static {
     const CHANGES_BY: ChangesBy = ChangesBy::AnyMeans;
     /// Whether it gives its diff and changes nothing, if [`ToolContext::is_preview`] says so.
     const HAS_PREVIEW: bool = false;
+    /// What the user's rules, hooks and subagent files call it. The built-in tools have Claude
+    /// Code's names here. A tool that says `Bash` is held to the rules about its `command` argument.
+    const RULE_NAME: &'static str = Self::NAME;
+    /// Whether its calls pass by the user's rules, hooks and mode. This is for a tool that only
+    /// steers the run, or that no model is offered.
+    const IS_EXEMPT: bool = false;
+
+    /// Whether this call changes nothing, although others may. No mode asks about such a call.
+    fn only_reads(_arguments: &Self::Arguments) -> bool {
+        false
+    }
 
     /// Rewrites arguments that other agents' tools have and this one can honour. The error says
     /// what is ambiguous.
@@ -99,13 +110,23 @@ pub trait DynTool: Send + Sync {
         ChangesBy::AnyMeans
     }
 
-    /// As [`Tool::HAS_PREVIEW`].
+    /// Whether it can give its diff without changing anything. See [`Tool::HAS_PREVIEW`].
     fn has_preview(&self) -> bool {
         false
     }
 
-    /// What it says of itself.
-    fn hint(&self) -> Hint {
+    /// What the user's rules, hooks and subagent files call it.
+    fn rule_name(&self) -> &str {
+        &self.spec().name
+    }
+
+    /// Whether its calls pass by the user's rules, hooks and mode.
+    fn is_exempt(&self) -> bool {
+        false
+    }
+
+    /// What it says of a call that has been normalized.
+    fn hint(&self, _call: &Call) -> Hint {
         Hint::None
     }
 
@@ -149,6 +170,21 @@ impl<T: Tool> DynTool for Erased<T> {
 
     fn has_preview(&self) -> bool {
         T::HAS_PREVIEW
+    }
+
+    fn rule_name(&self) -> &str {
+        T::RULE_NAME
+    }
+
+    fn is_exempt(&self) -> bool {
+        T::IS_EXEMPT
+    }
+
+    fn hint(&self, call: &Call) -> Hint {
+        match schema::parse(call) {
+            Ok(arguments) if T::only_reads(&arguments) => Hint::OnlyReads,
+            _ => Hint::None,
+        }
     }
 
     fn normalize(&self, call: &Call) -> Result<Normalized, String> {

@@ -211,13 +211,16 @@ impl Dispatcher {
 fn by_mode(invocation: &Invocation, mode: WorkMode, authority: Authority) -> Verdict {
     let tool = &invocation.tool;
     let reads_a_job = invocation.call().name == "shell" && invocation.command().is_none();
-    if !invocation.may_change_files() || tool.hint() == Hint::OnlyReads || reads_a_job {
+    if !invocation.may_change_files()
+        || tool.hint(invocation.call()) == Hint::OnlyReads
+        || reads_a_job
+    {
         return Verdict::Allow;
     }
     let is_confined = tool.changes_by() == ChangesBy::Commands;
     match mode {
         WorkMode::Plan if !is_confined => Verdict::Deny("In plan mode you can only read.".into()),
-        _ if tool.hint() == Hint::Destructive => {
+        _ if tool.hint(invocation.call()) == Hint::Destructive => {
             Verdict::Ask("Its server says that this tool is destructive".into())
         }
         WorkMode::Ask if authority != Authority::ReadOnly => Verdict::Ask("Ask mode is on".into()),

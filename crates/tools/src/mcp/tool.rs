@@ -89,7 +89,7 @@ impl DynTool for McpTool {
         Effects::Writes
     }
 
-    fn hint(&self) -> Hint {
+    fn hint(&self, _: &Call) -> Hint {
         self.hint
     }
 

@@ -18,6 +18,7 @@ impl Tool for Note {
     const NAME: &'static str = "note";
     const DESCRIPTION: &'static str = description!("note");
     const EFFECTS: Effects = Effects::Reads;
+    const IS_EXEMPT: bool = true;
 
     async fn run(&self, arguments: NoteArguments, context: &ToolContext) -> Attempt {
         context.blocking(|context| note(context, arguments)).await

@@ -23,6 +23,7 @@ impl Tool for Recall {
     const NAME: &'static str = "recall";
     const DESCRIPTION: &'static str = description!("recall");
     const EFFECTS: Effects = Effects::Reads;
+    const IS_EXEMPT: bool = true;
 
     fn translate(arguments: &mut RawArguments) -> Result<(), String> {
         habits::line_range(arguments);

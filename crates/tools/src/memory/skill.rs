@@ -15,6 +15,7 @@ impl Tool for LoadSkill {
     const NAME: &'static str = "skill";
     const DESCRIPTION: &'static str = description!("skill");
     const EFFECTS: Effects = Effects::Reads;
+    const RULE_NAME: &'static str = "Skill";
 
     async fn run(&self, arguments: SkillArguments, _: &ToolContext) -> Attempt {
         load(&self.0, arguments)

@@ -17,6 +17,7 @@ impl Tool for Todo {
     const NAME: &'static str = "todo";
     const DESCRIPTION: &'static str = description!("todo");
     const EFFECTS: Effects = Effects::Reads;
+    const RULE_NAME: &'static str = "TodoWrite";
 
     fn translate(arguments: &mut RawArguments) -> Result<(), String> {
         habits::todo_items(arguments);

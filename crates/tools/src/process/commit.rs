@@ -23,6 +23,7 @@ impl Tool for Commit {
     const NAME: &'static str = "commit";
     const DESCRIPTION: &'static str = "Commit files.";
     const EFFECTS: Effects = Effects::RunsCommands;
+    const IS_EXEMPT: bool = true;
     const CHANGES_BY: ChangesBy = ChangesBy::Commands;
 
     async fn run(&self, arguments: CommitArguments, context: &ToolContext) -> Attempt {
