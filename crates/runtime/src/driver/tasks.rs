@@ -8,7 +8,6 @@ use futures_util::future::join_all;
 use super::conversation::ConversationDriver;
 use crate::{
     Ending, Result,
-    permissions::{is_exempt, tool_name},
     record::{Purpose, Record},
 };
 
@@ -34,9 +33,9 @@ impl ConversationDriver {
             let persona = persona.and_then(|name| self.services.personas.0.get(&name));
             let briefing = place.for_task(&prompt, persona);
             let mut opening = self.services.opening(purpose, &place, briefing, inherited);
-            opening.tools.retain(|tool| {
-                is_exempt(&tool.name) || persona.is_none_or(|it| it.allows(tool_name(&tool.name)))
-            });
+            opening
+                .tools
+                .retain(|tool| persona.is_none_or(|it| self.services.is_given_to(it, &tool.name)));
             subagents.push(Self::create(
                 &self.services,
                 self.log.child_id(at),

@@ -7,7 +7,6 @@ use coppice_workspace::{Workspace, glob_covers};
 use regex::Regex;
 use serde_json::Value;
 
-use super::hooks::tool_name;
 use crate::config::Config;
 
 /// The commands of a script, those in a substitution or a group too.
@@ -79,7 +78,7 @@ impl Rule {
         }
     }
 
-    /// Whether it is about this call.
+    /// Whether it is about this call, whose name must be its tool's `RULE_NAME`.
     pub fn applies(&self, call: &Call, workspace: &Workspace) -> bool {
         let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
         let covers = |glob: &str| {
@@ -89,7 +88,7 @@ impl Rule {
             let roots = [&workspace.root, &workspace.folder];
             path.is_some_and(|path| roots.iter().any(|root| glob_covers(root, glob, &path)))
         };
-        match (&self.target, tool_name(&call.name)) {
+        match (&self.target, call.name.as_str()) {
             (Target::Tool(name), tool) => names_tool(name, tool),
             (Target::Command(pattern), "Bash") => {
                 let script = arguments["command"].as_str().unwrap_or_default();

@@ -32,6 +32,7 @@ impl Tool for EditFile {
     const NAME: &'static str = "edit_file";
     const DESCRIPTION: &'static str = description!("edit_file");
     const EFFECTS: Effects = Effects::Writes;
+    const RULE_NAME: &'static str = "Edit";
     const CHANGES_BY: ChangesBy = ChangesBy::Paths;
     const HAS_PREVIEW: bool = true;
 

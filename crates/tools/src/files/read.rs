@@ -39,6 +39,7 @@ impl Tool for ReadFile {
     const NAME: &'static str = "read_file";
     const DESCRIPTION: &'static str = description!("read_file");
     const EFFECTS: Effects = Effects::Reads;
+    const RULE_NAME: &'static str = "Read";
 
     fn translate(arguments: &mut RawArguments) -> Result<(), String> {
         habits::line_range(arguments);

@@ -28,6 +28,7 @@ impl Tool for Grep {
     const NAME: &'static str = "grep";
     const DESCRIPTION: &'static str = description!("grep");
     const EFFECTS: Effects = Effects::Reads;
+    const RULE_NAME: &'static str = "Grep";
 
     fn translate(arguments: &mut RawArguments) -> Result<(), String> {
         habits::search_flags(arguments);
@@ -58,6 +59,7 @@ impl Tool for Ls {
     const NAME: &'static str = "ls";
     const DESCRIPTION: &'static str = description!("ls");
     const EFFECTS: Effects = Effects::Reads;
+    const RULE_NAME: &'static str = "Glob";
 
     async fn run(&self, arguments: LsArguments, context: &ToolContext) -> Attempt {
         context.blocking(|context| ls(context, arguments)).await

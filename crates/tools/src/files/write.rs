@@ -24,6 +24,7 @@ impl Tool for WriteFile {
     const NAME: &'static str = "write_file";
     const DESCRIPTION: &'static str = description!("write_file");
     const EFFECTS: Effects = Effects::Writes;
+    const RULE_NAME: &'static str = "Write";
     const CHANGES_BY: ChangesBy = ChangesBy::Paths;
     const HAS_PREVIEW: bool = true;
 

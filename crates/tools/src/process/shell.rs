@@ -32,7 +32,13 @@ impl Tool for Shell {
     const NAME: &'static str = "shell";
     const DESCRIPTION: &'static str = description!("shell");
     const EFFECTS: Effects = Effects::RunsCommands;
+    const RULE_NAME: &'static str = "Bash";
     const CHANGES_BY: ChangesBy = ChangesBy::Commands;
+
+    /// Without a command, a call only looks after a job that was allowed when it started.
+    fn only_reads(arguments: &ShellArguments) -> bool {
+        arguments.command.is_none()
+    }
 
     fn translate(arguments: &mut RawArguments) -> Result<(), String> {
         habits::command(arguments)

@@ -30,6 +30,7 @@ impl Tool for Test {
     const NAME: &'static str = "test";
     const DESCRIPTION: &'static str = description!("test");
     const EFFECTS: Effects = Effects::Writes;
+    const RULE_NAME: &'static str = "Bash";
     const CHANGES_BY: ChangesBy = ChangesBy::Commands;
 
     fn translate(arguments: &mut RawArguments) -> Result<(), String> {
@@ -82,6 +83,7 @@ impl Tool for Check {
     const NAME: &'static str = "check";
     const DESCRIPTION: &'static str = "Run a check.";
     const EFFECTS: Effects = Effects::RunsCommands;
+    const IS_EXEMPT: bool = true;
     const CHANGES_BY: ChangesBy = ChangesBy::Commands;
 
     async fn run(&self, arguments: CheckArguments, context: &ToolContext) -> Attempt {
