@@ -1,13 +1,13 @@
 //! Whether a call of the model may run: by the user's rules, their hooks, the mode and their word.
 
-use coppice_context::{Kind, Pin, ResultId};
+use coppice_context::{Call, Kind, Pin, ResultId};
 use coppice_sandbox::{Denial, Grant};
 use coppice_tools::{ChangesBy, Directive, Hint, Output, OutputBudget, ToolState};
 
 use super::{Authority, Dispatcher, Invocation};
 use crate::{
     PermissionRequest, Preview, Question, Result, WorkMode,
-    permissions::{HookEvent, Occasion, Verdict, is_exempt},
+    permissions::{HookEvent, Occasion, Verdict},
     prompt,
 };
 
@@ -32,18 +32,20 @@ impl Dispatcher {
                 .run_with_approvals(invocation, grants, state, budget)
                 .await;
         }
-        let call = invocation.call();
-        let mode = if is_exempt(&call.name) {
-            WorkMode::Auto
-        } else {
-            self.mode()
-        };
-        let mut verdicts = vec![
-            self.permissions.by_rules(call, &self.workspace),
-            by_mode(invocation, mode, authority),
-        ];
-        if denial(&verdicts).is_none() {
-            verdicts.extend(self.run_hooks(Occasion::BeforeCall(call)).await?);
+        let tool = &invocation.tool;
+        // This is the call as rules and hooks see it. They see none of an exempt tool.
+        let call = (!tool.is_exempt()).then(|| Call {
+            name: tool.rule_name().into(),
+            ..invocation.call().clone()
+        });
+        let mode = call.as_ref().map_or(WorkMode::Auto, |_| self.mode());
+        let mut verdicts = Vec::new();
+        if let Some(call) = &call {
+            verdicts.push(self.permissions.by_rules(call, &self.workspace));
+            verdicts.push(by_mode(invocation, mode, authority));
+            if denial(&verdicts).is_none() {
+                verdicts.extend(self.run_hooks(Occasion::BeforeCall(call)).await?);
+            }
         }
         if let Some(why) = denial(&verdicts) {
             return Ok(Output {
@@ -71,7 +73,7 @@ impl Dispatcher {
         if let Some(Directive::Ask(question)) = &output.directive {
             output = self.put_question(budget.id, question.clone()).await;
         }
-        if !output.info.failed {
+        if let Some(call) = call.as_ref().filter(|_| !output.info.failed) {
             verdicts.extend(
                 self.run_hooks(Occasion::AfterCall(call, &output.text))
                     .await?,
@@ -210,17 +212,14 @@ impl Dispatcher {
 /// What the mode, and what a tool says of itself, make of a call.
 fn by_mode(invocation: &Invocation, mode: WorkMode, authority: Authority) -> Verdict {
     let tool = &invocation.tool;
-    let reads_a_job = invocation.call().name == "shell" && invocation.command().is_none();
-    if !invocation.may_change_files()
-        || tool.hint(invocation.call()) == Hint::OnlyReads
-        || reads_a_job
-    {
+    let hint = tool.hint(invocation.call());
+    if !invocation.may_change_files() || hint == Hint::OnlyReads {
         return Verdict::Allow;
     }
     let is_confined = tool.changes_by() == ChangesBy::Commands;
     match mode {
         WorkMode::Plan if !is_confined => Verdict::Deny("In plan mode you can only read.".into()),
-        _ if tool.hint(invocation.call()) == Hint::Destructive => {
+        _ if hint == Hint::Destructive => {
             Verdict::Ask("Its server says that this tool is destructive".into())
         }
         WorkMode::Ask if authority != Authority::ReadOnly => Verdict::Ask("Ask mode is on".into()),

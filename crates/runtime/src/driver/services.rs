@@ -13,7 +13,7 @@ use coppice_tools::ServerStatus;
 use coppice_workspace::{
     Protection, Workspace,
     git::Git,
-    instructions::{self, Personas, Skills},
+    instructions::{self, Persona, Personas, Skills},
 };
 
 use super::{Budget, Models, meter::Meter};
@@ -80,6 +80,12 @@ impl Services {
             .iter()
             .filter(|tool| purpose.allows(tool.effects()));
         allowed.map(|tool| tool.spec().clone()).collect()
+    }
+
+    /// Whether a subagent of this kind gets the tool with this name.
+    pub fn is_given_to(&self, persona: &Persona, name: &str) -> bool {
+        let tool = self.dispatcher.registry.get(name);
+        tool.is_some_and(|tool| tool.is_exempt() || persona.allows(tool.rule_name()))
     }
 
     pub async fn surroundings(&self) -> Surroundings {

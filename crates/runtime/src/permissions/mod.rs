@@ -12,16 +12,11 @@ use coppice_context::Call;
 use coppice_workspace::Workspace;
 use regex::Regex;
 
+pub(crate) use hooks::Occasion;
 pub use hooks::{Hook, HookEvent, HookGroup};
-pub(crate) use hooks::{Occasion, tool_name};
 pub(crate) use rules::{Rule, Target};
 
 use crate::{Config, WorkMode, lock, protocol::EventSink};
-
-/// Whether a tool is the runtime's own, or only steers the run.
-pub(crate) fn is_exempt(tool: &str) -> bool {
-    ["check", "commit", "finish", "checkpoint", "note", "recall"].contains(&tool)
-}
 
 /// What is to become of a call, a message or a stop. Each text says why.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,7 +26,7 @@ pub(crate) enum Verdict {
     Remark(String),
     Ask(String),
     Deny(String),
-    /// The same, and the turn or the run ends.
+    /// It is denied, and the turn or the run ends.
     Halt(String),
 }
 
@@ -91,7 +86,7 @@ impl Permissions {
 
     /// The rule that denies a call or asks about it.
     pub fn by_rules(&self, call: &Call, workspace: &Workspace) -> Verdict {
-        let applies = |rule: &&Rule| !is_exempt(&call.name) && rule.applies(call, workspace);
+        let applies = |rule: &&Rule| rule.applies(call, workspace);
         if let Some(rule) = self.deny.iter().find(applies) {
             Verdict::Deny(format!("The user's rule `{}` denies it.", rule.text))
         } else if let Some(rule) = self.ask.iter().find(applies) {
@@ -157,7 +152,6 @@ impl Permissions {
 impl Listener {
     fn matches(&self, occasion: Occasion) -> bool {
         self.event == occasion.event()
-            && !occasion.call().is_some_and(|call| is_exempt(&call.name))
             && occasion
                 .subject()
                 .is_none_or(|it| self.matcher.is_match(it))

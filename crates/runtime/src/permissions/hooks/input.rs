@@ -24,7 +24,7 @@ pub enum HookEvent {
     Notification,
 }
 
-/// One event, with its details.
+/// One event, with its details. A call has its tool's `RULE_NAME` for a name.
 #[derive(Clone, Copy)]
 pub(crate) enum Occasion<'a> {
     Start {
@@ -68,7 +68,7 @@ impl<'a> Occasion<'a> {
         match self {
             Self::Start { source } => Some(source),
             Self::Notification { kind, .. } => Some(kind),
-            _ => self.call().map(|call| tool_name(&call.name)),
+            _ => self.call().map(|call| call.name.as_str()),
         }
     }
 
@@ -94,28 +94,11 @@ impl<'a> Occasion<'a> {
         // Scripts open it unchecked, and no log of ours has the form that they would expect.
         input["transcript_path"] = "/dev/null".into();
         if let Some(call) = self.call() {
-            input["tool_name"] = tool_name(&call.name).into();
+            input["tool_name"] = call.name.as_str().into();
             input["tool_input"] = tool_input(call, workspace);
             input["tool_use_id"] = call.id.as_str().into();
         }
         input
-    }
-}
-
-/// A tool's name in Claude Code.
-pub(crate) fn tool_name(name: &str) -> &str {
-    match name {
-        "shell" | "test" => "Bash",
-        "read_file" => "Read",
-        "edit_file" => "Edit",
-        "write_file" => "Write",
-        "grep" => "Grep",
-        "ls" => "Glob",
-        "task" => "Task",
-        "todo" => "TodoWrite",
-        "ask_user" => "AskUserQuestion",
-        "skill" => "Skill",
-        other => other,
     }
 }
 
