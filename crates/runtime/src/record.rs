@@ -278,6 +278,9 @@ pub struct ResultRecord {
     /// Why a hook ends the work with this reply.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub halt: Option<String>,
+    /// For a call that failed: whether it was cut off. Logs from before this field lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub is_interrupted: Option<bool>,
 }
 
 /// How a conversation ends.

@@ -46,6 +46,8 @@ pub enum Directive {
     Ask(Question),
     /// Note that the call was not allowed to run.
     Refused,
+    /// Note that the call was cut off, and may have run in part.
+    Interrupted,
 }
 
 /// The error is for the model: it names the cause and the way forward.

@@ -122,6 +122,7 @@ fn records(happening: Happening, id: ResultId) -> Vec<Record> {
             },
             stored: String::new(),
             text_is_stored: false,
+            is_interrupted: None,
             halt: None,
             fingerprint: fingerprint.map(Into::into),
             effect,
