@@ -19,8 +19,7 @@ use crate::{
     Error, Result, StoredRun, UsageError, Visit,
     dispatch::{Authority, Dispatcher, Invocation, tool_state},
     error::{IoContext, invalid},
-    prompt,
-    record::Record,
+    record::{Effect, Record, ResultRecord},
     state::without_varying,
 };
 
@@ -235,9 +234,7 @@ fn replayed(visit: &Visit, dispatcher: &Dispatcher) -> Option<Replayed> {
             budget: budget(*kept),
             hash: None,
         },
-        Record::Result(record) if record.result.text.ends_with(prompt!("interrupted")) => {
-            Replayed::Interruption
-        }
+        Record::Result(record) if was_interrupted(record) => Replayed::Interruption,
         Record::Result(record) => {
             // An MCP server's tools are not found, since it is not started here.
             let invocation = dispatcher
@@ -247,7 +244,7 @@ fn replayed(visit: &Visit, dispatcher: &Dispatcher) -> Option<Replayed> {
                 invocation.tool.effects(),
                 Effects::Delegates | Effects::Asks | Effects::Reports
             ) || record.result.info.kind == coppice_context::Kind::Recall;
-            if reads_the_run || record.effect == Some(crate::record::Effect::Refused) {
+            if reads_the_run || record.effect == Some(Effect::Refused) {
                 return None;
             }
             Replayed::Call {
@@ -259,6 +256,15 @@ fn replayed(visit: &Visit, dispatcher: &Dispatcher) -> Option<Replayed> {
         }
         _ => return None,
     })
+}
+
+fn was_interrupted(record: &ResultRecord) -> bool {
+    /// Logs from before `is_interrupted` mark an interruption only by this ending. It is part of
+    /// their format, and does not follow the prompt.
+    const EARLIER_MARK: &str = "Interrupted: this call may have run in full, in part or not at all. Check its effect before you repeat it.";
+    let result = &record.result;
+    let has_earlier_mark = || result.info.failed && result.text.ends_with(EARLIER_MARK);
+    record.is_interrupted.unwrap_or_else(has_earlier_mark)
 }
 
 /// A damaged output is an error, or it would be reported as a difference.

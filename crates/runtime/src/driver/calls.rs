@@ -187,14 +187,20 @@ impl ConversationDriver {
             self.tool_state
                 .forget(&self.services.workspace, &result.info.paths);
         }
+        let is_interrupted = result
+            .info
+            .failed
+            .then(|| directive == Some(Directive::Interrupted));
         let effect = match directive {
             Some(Directive::Pins(pins)) => Some(Effect::Pins(pins)),
             Some(Directive::Checkpoint(text)) => Some(Effect::Checkpoint(text)),
             Some(Directive::Finish(finish)) => Some(Effect::Finish(finish)),
             Some(Directive::Refused) => Some(Effect::Refused),
-            Some(Directive::Delegate(_) | Directive::Ask(_)) | None => denial
-                .filter(|denial| !denial.is_guess)
-                .map(|denial| Effect::Denied(denial.what)),
+            Some(Directive::Delegate(_) | Directive::Ask(_) | Directive::Interrupted) | None => {
+                denial
+                    .filter(|denial| !denial.is_guess)
+                    .map(|denial| Effect::Denied(denial.what))
+            }
         };
         let event = Event::Result {
             id,
@@ -211,6 +217,7 @@ impl ConversationDriver {
             fingerprint,
             effect,
             halt,
+            is_interrupted,
         }))?;
         self.services.events.send(event);
         Ok(())
@@ -312,5 +319,6 @@ impl ConversationDriver {
 fn interrupted(printed: String) -> Output {
     let mut output = Output::failure(printed);
     output.append(prompt!("interrupted"));
+    output.directive = Some(Directive::Interrupted);
     output
 }
