@@ -197,7 +197,7 @@ pub enum Command {
     /// Fetch the newest list of models' prices and windows
     UpdatePrices {
         /// A copy of genai-prices' data, in place of the published one
-        #[arg(value_name = "URL|FILE", default_value = coppice_provider::PRICE_LIST_URL, hide_default_value = true)]
+        #[arg(value_name = "URL|FILE", default_value = coppice_runtime::provider::PRICE_LIST_URL, hide_default_value = true)]
         source: String,
     },
     /// Sign in to MCP servers

@@ -3,9 +3,7 @@
 use std::fs;
 
 use coppice_context::{Call, Reply};
-use coppice_provider::ScriptedModel;
-use coppice_runtime::{Config, JobRequest, Selection};
-use coppice_sandbox::Level;
+use coppice_runtime::{Config, JobRequest, Level, Selection, provider::ScriptedModel};
 use serde::Deserialize;
 
 use crate::{

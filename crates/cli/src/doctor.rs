@@ -1,9 +1,10 @@
 //! `agent doctor`: what is in effect, and whether a real tool call works.
 
 use anyhow::anyhow;
-use coppice_provider::{Prices, Surcharge, ToolCalls};
-use coppice_runtime::{Connection, Diagnosis};
-use coppice_sandbox::{Level, Limits};
+use coppice_runtime::{
+    Connection, Diagnosis, Level, Limits,
+    provider::{Prices, Surcharge, ToolCalls},
+};
 
 use crate::{app::App, errors, exit::Exit, terminal};
 

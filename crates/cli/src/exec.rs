@@ -3,8 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use coppice_journal::ConversationId;
-use coppice_runtime::{Ending, Event, Operation, Session};
+use coppice_runtime::{ConversationId, Ending, Event, Operation, Session};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{

@@ -4,12 +4,11 @@ use std::path::PathBuf;
 
 use clap::Args;
 use coppice_context::Mode;
-use coppice_provider::{Api, Prices, ToolCalls};
 use coppice_runtime::{
-    Config, WorkMode,
+    Config, HostPattern, Level, WorkMode,
     config::{TimeSpan, parse_keyword},
+    provider::{Api, Prices, ToolCalls},
 };
-use coppice_sandbox::{HostPattern, Level};
 
 #[derive(Args, Clone, Debug, Default)]
 pub struct Flags {

@@ -3,8 +3,7 @@
 use anstyle::Style;
 use coppice_context::{Edit, errors, tokens::short};
 use coppice_plan::Status;
-use coppice_runtime::{Ending, Event, Response, Spend, WorkMode};
-use coppice_sandbox::{Denial, Grant};
+use coppice_runtime::{Denial, Ending, Event, Grant, Response, Spend, WorkMode};
 
 use crate::terminal::{BOLD, DIM, GREEN, RED, YELLOW, clip};
 
@@ -145,7 +144,7 @@ fn compacted(before: usize, after: usize) -> String {
     }
 }
 
-pub fn servers(servers: &[coppice_tools::ServerStatus]) -> String {
+pub fn servers(servers: &[coppice_runtime::ServerStatus]) -> String {
     let lines = servers.iter().map(|server| match &server.tools {
         Ok(tools) => format!(
             "{}: {} ({})",
@@ -336,7 +335,7 @@ pub fn event(event: &Event, columns: usize) -> Vec<(Style, String)> {
 }
 
 /// A run's id, start, ending and title.
-pub fn run_row(folder: &coppice_journal::RunFolder, meta: &coppice_journal::Meta) -> Vec<String> {
+pub fn run_row(folder: &coppice_runtime::RunFolder, meta: &coppice_runtime::Meta) -> Vec<String> {
     let started = meta
         .started
         .to_zoned_datetime(jiff::tz::TimeZone::system())

@@ -3,9 +3,8 @@
 use std::{io::Write, sync::Arc};
 
 use coppice_context::tokens::short;
-use coppice_journal::RunFolder;
 use coppice_plan::PhaseState;
-use coppice_runtime::{JobKind, Overview, PhaseReport, Spend};
+use coppice_runtime::{JobKind, Overview, PhaseReport, RunFolder, Spend};
 
 use crate::{exit::Exit, lines, terminal};
 

@@ -7,8 +7,7 @@ use std::{
 
 use anyhow::Context as _;
 use coppice_plan::{Phase, Plan, Sources};
-use coppice_runtime::{Config, JobRequest, read_plan_text};
-use coppice_sandbox::Level;
+use coppice_runtime::{Config, JobRequest, Level, read_plan_text};
 
 use crate::{
     app::App,

@@ -1,8 +1,7 @@
 //! The slash commands, as far as the REPL and editors share them.
 
 use anyhow::{anyhow, bail};
-use coppice_context::ResultId;
-use coppice_runtime::Operation;
+use coppice_runtime::{Operation, ResultId};
 use coppice_workspace::{Workspace, instructions::Commands};
 
 use crate::args::JobFlags;

@@ -1,8 +1,8 @@
 // Runs one task with a tool of its own: cargo run --example embed -- PROVIDER/NAME "the task"
 
-use coppice_context::Kind;
 use coppice_runtime::{
-    Agent, Config, Effects, Event, JobRequest, Output, Selection, Tool, ToolContext, ToolError,
+    Agent, Config, Effects, Event, JobRequest, Kind, Output, Selection, Tool, ToolContext,
+    ToolError,
 };
 
 struct CountWords;

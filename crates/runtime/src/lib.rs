@@ -44,8 +44,14 @@ pub use agent::{
     UndoHistory, Undone,
 };
 pub use config::Config;
-pub use coppice_sandbox::run_as_helper;
-pub use coppice_tools::{Effects, Output, Question, Tool, ToolContext, ToolError};
+pub use coppice_context::{Kind, ResultId};
+pub use coppice_journal::{ConversationId, Meta, RunFolder};
+pub use coppice_provider as provider;
+pub use coppice_sandbox::{Denial, Grant, HostPattern, Level, Limits, lock, run_as_helper};
+pub use coppice_tools::{
+    ChangesBy, Effects, Output, Question, ServerConfig, ServerStatus, Tool, ToolContext, ToolError,
+    schema::nearest, todo_item,
+};
 pub use error::{Error, Result, UsageError, Warning};
 pub use job::{Job, JobKind, JobRequest, Selection, Share, read_plan, read_plan_text};
 pub use permissions::{Hook, HookEvent, HookGroup};
@@ -68,8 +74,6 @@ macro_rules! prompt {
     };
 }
 pub(crate) use prompt;
-
-pub(crate) use coppice_sandbox::lock;
 
 /// How the logs name a request body or an output.
 pub(crate) fn hash(bytes: &str) -> String {

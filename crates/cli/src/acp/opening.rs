@@ -6,10 +6,7 @@ use std::{
 };
 
 use agent_client_protocol::{Error, v1::schema::*};
-use coppice_journal::RunFolder;
-use coppice_runtime::{Agent, AgentBuilder, Runs, StoredRun};
-use coppice_sandbox::lock;
-use coppice_tools::ServerConfig;
+use coppice_runtime::{Agent, AgentBuilder, RunFolder, Runs, ServerConfig, StoredRun, lock};
 
 use super::{
     Connection, buffers::ClientBuffers, failure, invalid, not_found, session::OpenSession,

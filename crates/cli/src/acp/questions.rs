@@ -1,9 +1,7 @@
 //! What the client is asked during a turn.
 
 use agent_client_protocol::v1::schema::*;
-use coppice_context::ResultId;
-use coppice_runtime::{Approval, Operation, PermissionRequest, Question};
-use coppice_sandbox::Grant;
+use coppice_runtime::{Approval, Grant, Operation, PermissionRequest, Question, ResultId};
 use serde_json::json;
 
 use super::Connection;

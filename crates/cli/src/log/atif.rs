@@ -10,9 +10,10 @@ use std::{
 
 use anyhow::Context;
 use coppice_context::{Call, Edit, Message, Role, ToolSpec};
-use coppice_journal::{ConversationId, RunFolder};
-use coppice_provider::Usage;
-use coppice_runtime::{ConversationState, Spend, StoredRun, Visit, record::Record};
+use coppice_runtime::{
+    ConversationId, ConversationState, RunFolder, Spend, StoredRun, Visit, provider::Usage,
+    record::Record,
+};
 use serde_json::{Value, json};
 
 use crate::lines;

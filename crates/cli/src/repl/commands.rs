@@ -1,8 +1,7 @@
 //! The REPL's slash commands.
 
 use anyhow::{anyhow, bail};
-use coppice_runtime::{Config, Operation, WorkMode, config::parse_keyword};
-use coppice_tools::schema::nearest;
+use coppice_runtime::{Config, Operation, WorkMode, config::parse_keyword, nearest};
 use coppice_workspace::instructions::Commands;
 
 use super::Repl;

@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use coppice_sandbox::lock;
+use coppice_runtime::{Agent, Warning, lock};
 use coppice_workspace::{Secrets, instructions::Commands, text};
 use rustyline::{
     Cmd, CompletionType, ConditionalEventHandler, Config, Editor, EventContext, EventHandler,
@@ -15,8 +15,6 @@ use rustyline::{
     error::ReadlineError,
     history::FileHistory,
 };
-
-use coppice_runtime::{Agent, Warning};
 
 use crate::{slash::COMMANDS, terminal};
 

@@ -12,10 +12,9 @@ mod screen;
 
 use std::io::IsTerminal;
 
-use coppice_journal::RunFolder;
 use coppice_runtime::{
-    Agent, Config, Ending, Error, Event, Operation, Response, Selection, Session, StoredRun,
-    WorkMode, read_plan,
+    Agent, Config, Ending, Error, Event, Operation, Response, RunFolder, Selection, Session,
+    StoredRun, WorkMode, read_plan,
 };
 use coppice_workspace::instructions::Commands;
 use tokio::signal::unix::{SignalKind, signal};

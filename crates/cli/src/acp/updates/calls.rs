@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use agent_client_protocol::v1::schema::*;
-use coppice_context::ResultId;
-use coppice_runtime::{PermissionRequest, Preview};
+use coppice_runtime::{PermissionRequest, Preview, ResultId};
 use serde_json::Value;
 
 use super::{Updates, fenced};
@@ -19,7 +18,7 @@ impl Updates {
                 .into_iter()
                 .flatten()
                 .filter_map(Value::as_str);
-            self.plan(items.map(|item| match coppice_tools::todo_item(item) {
+            self.plan(items.map(|item| match coppice_runtime::todo_item(item) {
                 (text, true) => (text, PlanEntryStatus::Completed),
                 (text, false) => (text, PlanEntryStatus::Pending),
             }));

@@ -8,10 +8,10 @@ use std::{
 };
 
 use agent_client_protocol::v1::schema::*;
-use coppice_context::ResultId;
-use coppice_journal::ConversationId;
 use coppice_plan::{PhaseState, Status};
-use coppice_runtime::{Event, Overview, Past, PhaseReport, Session, Spend, WorkMode};
+use coppice_runtime::{
+    ConversationId, Event, Overview, Past, PhaseReport, ResultId, Session, Spend, WorkMode,
+};
 
 use super::Connection;
 use crate::lines;

@@ -1,8 +1,7 @@
 //! How the session's events look in the REPL.
 
 use anstyle::Style;
-use coppice_context::ResultId;
-use coppice_runtime::{Event, Operation, Past};
+use coppice_runtime::{Event, Operation, Past, ResultId};
 
 use super::Screen;
 use crate::{

@@ -14,8 +14,7 @@ use std::{
 };
 
 use anstyle::Style;
-use coppice_context::ResultId;
-use coppice_runtime::{Config, Overview, WorkMode};
+use coppice_runtime::{Config, Overview, ResultId, WorkMode};
 
 use super::{
     keys::Keys,

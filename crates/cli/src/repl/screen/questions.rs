@@ -1,9 +1,7 @@
 //! The questions that a turn waits for.
 
 use anstyle::Style;
-use coppice_context::ResultId;
-use coppice_runtime::{Approval, Operation, PermissionRequest, Preview, Question};
-use coppice_sandbox::Grant;
+use coppice_runtime::{Approval, Grant, Operation, PermissionRequest, Preview, Question, ResultId};
 
 use super::Screen;
 use crate::{
