@@ -10,6 +10,7 @@ pub fn describe(error: &anyhow::Error) -> String {
     }
 }
 
+#[warn(clippy::wildcard_enum_match_arm)]
 fn usage(error: &UsageError) -> String {
     match error {
         UsageError::NoModel => format!(
@@ -70,9 +71,11 @@ fn usage(error: &UsageError) -> String {
         | UsageError::NoStartingCommit
         | UsageError::NothingToUndo
         | UsageError::NothingToRedo => error.to_string(),
+        _ => error.to_string(),
     }
 }
 
+#[warn(clippy::wildcard_enum_match_arm)]
 pub fn warning(warning: &Warning) -> String {
     match warning {
         Warning::Untrusted { .. } => format!("{warning} Read it, then run `agent trust`."),
@@ -86,6 +89,7 @@ pub fn warning(warning: &Warning) -> String {
         | Warning::Unsupported(_)
         | Warning::GlobMatchesNothing(_)
         | Warning::Upgraded => warning.to_string(),
+        _ => warning.to_string(),
     }
 }
 

@@ -108,6 +108,7 @@ pub fn edit(edit: &Edit) -> Option<String> {
 }
 
 /// What an operation came to, if there is anything to say.
+#[warn(clippy::wildcard_enum_match_arm)]
 pub fn response(response: &Response) -> Option<String> {
     Some(match response {
         Response::Ended(Ending::Done) | Response::UndoPreview(_) | Response::Rewound(_) => {
@@ -126,6 +127,7 @@ pub fn response(response: &Response) -> Option<String> {
         Response::Diff(Some(diff)) => diff.clone(),
         Response::Diff(None) => "No file has been changed.".into(),
         Response::Undone(undone) => undone.to_string(),
+        _ => return None,
     })
 }
 
@@ -210,6 +212,7 @@ pub fn result(call: &str, failed: bool, verdict: Option<&str>, columns: usize) -
 
 /// The lines for an event, each at most `columns` wide where it can be cut. Replies are the front
 /// end's own affair.
+#[warn(clippy::wildcard_enum_match_arm)]
 pub fn event(event: &Event, columns: usize) -> Vec<(Style, String)> {
     let line = |style, text: String| (style, clip(&text, columns));
     let because = |failure: &str| line(RED, format!("      {}", cause(failure)));
@@ -331,6 +334,7 @@ pub fn event(event: &Event, columns: usize) -> Vec<(Style, String)> {
         | Event::Phases(_)
         | Event::Question { .. }
         | Event::Idle { .. } => Vec::new(),
+        _ => Vec::new(),
     }
 }
 

@@ -9,6 +9,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 /// Why something could not be done.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error {
     /// The request or the configuration is wrong, and nothing was run.
     #[error(transparent)]
@@ -105,6 +106,7 @@ impl<T> IoContext<T> for io::Result<T> {
 
 /// A request or a configuration that cannot be followed.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum UsageError {
     /// A setting, a file or a path is wrong, as this says.
     #[error("{0}")]
@@ -193,6 +195,7 @@ pub(crate) fn invalid<T>(why: impl fmt::Display) -> Result<T> {
 
 /// Something that the user should know, and that stops nothing.
 #[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum Warning {
     /// A project's file sets what it may not.
     #[error("{} is not trusted, so these are ignored: {}.", .path.display(), .keys.join(", "))]
