@@ -18,6 +18,7 @@ use crate::{Ending, Overview, PhaseReport, Result, Selection, Spend, Undone};
 /// `Steer`, `Answer`, `Reply`, `SetMode` and `Cancel` act at once. Every other operation waits its
 /// turn, and ends with one [`Event::Idle`].
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Operation {
     /// The user's message, which the model then answers.
     Prompt {
@@ -176,6 +177,7 @@ pub enum Preview {
 
 /// What an operation came to.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Response {
     /// The turn or job ended like this. An operation with nothing to tell is [`Ending::Done`].
     Ended(Ending),
@@ -203,6 +205,7 @@ pub enum Response {
 /// Something that has happened. Those that can be serialized are the JSON events of `docs/ci.md`.
 #[derive(Debug, Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Event {
     /// A subagent starts.
     Started {

@@ -12,6 +12,7 @@ pub(crate) const MOST_FAILED_CHECKS: usize = 3;
 
 /// How a turn or a job ended.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Ending {
     /// The model answered, or every phase is done.
     Done,
@@ -27,6 +28,7 @@ pub enum Ending {
 
 /// A limit that was reached.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Limit {
     /// This many requests.
     Steps(usize),
