@@ -63,7 +63,7 @@ impl Store {
 
     /// Whether the run last went on here, as opposed to on another machine.
     pub fn knows(&self, folder: &RunFolder) -> Result<bool> {
-        const TIME_TO_REGISTER: SignedDuration = SignedDuration::from_secs(1);
+        const TIME_TO_REGISTER: SignedDuration = SignedDuration::from_secs(10);
         if self.owns(folder) {
             return Ok(true);
         }
