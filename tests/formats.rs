@@ -11,6 +11,11 @@ fn fixture(name: &str) -> String {
     format!("{}/../../tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR"))
 }
 
+/// The name that the releases give to the folder in which they keep something for this key.
+fn name_for(key: impl ToString) -> String {
+    blake3::hash(key.to_string().as_bytes()).to_hex()[..32].into()
+}
+
 /// A project as the release left it: its files, its snapshots, and its run, whose folder is
 /// returned.
 fn restored(name: &str) -> (Project, PathBuf) {
@@ -19,7 +24,7 @@ fn restored(name: &str) -> (Project, PathBuf) {
     let run = state.join("runs/old");
     let store = state
         .join("snapshots")
-        .join(coppice_workspace::snapshot::store_name(&project.root));
+        .join(name_for(project.root.display()));
     let script = r#"mkdir -p "$2" "$3"; cp -R "$1/run/." "$2"; cp -R "$1/snapshots/." "$3"; cp "$1"/project/* .; chmod 644 *"#;
     Ran::of(
         project
@@ -305,4 +310,164 @@ fn a_script_that_knows_only_the_docs_rebuilds_every_request() {
         );
     }
     assert_eq!(project.sh("ls ../bodies").lines().count(), server.count());
+}
+
+/// Unpacks an archive of `format-2/stopped`, as if the release had run in this project. The run's
+/// folder is returned too.
+fn stopped(name: &str) -> (Project, PathBuf) {
+    let project = project();
+    let archive = fixture(&format!("format-2/stopped/{name}.tar.gz"));
+    project.sh(&format!("tar -xpzf '{archive}' -C .."));
+    let state = project.home.join(".local/state/coppice");
+    let only_entry = |folder: PathBuf| folder.read_dir().unwrap().next().unwrap().unwrap().path();
+    let rename_only_entry = |folder: PathBuf, name: &str| {
+        std::fs::rename(only_entry(folder.clone()), folder.join(name)).unwrap();
+        folder.join(name)
+    };
+    let relocate = |file: PathBuf| {
+        let base = project.base.to_str().unwrap();
+        project.write(&file, project.read(&file).replace("/fixture", base));
+    };
+    let run = only_entry(state.join("runs"));
+    relocate(run.join("run.json"));
+    rename_only_entry(state.join("snapshots"), &name_for(project.root.display()));
+    if state.join("worktrees").exists() {
+        let meta: Value = serde_json::from_str(&project.read(run.join("run.json"))).unwrap();
+        let started = meta["started"].as_str().unwrap();
+        let name = name_for(format!("{started} {}", project.root.display()));
+        let worktree = rename_only_entry(state.join("worktrees"), &format!("{}-2", &name[..12]));
+        let tree = worktree.join("tree");
+        relocate(tree.join(".git/objects/info/alternates"));
+        for part in ["snapshots", "caches"] {
+            rename_only_entry(worktree.join(part), &name_for(tree.display()));
+        }
+    }
+    // A file that is newer than the log counts as changed after the run had stopped.
+    let log = std::fs::File::open(run.join("context.jsonl")).unwrap();
+    log.set_modified(std::time::SystemTime::now()).unwrap();
+    project.run(&["log", "verify"]).exits(0).says("OK: ");
+    (project, run)
+}
+
+/// Every path of the project outside `.git`, with its target or with its permissions and text.
+fn tree(project: &Project) -> Vec<String> {
+    let describe = |name: &str| {
+        let path = project.root.join(name);
+        let found = path.symlink_metadata().unwrap();
+        let mode = std::os::unix::fs::MetadataExt::mode(&found) & 0o777;
+        match path.read_link() {
+            Ok(target) => format!("{name} -> {}", target.display()),
+            Err(_) if found.is_dir() => format!("{name}/"),
+            Err(_) => format!("{name} {mode:o} {}", project.read(name)),
+        }
+    };
+    let names = project.sh("find * ! -name plan.md | LC_ALL=C sort");
+    names.lines().map(describe).collect()
+}
+
+/// Undoes one step for each of the `earlier` trees, newest first, and redoes them all.
+#[track_caller]
+fn assert_goes_back_through(project: &Project, earlier: &[&[&str]]) {
+    let mut later = Vec::new();
+    for expected in earlier {
+        later.push(tree(project));
+        project.run(&["undo"]).exits(0);
+        assert_eq!(tree(project), *expected);
+    }
+    project.run(&["undo"]).exits(2).says("nothing to undo");
+    while let Some(expected) = later.pop() {
+        project.run(&["redo"]).exits(0);
+        assert_eq!(tree(project), expected);
+    }
+}
+
+/// Resumes the second phase, which writes `three`. Undoing every step must then give the tree at
+/// the `start`, and redoing them the tree at the end.
+#[track_caller]
+fn assert_resumes_and_goes_back_to(project: &Project, start: &[&str]) -> Vec<String> {
+    let script = [shell("echo 3 > three; chmod 644 three"), done(), done()];
+    let server = Server::playing(script);
+    project
+        .run_on(&server, &["resume"])
+        .exits(0)
+        .says("Work 1 [DONE")
+        .says("Work 2 [DONE");
+    assert!(!server.requests()[0].has("Do work 1."));
+    project.run(&["log", "verify"]).exits(0);
+    let end = tree(project);
+    assert!(end.contains(&"three 644 3\n".into()), "{end:?}");
+    while project.run(&["undo"]).code == 0 {}
+    assert_eq!(tree(project), start);
+    while project.run(&["redo"]).code == 0 {}
+    assert_eq!(tree(project), end);
+    end
+}
+
+#[test]
+fn a_blocked_plan_of_format_2_undoes_redoes_and_resumes() {
+    let start = ["notes 644 first\n", "old 644 moved\n"];
+    let after_first = [
+        "new 644 moved\n",
+        "notes 644 first\nsecond\n",
+        "one 644 1\n",
+    ];
+    assert_goes_back_through(&stopped("sandboxed").0, &[&after_first, &start]);
+    assert_resumes_and_goes_back_to(&stopped("sandboxed").0, &start);
+}
+
+#[test]
+fn whole_tree_snapshots_of_format_2_give_back_folders_modes_and_links() {
+    let start = [
+        "folder/",
+        "folder/a 600 a\n",
+        "folder/inner/",
+        "folder/inner/b 644 b\n",
+        "link -> notes",
+        "notes 644 first\n",
+        "script 644 true\n",
+    ];
+    let after_first = ["link -> notes", "notes 644 first\n", "script 755 true\n"];
+    assert_goes_back_through(&stopped("unsandboxed").0, &[&after_first, &start]);
+    assert_resumes_and_goes_back_to(&stopped("unsandboxed").0, &start);
+}
+
+#[test]
+fn a_run_of_format_2_that_was_killed_in_a_command_is_undone_from_its_snapshot() {
+    let start = ["folder/", "folder/a 644 a\n", "notes 644 first\n"];
+    let after_first = [&start[..], &["one 644 1\n"]].concat();
+    assert_goes_back_through(&stopped("killed").0, &[&after_first, &start]);
+    assert_resumes_and_goes_back_to(&stopped("killed").0, &start);
+}
+
+#[test]
+fn a_rerun_of_format_2_leaves_out_the_call_that_was_interrupted() {
+    let (project, _) = stopped("interrupted");
+    project
+        .run(&["log", "rerun"])
+        .exits(0)
+        .says("The same: 1 output");
+}
+
+#[test]
+fn unmerged_work_of_format_2_is_merged_from_its_worktree_or_from_the_run_folder() {
+    let rows = numbered_rows(10);
+    let start = ["gone 644 gone\n", &format!("shared 644 {rows}")];
+    let merged = rows.replace("row 1\n", "first\n").replace("row 10", "last");
+    let end = [
+        "link -> two",
+        "one 644 1\n",
+        &format!("shared 644 {merged}"),
+        "three 644 3\n",
+        "two 755 2\n",
+    ];
+    assert_goes_back_through(&stopped("side-by-side").0, &[&start]);
+    for loss in ["true", "rm runs/*/worktree-phase2.json", "rm -rf worktrees"] {
+        let (project, _) = stopped("side-by-side");
+        project.sh(&format!("cd ~/.local/state/coppice; {loss}"));
+        assert_eq!(
+            assert_resumes_and_goes_back_to(&project, &start),
+            end,
+            "{loss}"
+        );
+    }
 }
