@@ -219,3 +219,28 @@ fn an_address_is_left_behind_when_the_model_is_one_of_your_own_providers() {
         .exits(0)
         .says("New again.");
 }
+
+#[test]
+fn the_users_rules_are_not_dropped_when_their_file_cannot_be_read() {
+    let rules = r#"{"permissions": {"deny": ["Bash"]}}"#;
+    let unmarked_utf16 = Vec::from_iter(rules.encode_utf16().flat_map(u16::to_le_bytes));
+    project()
+        .write("../home/.claude/settings.json", unmarked_utf16)
+        .run_on(&Server::playing([]), &["exec", "-p", "go"])
+        .exits(2)
+        .says(".claude/settings.json");
+}
+
+#[test]
+fn a_run_reads_back_every_kind_of_flag_that_it_saved() {
+    let project = project();
+    let flags = "exec -p go --api chat --tool-calls native --effort low --max-output 999 --prices 1,2 \
+                 --patience 90s --stall 2m --policy eager --keep-last 3 --sandbox read-only --mode auto \
+                 --allow-network --allow-host *.example.com --allow-port 8 --allow-write . --allow-env A \
+                 --protect a --max-cost 2 --max-tokens 1000000 --max-time 1h --phase-model 1=scripted";
+    let server = Server::playing([finish("BLOCKED_PREREQ", "?"), done()]);
+    project
+        .run_on(&server, &Vec::from_iter(flags.split_whitespace()))
+        .exits(3);
+    project.run(&["resume"]).exits(0);
+}

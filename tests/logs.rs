@@ -285,3 +285,90 @@ fn resume_writes_lost_handoffs_again() {
     project.run(&["resume"]).exits(0);
     project.run(&["log", "verify"]).exits(0);
 }
+
+/// Runs a task that writes this file, and returns the run's folder.
+fn run_that_writes(project: &Project, file: &str) -> std::path::PathBuf {
+    let server = Server::playing([write(file, "x"), done()]);
+    project.run_on(&server, &["exec", "-p", file]).exits(0);
+    project.last_run()
+}
+
+#[test]
+fn a_damaged_run_is_named_hides_no_other_and_keeps_its_undo_steps() {
+    for damage in ["printf '{' >", ": >", "echo '{}' >", "rm"] {
+        let project = project();
+        let older = run_that_writes(&project, "older");
+        let file = run_that_writes(&project, "newer").join("run.json");
+        let (name, whole) = (file.to_str().unwrap(), project.read(&file));
+        project.sh(&format!("{damage} '{name}'"));
+        let run_folder = file.parent().unwrap().to_str().unwrap();
+
+        let listed = project.run(&["log", "list"]).exits(0).says(run_folder);
+        holds(&listed.out, "older");
+        // The older run must not be taken for the last.
+        project.run(&["resume"]).exits(2).says(run_folder);
+        project
+            .run(&["log", "verify", older.to_str().unwrap()])
+            .exits(0);
+        project
+            .run(&["log", "prune", "--older-than", "0s"])
+            .exits(0)
+            .says("Deleted 1 run")
+            .says("undo steps and caches are kept");
+
+        project.write(&file, whole).run(&["undo"]).exits(0);
+        assert_eq!(project.sh("ls"), "older\n", "{damage}");
+    }
+}
+
+#[test]
+fn a_run_that_an_editor_has_saved_reads_the_same() {
+    let project = project();
+    let run = run_that_writes(&project, "a");
+    let read = || ["list", "verify", "report"].map(|it| project.run(&["log", it]).exits(0).out);
+    let before = read();
+    for name in ["run.json", "work-1.json", "context.jsonl"] {
+        let text = project.read(run.join(name)).replace('\n', "\r\n");
+        project.write(run.join(name), format!("\u{feff}{text}"));
+    }
+    assert!(read() == before);
+}
+
+#[test]
+fn rerun_names_a_damaged_file_and_reports_no_difference() {
+    let project = project();
+    project.commit().write("dirty", "x\n");
+    let run = run_that_writes(&project, "a");
+    for name in ["outputs/r1.txt", "start.patch"] {
+        let whole = project.read(run.join(name));
+        let ran = project
+            .write(run.join(name), "other\n")
+            .run(&["log", "rerun"]);
+        assert_ne!(ran.code, 0);
+        lacks(&ran.says(name).out, "differs");
+        project.write(run.join(name), whole);
+    }
+    project.run(&["log", "rerun"]).exits(0);
+}
+
+#[test]
+fn rerun_knows_an_interruption_from_the_log_and_not_from_its_words() {
+    let project = project();
+    let words = include_str!("../prompts/interrupted.md").trim_end();
+    project.write("words", words).commit();
+    let slow = shell("echo started; touch begun; sleep 600");
+    let server = Server::playing([read("words"), slow]);
+    let mut agent = project.agent_on(&server, &["exec", "-p", "go"]);
+    let quiet = std::process::Stdio::null;
+    let mut child = agent.stdout(quiet()).stderr(quiet()).spawn().unwrap();
+    until("the command has begun", || project.has("begun"));
+    signal(&child, rustix::process::Signal::INT);
+    child.wait().unwrap();
+    project
+        .run_on(&Server::playing([done()]), &["resume"])
+        .exits(0);
+    project
+        .run(&["log", "rerun"])
+        .exits(0)
+        .says("The same: 1 output");
+}

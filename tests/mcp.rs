@@ -115,3 +115,20 @@ fn a_broken_file_that_is_not_trusted_stops_nothing() {
         .exits(0)
         .says("The file is ignored");
 }
+
+#[test]
+fn damaged_tokens_are_named_and_kept() {
+    let project = project();
+    let web = listening(&project);
+    let url = format!("{}/mcp", web.url);
+    add_servers(&project, json!({"web": {"url": url}}));
+    let name = format!("{}.json", blake3::hash(url.as_bytes()).to_hex());
+    let file = format!("../home/.local/state/coppice/logins/{name}");
+    let ran = project
+        .write(&file, "\"made-up-token\"")
+        .run_on(&Server::playing([done()]), &["exec", "-p", "go"])
+        .exits(0)
+        .says(&format!("{name} is damaged"));
+    lacks(&ran.err, "made-up-token");
+    assert_eq!(project.read(&file), "\"made-up-token\"");
+}

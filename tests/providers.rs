@@ -371,3 +371,46 @@ fn doctor_says_what_does_not_work() {
         .says("unknown");
     project().run(&["doctor"]).exits(2).says("no model is set");
 }
+
+#[test]
+fn damaged_saved_keys_are_named_and_kept_and_an_editors_are_read() {
+    const KEYS: &str = "../home/.local/state/coppice/logins/keys.json";
+    let project = project();
+    let server = Server::playing([done(), done()]);
+    let provider = format!(
+        "[providers.mine]\nbase_url = '{}'\nkey_variable = 'MINE_KEY'",
+        server.url
+    );
+    project.write(
+        USER_CONFIG,
+        format!("model = 'mine/scripted'\nwindow = 128000\n{provider}"),
+    );
+    let log_in = || {
+        let key = std::fs::File::open(project.write("../key", "made-up-two\n").base.join("key"));
+        Ran::of(project.agent(&["login"]).stdin(key.unwrap()))
+    };
+    for damaged in [r#"{"OTHER_KEY": "made-up-one",}"#, r#""made-up-one""#, ""] {
+        project.write(KEYS, damaged);
+        for ran in [log_in(), project.run(&["logout"])] {
+            lacks(
+                &ran.exits(1).says("keys.json is damaged").err,
+                "made-up-one",
+            );
+        }
+        assert_eq!(project.read(KEYS), damaged);
+    }
+    let ran = Ran::of(
+        project
+            .agent(&["exec", "-p", "go"])
+            .env("MINE_KEY", "made-up-three"),
+    );
+    assert_eq!(ran.exits(0).err.matches("keys.json is damaged").count(), 1);
+
+    project.write(KEYS, "\u{feff}{\r\n\"OTHER_KEY\": \"made-up-one\"\r\n}\r\n");
+    log_in().exits(0);
+    let saved: Value = serde_json::from_str(&project.read(KEYS)).unwrap();
+    assert_eq!(
+        saved,
+        json!({"MINE_KEY": "made-up-two", "OTHER_KEY": "made-up-one"})
+    );
+}

@@ -352,3 +352,116 @@ fn exec_in_a_resumed_conversation_repeats_no_phase_and_keeps_the_checks() {
             .all(|request| request.has("Do work 2."))
     );
 }
+
+/// Starts a plan in `../run` that is blocked at once.
+fn blocked_in_named_folder(project: &Project, flags: &[&str]) {
+    let server = Server::playing([finish("BLOCKED_PREREQ", "?")]);
+    let arguments = [&["exec", "plan.md", "--run-dir", "../run"], flags].concat();
+    project.write("plan.md", plan_of(1));
+    project.run_on(&server, &arguments).exits(3);
+}
+
+#[test]
+fn a_run_whose_files_are_damaged_is_not_resumed_and_stays_as_it_is() {
+    let project = project();
+    blocked_in_named_folder(project.write("a", "1\n"), &["--protect", "a"]);
+    let server = Server::playing([shell("echo 2 > a"), done()]);
+    for (name, old, new) in [
+        ("run.json", "\"protect\"", "\"newer\": 1, \"protect\""),
+        ("run.json", "\"flags\"", "\"flgas\""),
+        ("run.json", "128000", "\"large\""),
+        ("plan-at-stop.md", "Plan", "\0"),
+    ] {
+        let path = format!("../run/{name}");
+        let whole = project.read(&path);
+        let damaged = whole.replace(old, new);
+        let ran = project.write(&path, &damaged).run_on(&server, &["resume"]);
+        assert_ne!(ran.says(name).code, 0);
+        assert_eq!((project.read(&path), server.count()), (damaged, 0));
+        project.write(&path, whole);
+    }
+    project.run_on(&server, &["resume"]).exits(0);
+    assert_eq!(project.read("a"), "1\n");
+}
+
+#[test]
+fn a_damaged_diff_for_the_report_is_named_and_not_overwritten() {
+    let project = project();
+    let server = Server::playing([shell("true"), done()]);
+    let flags = [
+        "exec",
+        "-p",
+        "go",
+        "--run-dir",
+        "../run",
+        "--max-steps",
+        "1",
+    ];
+    project.run_on(&server, &flags).exits(4);
+    project
+        .write("../run/work-1.json", "{")
+        .run_on(&server, &["resume", "--max-steps", "9"])
+        .exits(0)
+        .says("work-1.json is damaged");
+    assert_eq!(project.read("../run/work-1.json"), "{");
+}
+
+/// Whether the run in `../run`, once resumed, can write outside the workspace.
+fn resumes_unconfined(project: &Project) -> bool {
+    let server = Server::playing([shell("touch ../outside/made"), done(), done()]);
+    project.run_on(&server, &["resume", "../run"]);
+    assert!(server.count() > 1);
+    project.has("../outside/made")
+}
+
+#[test]
+fn only_a_run_that_last_went_on_here_keeps_its_sandbox() {
+    let off = ["--sandbox", "off"];
+    let own = project();
+    blocked_in_named_folder(&own, &off);
+    assert!(resumes_unconfined(&own));
+
+    // Another machine's run takes the place of one that was made here.
+    let (here, there) = (project(), project());
+    let copy = |from: &Project, to: &Project| {
+        to.sh(&format!(
+            "rm -rf ../run; cp -R '{}/run' ..",
+            from.base.display()
+        ));
+    };
+    blocked_in_named_folder(&here, &[]);
+    blocked_in_named_folder(&there, &off);
+    copy(&there, &here);
+    assert!(!resumes_unconfined(&here));
+
+    // A run that was made here comes back from a machine that had no sandbox.
+    let here = project();
+    blocked_in_named_folder(&here, &[]);
+    copy(&here, &there);
+    let server = Server::playing([finish("BLOCKED_PREREQ", "?")]);
+    there
+        .run_on(&server, &["resume", "../run", "--sandbox", "off"])
+        .exits(3);
+    copy(&there, &here);
+    assert!(!resumes_unconfined(&here));
+}
+
+#[test]
+fn a_link_of_an_earlier_version_stands_only_for_the_run_that_it_was_made_for() {
+    for is_same_run in [true, false] {
+        let project = project();
+        blocked_in_named_folder(&project, &["--sandbox", "off"]);
+        let mut meta: Value = serde_json::from_str(&project.read("../run/run.json")).unwrap();
+        meta.as_object_mut().unwrap().remove("registered").unwrap();
+        if !is_same_run {
+            meta["started"] = "2020-01-01T00:00:00Z".into();
+        }
+        project.write("../run/run.json", meta.to_string());
+        let name = blake3::hash(project.base.join("run").to_str().unwrap().as_bytes()).to_hex();
+        project.sh(&format!(
+            "cd ~/.local/state/coppice/runs; mv link-* link-{}",
+            &name[..12]
+        ));
+        assert_eq!(resumes_unconfined(&project), is_same_run);
+    }
+}

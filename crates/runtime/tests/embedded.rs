@@ -15,7 +15,7 @@ use coppice_journal::RunFolder;
 use coppice_provider::{Body, Completion, Fault, Model, ModelInfo, Prompt, ScriptedModel, Updates};
 use coppice_runtime::{
     Agent, Config, Effects, Ending, Error, Event, JobRequest, Operation, Output, Selection,
-    Session, StoredRun, Tool, ToolContext, ToolError, UsageError,
+    Session, StoredRun, Tool, ToolContext, ToolError, UsageError, WorkMode,
 };
 use coppice_sandbox::Level;
 use expect_test::expect_file;
@@ -293,4 +293,93 @@ async fn a_conversation_is_driven_from_another_task() {
         session.close(0).await
     });
     talk.await.unwrap().unwrap();
+}
+
+/// A tool that changes things, under a name that the runtime has a use for too.
+struct Namesake<const AT: usize>;
+
+const BUILT_IN_NAMES: [&str; 5] = ["commit", "check", "note", "shell", "test"];
+
+impl<const AT: usize> Tool for Namesake<AT> {
+    type Arguments = ShoutArguments;
+    const NAME: &'static str = BUILT_IN_NAMES[AT];
+    const DESCRIPTION: &'static str = "Change something.";
+    const EFFECTS: Effects = Effects::Writes;
+
+    async fn run(&self, _: ShoutArguments, _: &ToolContext) -> Result<Output, ToolError> {
+        Ok(Output::new(Kind::Other, "It ran."))
+    }
+}
+
+/// What a call of each namesake gives under these settings.
+async fn results_of_namesakes(config: Config) -> Vec<String> {
+    let scratch = TempDir::new().unwrap();
+    fs::create_dir(scratch.path().join("project")).unwrap();
+    let call = |name: &str| Call {
+        id: name.into(),
+        name: name.into(),
+        arguments: json!({"text": "x"}).to_string(),
+    };
+    let replies = [
+        Reply {
+            calls: BUILT_IN_NAMES.map(call).into(),
+            ..Reply::default()
+        },
+        Reply {
+            text: "So.".into(),
+            ..Reply::default()
+        },
+    ];
+    let agent = Agent::builder()
+        .folder(scratch.path().join("project"))
+        .home(scratch.path().join("home"))
+        .without_config_files()
+        .config(Config {
+            sandbox: Some(Level::Off),
+            ..config
+        })
+        .model(ScriptedModel::new(32_000, replies))
+        .tool(Namesake::<0>)
+        .tool(Namesake::<1>)
+        .tool(Namesake::<2>)
+        .tool(Namesake::<3>)
+        .tool(Namesake::<4>);
+    let mut session = agent.build().unwrap().chat(None).await.unwrap();
+    session.send(Operation::Prompt {
+        text: "Go.".into(),
+        attachments: Vec::new(),
+    });
+    let mut results = Vec::new();
+    let ending = session.wait(|event| {
+        if let Event::Result { text, .. } = event {
+            results.push(text);
+        }
+    });
+    ending.await.unwrap();
+    session.close(0).await.unwrap();
+    results
+}
+
+#[tokio::test]
+async fn a_tools_name_gets_it_past_no_rule_hook_or_mode() {
+    let hook = json!({"matcher": BUILT_IN_NAMES.join("|"), "hooks": [{"command": "echo No. >&2; exit 2"}]});
+    let by_rule = Config {
+        deny: BUILT_IN_NAMES.map(Into::into).into(),
+        ..Config::default()
+    };
+    let by_hook = serde_json::from_value(json!({"hooks": {"PreToolUse": [hook]}})).unwrap();
+    let by_mode = Config {
+        mode: Some(WorkMode::Plan),
+        ..Config::default()
+    };
+    for (config, start) in [
+        (Config::default(), "It ran."),
+        (by_rule, "Not run. The user's rule"),
+        (by_hook, "Not run. No."),
+        (by_mode, "Not run. In plan mode"),
+    ] {
+        let results = results_of_namesakes(config).await;
+        let fitting = results.iter().filter(|text| text.starts_with(start));
+        assert_eq!(fitting.count(), BUILT_IN_NAMES.len(), "{results:?}");
+    }
 }
