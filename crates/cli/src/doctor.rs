@@ -1,9 +1,10 @@
 //! `agent doctor`: what is in effect, and whether a real tool call works.
 
 use anyhow::anyhow;
-use coppice_provider::{Prices, Surcharge, ToolCalls};
-use coppice_runtime::{Connection, Diagnosis};
-use coppice_sandbox::{Level, Limits};
+use coppice_runtime::{
+    Connection, Diagnosis, Level, Limits,
+    provider::{Prices, Surcharge, ToolCalls},
+};
 
 use crate::{app::App, errors, exit::Exit, terminal};
 
@@ -15,7 +16,7 @@ pub async fn doctor(app: &App) -> anyhow::Result<Exit> {
         server_warnings,
         unsupported,
         model,
-    } = app.agent.diagnose().await?;
+    } = Diagnosis::of(&app.agent).await?;
     let sandbox = match sandbox_problem {
         Some(problem) => Err(anyhow!(problem)),
         None => Ok(limits(workspace.policy.limits())),

@@ -3,8 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use coppice_journal::ConversationId;
-use coppice_runtime::{Ending, Event, Operation, Session};
+use coppice_runtime::{ConversationId, Ending, Event, Operation, Session};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
@@ -51,7 +50,7 @@ pub async fn follow(app: &App, mut session: Session) -> anyhow::Result<RunResult
         exit,
         reason,
         overview,
-        run: app.agent.name_of(&folder),
+        run: app.agent.runs().name_of(&folder),
         folder,
     })
 }

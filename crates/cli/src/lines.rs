@@ -3,8 +3,7 @@
 use anstyle::Style;
 use coppice_context::{Edit, errors, tokens::short};
 use coppice_plan::Status;
-use coppice_runtime::{Ending, Event, Response, Spend, WorkMode};
-use coppice_sandbox::{Denial, Grant};
+use coppice_runtime::{Denial, Ending, Event, Grant, Response, Spend, WorkMode};
 
 use crate::terminal::{BOLD, DIM, GREEN, RED, YELLOW, clip};
 
@@ -109,6 +108,7 @@ pub fn edit(edit: &Edit) -> Option<String> {
 }
 
 /// What an operation came to, if there is anything to say.
+#[warn(clippy::wildcard_enum_match_arm)]
 pub fn response(response: &Response) -> Option<String> {
     Some(match response {
         Response::Ended(Ending::Done) | Response::UndoPreview(_) | Response::Rewound(_) => {
@@ -127,6 +127,7 @@ pub fn response(response: &Response) -> Option<String> {
         Response::Diff(Some(diff)) => diff.clone(),
         Response::Diff(None) => "No file has been changed.".into(),
         Response::Undone(undone) => undone.to_string(),
+        _ => return None,
     })
 }
 
@@ -145,7 +146,7 @@ fn compacted(before: usize, after: usize) -> String {
     }
 }
 
-pub fn servers(servers: &[coppice_tools::ServerStatus]) -> String {
+pub fn servers(servers: &[coppice_runtime::ServerStatus]) -> String {
     let lines = servers.iter().map(|server| match &server.tools {
         Ok(tools) => format!(
             "{}: {} ({})",
@@ -211,6 +212,7 @@ pub fn result(call: &str, failed: bool, verdict: Option<&str>, columns: usize) -
 
 /// The lines for an event, each at most `columns` wide where it can be cut. Replies are the front
 /// end's own affair.
+#[warn(clippy::wildcard_enum_match_arm)]
 pub fn event(event: &Event, columns: usize) -> Vec<(Style, String)> {
     let line = |style, text: String| (style, clip(&text, columns));
     let because = |failure: &str| line(RED, format!("      {}", cause(failure)));
@@ -332,11 +334,12 @@ pub fn event(event: &Event, columns: usize) -> Vec<(Style, String)> {
         | Event::Phases(_)
         | Event::Question { .. }
         | Event::Idle { .. } => Vec::new(),
+        _ => Vec::new(),
     }
 }
 
 /// A run's id, start, ending and title.
-pub fn run_row(folder: &coppice_journal::RunFolder, meta: &coppice_journal::Meta) -> Vec<String> {
+pub fn run_row(folder: &coppice_runtime::RunFolder, meta: &coppice_runtime::Meta) -> Vec<String> {
     let started = meta
         .started
         .to_zoned_datetime(jiff::tz::TimeZone::system())

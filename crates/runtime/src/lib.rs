@@ -2,8 +2,8 @@
 //!
 //! An [`Agent`] is a workspace with its [`Config`], a model and tools. It starts and resumes runs,
 //! and gives a [`Session`] for each. A front end sends the session [`Operation`]s and receives
-//! [`Event`]s, and that is all that a front end does. A run that has ended is read as a
-//! [`StoredRun`].
+//! [`Event`]s, and that is all that a front end does. A run that has ended is found through
+//! [`Runs`], read as a [`StoredRun`], and taken back through an [`UndoHistory`].
 //!
 //! ```no_run
 #![doc = include_str!("../examples/embed.rs")]
@@ -40,11 +40,18 @@ mod tracker;
 mod transcript;
 
 pub use agent::{
-    Agent, AgentBuilder, Connection, Diagnosis, RerunDifference, RerunOutcome, Undone,
+    Agent, AgentBuilder, Connection, Diagnosis, Logins, RerunDifference, RerunOutcome, Runs, Setup,
+    UndoHistory, Undone,
 };
 pub use config::Config;
-pub use coppice_sandbox::run_as_helper;
-pub use coppice_tools::{Effects, Output, Question, Tool, ToolContext, ToolError};
+pub use coppice_context::{Kind, ResultId};
+pub use coppice_journal::{ConversationId, Meta, RunFolder};
+pub use coppice_provider as provider;
+pub use coppice_sandbox::{Denial, Grant, HostPattern, Level, Limits, lock, run_as_helper};
+pub use coppice_tools::{
+    ChangesBy, Effects, Output, Question, ServerConfig, ServerStatus, Tool, ToolContext, ToolError,
+    schema::nearest, todo_item,
+};
 pub use error::{Error, Result, UsageError, Warning};
 pub use job::{Job, JobKind, JobRequest, Selection, Share, read_plan, read_plan_text};
 pub use permissions::{Hook, HookEvent, HookGroup};
@@ -67,8 +74,6 @@ macro_rules! prompt {
     };
 }
 pub(crate) use prompt;
-
-pub(crate) use coppice_sandbox::lock;
 
 /// How the logs name a request body or an output.
 pub(crate) fn hash(bytes: &str) -> String {

@@ -12,7 +12,7 @@ use coppice_provider::Model;
 use coppice_tools::ServerStatus;
 use coppice_workspace::{
     Access, Git, GitStatus, Workspace,
-    instructions::{self, Personas, Skills},
+    instructions::{self, Persona, Personas, Skills},
 };
 
 use super::{Budget, Models, meter::Meter};
@@ -79,6 +79,12 @@ impl Services {
             .iter()
             .filter(|tool| purpose.allows(tool.effects()));
         allowed.map(|tool| tool.spec().clone()).collect()
+    }
+
+    /// Whether a subagent of this kind gets the tool with this name.
+    pub fn is_given_to(&self, persona: &Persona, name: &str) -> bool {
+        let tool = self.dispatcher.registry.get(name);
+        tool.is_some_and(|tool| tool.is_exempt() || persona.allows(tool.rule_name()))
     }
 
     pub async fn surroundings(&self) -> Surroundings {

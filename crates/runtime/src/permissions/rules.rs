@@ -11,7 +11,6 @@ use coppice_workspace::{Globs, Workspace, generated};
 use regex::Regex;
 use serde_json::Value;
 
-use super::hooks::tool_name;
 use crate::config::Config;
 
 /// The commands of a script, those in a substitution or a group too.
@@ -71,7 +70,7 @@ impl Rule {
         }
     }
 
-    /// Whether it is about this call.
+    /// Whether it is about this call, whose name must be its tool's `RULE_NAME`.
     pub fn applies(&self, call: &Call, workspace: &Workspace) -> bool {
         let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
         let covers = |glob: &str| {
@@ -87,7 +86,7 @@ impl Rule {
             path.zip(globs.ok())
                 .is_some_and(|(path, globs)| globs.covers(&path))
         };
-        match (&self.target, tool_name(&call.name)) {
+        match (&self.target, call.name.as_str()) {
             (Target::Tool(name), tool) => names_tool(name, tool),
             (Target::Command(pattern), "Bash") => {
                 let script = arguments["command"].as_str().unwrap_or_default();
