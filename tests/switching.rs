@@ -102,6 +102,23 @@ fn rules_that_narrow_hold_without_trust() {
 }
 
 #[test]
+fn a_rule_goes_by_commands_and_denies_what_it_cannot_read() {
+    let project = project();
+    settings(
+        &project,
+        json!({"permissions": {"deny": ["Bash(touch *)"]}}),
+    );
+    let commands = [
+        "cat > notes <<'END' 2>&1 | cat\ntouch a\nEND\necho 'x; touch b' >> notes",
+        "A='b c' nice -n 5 sh -ec '/usr/bin/touch c'",
+        "touch d\necho 'unclosed",
+    ];
+    let got = results(&project, commands.map(shell).into());
+    assert_eq!(project.read("notes"), "touch a\nx; touch b\n");
+    assert!(!project.has("c") && !project.has("d"), "{got:?}");
+}
+
+#[test]
 fn a_person_is_asked_where_a_rule_says_so() {
     let project = project();
     settings(&project, json!({"permissions": {"ask": ["Bash(touch:*)"]}}));

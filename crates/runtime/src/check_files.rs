@@ -5,6 +5,7 @@
 use crate::record::Changed;
 use std::{collections::HashSet, path::Path, sync::LazyLock};
 
+use coppice_shell::{Script, file_run};
 use regex::{Regex, RegexBuilder};
 
 fn pattern(alternatives: &[&str]) -> Regex {
@@ -42,14 +43,6 @@ static DOCUMENT: LazyLock<Regex> = LazyLock::new(|| pattern(&[r"\.(md|rst|adoc)$
 /// What commands leave behind.
 static BYPRODUCT: LazyLock<Regex> =
     LazyLock::new(|| pattern(&[r"\.(txt|log|xml|out|tmp|bak|old|orig|rej|lcov|coverage|pyc)$"]));
-/// The file that a command runs, as opposed to one that it examines.
-static SCRIPT: LazyLock<Regex> = LazyLock::new(|| {
-    let interpreter =
-        r"(?:\S*/)?(?:(?:ba|z|da)?sh|source|\.|python[0-9.]*|node|ruby|perl|php|pytest|bats)";
-    pattern(&[&format!(
-        r#"(?m)(?:^|[;&|(])\s*(?:\w+=\S*\s+)*(?:{interpreter}\s+(?:-\S+\s+)*)?["']?([^\s"';&|()]+)"#
-    )])
-});
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum FileRole {
@@ -63,23 +56,13 @@ pub(crate) enum FileRole {
 impl FileRole {
     /// `path` is from the git root, and `checks` are the commands that guard the work.
     pub fn of(path: &str, checks: &[String]) -> Self {
-        let is_run = |script: regex::Captures| {
-            // A bare word is a program from elsewhere. A path is from a folder that only the shell
-            // knows.
-            script[1].contains(['.', '/'])
-                && Path::new(path)
-                    .ends_with(script[1].trim_start_matches("../").trim_start_matches("./"))
-        };
         if BUILD.is_match(path) {
             Self::Check
         } else if DOCUMENT.is_match(path) {
             Self::Document
         } else if TEST.is_match(path) {
             Self::Test
-        } else if checks
-            .iter()
-            .any(|check| SCRIPT.captures_iter(check).any(is_run))
-        {
+        } else if checks.iter().any(|check| runs(check, path)) {
             Self::Check
         } else {
             Self::Work
@@ -89,6 +72,32 @@ impl FileRole {
     pub fn judges_the_work(self) -> bool {
         matches!(self, Self::Test | Self::Check)
     }
+}
+
+/// Whether a check runs this file, as opposed to examining it. A check that is not understood is
+/// taken to run every file that it names.
+fn runs(check: &str, path: &str) -> bool {
+    let name = coppice_shell::file_name(path);
+    // Most files are not named at all, which spares the parser.
+    if !check.contains(name) {
+        return false;
+    }
+    let Ok(script) = Script::parse(check) else {
+        return true;
+    };
+    script.commands.iter().any(|command| {
+        let files = match command.program() {
+            "pytest" => command.arguments(),
+            _ => &file_run(command.unwrapped())[..1],
+        };
+        // A bare word is a program from elsewhere. A path may start in any folder.
+        files
+            .iter()
+            .filter(|it| it.contains(['.', '/']))
+            .any(|file| {
+                Path::new(path).ends_with(file.trim_start_matches("../").trim_start_matches("./"))
+            })
+    })
 }
 
 /// Whether a file of this name is more likely some command's output than anybody's work.
@@ -131,8 +140,10 @@ mod tests {
 
     #[test]
     fn knows_the_usual_names() {
-        let checks =
-            ["cd app && CI=1 bash -e tools/gate.sh && ./judge; grep -q x src/main.c".to_owned()];
+        let checks = [
+            "cd app && CI=1 bash -e tools/gate.sh && ./judge; grep -q 'x; ./latest.py' src/main.c"
+                .to_owned(),
+        ];
         for (role, paths) in [
             (
                 Test,
