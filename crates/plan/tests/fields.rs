@@ -93,6 +93,11 @@ fn what_must_not_be_run_is_listed() {
         "npm test && npm publish",
         "./deploy.sh",
         "make release",
+        "pytest <file> -q",
+        "CI=1 rm -rf data",
+        "sh -c 'git push'",
+        "for d in a b; do rm -r data/$d; done",
+        "pytest 'unclosed",
     ] {
         let phase = first_phase(&format!("Verify: `{command}`"));
         assert_eq!(
@@ -109,6 +114,8 @@ fn what_must_not_be_run_is_listed() {
         "grep -q '<div>' index.html",
         "rm -rf build && make",
         "npx jest --watchAll=false",
+        "timeout 5 sh -c 'npm run dev'",
+        "./tool 'a; git push' # and then publish",
         "sh -c 'exit 0' && test ${HOME} != x",
     ] {
         assert_eq!(

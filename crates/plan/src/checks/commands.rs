@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use coppice_shell::{Command, Script};
 use regex::Regex;
 
 use super::vocabulary::*;
@@ -9,8 +10,6 @@ use crate::words::pattern;
 
 pub(super) static CODE: LazyLock<Regex> = LazyLock::new(|| pattern("`([^`]+)`"));
 static LEAD_IN: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[^`:：]{1,60}[:：] *`"));
-static QUOTED: LazyLock<Regex> = LazyLock::new(|| pattern(r#""[^"]*"|'[^']*'|(?m:(?:^|\s)#.*$)"#));
-static SEPARATOR: LazyLock<Regex> = LazyLock::new(|| pattern(r"&&|[;|\n]"));
 
 /// The commands that a line opens with. In "`config.toml` has a port", the code is not one. With
 /// `takes_any`, code that stands alone is one whatever its program.
@@ -59,39 +58,62 @@ pub(super) fn has_program(script: &str) -> bool {
     script.lines().any(|line| PROGRAM.is_match(line.trim()))
 }
 
-/// Whether a script may be run unasked, and will end.
-pub(super) fn is_fit(script: &str) -> bool {
-    // What is quoted is a pattern or a message.
-    let bare = QUOTED.replace_all(script, " $$quoted");
-    let is_name = NAME.is_match(script) && !script.contains("bin/");
-    !is_name
-        && !PLACEHOLDER.is_match(&bare)
-        && !WIPES_BY_SQL.is_match(script)
-        && SEPARATOR.split(&bare).map(str::trim).all(is_fit_command)
+/// Whether a script may be run unasked, and will end. Text that is not understood may not: it is
+/// listed for a person.
+pub(super) fn is_fit(text: &str) -> bool {
+    read_if_fit(text).is_some()
 }
 
 /// Whether it is fit although no label calls it a check, since it only looks.
-pub(super) fn is_fit_unlabelled(script: &str) -> bool {
-    let bare = QUOTED.replace_all(script, " $$quoted");
-    let changes = |command: &str| !READER.is_match(command) && CHANGER.is_match(command);
-    is_fit(script) && !SEPARATOR.split(&bare).map(str::trim).any(changes)
+pub(super) fn is_fit_unlabelled(text: &str) -> bool {
+    let changes = |command: &Command| {
+        let line = line_of(command);
+        !READER.is_match(&line)
+            && (CHANGER.is_match(&line) || command.is_under("sudo") || command.place.is_background)
+    };
+    read_if_fit(text).is_some_and(|script| !script.commands.iter().any(changes))
 }
 
-fn is_fit_command(command: &str) -> bool {
-    let is_bounded =
-        command.ends_with('&') || command.contains(" & ") || command.starts_with("timeout ");
-    if let Some(removed) = command.strip_prefix("rm ") {
-        let mut paths = removed.split_whitespace().filter(|it| !it.starts_with('-'));
-        let is_recursive = removed
-            .split_whitespace()
-            .any(|it| it.starts_with('-') && it.contains(['r', 'R']));
-        !is_recursive || paths.all(|path| IS_REBUILT.is_match(path))
-    } else if WATCHES.is_match(command) {
+fn read_if_fit(text: &str) -> Option<Script> {
+    // A shell would take `<file>` for two redirections.
+    let script = Script::parse(&ANGLED_PLACEHOLDER.replace_all(text, "{placeholder}")).ok()?;
+    let is_name = NAME.is_match(text) && !text.contains("bin/");
+    let is_fit = !is_name
+        && !PLACEHOLDER.is_match(&script.unquoted)
+        && !WIPES_BY_SQL.is_match(text)
+        && script.commands.iter().all(is_fit_command);
+    is_fit.then_some(script)
+}
+
+/// A command as the vocabulary describes it. A word with a space is a pattern or a message.
+fn line_of(command: &Command) -> String {
+    let words = command.unwrapped().iter();
+    let words = words.map(|it| {
+        if it.contains(char::is_whitespace) {
+            "$_"
+        } else {
+            it
+        }
+    });
+    Vec::from_iter(words).join(" ")
+}
+
+fn is_fit_command(command: &Command) -> bool {
+    let line = line_of(command);
+    let is_bounded = command.place.is_background || command.is_under("timeout");
+    if command.program() == "rm" {
+        let (flags, paths): (Vec<_>, Vec<_>) = command
+            .arguments()
+            .iter()
+            .partition(|it| it.starts_with('-'));
+        let is_recursive = flags.iter().any(|it| it.contains(['r', 'R']));
+        !is_recursive || paths.iter().all(|path| IS_REBUILT.is_match(path))
+    } else if WATCHES.is_match(&line) {
         is_bounded
-    } else if READER.is_match(command) || IS_HARMLESS.is_match(command) {
+    } else if READER.is_match(&line) || IS_HARMLESS.is_match(&line) {
         true
     } else {
-        !WIPES_OR_PUBLISHES.is_match(command) && (is_bounded || !SERVER.is_match(command))
+        !WIPES_OR_PUBLISHES.is_match(&line) && (is_bounded || !SERVER.is_match(&line))
     }
 }
 

@@ -48,7 +48,7 @@ const PROGRAMS: &[&str] = &[
 ];
 /// Commands whose other words are only what they look at, such as `pytest tests/deploy`.
 const READERS: &[&str] = &[
-    r"(?:! )?(?:grep|rg|test|\[|ls|cat|head|wc|diff|cmp|echo|shellcheck|ruff|mypy|pytest)\s",
+    r"(?:grep|rg|test|\[|ls|cat|head|wc|diff|cmp|echo|shellcheck|ruff|mypy|pytest)\s",
     r"(?:cargo|go|npm|pnpm|yarn|bun|dotnet) (?:test|nextest|clippy|vet|build)\s",
     r"(?:python3? -m|uv run) (?:pytest|unittest)\s",
     r"\S*/\S*test\S*\s",
@@ -85,7 +85,7 @@ const CHANGERS: &[&str] = &[
     r"^(?:npm|pnpm|yarn|bun|cargo|uv|poetry|pip3?|bundle) (?:add|remove|uninstall|update|upgrade|link)\b",
     r"^(?:npm|pnpm|bun|cargo|pip3?) (?:i|install) (?:-\S+ )*[\w@]",
     r"[ :](?:migrate|seed)\b|[:-]prod(?:uction)?\b",
-    r"^(?:sudo|mv|ssh|scp|kill|pkill)\s|&$",
+    r"^(?:mv|ssh|scp|kill|pkill)\s",
 ];
 /// With these, any of them ends and changes nothing that matters.
 const HARMLESS: &[&str] = &[
@@ -98,7 +98,6 @@ const REBUILT: &[&str] = &[
     r"^\W*\$",
 ];
 const PLACEHOLDERS: &[&str] = &[
-    r"<[A-Za-z][\w./-]*(?: [\w-]+){0,3}>",
     r"(?:^|[^$])\{\{?[a-z][\w-]*\}",
     r"\s\[[A-Za-z][\w-]{2,}\](?:\s|$)",
     r"\s(?:\.\.\.|…)(?:\s|$)",
@@ -183,6 +182,8 @@ pub(super) static CHANGER: Words = Words::new(|| any("", CHANGERS, ""));
 pub(super) static IS_HARMLESS: Words = Words::new(|| any("(?i)", HARMLESS, ""));
 pub(super) static IS_REBUILT: Words = Words::new(|| any("", REBUILT, ""));
 pub(super) static PLACEHOLDER: Words = Words::new(|| any("", PLACEHOLDERS, ""));
+pub(super) static ANGLED_PLACEHOLDER: Words =
+    Words::new(|| pattern(r"<[A-Za-z][\w./-]*(?: [\w-]+){0,3}>"));
 pub(super) static NAME: Words = Words::new(|| any("^", NAMES, "$"));
 pub(super) static OTHER_SUBJECT: Words = Words::new(|| any("(?i)", OTHER_SUBJECTS, ""));
 pub(super) static FAILURE: Words = Words::new(|| any("(?i)", FAILURES, ""));
