@@ -154,6 +154,15 @@ pub fn quote(word: &str) -> String {
         .into()
 }
 
+/// Whether a script may start a job with `&`. Text that is not understood may, and so may what
+/// `eval` takes from a variable.
+fn may_start_jobs(script: &str) -> bool {
+    coppice_shell::Script::parse(script).map_or(true, |script| {
+        let mut commands = script.commands.iter();
+        commands.any(|it| it.place.is_background || it.program() == "eval")
+    })
+}
+
 /// Starts a group of its own, with no terminal to prompt on or draw on.
 fn start(command: Command) -> io::Result<Box<dyn ChildWrapper>> {
     static HAS_TERMINAL: LazyLock<bool> = LazyLock::new(|| std::fs::File::open("/dev/tty").is_ok());
@@ -230,7 +239,7 @@ impl Child {
         }
         // Linux's sandbox sees every process that is left. Elsewhere only the shell knows, and only
         // of its own jobs.
-        let script = if !has_helper && script.replace("&&", "").replace(">&", "").contains('&') {
+        let script = if !has_helper && may_start_jobs(script) {
             format!(
                 "__left() {{ [ -z \"$(jobs -pr 2>/dev/null)\" ] || echo '{LEFT_RUNNING}'; }}; trap __left EXIT; {script}"
             )
