@@ -12,7 +12,10 @@ fn the_exit_status_decides_and_a_pipe_hides_no_failure() {
         "good_test.sh",
         "echo 'ok 1 - locks after 3 failed logins'; echo 'FAIL is a word'; echo 1..1",
     );
-    project.write("long_test.sh", "seq 1000000\n");
+    project
+        .write("long_test.sh", "seq 1000000\n")
+        .write("long_test.py", "for n in range(100000): print(n)")
+        .write("late_test.sh", "seq 1000000; exit 1");
     for (check, code) in [
         ("sh good_test.sh", 0),
         ("sh good_test.sh | tail -3", 0),
@@ -22,6 +25,22 @@ fn the_exit_status_decides_and_a_pipe_hides_no_failure() {
         ("sh long_test.sh | grep -q 7", 0),
         (
             "test -f long_test.sh && cat long_test.sh /dev/zero | head -1",
+            0,
+        ),
+        ("python3 long_test.py | head -3", 0),
+        ("echo é; sh long_test.sh |& head -1 | grep -q 2", 1),
+        ("sh late_test.sh | head -1", 1),
+        ("sh late_test.sh | grep -q 7", 1),
+        ("seq 1000000 | head -1\nsh tool | head -1", 1),
+        ("echo '| grep -q x' && sh tool | cat", 1),
+        ("cat <<END\na\n! b | c\nEND\nsh tool | grep -q usage", 0),
+        ("sh tool |\n  grep -q usage\nsh tool | cat", 1),
+        (
+            "ls tool *.sh | while read f; do grep -q echo $f || exit 1; done\nsh good_test.sh | tail -1",
+            1,
+        ),
+        (
+            "test \"$(type -t grep head)\" = \"$(printf 'file\\nfile')\"\nsh good_test.sh | head",
             0,
         ),
         ("sh tool | grep usage", 1),
@@ -43,6 +62,42 @@ fn the_exit_status_decides_and_a_pipe_hides_no_failure() {
         ["test", "shell"].map(|tool| call(tool, json!({"command": "sh bad_test.sh | cat"})));
     for got in results(&project, piped.into()) {
         holds(&got, "exit 1");
+    }
+}
+
+#[test]
+fn tests_that_a_pipe_cut_off_have_not_passed_and_the_result_says_why() {
+    let project = project();
+    project.write("long_test.sh", "seq 1000000\n");
+    let piped = ["test", "shell"].map(|it| call(it, json!({"command": "sh long_test.sh | head"})));
+    for got in results(&project, piped.into()) {
+        holds(&got, "exit 141");
+        holds(&got, "`head` may have cut the tests off");
+    }
+}
+
+#[test]
+fn only_a_real_pass_answers_a_failure() {
+    for (command, is_answered) in [
+        ("bin/pytest", true),
+        ("which bin/pytest", false),
+        ("bin/pytest --version", false),
+        ("SAY='3 skipped in 0.1s' bin/pytest", false),
+        ("bin/pytest a >/dev/null || true", false),
+    ] {
+        let project = project();
+        let runner = "#!/bin/sh\necho $SAY\n[ \"$1\" != a ] || { seq 900; echo 'Traceback'; seq 99; exit 1; }";
+        project.write("bin/pytest", runner).sh("chmod +x bin/*");
+        let reads = (0..9).map(|n| shell(&format!("seq {n}000 {n}400")));
+        let script = [shell("bin/pytest a"), shell(command)]
+            .into_iter()
+            .chain(reads);
+        let server = Server::playing(script.chain([done()]));
+        project
+            .run_on(&server, &["exec", "-p", "go", "--policy", "eager"])
+            .exits(0);
+        assert_eq!(server.last().has("[pruned r1:"), is_answered, "{command}");
+        project.run(&["log", "verify"]).exits(0);
     }
 }
 

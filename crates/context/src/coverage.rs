@@ -1,157 +1,54 @@
-//! Whether one test command runs all that another does, so that its pass answers the other's
-//! failure.
+//! Whether one run of tests includes another, so that its pass answers the other's failure.
 
-/// Runners that find the same tests.
-const FAMILIES: [&str; 11] = [
-    "pytest unittest tox",
-    "npm pnpm yarn bun jest vitest mocha",
-    "cargo",
-    "go",
-    "mvn",
-    "gradle gradlew",
-    "dotnet",
-    "rspec",
-    "phpunit",
-    "mix",
-    "ctest",
-];
-/// A project's own way to run all of its tests, whichever runner that uses.
-const WRAPPERS: [&str; 3] = ["make", "just", "mise"];
-/// They start a run, widen it or change only what it prints.
-const NEUTRAL: &str = "
-    -- --all --all-targets --nocapture --no-fail-fast --quiet --run --silent --verbose --workspace
-    -b -q -s -v -vv -x -xvs . ./... discover nextest run test
-";
-/// They bring in tests that a plain run leaves out.
-const OPT_INS: [&str; 6] = [
-    "--all-features",
-    "--features",
-    "--ignored",
-    "--include-ignored",
-    "-race",
-    "-tags",
-];
+use serde::{Deserialize, Serialize};
 
-struct TestRun<'a> {
-    /// The arguments of each `cd` before it.
-    folder: Vec<&'a str>,
-    /// The runner's family. A wrapper has none.
-    family: Option<&'static str>,
-    /// The words that choose among the tests.
-    selection: Vec<&'a str>,
+/// The tests that one command chooses.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TestScope {
+    /// The folder that it runs in.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub folder: String,
+    /// A name for the runners that find the same tests. A project's own command for its tests has
+    /// none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runner: Option<String>,
+    /// The files and folders that it takes tests from. Each further one widens the run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<String>,
+    /// The words that choose among those tests. Each further one narrows the run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub filters: Vec<String>,
+    /// The words that bring in tests which a plain run leaves out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub opt_ins: Vec<String>,
 }
 
-impl<'a> TestRun<'a> {
-    fn of(command: &'a str) -> Option<Self> {
-        let mut folder = Vec::new();
-        for part in command.split(['&', ';', '|', '\n']) {
-            let mut words = part
-                .split_whitespace()
-                .map(|it| it.trim_matches(['"', '\'']));
-            if part.trim_start().starts_with("cd ") {
-                folder.extend(words.nth(1));
-                continue;
-            }
-            let family = words.find_map(|word| {
-                let program = word.rsplit('/').next()?;
-                let has = |family: &&str| family.split(' ').any(|it| it == program);
-                let family = FAMILIES.into_iter().find(has);
-                (family.is_some() || WRAPPERS.contains(&program)).then_some(family)
-            });
-            let Some(family) = family else { continue };
-            let chooses = |word: &&str| {
-                !NEUTRAL.split_whitespace().any(|it| it == *word)
-                    && !word.contains('>')
-                    && !["--tb", "--color", "-count"]
-                        .iter()
-                        .any(|it| word.starts_with(it))
-            };
-            let selection = words.filter(chooses).collect();
-            return Some(Self {
-                folder,
-                family,
-                selection,
-            });
-        }
-        None
+impl TestScope {
+    /// Whether `passed` includes every test of `failed`. When in doubt, it does not.
+    pub fn all_covered(failed: &[Self], passed: &[Self]) -> bool {
+        let is_covered = |failure| passed.iter().any(|pass| pass.covers(failure));
+        !failed.is_empty() && failed.iter().all(is_covered)
+    }
+
+    fn covers(&self, other: &Self) -> bool {
+        let is_whole_project = self.runner.is_none() && self.choices().next().is_none();
+        let is_in_other = |wide: &String| other.choices().any(|it| holds(wide, it));
+        let has_path = |path: &String| self.paths.iter().any(|it| holds(it, path));
+        self.folder == other.folder
+            && (self.runner == other.runner || is_whole_project)
+            && self.choices().all(is_in_other)
+            && (self.paths.is_empty() || other.paths.iter().all(has_path))
+            && other.opt_ins.iter().all(|it| self.opt_ins.contains(it))
+    }
+
+    fn choices(&self) -> impl Iterator<Item = &String> {
+        self.paths.iter().chain(&self.filters).chain(&self.opt_ins)
     }
 }
 
 /// Whether `wide` names `narrow`, or a folder, module or file that holds it.
 fn holds(wide: &str, narrow: &str) -> bool {
-    let wide = wide
-        .trim_start_matches("./")
-        .trim_end_matches("/...")
-        .trim_end_matches('/');
-    let rest = narrow.trim_start_matches("./").strip_prefix(wide);
+    let rest = narrow.strip_prefix(wide);
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '.', ':']))
-}
-
-/// Whether the command `pass` has run everything that `failure` did. When in doubt, it has not.
-pub(crate) fn covers(pass: &str, failure: &str) -> bool {
-    let (Some(pass), Some(failure)) = (TestRun::of(pass), TestRun::of(failure)) else {
-        return false;
-    };
-    let is_left_out = |word: &&str| {
-        OPT_INS.iter().any(|it| word.starts_with(it)) && !pass.selection.contains(word)
-    };
-    let is_in_failure = |wide: &&str| failure.selection.iter().any(|it| holds(wide, it));
-    // A further filter narrows a run, but a further path widens it.
-    let is_path = |word: &&&str| word.contains('/') || word.ends_with(".py");
-    let names_paths = pass.selection.iter().any(|it| is_path(&it));
-    let mut paths = failure.selection.iter().filter(is_path);
-    pass.folder == failure.folder
-        && (pass.family == failure.family || (pass.family.is_none() && pass.selection.is_empty()))
-        && pass.selection.iter().all(is_in_failure)
-        && (!names_paths || paths.all(|path| pass.selection.iter().any(|it| holds(it, path))))
-        && !failure.selection.iter().any(is_left_out)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_wider_run_covers_a_narrower_one_and_never_the_reverse() {
-        let pairs = [
-            (
-                "python3 -B -m unittest",
-                "python3 -m unittest test_a.T.test_sum",
-            ),
-            (
-                "pytest -q 2>&1 | tail -5",
-                ".venv/bin/python -m pytest tests/test_a.py::x -x",
-            ),
-            ("pytest tests/", "pytest tests/unit/test_a.py -k sum"),
-            (
-                "cargo test --no-fail-fast",
-                "cargo test -p core parses -- --nocapture",
-            ),
-            ("cargo nextest run --workspace", "cargo check"),
-            ("go test ./pkg/...", "go test ./pkg/store -run TestOpen -v"),
-            (
-                "cd web && npm test",
-                "cd web && npx vitest run src/a.test.ts",
-            ),
-            ("make test", "go test ./store"),
-        ];
-        for (wide, narrow) in pairs {
-            assert!(
-                covers(wide, narrow) && !covers(narrow, wide),
-                "{wide}, {narrow}"
-            );
-        }
-        let unrelated = [
-            ("npm test", "cargo test"),
-            ("cd web && npm test", "cd api && npm test"),
-            ("pytest tests/a.py", "pytest tests/a.py tests/b.py"),
-            ("pytest tests/a", "pytest tests/ab.py"),
-            ("cargo test", "cargo test -- --ignored"),
-            ("make test-unit", "pytest"),
-            ("./check.sh", "./other.sh"),
-        ];
-        for (pass, failure) in unrelated {
-            assert!(!covers(pass, failure), "{pass}, {failure}");
-        }
-    }
 }

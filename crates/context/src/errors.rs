@@ -65,15 +65,6 @@ pub fn first_error(text: &str) -> Option<&str> {
         .or_else(|| lines().next())
 }
 
-/// The last words of a test run's output that say how many passed.
-pub fn pass_summary(text: &str) -> Option<&str> {
-    static SUMMARY: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"\b[1-9]\d* (passed|passing)\b|^PASSED: [^(\n]*\w|^Ran \d+ tests?|^(#|ℹ) pass \d+")
-    });
-    let found = SUMMARY.find_iter(text.as_bytes()).last()?;
-    Some(&text[found.range()])
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::tokens;
+use crate::{TestScope, tokens};
 
 /// The name by which the model and the user refer to a result: `r17`.
 #[derive(
@@ -92,6 +92,12 @@ pub struct ResultInfo {
     /// Whether it ran tests, and they passed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub passed: bool,
+    /// After a pass, the tests that passed. After a failure, those whose pass would answer it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tests: Vec<TestScope>,
+    /// After a pass, the runner's own words for it, such as `7 passed`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pass_summary: Option<String>,
     /// For a todo list: how many of its items are done.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub items_done: Option<usize>,

@@ -8,7 +8,6 @@
 //! Nothing here touches a file, the network or a clock. `examples/prune.rs` is a whole client.
 #![warn(missing_docs)]
 
-pub mod command;
 mod conversation;
 mod coverage;
 mod cut;
@@ -36,6 +35,7 @@ mod view;
 pub mod whole_size;
 
 pub use conversation::{Conversation, HistoryError};
+pub use coverage::TestScope;
 pub use cut::cut;
 pub use edit::{Collapsed, Edit, Pruned, Rule, Rung};
 pub use history::{
@@ -51,4 +51,4 @@ pub use quotes::Quotes;
 pub use view::{Breakdown, Shown};
 
 /// Changes whenever the same history and settings could lead to other decisions.
-pub const POLICY_VERSION: u32 = 3;
+pub const POLICY_VERSION: u32 = 4;

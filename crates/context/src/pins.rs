@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Pin, ResultId, ResultInfo, coverage::covers};
+use crate::{Pin, ResultId, ResultInfo, TestScope};
 
 /// A model often alternates between the whole suite and one or two narrower commands.
 const FAILING_TEST_COMMANDS: usize = 3;
@@ -15,7 +15,7 @@ pub(crate) struct Pins {
     /// Oldest first.
     failures: Vec<(ResultId, Pin, Option<String>)>,
     /// The failed test runs that no pass has answered, pinned or not.
-    unanswered: Vec<(ResultId, String)>,
+    unanswered: Vec<(ResultId, String, Vec<TestScope>)>,
     /// Each of the others, with that pass.
     answered: BTreeMap<ResultId, ResultId>,
     items_done: usize,
@@ -36,18 +36,20 @@ impl Pins {
             return false;
         };
         if matches!(info.pin, Some(Pin::FailedTests | Pin::Failure)) {
-            self.unanswered.push((id, command.clone()));
+            self.unanswered
+                .push((id, command.clone(), info.tests.clone()));
             let surplus = self.unanswered.len().saturating_sub(MOST_UNANSWERED);
             self.unanswered.drain(..surplus);
         }
         if !info.passed {
             return false;
         }
-        let is_covered =
-            |(_, failed): &mut (_, String)| failed == command || covers(command, failed);
+        let is_covered = |(_, failed, tests): &mut (_, String, Vec<_>)| {
+            failed == command || TestScope::all_covered(tests, &info.tests)
+        };
         let fixed = self.unanswered.extract_if(.., is_covered);
         self.answered
-            .extend(fixed.map(|(failure, _)| (failure, id)));
+            .extend(fixed.map(|(failure, ..)| (failure, id)));
         let was_red = self.has_failing_tests();
         self.failures
             .retain(|(failure, ..)| !self.answered.contains_key(failure));

@@ -101,7 +101,7 @@ pub(crate) fn prune(
             tombstone.extend(["; ", &verdict]);
             let text = &stored.result.text;
             let line = if info.passed {
-                errors::pass_summary(text)
+                info.pass_summary.as_deref()
             } else {
                 errors::first_error(text)
             };

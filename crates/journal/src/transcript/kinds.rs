@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use coppice_context::{Call, Kind, Pin, ResultInfo, command, errors::pattern};
+use coppice_context::{Call, Kind, Pin, ResultInfo, errors::pattern};
 use regex::bytes::Regex;
 use serde_json::Value;
 
@@ -36,7 +36,7 @@ pub(super) fn info(call: &Call, output: &str, failed: bool) -> ResultInfo {
                 .as_str()
                 .or(list(line).last().map(text))
                 .unwrap_or_default();
-            return command::info(
+            return coppice_commands::info(
                 &call.name,
                 line,
                 output,
@@ -90,11 +90,10 @@ pub(super) fn info(call: &Call, output: &str, failed: bool) -> ResultInfo {
             .join(" "),
         lines: lines(&arguments).filter(|_| kind == Kind::Read).into(),
         paths,
-        command: None,
         failed: failed || output.starts_with("<tool_use_error>"),
-        passed: false,
         items_done: is_todo.then(|| items.filter(|it| it["status"] == "completed").count()),
         pin: is_todo.then_some(Pin::Todo),
+        ..ResultInfo::default()
     }
 }
 

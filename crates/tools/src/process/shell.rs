@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use coppice_context::{Kind, ResultId, ResultInfo, command};
+use coppice_context::{Kind, ResultId, ResultInfo};
 use coppice_sandbox::ExitReason;
 use coppice_workspace::Workspace;
 use schemars::JsonSchema;
@@ -83,7 +83,8 @@ async fn shell(
             jobs.start(workspace, &command).map_err(not_started)?
         }
         (Some(command), _) => {
-            let script = if script::expects_tests(&command) {
+            let is_test_run = script::expects_tests(&command);
+            let script = if is_test_run {
                 script::of_tests(&command)
             } else {
                 command.clone()
@@ -100,8 +101,6 @@ async fn shell(
                 limit.unwrap_or(Duration::from_secs(SHELL_LIMIT_S)),
             )
             .await?;
-            let is_test_run = script::expects_tests(&command);
-            let verdict = Some(verdict::in_brief(&text, ending, is_test_run));
             if ending != ExitReason::Exit(0) || text.is_empty() {
                 text += &format!(
                     "{}[{ending}]",
@@ -113,10 +112,16 @@ async fn shell(
                 );
             }
             let failed = ending != ExitReason::Exit(0);
-            let info = ResultInfo {
+            if let Some(hint) = script::cut_off_hint(&command).filter(|_| failed) {
+                text += &format!("\n{hint}");
+            }
+            let mut info = ResultInfo {
                 failed,
-                ..command::info("shell", &command, &text, failed)
+                ..coppice_commands::info("shell", &command, &text, failed)
             };
+            let verdict = Some(verdict::in_brief(&text, ending, info.passed));
+            // A runner that found no tests has not passed.
+            info.passed = info.passed && verdict::judge(&text, ending).passed;
             // What prints a file is asked for every line of it.
             let quiet = (info.kind == Kind::Command)
                 .then(|| quiet::without_repetition(&text, &redrawn, id));

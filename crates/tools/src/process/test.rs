@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use coppice_context::{Kind, Pin, command, tokens};
+use coppice_context::{Kind, Pin, tokens};
 use coppice_sandbox::ExitReason;
 use coppice_workspace::Workspace;
 use schemars::JsonSchema;
@@ -10,9 +10,9 @@ use serde::Deserialize;
 
 use super::{
     Jobs,
-    run::{explained, run},
+    run::{Ran, explained, run},
     runner,
-    script::{self, Lenient},
+    script::{self, CheckScript},
     verdict::{self, Verdict},
 };
 use crate::{
@@ -60,10 +60,13 @@ async fn test(
     };
     let ran = run(workspace, jobs, &script::of_tests(&command), TEST_LIMIT).await?;
     let verdict = verdict::judge(&ran.text, ran.ending);
-    let output = Output {
+    let mut output = Output {
         verdict: Some(verdict::in_brief(&ran.text, ran.ending, true)),
         ..report("test", &command, verdict, ran.text, budget)
     };
+    if let Some(hint) = script::cut_off_hint(&command).filter(|_| output.info.failed) {
+        output.append(&hint);
+    }
     Ok(explained(workspace, jobs, &command, &ran.refusals, output))
 }
 
@@ -97,24 +100,33 @@ impl Tool for Check {
 
 /// A check is whatever a person wrote, so exit codes decide: each command of a block must pass.
 async fn check(workspace: &Workspace, jobs: &Jobs, command: &str, budget: OutputBudget) -> Attempt {
-    let mut ran = run(
-        workspace,
-        jobs,
-        &script::of_check(command, Lenient::None),
-        TEST_LIMIT,
-    )
-    .await?;
-    let lenient = script::of_check(command, Lenient::EarlyReaders);
-    if ran.ending == ExitReason::Exit(script::BROKEN_PIPE)
-        && lenient != script::of_check(command, Lenient::None)
-    {
-        ran = run(workspace, jobs, &lenient, TEST_LIMIT).await?;
-    }
-    let verdict = if script::expects_tests(command) {
-        verdict::judge(&ran.text, ran.ending)
-    } else {
-        Verdict::by_exit(ran.ending)
+    let check = CheckScript::new(command);
+    let judge = |ran: &Ran| {
+        if check.may_run_tests() {
+            verdict::judge(&ran.text, ran.ending)
+        } else {
+            Verdict::by_exit(ran.ending)
+        }
     };
+    // Pipes are excused one at a time, so that no later pipe's real failure is excused with them.
+    let mut excused = Vec::new();
+    let mut ran = run(workspace, jobs, &check.with_excused(&excused), TEST_LIMIT).await?;
+    for cut_off in Vec::from_iter(check.cut_offs()) {
+        let is_excused = match (ran.ending, cut_off.tests) {
+            (ExitReason::Exit(script::BROKEN_PIPE), None) => true,
+            // Runners report a broken pipe with statuses of their own.
+            (ExitReason::Exit(1..), Some(tests)) => {
+                let script = CheckScript::new(tests).with_excused(&excused);
+                judge(&run(workspace, jobs, &script, TEST_LIMIT).await?).passed
+            }
+            _ => false,
+        };
+        if is_excused {
+            excused.push(cut_off.line);
+            ran = run(workspace, jobs, &check.with_excused(&excused), TEST_LIMIT).await?;
+        }
+    }
+    let verdict = judge(&ran);
     let output = report("check", command, verdict, ran.text, budget);
     Ok(explained(workspace, jobs, command, &ran.refusals, output))
 }
@@ -127,13 +139,19 @@ fn report(
     budget: OutputBudget,
 ) -> Output {
     const CLOSING_LINES: usize = 5;
-    let mut info = command::info(tool, command, &log, !passed);
+    let mut info = coppice_commands::info(tool, command, &log, !passed);
     (info.kind, info.failed, info.pin) = (
         Kind::Command,
         !passed,
         (!passed).then_some(Pin::FailedTests),
     );
+    // A command whose output reports a failure answers no other command's failure.
+    if passed && !info.passed {
+        info.tests.clear();
+    }
     info.passed = passed;
+    let summary = [&log, &headline].map(|text| coppice_commands::pass_summary(text));
+    info.pass_summary = summary[0].or(summary[1]).filter(|_| passed).map(Into::into);
     let headline = format!("{headline} (`{command}`)");
     let mut digest = verdict::without_noise(&log);
     if passed {

@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use coppice_context::command::reports_failed_tests;
+use coppice_commands::reports_failed_tests;
 use coppice_sandbox::ExitReason;
 use regex::Regex;
 
