@@ -99,6 +99,12 @@ pub fn is_credential_file(name: &str) -> bool {
     Kind::of(name).is_some()
 }
 
+/// The words of a command that are the paths of such files.
+pub fn credential_files_in(command: &str) -> impl Iterator<Item = &str> {
+    let words = command.split(|c: char| c.is_whitespace() || "'\";|&<>".contains(c));
+    words.filter(|word| is_credential_file(word.rsplit(['/', ':']).next().unwrap_or(word)))
+}
+
 /// The forms in which files give a name a value, each with those two as its groups.
 static SETTING: LazyLock<Regex> = LazyLock::new(|| {
     let forms = [

@@ -11,7 +11,7 @@ use regex::Regex;
 use super::{
     files::{Kind, settings_in},
     names::{holds_secret, is_identifier, is_reference, is_worth_masking, looks_random},
-    rules,
+    readings, rules,
 };
 
 static IN_URL: LazyLock<Regex> = LazyLock::new(|| {
@@ -66,11 +66,15 @@ pub struct Found {
 
 impl Found {
     pub fn add(&mut self, name: &str, value: &str) {
+        let forms = readings::of_value(value);
         // A key of several lines is masked line by line, so that line numbers stay true.
-        let lines = value
-            .lines()
+        let lines = forms
+            .iter()
+            .flat_map(|form| form.lines())
             .map(str::trim)
-            .filter(|line| is_worth_masking(line) && !line.starts_with("-----"));
+            .filter(|line| {
+                is_worth_masking(line) && readings::is_legible(line) && !line.starts_with("-----")
+            });
         for line in lines {
             self.values
                 .entry(line.into())

@@ -1,9 +1,10 @@
-//! Finds secret values and masks them. Masking comes before any cut, so that half a secret is never
-//! left behind.
+//! Learns the secret values of the environment and of credential files, so that they can be masked.
 
 mod files;
 mod found;
+mod mask;
 mod names;
+mod readings;
 mod rules;
 
 use std::{
@@ -17,30 +18,57 @@ use std::{
 use aho_corasick::{AhoCorasick, MatchKind};
 use coppice_sandbox::{git_folders, lock};
 
-use crate::{snapshot::Digest, text};
+use crate::text;
 use files::Kind;
-pub use files::is_credential_file;
 pub(crate) use files::is_env_file;
-use found::{Found, mask_of, with_masks};
+pub use files::{credential_files_in, is_credential_file};
+use found::{Found, mask_of};
+pub use mask::{Maskable, Masked, Source};
 pub use names::is_secret_name;
 
+/// A larger file is data, whatever its name.
+const LARGEST_FILE: u64 = 4 << 20;
+
 /// Finds any of some texts, and knows what takes the place of each.
+#[derive(Default)]
 struct Replacer {
-    searcher: AhoCorasick,
+    searcher: Option<AhoCorasick>,
     replacements: Vec<String>,
 }
 
 impl Replacer {
     /// Texts are only ever added, so their number tells whether it is still current.
-    fn update(replacer: &mut Option<Self>, texts: &BTreeMap<String, String>) {
-        if texts.len() != replacer.as_ref().map_or(0, |it| it.replacements.len()) {
+    fn update(&mut self, texts: &BTreeMap<String, String>) {
+        if texts.len() != self.replacements.len() {
             let searcher = AhoCorasick::builder()
                 .match_kind(MatchKind::LeftmostLongest)
                 .build(texts.keys());
-            *replacer = Some(Self {
-                searcher: searcher.expect("a few short strings can be searched for"),
-                replacements: texts.values().cloned().collect(),
-            });
+            self.searcher = Some(searcher.expect("a few short strings can be searched for"));
+            self.replacements = texts.values().cloned().collect();
+        }
+    }
+
+    /// Replaces each match that `applies`, judged by what stands before and after it.
+    fn replace<'a>(
+        &self,
+        text: Cow<'a, str>,
+        applies: impl Fn(&str, &str) -> bool,
+    ) -> Cow<'a, str> {
+        let mut replaced = String::new();
+        let mut done = 0;
+        for found in self.searcher.iter().flat_map(|it| it.find_iter(&*text)) {
+            if applies(&text[..found.start()], &text[found.end()..]) {
+                replaced.extend([
+                    &text[done..found.start()],
+                    &self.replacements[found.pattern()],
+                ]);
+                done = found.end();
+            }
+        }
+        if done == 0 {
+            text
+        } else {
+            (replaced + &text[done..]).into()
         }
     }
 }
@@ -48,26 +76,30 @@ impl Replacer {
 #[derive(Default)]
 struct Known {
     found: Found,
-    values: Option<Replacer>,
-    lines: Option<Replacer>,
+    values: Replacer,
+    lines: Replacer,
     /// The hash of each file that has been learned.
-    files: HashMap<PathBuf, Digest>,
+    files: HashMap<PathBuf, blake3::Hash>,
 }
 
 impl Known {
     fn add_file(&mut self, path: &Path) {
-        let Ok(text) = text::read_document(path) else {
+        let Ok(bytes) = text::read_bytes(path, LARGEST_FILE) else {
             return;
         };
-        let digest = Digest::of(text.as_bytes());
-        if self.files.insert(path.into(), digest) != Some(digest) {
+        let hash = blake3::hash(&bytes);
+        if self.files.insert(path.into(), hash) != Some(hash) {
             let kind = Kind::of_path(path).unwrap_or(Kind::Settings);
-            self.found.add_file(&text, kind);
+            for text in readings::of_file(&bytes) {
+                self.found.add_file(&text, kind);
+            }
         }
     }
 }
 
-/// The secret values that are known, and the shapes of those that are not.
+/// The secret values that are known, and the shapes of those that are not. The default knows no
+/// values.
+#[derive(Default)]
 pub struct Secrets {
     folders: [PathBuf; 2],
     /// Found when a tool first needs them, since that walks the whole tree.
@@ -82,9 +114,7 @@ impl Secrets {
     pub fn gather(root: &Path, folder: &Path) -> Self {
         let secrets = Self {
             folders: [root.into(), folder.into()],
-            files: OnceLock::new(),
-            known: RwLock::default(),
-            matched_rules: Mutex::default(),
+            ..Self::default()
         };
         let variables = env::vars_os().filter_map(|(name, value)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
@@ -141,113 +171,20 @@ impl Secrets {
     fn learn(&self, look: impl FnOnce(&mut Known)) {
         let known = &mut *self.known.write().unwrap_or_else(PoisonError::into_inner);
         look(known);
-        Replacer::update(&mut known.values, &known.found.values);
-        Replacer::update(&mut known.lines, &known.found.lines);
+        known.values.update(&known.found.values);
+        known.lines.update(&known.found.lines);
     }
 
     fn known(&self) -> RwLockReadGuard<'_, Known> {
         self.known.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The text with a mask in place of each known secret. This is for what the user has written,
-    /// who may mean the model to have any other.
-    pub fn mask<'a>(&self, text: impl Into<Cow<'a, str>>) -> Cow<'a, str> {
-        let text = text.into();
-        match &self.known().values {
-            Some(values) if values.searcher.is_match(&*text) => values
-                .searcher
-                .replace_all(&text, &values.replacements)
-                .into(),
-            _ => text,
-        }
-    }
-
-    /// The same as [`Self::mask`], for a text that is kept.
-    pub fn mask_in_place(&self, text: &mut String) {
-        *text = self.mask(std::mem::take(text)).into_owned();
-    }
-
-    /// Masks the known secrets, and whatever has the shape of a key or a token.
-    pub fn mask_found<'a>(&self, text: impl Into<Cow<'a, str>>) -> Cow<'a, str> {
-        let text = self.mask(text);
-        let places = rules::find(&text);
-        if places.is_empty() {
-            return text;
-        }
-        lock(&self.matched_rules).extend(places.iter().map(|(_, name)| *name));
-        with_masks(&text, places).into()
-    }
-
-    /// The same for a file's text. A credential file shows none of its values.
-    pub fn mask_file<'a>(&self, path: &Path, text: impl Into<Cow<'a, str>>) -> Cow<'a, str> {
-        if self.known().files.contains_key(path) {
-            self.mask_output(text)
-        } else {
-            self.mask_found(text)
-        }
-    }
-
-    /// The same for what a command has printed, which may be the lines of any file.
-    pub fn mask_output<'a>(&self, text: impl Into<Cow<'a, str>>) -> Cow<'a, str> {
-        let mut text = text.into();
-        if let Some(lines) = self
-            .known()
-            .lines
-            .as_ref()
-            .filter(|it| it.searcher.is_match(&*text))
-        {
-            let mut masked = String::new();
-            lines
-                .searcher
-                .replace_all_with(&text, &mut masked, |found, line, masked| {
-                    let is_whole = is_whole_line(&text[..found.start()], &text[found.end()..]);
-                    *masked += if is_whole {
-                        &lines.replacements[found.pattern()]
-                    } else {
-                        line
-                    };
-                    true
-                });
-            text = masked.into();
-        }
-        self.mask_found(text)
-    }
-
-    /// Masks whatever stands as the value of a credential file's name. This is for the output of a
-    /// command that names such a file, and may print its lines in any form, or older ones.
-    pub fn mask_settings(&self, text: &str) -> String {
-        let known = self.known();
-        let mask = |line: &str| {
-            let mut settings = files::settings_in(line.trim_end());
-            settings.retain(|(name, place)| {
-                known.found.names.contains(name.trim_start_matches('-'))
-                    && !found::is_trivial(name, &line[place.clone()])
-            });
-            let named = settings.into_iter();
-            with_masks(
-                line,
-                named.map(|(name, at)| (at, name.trim_start_matches('-'))),
-            )
-        };
-        let lines = text.split_inclusive('\n');
-        lines
-            .map(|line| {
-                if line.contains('=') {
-                    mask(line)
-                } else {
-                    line.into()
-                }
-            })
-            .collect()
-    }
-
-    /// Whether these bytes hold a known secret.
+    /// Whether these bytes hold a known secret, in any encoding.
     pub(crate) fn are_in(&self, bytes: &[u8]) -> bool {
-        let known = self.known();
-        known
-            .values
-            .as_ref()
-            .is_some_and(|it| it.searcher.is_match(bytes))
+        self.known().values.searcher.as_ref().is_some_and(|values| {
+            let texts = readings::of_bytes(bytes);
+            texts.iter().any(|text| values.is_match(&**text))
+        })
     }
 
     /// A mask of ours in `text`, if it holds one.
@@ -277,15 +214,4 @@ impl Secrets {
             .any(|it| name.starts_with(it));
         is_secret_name(name) || (!is_needed && self.are_in(value.as_bytes()))
     }
-}
-
-/// Whether what stands between these two is a line of its own, as `cat`, `cat -n`, `grep` or `diff`
-/// would print it.
-fn is_whole_line(before: &str, after: &str) -> bool {
-    let before = before.trim_end_matches([' ', '\u{feff}']);
-    let is_list_item = before.ends_with(" -");
-    let after = after.trim_start_matches([' ', '\t']);
-    (before.is_empty() || before.ends_with(['\n', '\t', ':', '-', '+', '<', '>']))
-        && !is_list_item
-        && (after.is_empty() || after.starts_with(['\r', '\n']))
 }
