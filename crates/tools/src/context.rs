@@ -8,14 +8,11 @@ use std::{
     },
 };
 
-use coppice_context::{Call, ResultId};
-use coppice_workspace::Workspace;
+use coppice_context::{Call, Kind, ResultId};
+use coppice_sandbox::lock;
+use coppice_workspace::{Masked, Source, Workspace, credential_files_in};
 
-use crate::{
-    Output, ToolError,
-    files::Seen,
-    process::{self, Jobs},
-};
+use crate::{ChangesBy, DynTool, Effects, Output, ToolError, files::Seen, process::Jobs};
 
 /// Finds the stored text behind a result's id or a handoff's name.
 pub type Archive = Arc<dyn Fn(&str) -> Option<PathBuf> + Send + Sync>;
@@ -81,20 +78,60 @@ impl ToolState {
         self.seen = Arc::default();
     }
 
+    /// Masks what a call has given back, whether or not its tool has thought of secrets.
+    pub fn mask(
+        &self,
+        workspace: &Workspace,
+        tool: &dyn DynTool,
+        call: &Call,
+        mut output: Output,
+    ) -> Masked<Output> {
+        let secrets = &workspace.secrets;
+        let done = lock(&self.jobs.masked_output).take();
+        // An ordinary file may share a line with a credential file, and must be shown as it is.
+        let shows_file = matches!(output.info.kind, Kind::Read | Kind::Search | Kind::Recall)
+            || tool.changes_by() == ChangesBy::Paths;
+        // The workspace reads the credential files whenever a tool asks it for a path.
+        let is_report = matches!(tool.effects(), Effects::Reports | Effects::Delegates);
+        if done.is_none() && !shows_file && !is_report {
+            learn_secrets(workspace, &call.arguments);
+        }
+        let names = output.info.paths.join(" ");
+        let mask_diff = |diff: String| secrets.mask(diff, Source::Output(&names)).into_inner();
+        output.diff = output.diff.map(mask_diff);
+        let path = output.info.paths.first().map_or("", String::as_str);
+        let path = workspace.folder.join(path);
+        let source = if shows_file {
+            Source::File(&path)
+        } else {
+            Source::Output(&call.arguments)
+        };
+        secrets.mask_after(done.as_ref(), output, source)
+    }
+
     /// The end of what the running command has printed, without secrets.
     pub fn recent_output(&self, workspace: &Workspace, call: &Call) -> String {
         const BYTES: usize = 8_000;
-        process::mask(
-            workspace,
-            &call.arguments,
-            self.jobs.foreground.last_lines(BYTES),
-        )
+        mask_printed(workspace, call, self.jobs.foreground.last_lines(BYTES))
     }
 
-    /// What a call had printed when its future was dropped.
+    /// What a call had printed when its future was dropped, without secrets.
     pub fn interrupted_output(&self, workspace: &Workspace, call: &Call) -> String {
-        process::masked(workspace, &call.arguments, self.jobs.foreground.take())
+        mask_printed(workspace, call, self.jobs.foreground.take().into_text())
     }
+}
+
+fn mask_printed(workspace: &Workspace, call: &Call, printed: String) -> String {
+    learn_secrets(workspace, &call.arguments);
+    let source = Source::Output(&call.arguments);
+    workspace.secrets.mask(printed, source).into_inner()
+}
+
+/// Reads the credential files again, with those that a command names, since it may have just
+/// written one.
+pub(crate) fn learn_secrets(workspace: &Workspace, command: &str) {
+    let named = credential_files_in(command).map(|word| workspace.folder.join(word));
+    workspace.secrets.refresh(named);
 }
 
 /// What one call works with.

@@ -2,7 +2,7 @@
 
 use coppice_context::{Image, Kind, ResultId, ResultInfo};
 use coppice_sandbox::Denial;
-use coppice_workspace::AccessError;
+use coppice_workspace::{AccessError, Maskable};
 
 use crate::{Finish, Question, TaskRequest};
 
@@ -29,6 +29,12 @@ pub struct Output {
     pub verdict: Option<String>,
     /// What the sandbox refused, if that is why it failed.
     pub denial: Option<Denial>,
+}
+
+impl Maskable for Output {
+    fn texts(&mut self) -> Vec<&mut String> {
+        [&mut self.text].into_iter().chain(&mut self.full).collect()
+    }
 }
 
 /// What a call asks of the run itself.
@@ -107,6 +113,11 @@ impl Output {
         }
     }
 
+    /// The text that is stored, and that `recall` returns.
+    pub fn whole(&self) -> &str {
+        self.full.as_ref().unwrap_or(&self.text)
+    }
+
     /// Adds a line of ours after what the tool said.
     pub fn append(&mut self, line: &str) {
         if !self.text.is_empty() && !self.text.ends_with('\n') {
@@ -115,7 +126,7 @@ impl Output {
         self.text += line;
     }
 
-    /// The same for a line that is only for the model, and is not stored with the output.
+    /// Adds a line that is only for the model, and is not stored with the output.
     pub fn add_remark(&mut self, line: &str) {
         self.full.get_or_insert_with(|| self.text.clone());
         self.append(line);

@@ -238,7 +238,7 @@ impl File<'_> {
             )),
             Found::Nowhere => {
                 let explanation = matching::explain_miss(
-                    &self.context.workspace.secrets.mask_file(self.path, text),
+                    &super::masked(&self.context.workspace, self.path, text),
                     &old,
                 );
                 refuse(format!("`old` is not in {name}.{explanation}"))
@@ -267,7 +267,7 @@ impl File<'_> {
             // What is in no cell may be in the JSON around them, such as the kernel's name.
             let Found::Once(range) = matching::find(&file.text, &old) else {
                 let explanation = matching::explain_miss(
-                    &self.context.workspace.secrets.mask_found(notebook.render()),
+                    &super::masked(&self.context.workspace, self.path, notebook.render()),
                     &old,
                 );
                 return refuse(format!(

@@ -20,7 +20,7 @@ pub use write::WriteFile;
 
 use std::{borrow::Cow, io, path::Path};
 
-use coppice_workspace::{Contents, Workspace, text};
+use coppice_workspace::{Contents, Source, Workspace, text};
 
 use crate::{ToolContext, schema::nearest};
 
@@ -36,12 +36,13 @@ pub(crate) fn as_shown<'a>(path: &Path, text: &'a str) -> Cow<'a, str> {
 pub fn shown_text(workspace: &Workspace, path: &str) -> Option<String> {
     let path = workspace.readable(path).ok()?;
     let text = text::read_document(&path).ok()?;
-    Some(
-        workspace
-            .secrets
-            .mask_file(&path, as_shown(&path, &text))
-            .into_owned(),
-    )
+    Some(masked(workspace, &path, as_shown(&path, &text)))
+}
+
+/// Masks text from a file, so that it can be cut.
+fn masked(workspace: &Workspace, path: &Path, text: impl Into<String>) -> String {
+    let source = Source::File(path);
+    workspace.secrets.mask(text.into(), source).into_inner()
 }
 
 /// An error for the model, with the likely file where the path is a near miss.

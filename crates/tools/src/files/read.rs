@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    Page, Paging, as_shown, cannot, existing,
+    Page, Paging, as_shown, cannot, existing, masked,
     page::{count_lines, fill},
 };
 use crate::{
@@ -101,7 +101,6 @@ fn read_file(
     } else if text::is_binary(&bytes) {
         return refuse(format!("{name} is a binary file of {size} bytes."));
     }
-    let secrets = &context.workspace.secrets;
     let line_numbers = line_numbers == Some(true);
     let mut paging = Paging {
         offset,
@@ -112,7 +111,7 @@ fn read_file(
     };
     if is_huge {
         output.text = huge_page(
-            &secrets.mask_file(&path, String::from_utf8_lossy(&bytes)),
+            &masked(&context.workspace, &path, String::from_utf8_lossy(&bytes)),
             size,
             paging,
         );
@@ -128,7 +127,7 @@ fn read_file(
     } else if origin == Origin::Unsaved {
         paging.remark = Some("unsaved in the user's editor; commands and grep see the saved text");
     }
-    let shown = secrets.mask_file(&path, as_shown(&path, &decoded.text));
+    let shown = masked(&context.workspace, &path, as_shown(&path, &decoded.text));
     if shown.len() <= TINY_BYTES && count_lines(&shown) <= TINY_LINES {
         (paging.offset, paging.limit) = (None, None);
     }

@@ -10,7 +10,7 @@ use ignore::DirEntry;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{around, as_shown, listing::KEPT_BYTES, scope::Scope};
+use super::{around, as_shown, listing::KEPT_BYTES, masked, scope::Scope};
 use crate::{
     Effects, RawArguments, Tool, ToolContext, arguments::habits, description, output::Attempt,
 };
@@ -148,11 +148,13 @@ fn search_file(
     } else if has_more {
         file.read_to_end(buffer)?;
     }
-    searcher.search_slice(
-        found.matcher,
-        as_shown(path, &text::decode(buffer).text).as_bytes(),
-        found,
-    )
+    let decoded = text::decode(buffer).text;
+    let mut text = as_shown(path, &decoded);
+    // One line of a private key cannot be recognized without the marker above it.
+    if memchr::memmem::find(text.as_bytes(), b"PRIVATE KEY").is_some() {
+        text = masked(&found.context.workspace, path, text).into();
+    }
+    searcher.search_slice(found.matcher, text.as_bytes(), found)
 }
 
 /// One file's lines, as grep prints them: `12:` before a match and `13-` before its context.
@@ -169,11 +171,7 @@ impl Matches<'_> {
     fn add(&mut self, number: Option<u64>, separator: char, line: &[u8]) -> bool {
         if self.lines.len() <= KEPT_BYTES {
             let line = String::from_utf8_lossy(line);
-            let line = self
-                .context
-                .workspace
-                .secrets
-                .mask_file(self.path, line.trim_end());
+            let line = masked(&self.context.workspace, self.path, line.trim_end());
             let at = self
                 .matcher
                 .find(line.as_bytes())

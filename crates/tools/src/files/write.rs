@@ -89,7 +89,7 @@ fn write_file(
             return refuse(format!(
                 "{name} was not replaced: {gap}. Read all of it first, or use edit_file."
             ));
-        } else if context.workspace.secrets.mask_file(&path, &*old.text) != old.text {
+        } else if super::masked(&context.workspace, &path, &*old.text) != old.text {
             return refuse(format!(
                 "{name} was not replaced: it holds a secret that you cannot see. Use edit_file."
             ));

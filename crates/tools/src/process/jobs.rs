@@ -7,12 +7,13 @@ use std::{
 };
 
 use coppice_sandbox::{Child, ExitReason, SharedCapture, lock};
-use coppice_workspace::{Guard, Workspace};
+use coppice_workspace::{Guard, Masked, Source, Workspace};
 use tokio::{sync::watch, task::AbortHandle};
 
-use crate::output::Attempt;
+use crate::{context::learn_secrets, output::Attempt};
 
 const MOST_RUNNING: usize = 16;
+const RUNNING: &str = "running";
 
 /// A conversation's commands.
 #[derive(Default)]
@@ -20,12 +21,17 @@ pub struct Jobs {
     background: Mutex<Vec<Arc<Job>>>,
     /// What the command in the foreground has printed so far.
     pub foreground: SharedCapture,
+    /// The last command's output, until the result that holds it is masked.
+    pub masked_output: Mutex<Option<Masked>>,
     /// Whether a failure has listed the withheld variables yet.
     pub has_named_withheld: AtomicBool,
 }
 
 struct Job {
+    script: String,
     unread: SharedCapture,
+    /// A line that was read before its end, and may stop in the middle of a secret.
+    held: Mutex<String>,
     ending: watch::Receiver<Option<ExitReason>>,
     task: AbortHandle,
     /// Until the job has ended, and its changes to protected files are put back.
@@ -57,7 +63,9 @@ impl Jobs {
             report.send_replace(child.pump(usize::MAX).await.ok());
         });
         jobs.push(Arc::new(Job {
+            script: script.into(),
             unread,
+            held: Mutex::default(),
             ending,
             task: task.abort_handle(),
             guard: guard.into(),
@@ -84,17 +92,30 @@ impl Jobs {
         let state = match tokio::time::timeout(wait, ending.wait_for(Option::is_some)).await {
             Ok(Ok(ending)) => ending.map(|ending| ending.to_string()).unwrap_or_default(),
             Ok(Err(_)) => "stopped".into(),
-            Err(_) => "running".into(),
+            Err(_) => RUNNING.into(),
         };
-        workspace.secrets.refresh(std::iter::empty());
         let mut capture = job.unread.take();
         let refusals = std::mem::take(&mut capture.refusals);
         let mut notices = self.put_back();
         notices.extend(capture.served.iter().copied().map(served));
-        let text = workspace.secrets.mask_output(capture.into_text());
+        let held = &mut *lock(&job.held);
+        let mut text = std::mem::take(held) + &capture.into_text();
+        if state == RUNNING {
+            learn_secrets(workspace, &job.script);
+            *held = text;
+            text = workspace.secrets.take_complete(held);
+        }
         notices.extend(workspace.explain(&refusals, &text, false, false).notices);
         let notices: String = notices.into_iter().map(|notice| notice + "\n").collect();
-        Ok(format!("[job {number}: {state}]\n{notices}{text}"))
+        let text = format!("[job {number}: {state}]\n{notices}{text}");
+        Ok(self.mask_once(workspace, &job.script, text))
+    }
+
+    /// Masks what a command has printed, and keeps a copy so that its result is not searched again.
+    pub fn mask_once(&self, workspace: &Workspace, command: &str, printed: String) -> String {
+        learn_secrets(workspace, command);
+        let masked = workspace.secrets.mask(printed, Source::Output(command));
+        lock(&self.masked_output).insert(masked).to_string()
     }
 
     /// Undoes what the jobs have done to protected files so far, and returns the lines that say so.

@@ -3,8 +3,8 @@
 use std::{sync::atomic::Ordering, time::Duration};
 
 use coppice_context::Kind;
-use coppice_sandbox::{Capture, Denial, ExitReason, Grant, Refusal, into_lines};
-use coppice_workspace::{Guard, Workspace, is_credential_file};
+use coppice_sandbox::{Denial, ExitReason, Grant, Refusal, into_lines};
+use coppice_workspace::{Guard, Workspace};
 
 use super::Jobs;
 use crate::{
@@ -18,6 +18,7 @@ pub fn not_started(error: std::io::Error) -> String {
 
 /// A command that has ended.
 pub struct Ran {
+    /// What it printed. This is masked, so it can be cut.
     pub text: String,
     /// The lines, counted from 0, that a terminal would have drawn over.
     pub redrawn: Vec<usize>,
@@ -44,7 +45,8 @@ pub async fn run(
         .await
         .map_err(not_started)?;
     let refusals = std::mem::take(&mut capture.refusals);
-    let (mut text, redrawn) = into_lines(mask(workspace, command, capture.into_drawn_text()));
+    let (text, redrawn) = into_lines(capture.into_drawn_text());
+    let mut text = jobs.mask_once(workspace, command, text);
     for notice in by_jobs.into_iter().chain(guard.and_then(Guard::finish)) {
         text += &format!(
             "{}{notice}\n",
@@ -61,28 +63,6 @@ pub async fn run(
         ending,
         refusals,
     })
-}
-
-/// A command's output without secrets, among them those of the credential files that it names.
-pub fn masked(workspace: &Workspace, command: &str, capture: Capture) -> String {
-    mask(workspace, command, capture.into_text())
-}
-
-pub fn mask(workspace: &Workspace, command: &str, text: String) -> String {
-    let words = command.split(|c: char| c.is_whitespace() || "'\";|&<>".contains(c));
-    let named: Vec<_> = words
-        .filter(|word| is_credential_file(word.rsplit(['/', ':']).next().unwrap_or(word)))
-        .map(|word| workspace.folder.join(word))
-        .collect();
-    let names_any = !named.is_empty();
-    let secrets = &workspace.secrets;
-    secrets.refresh(named.into_iter());
-    let text = secrets.mask_output(text);
-    if names_any {
-        secrets.mask_settings(&text)
-    } else {
-        text.into_owned()
-    }
 }
 
 pub fn admit(workspace: &Workspace, command: &str) -> Attempt<()> {
@@ -109,7 +89,7 @@ pub fn explained(
     mut output: Output,
 ) -> Output {
     let has_failed = output.info.failed;
-    let printed = output.full.as_ref().unwrap_or(&output.text);
+    let printed = output.whole();
     let is_piped = command.replace("||", "").contains('|');
     let mut explanation = workspace.explain(refusals, printed, has_failed, is_piped);
     // A log or source file that is printed can quote any error, and so can a test that passes.
