@@ -7,7 +7,7 @@ use std::{
 
 use coppice_plan::{PhaseState, Plan};
 use coppice_sandbox::Level;
-use coppice_workspace::{Secrets, Workspace, git::Git, text::read_document};
+use coppice_workspace::{Maskable, Workspace, git::Git, text::read_document};
 use serde::{Deserialize, Serialize};
 
 use crate::{Result, UsageError, error::invalid};
@@ -265,16 +265,12 @@ impl Job {
             Ok(())
         }
     }
+}
 
-    pub(crate) fn mask(&mut self, secrets: &Secrets) {
-        for text in self
-            .plan
-            .texts()
-            .chain(&mut self.verify)
-            .chain(&mut self.messages)
-        {
-            secrets.mask_in_place(text);
-        }
+impl Maskable for Job {
+    fn texts(&mut self) -> Vec<&mut String> {
+        let texts = self.plan.texts().chain(&mut self.verify);
+        texts.chain(&mut self.messages).collect()
     }
 }
 

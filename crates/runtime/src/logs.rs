@@ -1,8 +1,12 @@
 //! A log together with its state. The log is written first, so the state is never ahead of it.
+//!
+//! Each record is masked here. Requests are made from the state alone, so they are masked too.
 
-use std::path::Path;
+use std::{ops::Deref, path::Path, sync::Arc};
 
+use coppice_context::ResultId;
 use coppice_journal::{ConversationId, Log, Reader, RunFolder, pieces};
+use coppice_workspace::{Masked, Secrets, Source};
 
 use crate::{
     ConversationState, Error, Result,
@@ -13,16 +17,56 @@ use crate::{
 /// A shorter text stays in the log too, where it is easier to find.
 const SHORTEST_LEFT_OUT: usize = 500;
 
+/// The run's folder as the drivers hold it. Its ways of writing take the place of [`RunFolder`]'s,
+/// so that no text gets there unmasked.
+#[derive(Clone)]
+pub(crate) struct MaskedFolder {
+    folder: RunFolder,
+    secrets: Arc<Secrets>,
+}
+
+impl MaskedFolder {
+    pub fn new(folder: RunFolder, secrets: Arc<Secrets>) -> Self {
+        Self { folder, secrets }
+    }
+
+    /// Stores a whole output. The caller masks it, since what the log holds is cut from it.
+    pub fn set_output(&self, id: ResultId, text: Masked<&str>) -> Result<()> {
+        Ok(self.folder.set_output(id, &text)?)
+    }
+
+    /// Masks a text, and replaces a file with it.
+    pub fn write(&self, name: &str, text: &str) -> Result<()> {
+        let text = self.secrets.mask(text.to_owned(), Source::Words);
+        self.write_exact(name, text.as_bytes())
+    }
+
+    /// Writes what is free of secrets already and must not change: a copy of a text in a log, or a
+    /// packed worktree.
+    pub fn write_exact(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        Ok(self.folder.write(name, bytes)?)
+    }
+}
+
+impl Deref for MaskedFolder {
+    type Target = RunFolder;
+
+    fn deref(&self) -> &RunFolder {
+        &self.folder
+    }
+}
+
 /// The run's own log, open for writing.
 pub(crate) struct RunLog {
     pub log: Log,
     pub state: RunState,
+    pub secrets: Arc<Secrets>,
 }
 
 impl RunLog {
     /// Goes on after the last whole line of a log that is locked. `logs` is the folder that holds
     /// it.
-    pub fn resume(mut log: Log, logs: &Path) -> Result<Self> {
+    pub fn resume(mut log: Log, logs: &Path, secrets: Arc<Secrets>) -> Result<Self> {
         let mut reader = Reader::open(&logs.join(ConversationId::default().log_name()))?;
         let mut state = RunState::default();
         while let Some(line) = reader.read()? {
@@ -31,10 +75,15 @@ impl RunLog {
                 .map_err(|error| reader.damaged(error))?;
         }
         log.continue_from(&reader)?;
-        Ok(Self { log, state })
+        Ok(Self {
+            log,
+            state,
+            secrets,
+        })
     }
 
     pub fn record(&mut self, record: RunRecord) -> Result<()> {
+        let record = self.secrets.mask(record, Source::Words).into_inner();
         self.log.append(&record)?;
         self.state.apply(record)
     }
@@ -51,10 +100,17 @@ pub(crate) struct ConversationLog {
     pub state: ConversationState,
     /// The last request that was not for a summary.
     last_request: String,
+    secrets: Arc<Secrets>,
 }
 
 impl ConversationLog {
-    pub fn create(logs: &Path, id: ConversationId, opening: Opening) -> Result<Self> {
+    pub fn create(
+        logs: &Path,
+        id: ConversationId,
+        opening: Opening,
+        secrets: Arc<Secrets>,
+    ) -> Result<Self> {
+        let opening = secrets.mask(opening, Source::Words).into_inner();
         let mut log = Log::lock(&logs.join(id.log_name()))?;
         log.clear()?;
         log.append(&Record::Opened(opening.clone().into()))?;
@@ -62,11 +118,12 @@ impl ConversationLog {
             log,
             state: ConversationState::open(id, opening)?,
             last_request: String::new(),
+            secrets,
         })
     }
 
     /// Goes on after the last whole line.
-    pub fn resume(folder: &RunFolder, id: ConversationId) -> Result<Self> {
+    pub fn resume(folder: &MaskedFolder, id: ConversationId) -> Result<Self> {
         let mut log = Log::lock(&folder.path().join(id.log_name()))?;
         let (mut reader, _) = ConversationReader::open(folder.path(), id)?;
         while let Some(mut record) = reader.read()? {
@@ -85,10 +142,12 @@ impl ConversationLog {
             log,
             state: reader.state,
             last_request: reader.last_request,
+            secrets: folder.secrets.clone(),
         })
     }
 
-    pub fn record(&mut self, mut record: Record) -> Result<()> {
+    pub fn record(&mut self, record: Record) -> Result<()> {
+        let mut record = self.secrets.mask(record, Source::Words).into_inner();
         let mut left_out = String::new();
         if let Record::Result(ResultRecord {
             result,

@@ -1,5 +1,7 @@
 //! What a front end sends to a session, and what it gets back.
 
+mod sink;
+
 use std::{path::PathBuf, sync::Arc};
 
 use coppice_context::{Edit, ResultId};
@@ -9,9 +11,9 @@ use coppice_provider::Usage;
 use coppice_sandbox::Denial;
 use coppice_tools::Question;
 use serde::{Deserialize, Serialize};
-use tokio::sync::mpsc;
 
 use crate::{Ending, Overview, PhaseReport, Result, Selection, Spend, Undone};
+pub(crate) use sink::EventSink;
 
 /// Something for a session to do.
 ///
@@ -364,21 +366,4 @@ pub enum Event {
         /// Where the run stands now.
         overview: Arc<Overview>,
     },
-}
-
-/// Where events go. Without a listener they are dropped.
-#[derive(Clone, Default)]
-pub(crate) struct EventSink(pub Option<mpsc::UnboundedSender<Event>>);
-
-impl EventSink {
-    pub fn send(&self, event: Event) {
-        if let Some(sender) = &self.0 {
-            // A front end that has gone is noticed by its closed end of the operations.
-            sender.send(event).ok();
-        }
-    }
-
-    pub fn notice(&self, text: impl Into<String>) {
-        self.send(Event::Notice { text: text.into() });
-    }
 }

@@ -1,6 +1,8 @@
 //! The lines of the logs. Nothing here may differ between two runs that got the same replies and
 //! outputs.
 
+mod texts;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use coppice_context::{Call, Edit, Message, Policy, Reply, ResultId, ToolResult, ToolSpec};

@@ -16,7 +16,7 @@ use coppice_tools::{
     ChangesBy, DynTool, Effects, Normalized, Output, OutputBudget, Registry, Tool, ToolState,
     schema,
 };
-use coppice_workspace::Workspace;
+use coppice_workspace::{Masked, Workspace};
 
 pub(crate) use person::Person;
 
@@ -150,28 +150,22 @@ impl Dispatcher {
         authority: Authority,
         state: &ToolState,
         budget: OutputBudget,
-    ) -> Result<Output> {
+    ) -> Result<Masked<Output>> {
         let mut output = self
             .run_if_permitted(invocation, authority, state, budget)
             .await?;
         if output.info.label.is_empty() {
             output.info.label = schema::label(invocation.call());
         }
-        // Tools that cut their output have masked it already. This covers the rest, except
-        // commands, whose output can be megabytes.
-        let secrets = &self.workspace.secrets;
-        if invocation.tool.changes_by() != ChangesBy::Commands {
-            for text in [&mut output.text].into_iter().chain(&mut output.full) {
-                *text = secrets.mask_found(std::mem::take(text)).into_owned();
-            }
-        }
-        output.diff = output
-            .diff
-            .map(|diff| secrets.mask_output(diff).into_owned());
         if let Some(notice) = invocation.normalized.notice() {
             output.add_remark(&notice);
         }
-        Ok(output)
+        Ok(state.mask(
+            &self.workspace,
+            &*invocation.tool,
+            invocation.call(),
+            output,
+        ))
     }
 
     async fn run_with_approvals(

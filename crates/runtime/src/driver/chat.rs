@@ -18,14 +18,14 @@ const COMMAND_LIMIT_S: u64 = 3_600;
 impl ConversationDriver {
     /// Adds the user's message. One that is too long is cut, with the whole of it left to `recall`.
     pub(super) async fn say(&mut self, text: &str) -> Result<()> {
-        let whole = self.services.workspace.secrets.mask(text).into_owned();
+        let whole = self.mask(text.to_owned());
         let id = self.state().next_id();
-        let message = Message::new(Role::User, &*whole);
+        let message = Message::new(Role::User, whole.as_str());
         let message = self.state().policy().admit_message(message, id);
         if message.kept.is_some() {
-            self.services.folder.set_output(id, &whole)?;
+            self.services.folder.set_output(id, whole.borrowed())?;
         }
-        if message.text != whole {
+        if message.text != *whole {
             self.services.events.notice(format!(
                 "Your message is over a quarter of the window, so it was cut. The model can recall all of it as {id}."
             ));
@@ -42,7 +42,7 @@ impl ConversationDriver {
             return;
         }
         let number = self.state().inherited.user_messages + 1;
-        let opening = opening_words(&self.services.workspace.secrets.mask(text), LONGEST_NAME);
+        let opening = opening_words(&self.mask(text.to_owned()), LONGEST_NAME);
         let tracker = self.services.tracker.clone();
         tracker.lock().await.recorder.begin_turn(number, &opening);
     }
@@ -65,7 +65,8 @@ impl ConversationDriver {
     /// Runs the user's own command, and shows it to the model.
     pub(super) async fn run_command(&mut self, command: &str) -> Result<()> {
         self.say(&format!("I ran this myself: {command}")).await?;
-        let command = self.services.workspace.secrets.mask(command);
+        // The log leaves a call's arguments as they are.
+        let command = self.mask(command.to_owned()).into_inner();
         self.call_as_user(vec![(
             "shell",
             json!({"command": command, "timeout_s": COMMAND_LIMIT_S}),
@@ -135,10 +136,7 @@ impl ConversationDriver {
     pub(super) async fn hand_off(&mut self, focus: &str) -> Result<()> {
         let mut order = prompt!("handoff").to_owned();
         if !focus.is_empty() {
-            order += &format!(
-                " The user adds: {}",
-                self.services.workspace.secrets.mask(focus)
-            );
+            order += &format!(" The user adds: {focus}");
         }
         self.tell(&order)?;
         let ending = self.run_without(Some(HookEvent::Stop)).await?;

@@ -6,6 +6,7 @@ use coppice_context::{Edit, Message, Role};
 use coppice_journal::ConversationId;
 use coppice_plan::Status;
 use coppice_tools::{Finish, ToolState};
+use coppice_workspace::{Maskable, Masked, Source};
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 
@@ -75,7 +76,8 @@ impl ConversationDriver {
 
     /// Writes the log of a new conversation. Its parent records the start after this.
     pub fn create(services: &Arc<Services>, id: ConversationId, opening: Opening) -> Result<Self> {
-        let log = ConversationLog::create(services.folder.path(), id, opening)?;
+        let secrets = services.workspace.secrets.clone();
+        let log = ConversationLog::create(services.folder.path(), id, opening, secrets)?;
         let driver = Self::new(services, log);
         let title = driver.state().purpose.title().into();
         let conversation = driver.state().id.clone();
@@ -127,6 +129,11 @@ impl ConversationDriver {
 
     pub fn authority(&self) -> Authority {
         Authority::of(&self.state().purpose)
+    }
+
+    /// Masks words that are to be cut or stored. The log and the events mask whatever they get.
+    pub fn mask<T: Maskable>(&self, words: T) -> Masked<T> {
+        self.services.workspace.secrets.mask(words, Source::Words)
     }
 
     /// What it has done so far, with its subagents.
@@ -218,7 +225,7 @@ impl ConversationDriver {
         if let Some(text) = &self.state().handoff {
             self.services
                 .folder
-                .write(&self.state().purpose.handoff_name(), text.as_bytes())?;
+                .write_exact(&self.state().purpose.handoff_name(), text.as_bytes())?;
         }
         Ok(())
     }
@@ -256,10 +263,6 @@ impl ConversationDriver {
             let role = briefing::role(&purpose).filter(|_| !purpose.reports());
             system = place.system_from(&constrained::instructions(&tools), role);
         }
-        self.services
-            .workspace
-            .secrets
-            .mask_in_place(&mut system.text);
         self.record(Record::Rebriefed {
             constrained: is_constrained,
             tools,

@@ -97,9 +97,9 @@ impl RunDriver {
     }
 
     /// A conversation is listed by its first message.
-    fn name_run(&self, first_message: &str) -> Result<()> {
+    fn name_run(&mut self, first_message: &str) -> Result<()> {
         if self.tally().requests == 0 {
-            let text = self.services.workspace.secrets.mask(first_message);
+            let text = self.chat()?.mask(first_message.to_owned());
             let title = opening_words(&text, LONGEST_TITLE);
             self.services
                 .folder

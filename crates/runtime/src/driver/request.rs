@@ -1,7 +1,10 @@
 //! One step towards the model's next reply: an edit that the policy wants, a summary, or the
 //! request itself.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    sync::Mutex,
+    time::{Duration, SystemTime},
+};
 
 use coppice_context::{Decision, Edit, Message, Role, Shown};
 use coppice_provider::{
@@ -72,7 +75,7 @@ impl ConversationDriver {
             if let Ok(text) = text
                 && !self.state().instructions.contains(&name)
             {
-                let text = workspace.secrets.mask(briefing::instructions(&name, &text));
+                let text = briefing::instructions(&name, &text);
                 self.record(Record::Instructions {
                     name,
                     message: Message::pinned(Role::Runtime, text),
@@ -88,11 +91,7 @@ impl ConversationDriver {
         let Some(name) = branch.filter(|name| self.state().branch.as_ref() != Some(name)) else {
             return Ok(());
         };
-        let text = self
-            .services
-            .workspace
-            .secrets
-            .mask(format!("The git branch is now {name}."));
+        let text = format!("The git branch is now {name}.");
         self.record(Record::Branch {
             name,
             message: Message::pinned(Role::Runtime, text),
@@ -208,27 +207,39 @@ impl ConversationDriver {
         });
         let is_followed = !is_summary && !self.is_task();
         let is_shown = is_followed && !self.state().is_constrained;
-        let secrets = &services.workspace.secrets;
-        let forward = |update: StreamUpdate| match update {
-            StreamUpdate::Text(text) if is_shown => services.events.send(Event::Text(text.into())),
-            StreamUpdate::Thinking(text) if is_followed => {
-                services.events.send(Event::Thinking(text.into()))
+        let streams =
+            Mutex::new([Event::Thinking, Event::Text].map(|it| services.events.stream(it)));
+        let forward = |update: StreamUpdate| {
+            let [thinking, text] = &mut *lock(&streams);
+            match update {
+                StreamUpdate::Text(piece) if is_shown => {
+                    thinking.finish();
+                    text.push(piece);
+                }
+                StreamUpdate::Thinking(piece) if is_followed => thinking.push(piece),
+                StreamUpdate::Text(_) | StreamUpdate::Thinking(_) => {}
+                StreamUpdate::Retry { fault, wait } => {
+                    thinking.abandon();
+                    text.abandon();
+                    services.events.send(Event::Retry {
+                        reason: fault.message.clone(),
+                        wait_s: wait.as_secs_f64(),
+                    });
+                }
             }
-            StreamUpdate::Text(_) | StreamUpdate::Thinking(_) => {}
-            StreamUpdate::Retry { fault, wait } => services.events.send(Event::Retry {
-                reason: secrets.mask(&fault.message).into(),
-                wait_s: wait.as_secs_f64(),
-            }),
         };
         let model = services.model(&self.state().purpose);
         let outcome = model.complete(body, &forward).await;
+        if outcome.is_ok() {
+            lock(&streams).iter_mut().for_each(|it| it.finish());
+        }
         lock(&services.meter).in_flight -= 1;
         if !is_summary {
             self.last_answered = Some(SystemTime::now());
         }
         // A server may quote the key that it refuses.
         outcome.map_err(|fault| Fault {
-            message: secrets.mask(fault.message).into(),
+            message: self.mask(fault.message).into_inner(),
             ..fault
         })
     }
@@ -279,9 +290,10 @@ impl ConversationDriver {
     fn take_summary(&mut self, completion: Completion, entries: Vec<usize>) -> Result<()> {
         let Completion { reply, usage, .. } = completion;
         let kept = self.state().next_id();
-        let is_usable = !reply.text.trim().is_empty();
-        self.services.folder.set_output(kept, &reply.text)?;
-        let edit = is_usable.then(|| self.state().policy().summary(entries, &reply.text, kept));
+        let text = self.mask(reply.text);
+        let is_usable = !text.trim().is_empty();
+        self.services.folder.set_output(kept, text.borrowed())?;
+        let edit = is_usable.then(|| self.state().policy().summary(entries, &text, kept));
         lock(&self.services.meter)
             .total
             .pay(usage, self.state().settings.model.prices);
