@@ -344,3 +344,169 @@ fn values_stay_hidden_in_other_files_and_other_shapes() {
     lacks(&got.concat(), "hidden");
     assert_eq!(got[0], code);
 }
+
+/// A text as it is saved in each encoding that is not UTF-8.
+fn encodings(text: &str) -> [Vec<u8>; 5] {
+    let utf16 = |bom: &str, order: fn(u16) -> [u8; 2]| {
+        Vec::from_iter(format!("{bom}{text}").encode_utf16().flat_map(order))
+    };
+    [
+        utf16("\u{feff}", u16::to_le_bytes),
+        utf16("\u{feff}", u16::to_be_bytes),
+        utf16("", u16::to_le_bytes),
+        utf16("", u16::to_be_bytes),
+        text.chars().map(|letter| letter as u8).collect(),
+    ]
+}
+
+/// Everything that the last run has stored.
+fn stored(project: &Project) -> String {
+    let run = project.last_run();
+    project.sh(&format!(
+        "find '{}' -type f -exec cat {{}} +",
+        run.display()
+    ))
+}
+
+#[test]
+fn a_credential_file_is_masked_in_any_encoding() {
+    let env = "SMTP_PASSWORD=HIDDEN!p\u{e4}ss99\r\n# f\u{fc}r alle\r\nRELAY=HIDDEN\r\nPORT=25\r\n";
+    for saved in encodings(env) {
+        let project = project();
+        project
+            .write(".env", &saved)
+            .write("copy.txt", &saved)
+            .write("plain.txt", "login HIDDEN!p\u{e4}ss99\n");
+        let job = json!({"command": "cat copy.txt; sleep 60", "background": true});
+        let got = results(
+            &project,
+            vec![
+                shell("echo settings:; cat .env; echo; echo more"),
+                shell("cat copy.txt plain.txt"),
+                shell("grep -an . .env; head -n 1 .e*"),
+                call("shell", job),
+                read(".env"),
+                read("plain.txt"),
+                call(
+                    "grep",
+                    json!({"pattern": "PASSWORD|login", "ignored": true}),
+                ),
+            ],
+        );
+        holds(&got[0], "SMTP_PASSWORD=[secret:SMTP_PASSWORD]\n");
+        holds(&got[0].replace('\0', ""), "PORT=25");
+        assert_eq!(got[5], "login [secret:SMTP_PASSWORD]\n");
+        for text in [got.concat(), stored(&project)] {
+            lacks(&text.replace('\0', "").replace("\\u0000", ""), "HIDDEN");
+        }
+    }
+}
+
+#[test]
+fn a_line_that_was_appended_in_utf16_is_masked_and_an_encrypted_file_masks_nothing() {
+    let project = project();
+    let [.., appended, _, _] = encodings("B_TOKEN=HIDDEN-2-token\r\n");
+    project
+        .write(".env", [b"A_KEY=HIDDEN-1-key\n", &appended[..]].concat())
+        .write("secrets.yml", b"\0GITCRYPT\0\xd8\xd8\xd8\xd8\nok\n\x9f");
+    let got = results(&project, vec![shell("cat .env; echo; echo ok")]);
+    holds(&got[0], "A_KEY=[secret:A_KEY]\nB_TOKEN=[secret:B_TOKEN]\n");
+    holds(&got[0], "\nok\n");
+}
+
+#[test]
+fn a_patch_leaves_out_a_secret_in_any_encoding() {
+    let project = project();
+    let line = "API_KEY=made-up-p\u{e4}ss-4711\n";
+    project.commit().write(".env", line);
+    for (at, saved) in encodings(line).iter().enumerate() {
+        project.write(format!("copy{at}"), saved);
+    }
+    project.write("picture", b"\0\x01\xff\xfe\xfd");
+    results(&project, vec![write("new", "")]);
+    let patch = project.read(project.last_run().join("start.patch"));
+    holds(&patch, "b/picture");
+    lacks(&patch, "copy");
+}
+
+#[test]
+fn a_job_that_is_read_in_the_middle_of_a_secret_shows_neither_half() {
+    let project = project();
+    project.write(".env", format!("API_KEY={MARKER}\n"));
+    let script = "echo ready; printf 'key '; cut -c9-20 .env | tr -d '\\n'; touch half; \
+                  until test -e go; do sleep 0.02; done; cut -c21- .env";
+    let got = results(
+        &project,
+        vec![
+            call("shell", json!({"command": script, "background": true})),
+            shell("until test -e half; do sleep 0.02; done"),
+            call("shell", json!({"job": 1})),
+            shell("touch go"),
+            call("shell", json!({"job": 1, "timeout_s": 20})),
+        ],
+    );
+    holds(&got[..3].concat(), "ready\n");
+    lacks(&got.concat(), &MARKER[..12]);
+    holds(&got[4], "key [secret:API_KEY]\n");
+}
+
+#[test]
+fn grep_shows_no_line_of_a_private_key() {
+    let project = project();
+    project.write(
+        "notes.txt",
+        "-----BEGIN EC PRIVATE KEY-----\nMHcCAQEEIHiDDen1aGVsbG8\n-----END EC PRIVATE KEY-----\n",
+    );
+    let got = results(&project, vec![call("grep", json!({"pattern": "."}))]);
+    holds(&got[0], "2:[secret:PRIVATE_KEY]\n");
+}
+
+#[test]
+fn a_secret_that_the_model_says_is_masked_and_its_calls_run_as_written() {
+    let project = project();
+    project.write(".env", format!("API_KEY={MARKER}\n"));
+    let server = Server::playing([
+        say(&format!("It is {MARKER}, I think."))
+            .and("write_file", json!({"path": "made.txt", "content": MARKER})),
+        checkpoint(&format!("Found {MARKER}.")),
+        finish("DONE", &format!("Used {MARKER}.")),
+    ]);
+    let ran = project
+        .run_on(&server, &["exec", "-p", "go", "--json"])
+        .exits(0);
+    assert_eq!(project.read("made.txt"), MARKER);
+    holds(&ran.out, "It is [secret:API_KEY], I think.");
+    holds(&server.last().raw, "It is [secret:API_KEY], I think.");
+    holds(&server.last().raw, &format!("Found {MARKER}."));
+    let run = project.last_run();
+    let files = project.sh(&format!("cat '{}'/*.md", run.display()));
+    holds(&files, "Found [secret:API_KEY].");
+    lacks(&(ran.out + &ran.err + &files), MARKER);
+    project.run(&["log", "verify"]).exits(0);
+}
+
+#[test]
+fn a_conversation_shows_no_secret_in_a_streamed_reply_or_a_diff() {
+    let project = project();
+    let token = ["glpat", "x7Kq2ZrV5nMc8RbT1wYe"].join("-");
+    project
+        .write(".env", format!("API_KEY={MARKER}\nRELAY=hidden\n"))
+        .write("old.js", format!("login('{token}');\n"));
+    // The server sends each reply in thirds.
+    let server = Server::playing([
+        shell("cp .env copy; rm old.js"),
+        say(&format!("See {MARKER} or s")),
+    ]);
+    let ran = chat(&project, &server, &[], "go\n/diff\n").exits(0);
+    let shown = ran.out + &ran.err;
+    for text in [
+        "See [secret:API_KEY] or s",
+        "+RELAY=[secret:RELAY]",
+        "[secret:gitlab-pat]",
+    ] {
+        holds(&shown, text);
+    }
+    for text in ["sk-mar", "hidden", &token] {
+        lacks(&shown, text);
+    }
+}
