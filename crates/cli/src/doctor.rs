@@ -49,7 +49,13 @@ pub async fn doctor(app: &App) -> anyhow::Result<Exit> {
     let exit = first_error.map_or(Exit::DONE, Exit::of_error);
     let findings = findings.into_iter().map(|(name, finding)| {
         let text = finding.unwrap_or_else(|error| format!("FAILED: {}", errors::describe(&error)));
-        (name, workspace.secrets.mask(text).into_owned())
+        (
+            name,
+            workspace
+                .secrets
+                .mask(text, coppice_workspace::Source::Words)
+                .into_inner(),
+        )
     });
     if app.json {
         terminal::print_json(&findings.collect::<serde_json::Value>());

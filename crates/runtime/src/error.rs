@@ -68,6 +68,9 @@ pub enum Error {
         /// The files that have changed since.
         files: Vec<String>,
     },
+    /// Another error, whose message held a secret. This is that message, masked.
+    #[error("{0}")]
+    Masked(String),
     /// The session has ended, or its task has crashed.
     #[error("the session has ended")]
     Closed,

@@ -1,11 +1,11 @@
 //! When a phase's subagent worked, and what it changed. This lies beside the logs, which hold no
 //! times and no file's content.
 
-use std::{fmt::Write, path::Path};
+use std::fmt::Write;
 
 use coppice_journal::{ConversationId, RunFolder};
 use coppice_workspace::{
-    Workspace, is_credential_file,
+    Source, Workspace,
     snapshot::{Digest, Snapshots},
 };
 use jiff::Timestamp;
@@ -52,22 +52,14 @@ pub(crate) fn diff(changes: &[Changed], snapshots: &Snapshots, workspace: &Works
             writeln!(diff, "{} more files have changed", changes.len() - at).ok();
             break;
         }
+        let source = Source::Output(&change.path);
         let text = |content: Option<Digest>| {
             let text = content.map_or(Some(String::new()), |it| snapshots.text(it))?;
             (is_readable[at] && text.len() <= LONGEST_DIFF)
-                .then(|| masked(&paths[at], text, workspace))
+                .then(|| workspace.secrets.mask(text, source).into_inner())
         };
         let texts = text(change.before).zip(text(change.after));
         diff += &coppice_workspace::file_diff(&change.path, texts);
     }
     diff
-}
-
-/// Any file may be a copy of a credential file, and an old text of one has values that are not
-/// known.
-fn masked(path: &Path, mut text: String, workspace: &Workspace) -> String {
-    if is_credential_file(&path.file_name().unwrap_or_default().to_string_lossy()) {
-        text = workspace.secrets.mask_settings(&text);
-    }
-    workspace.secrets.mask_output(text).into_owned()
 }

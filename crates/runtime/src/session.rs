@@ -62,7 +62,7 @@ impl Session {
             sender: SessionSender(sender),
             events,
             overview: run.overview().into(),
-            folder: run.services.folder.clone(),
+            folder: RunFolder::clone(&run.services.folder),
             workspace: run.services.workspace.clone(),
             task: tokio::spawn(server.serve(run)),
         }

@@ -23,7 +23,9 @@ mod write;
 pub use editor::{Buffer, Buffers, Contents, Editor, Origin};
 pub use protect::{Guard, Protection, glob_covers};
 pub use refusals::Explanation;
-pub use secrets::{Secrets, is_credential_file, is_secret_name};
+pub use secrets::{
+    Maskable, Masked, Secrets, Source, credential_files_in, is_credential_file, is_secret_name,
+};
 pub use workspace::{AccessError, OnceAllowed, Workspace, virtual_environment};
 pub use worktree::{Conflict, Worktree};
 pub use write::{diff, file_diff, replace_file, replace_private_file};

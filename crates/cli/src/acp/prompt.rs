@@ -4,7 +4,7 @@ use std::{io::Write, path::PathBuf};
 
 use agent_client_protocol::{Error, v1::schema::*};
 use base64::prelude::*;
-use coppice_workspace::Workspace;
+use coppice_workspace::{Source, Workspace};
 use tempfile::NamedTempFile;
 
 use super::invalid;
@@ -82,7 +82,7 @@ impl Prompt {
                 let (name, path) = named(&resource.uri, workspace);
                 let text = workspace
                     .secrets
-                    .mask_file(&path.unwrap_or_default(), &resource.text);
+                    .mask(resource.text, Source::File(&path.unwrap_or_default()));
                 self.context += &format!("\n\n<file name={name:?}>\n{}\n</file>", text.trim_end());
                 self.mention(&name);
             }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use coppice_sandbox::lock;
-use coppice_workspace::{Secrets, instructions::Commands, text};
+use coppice_workspace::{Secrets, Source, instructions::Commands, text};
 use rustyline::{
     Cmd, CompletionType, ConditionalEventHandler, Config, Editor, EventContext, EventHandler,
     KeyCode, KeyEvent, Modifiers,
@@ -175,7 +175,7 @@ impl LineEditor {
         let mut new = FileHistory::with_config(&config.build());
         self.unsaved
             .drain(..)
-            .for_each(|line| drop(new.add(&secrets.mask(line))));
+            .for_each(|line| drop(new.add(&secrets.mask(line.clone(), Source::Words))));
         if std::io::stdin().is_terminal() {
             self.history.parent().map(std::fs::create_dir_all);
             new.append(&self.history).ok();

@@ -87,6 +87,7 @@ async fn run(dispatcher: &Dispatcher, invocation: &Invocation) -> Result<Output>
             BUDGET,
         )
         .await
+        .map(|output| output.into_inner())
 }
 
 /// The model calls `ls` as a run would have it: natively, and failing that under a constraint.

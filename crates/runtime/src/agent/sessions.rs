@@ -7,7 +7,7 @@ use std::{
 
 use coppice_journal::{FORMAT_VERSION, Meta, RunFolder};
 use coppice_workspace::{
-    Workspace,
+    Source, Workspace,
     git::Git,
     instructions::{Personas, Skills},
 };
@@ -20,7 +20,7 @@ use crate::{
     dispatch::{Dispatcher, Person},
     driver::{Models, RunDriver, Services},
     format1,
-    logs::RunLog,
+    logs::{MaskedFolder, RunLog},
     permissions::Permissions,
     protocol::EventSink,
     tracker::ChangeTracker,
@@ -46,7 +46,8 @@ impl Agent {
             Some(file) => self.stored_path(file).display().to_string(),
             None => request.job.plan.phases[0].title.clone(),
         };
-        let folder = self.create_run(&workspace.secrets.mask(title), Attendance::Unattended)?;
+        let title = workspace.secrets.mask(title, Source::Words);
+        let folder = self.create_run(&title, Attendance::Unattended)?;
         let (run, events) = self
             .open(folder, workspace, models, Attendance::Unattended)
             .await?;
@@ -211,11 +212,11 @@ impl Agent {
         }
         let log = folder.lock()?;
         let last_alive = folder.last_alive()?;
-        let log = RunLog::resume(log, folder.path())?;
+        let log = RunLog::resume(log, folder.path(), workspace.secrets.clone())?;
 
         let config = self.config()?;
         let (sender, receiver) = mpsc::unbounded_channel();
-        let events = EventSink(Some(sender));
+        let events = EventSink::new(sender, workspace.secrets.clone());
         workspace.buffers = self.buffers.clone();
         if let Some(buffers) = self.buffers.as_ref().filter(|_| log.state.started > 0) {
             let started = folder.meta()?.started.as_duration().unsigned_abs();
@@ -231,7 +232,7 @@ impl Agent {
         self.warn_of_unsupported(&workspace)?;
         let servers = self.start_servers(&workspace, &mut registry).await?;
         for problem in servers.problems.into_iter().chain(servers.warnings) {
-            events.notice(workspace.secrets.mask(problem));
+            events.notice(problem);
         }
         if Git(&workspace).signs_outside() {
             events.notice(
@@ -252,6 +253,7 @@ impl Agent {
         dispatcher.events = events.clone();
         dispatcher.heartbeat = Some(log.log.heartbeat()?);
         dispatcher.person = is_chat.then(|| Person::new(events.clone(), mode));
+        let folder = MaskedFolder::new(folder, workspace.secrets.clone());
         let services = Services {
             workspace,
             skills,

@@ -80,7 +80,7 @@ impl Dispatcher {
         output.halt = halt(&verdicts);
         for verdict in verdicts {
             if let Verdict::Remark(text) | Verdict::Deny(text) | Verdict::Halt(text) = verdict {
-                output.add_remark(&self.workspace.secrets.mask(format!("[hook: {text}]")));
+                output.add_remark(&format!("[hook: {text}]"));
             }
         }
         Ok(output)
@@ -89,7 +89,7 @@ impl Dispatcher {
     fn refusal(&self, why: &str) -> Output {
         Output {
             directive: Some(Directive::Refused),
-            ..Output::failure(self.workspace.secrets.mask(format!("Not run. {why}")))
+            ..Output::failure(format!("Not run. {why}"))
         }
     }
 
@@ -131,7 +131,6 @@ impl Dispatcher {
         budget: OutputBudget,
     ) -> std::result::Result<Option<Preview>, Box<Output>> {
         let (tool, call) = (&invocation.tool, invocation.call());
-        let secrets = &self.workspace.secrets;
         if !tool.has_preview() {
             let is_opaque =
                 tool.changes_by() == ChangesBy::AnyMeans && invocation.may_change_files();
@@ -140,9 +139,7 @@ impl Dispatcher {
         let workspace = self.workspace.widened(&[Grant::Call]);
         let context = state.context(workspace, budget).for_preview();
         match tool.call(call, &context).await {
-            Ok(output) => Ok(output
-                .diff
-                .map(|diff| Preview::Diff(secrets.mask_output(diff).into()))),
+            Ok(output) => Ok(output.diff.map(Preview::Diff)),
             Err(failure) if failure.denial.is_some() => Ok(None),
             Err(failure) => Err(failure),
         }

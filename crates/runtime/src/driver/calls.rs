@@ -3,6 +3,7 @@
 use coppice_context::{Call, Kind, ToolResult};
 use coppice_plan::Status;
 use coppice_tools::{Directive, Effects, Output, schema};
+use coppice_workspace::Masked;
 use futures_util::future::join_all;
 use serde_json::Value;
 
@@ -72,7 +73,7 @@ impl ConversationDriver {
             ) {
                 // A `task` call comes here only with a mistake, and those after it start a batch of
                 // their own.
-                return self.answer_without_running(output);
+                return self.answer_without_running(output.into_inner());
             }
             self.answer(invocation.call(), output)?;
         }
@@ -141,14 +142,19 @@ impl ConversationDriver {
         let call =
             resolved.map_or_else(|_| written.clone(), |invocation| invocation.normalized.call);
         self.announce(0, &call, false);
-        self.answer(&call, output)
+        self.answer(&call, self.mask(output))
     }
 
     /// Stores the whole output, then logs what the policy admits of it.
-    fn answer(&mut self, call: &Call, mut output: Output) -> Result<()> {
+    fn answer(&mut self, call: &Call, mut output: Masked<Output>) -> Result<()> {
         if let Some(objection) = self.objection_to(&output) {
-            output = Output::failure(objection);
+            output = self.mask(Output::failure(objection));
         }
+        let id = self.state().next_id();
+        self.services
+            .folder
+            .set_output(id, output.part(Output::whole))?;
+        let mut output = output.into_inner();
         if let Some(diff) = output
             .diff
             .as_ref()
@@ -159,10 +165,7 @@ impl ConversationDriver {
         if output.info.label.is_empty() {
             output.info.label = schema::label(call);
         }
-        let id = self.state().next_id();
-        let whole = output.full.as_ref().unwrap_or(&output.text);
-        self.services.folder.set_output(id, whole)?;
-        let stored = crate::hash(whole);
+        let stored = crate::hash(output.whole());
         let fingerprint = Some(fingerprint(call, &output, &stored));
         let Output {
             info,
@@ -268,7 +271,7 @@ impl ConversationDriver {
                 first.tool.effects() == Effects::Reports && !self.state().turn.has_failed
             });
             let output = match report {
-                Some(report) => self.run_internal(&report).await?,
+                Some(report) => self.run_internal(&report).await?.into_inner(),
                 None => interrupted(self.interrupted_output()),
             };
             self.answer_without_running(output)?;
@@ -299,7 +302,7 @@ impl ConversationDriver {
     }
 
     /// Runs one call by itself, with the id that comes next.
-    pub(super) async fn run_internal(&mut self, invocation: &Invocation) -> Result<Output> {
+    pub(super) async fn run_internal(&mut self, invocation: &Invocation) -> Result<Masked<Output>> {
         let budget = self.state().budget(0);
         let authority = self.authority();
         self.services

@@ -58,14 +58,14 @@ impl ConversationDriver {
         let kept = budget.id;
         self.services
             .folder
-            .set_output(kept, output.full.as_ref().unwrap_or(&output.text))?;
+            .set_output(kept, output.part(|it| it.whole()))?;
         let failure = output.info.failed.then(|| {
             failure(&format!(
                 "[{kept}]\n{}",
                 cut(&output.text, budget.otherwise, kept)
             ))
         });
-        let denial = output.denial.filter(|denial| !denial.is_guess);
+        let denial = output.denial.clone().filter(|denial| !denial.is_guess);
         let denied = denial.map(|denial| denial.what);
         self.record(Record::Check {
             command,

@@ -29,8 +29,7 @@ impl RunDriver {
         } else {
             &step.name
         };
-        let secrets = &self.services.workspace.secrets;
-        Ok(Some(secrets.mask(format!("{name}\n{diff}")).into_owned()))
+        Ok(Some(format!("{name}\n{diff}")))
     }
 
     pub(super) async fn go_through(&mut self, direction: Direction) -> Result<Undone> {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use coppice_plan::{PhaseState, Plan};
-use coppice_workspace::text::read_document;
+use coppice_workspace::{Source, text::read_document};
 
 use super::{RunDriver, phases::WAITING};
 use crate::{
@@ -47,8 +47,7 @@ impl RunDriver {
             return Ok(());
         };
         if let Ok(text) = read_document(&self.agent.folder().join(plan)) {
-            let text = self.services.workspace.secrets.mask(text);
-            self.services.folder.write(PLAN_AT_STOP, text.as_bytes())?;
+            self.services.folder.write(PLAN_AT_STOP, &text)?;
         }
         Ok(())
     }
@@ -106,7 +105,7 @@ impl RunDriver {
         if let Some(draft) = draft.filter(is_plan).map(str::to_owned) {
             // Each draft has a file of its own, or it would be taken for a revision of the last.
             let name = format!("plan-{}.md", &crate::hash(&draft)[..8]);
-            self.services.folder.write(&name, draft.as_bytes())?;
+            self.services.folder.write(&name, &draft)?;
             return Ok((self.services.folder.path().join(name), RUN_THE_DRAFT.into()));
         }
         match self.saved_plan_file()?.filter(|_| self.is_unfinished()) {
@@ -173,7 +172,12 @@ impl RunDriver {
         if let Some(file) = file.as_ref().filter(|_| is_trusted) {
             let mut now = read_plan(file)?.runnable();
             for text in now.texts() {
-                self.services.workspace.secrets.mask_in_place(text);
+                *text = self
+                    .services
+                    .workspace
+                    .secrets
+                    .mask(text.clone(), Source::Words)
+                    .into_inner();
             }
             plan = match at_stop {
                 Some(at_stop) => known.plan.with_edits(&at_stop, now),

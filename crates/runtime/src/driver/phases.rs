@@ -63,7 +63,7 @@ impl RunDriver {
     fn spread(&self) -> Result<Ending> {
         let labels: Vec<String> = self.waiting().into_iter().map(|(label, _)| label).collect();
         let listing = serde_json::Value::from(labels.clone()).to_string();
-        self.services.folder.write(WAITING, listing.as_bytes())?;
+        self.services.folder.write(WAITING, &listing)?;
         Ok(Ending::Limit(Limit::Spread(labels)))
     }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::SystemTime};
 use coppice_context::{Message, Role};
 use coppice_journal::ConversationId;
 use coppice_plan::{PhaseState, Site, Status};
-use coppice_workspace::git::Git;
+use coppice_workspace::{Source, git::Git};
 
 use super::{Services, conversation::ConversationDriver};
 use crate::{
@@ -42,7 +42,7 @@ impl RunDriver {
     ) -> Result<Self> {
         // An open conversation adds to its phase's handoff, and writes that after this.
         for (name, text) in &log.state.handoffs {
-            services.folder.write(name, text.as_bytes())?;
+            services.folder.write_exact(name, text.as_bytes())?;
         }
         if let Some(job) = &log.state.job {
             lock(&services.models).take_up(&job.plan);
@@ -100,7 +100,7 @@ impl RunDriver {
         }
         // The work can go on without them, and `log verify` reports whatever is damaged.
         for (name, text) in StoredRun::open(folder)?.handoffs().unwrap_or_default() {
-            folder.write(&name, text.as_bytes())?;
+            folder.write_exact(&name, text.as_bytes())?;
         }
         Ok(())
     }
@@ -222,8 +222,8 @@ impl RunDriver {
     }
 
     /// Takes up a job. A subagent that was cut off goes on, unless the job has changed under it.
-    pub(super) async fn start_job(&mut self, mut job: Job) -> Result<()> {
-        job.mask(&self.services.workspace.secrets);
+    pub(super) async fn start_job(&mut self, job: Job) -> Result<()> {
+        let job = self.log.secrets.mask(job, Source::Words).into_inner();
         lock(&self.services.models).take_up(&job.plan);
         for phase in job
             .plan

@@ -7,7 +7,6 @@ use std::{
 };
 
 use coppice_context::{Message, ToolSpec};
-use coppice_journal::RunFolder;
 use coppice_provider::Model;
 use coppice_tools::ServerStatus;
 use coppice_workspace::{
@@ -23,6 +22,7 @@ use crate::{
     briefing::{Surroundings, user_words},
     dispatch::Dispatcher,
     lock,
+    logs::MaskedFolder,
     protocol::EventSink,
     record::{Inheritance, Opening, Purpose, Settings},
     tracker::ChangeTracker,
@@ -37,7 +37,7 @@ pub(crate) struct Services {
     pub server_instructions: Vec<(String, String)>,
     /// Where the user's own `AGENTS.md` may be.
     pub user_folder: PathBuf,
-    pub folder: RunFolder,
+    pub folder: MaskedFolder,
     pub dispatcher: Dispatcher,
     pub tracker: Arc<tokio::sync::Mutex<ChangeTracker>>,
     pub events: EventSink,
@@ -147,9 +147,6 @@ impl Services {
             messages.extend(user_words(&inherited.said, &settings.policy));
         }
         messages.extend(briefing);
-        for message in &mut messages {
-            self.workspace.secrets.mask_in_place(&mut message.text);
-        }
         Opening {
             tools: self.tools_for(&purpose),
             purpose,

@@ -122,7 +122,7 @@ impl RunDriver {
                 let packed = worktree
                     .pack(&self.services.workspace.secrets)
                     .about(&name)?;
-                self.services.folder.write(&name, &packed)?;
+                self.services.folder.write_exact(&name, &packed)?;
                 // It may never be, if the plan has lost the phase.
                 if state.open_phases().is_empty() {
                     let root = worktree.root();

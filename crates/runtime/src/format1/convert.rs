@@ -106,6 +106,7 @@ pub(super) fn convert(folder: &RunFolder, logs: &Path) -> Result<()> {
     let run = RunLog {
         log: Log::lock(&logs.join(name))?,
         state: RunState::default(),
+        secrets: Default::default(),
     };
     let mut converter = Converter {
         logs,
@@ -273,7 +274,7 @@ impl Converter<'_> {
             }
         };
         self.open.push(OpenConversation {
-            log: ConversationLog::create(self.logs, id, opening)?,
+            log: ConversationLog::create(self.logs, id, opening, Default::default())?,
             cache_key,
         });
         Ok(())

@@ -145,7 +145,7 @@ impl Permissions {
                         "The hook `{command}` failed, and stops nothing: {how}\nHooks run in the sandbox, which --allow-write and its kin widen."
                     );
                     if lock(&self.told).insert(text.clone()) {
-                        events.notice(workspace.secrets.mask(text.trim()));
+                        events.notice(text.trim());
                     }
                 }
             }

@@ -11,7 +11,7 @@ mod tool;
 
 use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
-use coppice_workspace::Workspace;
+use coppice_workspace::{Source, Workspace};
 use futures_util::future::join_all;
 
 pub use config::{OAuthConfig, ServerConfig};
@@ -76,7 +76,7 @@ pub async fn start_servers(
             Ok(it) => Ok(it.tools.iter().map(|tool| tool.name.to_string()).collect()),
             Err(why) => Err(format!(
                 "it did not start: {}",
-                workspace.secrets.mask(why.to_string())
+                *workspace.secrets.mask(why.to_string(), Source::Words)
             )),
         };
         started.statuses.push(ServerStatus {

@@ -12,6 +12,5 @@ mod verdict;
 
 pub use commit::Commit;
 pub use jobs::Jobs;
-pub use run::{mask, masked};
 pub use shell::Shell;
 pub use test::{Check, Test};

@@ -112,7 +112,10 @@ impl Git<'_> {
             (capture, ExitReason::Exit(0)) => Ok(capture.into_bytes()),
             (capture, ending) => Err(format!(
                 "{}\n[{ending}]",
-                self.0.secrets.mask(capture.into_text()).trim_end()
+                self.0
+                    .secrets
+                    .mask(capture.into_text(), crate::Source::Words)
+                    .trim_end()
             )),
         }
     }
@@ -271,14 +274,20 @@ impl Git<'_> {
             .map_err(|error| format!("the patch: {error}"))?;
         self.0.secrets.refresh(std::iter::empty());
         // A masked patch would not apply, or would write the mask into a file.
-        let starts = [0]
-            .into_iter()
-            .chain(memchr::memmem::find_iter(&patch, b"\ndiff --git ").map(|at| at + 1));
-        let bounds: Vec<usize> = starts.chain([patch.len()]).collect();
-        let (secret, plain): (Vec<&[u8]>, Vec<_>) = bounds
-            .windows(2)
-            .map(|file| &patch[file[0]..file[1]])
-            .partition(|file| self.0.secrets.are_in(file));
+        let mut as_text = Vec::new();
+        // A binary patch is compressed, so its secrets show only in a diff that is forced to be text.
+        if memchr::memmem::find(&patch, b"\nGIT binary patch\n").is_some() {
+            let script = script.replace(" --cached --binary ", " --cached --patch --text ");
+            self.script_on(&paths, &script).await?;
+            as_text = text::read_bytes(file.path(), 4 * text::LARGEST_FILE)
+                .map_err(|error| format!("the patch: {error}"))?;
+        }
+        let mut texts = files_of(&as_text).into_iter();
+        let (secret, plain): (Vec<&[u8]>, Vec<_>) =
+            files_of(&patch).into_iter().partition(|file| {
+                let text = texts.next().filter(|text| !text.is_empty());
+                self.0.secrets.are_in(text.unwrap_or(file))
+            });
         let name = |file: &&[u8]| {
             String::from_utf8_lossy(file)
                 .lines()
@@ -338,4 +347,11 @@ impl Git<'_> {
 
 fn quote_path(path: &Path) -> String {
     quote(&path.to_string_lossy())
+}
+
+/// The part of a patch for each of its files.
+fn files_of(patch: &[u8]) -> Vec<&[u8]> {
+    let starts = memchr::memmem::find_iter(patch, b"\ndiff --git ").map(|at| at + 1);
+    let bounds = Vec::from_iter([0].into_iter().chain(starts).chain([patch.len()]));
+    Vec::from_iter(bounds.windows(2).map(|file| &patch[file[0]..file[1]]))
 }

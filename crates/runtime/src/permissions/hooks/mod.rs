@@ -9,7 +9,7 @@ mod output;
 use std::{io, path::PathBuf, sync::Arc, time::Duration};
 
 use coppice_sandbox::{Grant, paths::in_home, quote};
-use coppice_workspace::Workspace;
+use coppice_workspace::{Source, Workspace};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -111,10 +111,11 @@ impl Hook {
         // The hook may have put a link in its place.
         let path = workspace.readable(&printed).map_err(io::Error::other)?;
         let output = coppice_workspace::text::read_document(&path)?;
+        let mask = |text: String| workspace.secrets.mask(text, Source::Output(&script));
         Ok(Ran {
             ending,
-            output: workspace.secrets.mask_output(output).into(),
-            error_output: workspace.secrets.mask_output(said.into_text()).into(),
+            output: mask(output).into_inner(),
+            error_output: mask(said.into_text()).into_inner(),
         })
     }
 }
