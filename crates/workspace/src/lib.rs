@@ -46,7 +46,9 @@ pub use checkout::{Git, GitStatus, Patch};
 pub use editor::{Buffer, Buffers, Contents, Editor, Origin};
 pub use guard::Guard;
 pub use policy::{Access, Globs, PathPolicy, PathRule};
-pub use secrets::{Secrets, is_credential_file, is_secret_name};
+pub use secrets::{
+    Maskable, Masked, Secrets, Source, credential_files_in, is_credential_file, is_secret_name,
+};
 pub use workspace::{AccessError, Explanation, Workspace, virtual_environment};
 pub use worktree::{OpenConflict, Worktree};
 pub use write::{diff, file_diff, replace_file, replace_private_file};

@@ -8,7 +8,7 @@ use std::{
 use coppice_journal::{FORMAT_VERSION, Meta, RunFolder};
 use coppice_tools::{Registry, StartedServers};
 use coppice_workspace::{
-    Git, Workspace,
+    Git, Source, Workspace,
     instructions::{Personas, Skills},
 };
 use tokio::sync::mpsc;
@@ -19,7 +19,7 @@ use crate::{
     dispatch::{Dispatcher, Person},
     driver::{Models, RunDriver, Services},
     format1,
-    logs::RunLog,
+    logs::{MaskedFolder, RunLog},
     permissions::Permissions,
     protocol::EventSink,
     tracker::ChangeTracker,
@@ -45,7 +45,8 @@ impl Agent {
             Some(file) => self.stored_path(file).display().to_string(),
             None => request.job.plan.phases[0].title.clone(),
         };
-        let folder = self.create_run(&workspace.secrets.mask(title), Attendance::Unattended)?;
+        let title = workspace.secrets.mask(title, Source::Words);
+        let folder = self.create_run(&title, Attendance::Unattended)?;
         let (run, events) = self
             .open(folder, workspace, models, Attendance::Unattended)
             .await?;
@@ -224,11 +225,11 @@ impl Agent {
         }
         let log = folder.lock()?;
         let last_alive = folder.last_alive()?;
-        let log = RunLog::resume(log, folder.path())?;
+        let log = RunLog::resume(log, folder.path(), workspace.secrets.clone())?;
 
         let config = self.config()?;
         let (sender, receiver) = mpsc::unbounded_channel();
-        let events = EventSink(Some(sender));
+        let events = EventSink::new(sender, workspace.secrets.clone());
         workspace.buffers = self.buffers.clone();
         if let Some(buffers) = self.buffers.as_ref().filter(|_| log.state.started > 0) {
             let started = folder.meta()?.started.as_duration().unsigned_abs();
@@ -244,7 +245,7 @@ impl Agent {
         self.warn_of_unsupported(&workspace)?;
         let servers = self.start_servers(&workspace, &mut registry).await?;
         for problem in servers.problems.into_iter().chain(servers.warnings) {
-            events.notice(workspace.secrets.mask(problem));
+            events.notice(problem);
         }
         if Git(&workspace).signs_outside() {
             events.notice(
@@ -265,6 +266,7 @@ impl Agent {
         dispatcher.events = events.clone();
         dispatcher.heartbeat = Some(log.log.heartbeat()?);
         dispatcher.person = is_chat.then(|| Person::new(events.clone(), mode));
+        let folder = MaskedFolder::new(folder, workspace.secrets.clone());
         let services = Services {
             workspace,
             skills,

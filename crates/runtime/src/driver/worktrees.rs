@@ -43,12 +43,7 @@ impl Services {
             return Ok(self.clone());
         }
         let worktree = agent.worktree(&self.folder, assignment.id)?;
-        let file = self.folder.path().join(packed_name(assignment.id));
-        let packed = file
-            .exists()
-            .then(|| std::fs::read(&file))
-            .transpose()
-            .about(file.display())?;
+        let packed = self.folder.read(&packed_name(assignment.id))?;
         if !worktree.exists() && (packed.is_some() || assignment.site == Site::Worktree) {
             let new = worktree.clone();
             let excluded = agent.own_folders(Some(&self.folder));
@@ -129,7 +124,7 @@ impl RunDriver {
                 let packed = worktree
                     .pack(&self.services.workspace.secrets)
                     .about(&name)?;
-                self.services.folder.write(&name, &packed)?;
+                self.services.folder.write_exact(&name, &packed)?;
                 // It may never be, if the plan has lost the phase.
                 if state.open_phases().is_empty() {
                     let root = worktree.root();
@@ -182,13 +177,7 @@ impl ConversationDriver {
         let conflicts = merge_in_background(worktree, services.clone()).await?;
         if let Some(order) = self.state().purpose.phase() {
             // From here on, the work travels with the checkout's patch.
-            std::fs::remove_file(
-                services
-                    .folder
-                    .path()
-                    .join(packed_name(order.assignment.id)),
-            )
-            .ok();
+            services.folder.remove(&packed_name(order.assignment.id))?;
         }
 
         let stands = conflicts.is_empty() && self.state().purpose.site() == Site::Merge;

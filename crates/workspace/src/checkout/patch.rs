@@ -56,12 +56,20 @@ impl Git<'_> {
         if files.iter().map(size).sum::<u64>() > text::LARGEST_FILE {
             return Err(io::Error::other("the changed files are over 32 MiB"));
         }
-        let patch = self.diff_from(base, &files).await?;
+        let patch = self.diff_from(base, &files, "--binary").await?;
+        // A binary patch is compressed, so its secrets show only in a diff that is forced to be text.
+        let mut as_text = Vec::new();
+        if memchr::memmem::find(&patch, b"\nGIT binary patch\n").is_some() {
+            as_text = self.diff_from(base, &files, "--text").await?;
+        }
 
         // A masked patch would not apply, or would write the mask into a file.
         self.0.secrets.refresh(std::iter::empty());
-        let files = by_file(&patch).into_iter();
-        let (secret, plain): (Vec<_>, Vec<_>) = files.partition(|file| self.0.secrets.are_in(file));
+        let mut texts = by_file(&as_text)
+            .into_iter()
+            .filter(|text| !text.is_empty());
+        let has_secret = |file: &&[u8]| self.0.secrets.are_in(texts.next().unwrap_or(file));
+        let (secret, plain): (Vec<_>, Vec<_>) = by_file(&patch).into_iter().partition(has_secret);
         let moved = plain
             .iter()
             .copied()
@@ -77,7 +85,7 @@ impl Git<'_> {
     }
 
     /// It uses an index and an object folder of its own, so it leaves nothing in the repository.
-    async fn diff_from(&self, base: &str, files: &[TreePath]) -> io::Result<Vec<u8>> {
+    async fn diff_from(&self, base: &str, files: &[TreePath], form: &str) -> io::Result<Vec<u8>> {
         let scratch = tempfile::tempdir_in(self.0.temporary())?;
         fs::create_dir(scratch.path().join("objects"))?;
         let objects = self.run(GitCommand::path_of("objects")).await?;
@@ -94,7 +102,8 @@ impl Git<'_> {
         run(GitCommand::new([
             "diff-index",
             "--cached",
-            "--binary",
+            "--patch",
+            form,
             "--end-of-options",
             base,
         ]))
