@@ -14,9 +14,13 @@ use coppice_workspace::{
 use crate::{
     Result,
     check_files::{FileRole, is_byproduct},
+    error::IoContext,
     protocol::EventSink,
     record::Changed,
 };
+
+/// The conversations of one workspace share its tracker.
+pub(crate) type SharedTracker = Arc<tokio::sync::Mutex<ChangeTracker>>;
 
 pub(crate) struct ChangeTracker {
     pub recorder: Arc<Recorder>,
@@ -30,6 +34,37 @@ pub(crate) struct ChangeTracker {
     events: EventSink,
 }
 
+/// Does some work that may change files within the limits of `workspace`, so that its changes are
+/// known to be the run's. Also returns the line that tells the model of what had to be put back.
+///
+/// If the future is dropped, the changes so far are logged at the tracker's next use.
+pub(crate) async fn track<T>(
+    tracker: Option<&SharedTracker>,
+    means: ChangesBy,
+    workspace: &Workspace,
+    work: impl Future<Output = T>,
+) -> Result<(T, Option<String>)> {
+    let Some(tracker) = tracker else {
+        return Ok((work.await, None));
+    };
+    tracker.lock().await.before_call(means, workspace).await?;
+    let outcome = work.await;
+    Ok((outcome, tracker.lock().await.after_call().await))
+}
+
+/// Does slow work on the undo history, away from the thread that handles the user's keys. If the
+/// future is dropped, the work is still finished, and the tracker's next use waits for that.
+pub(crate) async fn with_history<T: Send + 'static>(
+    tracker: &SharedTracker,
+    work: impl FnOnce(&Recorder) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let tracker = tracker.clone().lock_owned().await;
+    let outcome = tokio::task::spawn_blocking(move || work(&tracker.recorder)).await;
+    outcome
+        .map_err(std::io::Error::from)
+        .about("the undo history")?
+}
+
 impl ChangeTracker {
     /// Has a workspace's changes recorded in `snapshots`, and returns it with their tracker.
     pub fn attach(
@@ -37,7 +72,7 @@ impl ChangeTracker {
         snapshots: Snapshots,
         folder: &RunFolder,
         events: &EventSink,
-    ) -> Result<(Arc<Workspace>, Arc<tokio::sync::Mutex<Self>>)> {
+    ) -> Result<(Arc<Workspace>, SharedTracker)> {
         let recorder = Arc::new(Recorder::new(snapshots, folder.meta()?.started.to_string()));
         workspace.record_into(recorder.clone());
         let workspace = Arc::new(workspace);
@@ -95,8 +130,7 @@ impl ChangeTracker {
         }))
     }
 
-    /// Called before a call that may change files, within the limits of `workspace`.
-    pub async fn before_call(&mut self, means: ChangesBy, workspace: &Workspace) -> Result<()> {
+    async fn before_call(&mut self, means: ChangesBy, workspace: &Workspace) -> Result<()> {
         self.save_starting_changes().await?;
         let own = self.workspace.clone();
         self.with(move |recorder| {
@@ -121,8 +155,7 @@ impl ChangeTracker {
         Ok(())
     }
 
-    /// Called after it. Returns the line that tells the model of what had to be put back.
-    pub async fn after_call(&mut self) -> Option<String> {
+    async fn after_call(&mut self) -> Option<String> {
         self.with(Recorder::reconcile).await;
         let put_back = self.recorder.take_put_back();
         let names = put_back

@@ -9,6 +9,7 @@ use crate::{
     PermissionRequest, Preview, Question, Result, WorkMode,
     permissions::{HookEvent, Occasion, Verdict},
     prompt,
+    tracker::track,
 };
 
 impl Dispatcher {
@@ -189,19 +190,15 @@ impl Dispatcher {
         if !self.permissions.has_hooks(occasion) {
             return Ok(Vec::new());
         }
-        if let Some(tracker) = &self.tracker {
-            let mut tracker = tracker.lock().await;
-            tracker
-                .before_call(ChangesBy::Commands, &self.workspace)
-                .await?;
-        }
         let hooks = self
             .permissions
             .by_hooks(occasion, self.mode(), &self.workspace, &self.events);
-        let verdicts = hooks.await;
-        if let Some(tracker) = &self.tracker {
-            tracker.lock().await.after_call().await;
-        }
+        let tracker = self.tracker.as_ref();
+        let (verdicts, put_back) =
+            track(tracker, ChangesBy::Commands, &self.workspace, hooks).await?;
+        put_back
+            .into_iter()
+            .for_each(|text| self.events.notice(text));
         Ok(verdicts)
     }
 }

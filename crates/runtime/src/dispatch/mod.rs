@@ -21,8 +21,11 @@ use coppice_workspace::{Masked, Workspace};
 pub(crate) use person::Person;
 
 use crate::{
-    Event, PermissionRequest, Result, permissions::Permissions, protocol::EventSink,
-    record::Purpose, tracker::ChangeTracker,
+    Event, PermissionRequest, Result,
+    permissions::Permissions,
+    protocol::EventSink,
+    record::Purpose,
+    tracker::{SharedTracker, track},
 };
 
 /// Runs calls within the limits.
@@ -30,7 +33,7 @@ pub(crate) struct Dispatcher {
     pub workspace: Arc<Workspace>,
     pub registry: Registry,
     /// Without one, changes are not followed.
-    pub tracker: Option<Arc<tokio::sync::Mutex<ChangeTracker>>>,
+    pub tracker: Option<SharedTracker>,
     pub heartbeat: Option<Heartbeat>,
     /// With nobody there, every denial stands.
     pub person: Option<Person>,
@@ -212,17 +215,14 @@ impl Dispatcher {
         state: &ToolState,
         budget: OutputBudget,
     ) -> Result<Output> {
-        let Some(tracker) = self
+        let tracker = self
             .tracker
             .as_ref()
-            .filter(|_| invocation.may_change_files())
-        else {
-            return Ok(self.run_once(invocation, workspace, state, budget).await);
-        };
-        let means = invocation.tool.changes_by();
-        tracker.lock().await.before_call(means, &workspace).await?;
-        let mut output = self.run_once(invocation, workspace, state, budget).await;
-        if let Some(notice) = tracker.lock().await.after_call().await {
+            .filter(|_| invocation.may_change_files());
+        let work = self.run_once(invocation, workspace.clone(), state, budget);
+        let (mut output, put_back) =
+            track(tracker, invocation.tool.changes_by(), &workspace, work).await?;
+        if let Some(notice) = put_back {
             output.add_remark(&notice);
         }
         Ok(output)

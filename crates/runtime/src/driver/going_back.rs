@@ -1,7 +1,9 @@
 //! What the run has changed, and going back: in the files, in the conversation, or in both.
 
+use std::sync::Arc;
+
 use coppice_context::Edit;
-use coppice_workspace::snapshot::{Changeset, Direction};
+use coppice_workspace::snapshot::{Direction, Recorder};
 
 use super::RunDriver;
 use crate::{
@@ -9,40 +11,55 @@ use crate::{
     agent::{self, SavedRun},
     error::{IoContext, invalid},
     prompt,
+    tracker::with_history,
 };
 
 impl RunDriver {
     pub(super) async fn diff(&mut self, of_whole_run: bool) -> Result<Option<String>> {
-        let recorder = self.services.tracker.lock().await.recorder.clone();
-        let snapshots = &recorder.snapshots;
-        let step = if of_whole_run {
-            snapshots.whole_run(&recorder.run)
-        } else {
-            snapshots.next_changeset(Direction::Undo, Some(&recorder.run))
-        };
-        let Some(step) = step.about("the snapshots")? else {
-            return Ok(None);
-        };
-        let diff = snapshots.diff(&step).about("the snapshots")?;
-        let name = if of_whole_run {
-            "the whole session"
-        } else {
-            &step.name
-        };
-        Ok(Some(format!("{name}\n{diff}")))
+        with_history(
+            &self.services.tracker,
+            move |Recorder { snapshots, run, .. }| {
+                let changeset = if of_whole_run {
+                    snapshots.whole_run(run)
+                } else {
+                    snapshots.next_changeset(Direction::Undo, Some(run))
+                };
+                let Some(changeset) = changeset.about("the snapshots")? else {
+                    return Ok(None);
+                };
+                let diff = snapshots.diff(&changeset).about("the snapshots")?;
+                let name = if of_whole_run {
+                    "the whole session"
+                } else {
+                    &changeset.name
+                };
+                Ok(Some(format!("{name}\n{diff}")))
+            },
+        )
+        .await
     }
 
     pub(super) async fn go_through(&mut self, direction: Direction) -> Result<Undone> {
-        let recorder = self.services.tracker.lock().await.recorder.clone();
-        let undone = agent::go_through(&recorder.snapshots, direction, Some(&recorder.run))?;
-        // These changes are neither the run's next step nor somebody else's within it.
-        recorder.end();
+        let events = self.services.events.clone();
+        let awaited = Arc::new(());
+        let is_awaited = Arc::downgrade(&awaited);
+        let undone = with_history(&self.services.tracker, move |recorder| {
+            let undone = agent::go_through(&recorder.snapshots, direction, Some(&recorder.run))?;
+            // These changes are neither the run's next changeset nor somebody else's within it.
+            recorder.end();
+            // An undo is never left half done, so a user who has interrupted it must be told.
+            if is_awaited.strong_count() == 0 {
+                events.notice(undone.to_string());
+            }
+            Ok(undone)
+        })
+        .await?;
         self.chat()?
             .tell(&format!("[The user put files back. {undone}]"))?;
         Ok(undone)
     }
 
-    /// The files go first. If one of their steps cannot be undone, the conversation stays.
+    /// The files go first. If one of their changesets cannot be undone, the conversation stays.
     pub(super) async fn rewind(&mut self, number: usize, with_files: bool) -> Result<Response> {
         let point = self
             .chat()?
@@ -59,11 +76,11 @@ impl RunDriver {
                 "that message is from before the fork, so only the conversation that was forked can put its files back",
             );
         }
-        while with_files && self.step_since(number).await?.is_some() {
+        while with_files && self.has_changes_since(number).await? {
             let undone = self.go_through(Direction::Undo).await?;
             self.services.events.notice(undone.to_string());
         }
-        let files_stay = is_of_original || self.step_since(number).await?.is_some();
+        let files_stay = is_of_original || self.has_changes_since(number).await?;
         let whole = point
             .message
             .kept
@@ -83,14 +100,17 @@ impl RunDriver {
         Ok(Response::Rewound(text.unwrap_or(point.message.text)))
     }
 
-    /// The newest step that changed files, if it came of this message or of a later one.
-    async fn step_since(&mut self, message: usize) -> Result<Option<Changeset>> {
-        let recorder = self.services.tracker.lock().await.recorder.clone();
-        let step = recorder
-            .snapshots
-            .next_changeset(Direction::Undo, Some(&recorder.run));
-        Ok(step
-            .about("the snapshots")?
-            .filter(|step| step.turn >= message))
+    /// Whether this message or a later one has changed files that have not been put back.
+    async fn has_changes_since(&mut self, message: usize) -> Result<bool> {
+        with_history(
+            &self.services.tracker,
+            move |Recorder { snapshots, run, .. }| {
+                let newest = snapshots.next_changeset(Direction::Undo, Some(run));
+                Ok(newest
+                    .about("the snapshots")?
+                    .is_some_and(|it| it.turn >= message))
+            },
+        )
+        .await
     }
 }

@@ -9,6 +9,7 @@ use crate::{
     Config, Ending, Operation, Response, Result,
     agent::{self, SavedRun},
     lock,
+    tracker::with_history,
 };
 
 const LONGEST_TITLE: usize = 80;
@@ -39,8 +40,10 @@ impl RunDriver {
                 return self.diff(of_whole_run).await.map(Response::Diff);
             }
             Operation::PreviewUndo => {
-                let recorder = self.services.tracker.lock().await.recorder.clone();
-                let preview = agent::preview_undo(&recorder.snapshots, Some(&recorder.run))?;
+                let preview = with_history(&self.services.tracker, |recorder| {
+                    agent::preview_undo(&recorder.snapshots, Some(&recorder.run))
+                })
+                .await?;
                 return Ok(Response::UndoPreview(preview));
             }
             Operation::Undo => return self.go_through(Direction::Undo).await.map(Response::Undone),

@@ -24,7 +24,7 @@ use crate::{
     logs::MaskedFolder,
     protocol::EventSink,
     record::{Inheritance, Opening, Purpose, Settings},
-    tracker::ChangeTracker,
+    tracker::SharedTracker,
 };
 
 pub(crate) struct Services {
@@ -38,7 +38,7 @@ pub(crate) struct Services {
     pub user_folder: PathBuf,
     pub folder: MaskedFolder,
     pub dispatcher: Dispatcher,
-    pub tracker: Arc<tokio::sync::Mutex<ChangeTracker>>,
+    pub tracker: SharedTracker,
     pub events: EventSink,
     pub models: Arc<Mutex<Models>>,
     pub budget: Budget,

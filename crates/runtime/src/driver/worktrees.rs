@@ -15,8 +15,12 @@ use coppice_workspace::{OpenConflict, Workspace, Worktree, snapshot::Snapshots};
 
 use super::{RunDriver, Services, conversation::ConversationDriver};
 use crate::{
-    Agent, Error, Result, dispatch::Dispatcher, error::IoContext, prompt, record::Record,
-    tracker::ChangeTracker,
+    Agent, Error, Result,
+    dispatch::Dispatcher,
+    error::IoContext,
+    prompt,
+    record::Record,
+    tracker::{ChangeTracker, track},
 };
 
 /// The file of the run's folder that takes a worktree's changes to another machine.
@@ -168,13 +172,10 @@ impl ConversationDriver {
         }
         let services = self.services.clone();
         let workspace = services.workspace.clone();
-        services
-            .tracker
-            .lock()
-            .await
-            .before_call(ChangesBy::Paths, &workspace)
-            .await?;
-        let conflicts = merge_in_background(worktree, services.clone()).await?;
+        let merge = merge_in_background(worktree, services.clone());
+        let (conflicts, _) =
+            track(Some(&services.tracker), ChangesBy::Paths, &workspace, merge).await?;
+        let conflicts = conflicts?;
         if let Some(order) = self.state().purpose.phase() {
             // From here on, the work travels with the checkout's patch.
             services.folder.remove(&packed_name(order.assignment.id))?;

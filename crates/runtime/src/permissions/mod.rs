@@ -88,7 +88,12 @@ impl Permissions {
     pub fn by_rules(&self, call: &Call, workspace: &Workspace) -> Verdict {
         let applies = |rule: &&Rule| rule.applies(call, workspace);
         if let Some(rule) = self.deny.iter().find(applies) {
-            Verdict::Deny(format!("The user's rule `{}` denies it.", rule.text))
+            let doubt = if rule.is_in_doubt(call) {
+                " The command could not be parsed, so it may be one that the rule means. Write it more simply."
+            } else {
+                ""
+            };
+            Verdict::Deny(format!("The user's rule `{}` denies it.{doubt}", rule.text))
         } else if let Some(rule) = self.ask.iter().find(applies) {
             Verdict::Ask(format!("The rule `{}` asks about it", rule.text))
         } else {

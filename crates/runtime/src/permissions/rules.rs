@@ -89,6 +89,13 @@ impl Rule {
         }
     }
 
+    /// Whether it applies to this call only because the command is not understood.
+    pub fn is_in_doubt(&self, call: &Call) -> bool {
+        let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
+        let command = arguments["command"].as_str().unwrap_or_default();
+        matches!(self.target, Target::Command(_)) && Script::parse(command).is_err()
+    }
+
     /// Whether it is about files that git or a build must use, so that it cannot hold for
     /// commands.
     pub fn is_about_generated_files(&self) -> bool {

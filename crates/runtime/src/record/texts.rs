@@ -91,6 +91,10 @@ fn of_result(record: &mut ResultRecord) -> Vec<&mut String> {
     let result = &mut record.result;
     let mut texts = vec![&mut result.text, &mut result.info.label];
     texts.extend(result.info.command.iter_mut().chain(&mut record.halt));
+    texts.extend(&mut result.info.pass_summary);
+    for scope in &mut result.info.tests {
+        texts.extend(scope.paths.iter_mut().chain(&mut scope.filters));
+    }
     match &mut record.effect {
         Some(Effect::Checkpoint(text) | Effect::Denied(text)) => texts.push(text),
         Some(Effect::Finish(Finish {

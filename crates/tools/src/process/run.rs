@@ -4,6 +4,7 @@ use std::{sync::atomic::Ordering, time::Duration};
 
 use coppice_context::Kind;
 use coppice_sandbox::{Denial, ExitReason, Grant, Refusal, into_lines};
+use coppice_shell::Script;
 use coppice_workspace::{Guard, Workspace};
 
 use super::Jobs;
@@ -88,7 +89,9 @@ pub fn explained(
 ) -> Output {
     let has_failed = output.info.failed;
     let printed = output.whole();
-    let is_piped = command.replace("||", "").contains('|');
+    // Text that is not understood may have a pipe.
+    let is_piped = || Script::parse(command).map_or(true, |script| !script.pipes.is_empty());
+    let is_piped = !refusals.is_empty() && is_piped();
     let mut explanation = workspace.explain(refusals, printed, has_failed, is_piped);
     // A log or source file that is printed can quote any error, and so can a test that passes.
     let is_suspect = has_failed || (output.info.kind == Kind::Command && !output.is_test_run);
