@@ -124,8 +124,7 @@ pub fn response(response: &Response) -> Option<String> {
             "This is a fresh context that starts from {}.",
             file.display()
         ),
-        Response::Diff(Some(diff)) => diff.clone(),
-        Response::Diff(None) => "No file has been changed.".into(),
+        Response::Diff(diff) => diff.clone().unwrap_or("No file has been changed.".into()),
         Response::Undone(undone) => undone.to_string(),
         _ => return None,
     })
@@ -333,6 +332,7 @@ pub fn event(event: &Event, columns: usize) -> Vec<(Style, String)> {
         | Event::Mode(_)
         | Event::Phases(_)
         | Event::Question { .. }
+        | Event::Check { .. }
         | Event::Idle { .. } => Vec::new(),
         _ => Vec::new(),
     }
