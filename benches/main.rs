@@ -116,7 +116,7 @@ fn steps_of(script: Vec<Answer>, run: impl FnOnce(&Server)) -> Vec<Duration> {
         .collect()
 }
 
-/// The same reads by `exec` and through the Agent Client Protocol.
+/// Times one series of reads through `exec` and through the Agent Client Protocol.
 fn editor() {
     let project = project();
     let names = Vec::from_iter((0..200).map(|number| format!("f{number}.txt")));

@@ -13,7 +13,8 @@ use crate::{
 /// For how many requests an edit is taken to save. Half of the time that a result has been dead is
 /// added: the longer it has been carried for nothing, the longer it is likely to be.
 const HORIZON: f64 = 6.0;
-/// The same at a user's message, after which the next such chance may be far off.
+/// For how many requests an edit at a user's message is taken to save. The next such chance may be
+/// far off.
 const HORIZON_AT_MESSAGE: f64 = 18.0;
 /// Reasoning that is discarded may have to be done again, at the price of output.
 const OUTPUT_PRICE: f64 = 5.0;

@@ -59,7 +59,7 @@ impl Policy {
         message
     }
 
-    /// As much of these messages as another conversation has room for, in order.
+    /// Returns as much of `messages` as another conversation has room for, in order.
     pub fn fit_messages(&self, messages: &[Message]) -> Vec<String> {
         if messages.iter().map(|it| it.text.len()).sum::<usize>() <= self.user_room() {
             return messages.iter().map(|it| it.text.clone()).collect();

@@ -78,7 +78,7 @@ pub enum Site {
     /// In the checkout, into which the finished worktree is merged first. The model is asked only
     /// if that goes wrong.
     Merge,
-    /// The same, after a merge that was left unfinished.
+    /// In the checkout, after a merge of the phase's worktree was left unfinished.
     Repair,
 }
 

@@ -78,7 +78,8 @@ impl Resolved {
         }
     }
 
-    /// The same from the preset and the price list alone.
+    /// Fills in what the user has not `given` from the preset and the price list, and asks no
+    /// server.
     pub(crate) fn listed_data(&self, given: ModelData, list: &PriceList) -> ModelData {
         let preset = &self.preset;
         let known = given.or(ModelData {

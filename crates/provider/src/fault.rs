@@ -18,7 +18,7 @@ pub struct Fault {
 /// The kinds of fault that call for different handling.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FaultKind {
-    /// The same request may work later.
+    /// The request may work if it is sent again later.
     Passing {
         /// How long the server asks to be left alone.
         retry_after: Option<Duration>,
@@ -191,7 +191,7 @@ impl Fault {
         }
     }
 
-    /// The same fault, of a request that is known to hold no picture.
+    /// Reclassifies this fault for a request that is known to hold no picture.
     pub(crate) fn without_image(mut self) -> Self {
         if let FaultKind::Image { status } = self.kind {
             self.kind = by_status(status, None);

@@ -35,7 +35,7 @@ pub struct Preset {
     pub local: Option<Local>,
     /// The window of its models, where nothing more exact is known.
     pub window: Option<usize>,
-    /// Their prices, likewise.
+    /// The prices of the provider's models, where nothing more exact is known.
     pub prices: Option<Prices>,
     /// The most tokens of a reply, with its thinking.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,9 +64,9 @@ pub enum Local {
 pub struct ModelRule {
     /// A regular expression for the names of the models.
     pub matching: String,
-    /// Their window.
+    /// The window of the models that match.
     pub window: Option<usize>,
-    /// Their prices.
+    /// The prices of the models that match.
     pub prices: Option<Prices>,
     /// The most tokens of their replies.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -97,7 +97,7 @@ pub enum ToolCalls {
     Auto,
     /// Through the API's own tool calls.
     Native,
-    /// As [constrained output](crate::constrained).
+    /// The model makes its calls as [constrained output](crate::constrained).
     Constrained,
 }
 
@@ -126,7 +126,7 @@ pub struct Prompt<'a> {
     pub messages: &'a [Shown<'a>],
     /// Messages after which a cache entry is wanted, besides the system prompt and the newest.
     pub marks: &'a [usize],
-    /// The same for every request of a conversation.
+    /// The key for the provider's prompt cache, which all requests of a conversation share.
     pub cache_key: &'a str,
     /// The JSON schema that the reply must follow. With one, the API's own tools are not used.
     pub schema: Option<&'a Value>,

@@ -16,7 +16,7 @@ use crate::{
 
 /// How the user's conversation shows that they ran a plan. Its file follows.
 pub(crate) const RUN_THE_PLAN: &str = "Run the plan ";
-/// The same for a plan that the model has written in its reply.
+/// How the user's conversation shows that they ran a plan that the model wrote in its reply.
 pub(crate) const RUN_THE_DRAFT: &str = "Run the plan that you wrote.";
 
 const SUMMARIES_SHOWN: usize = 5;
@@ -28,11 +28,11 @@ const HANDOFF_TOKENS: usize = 1_600;
 pub(crate) struct Surroundings {
     /// Each file's name and text.
     pub instructions: Vec<(String, String)>,
-    /// The same of MCP servers.
+    /// Each MCP server's name and instructions.
     pub server_instructions: Vec<(String, String)>,
     /// Each skill's name and description.
     pub skills: Vec<(String, String)>,
-    /// The same of the kinds of subagent.
+    /// The name and description of each kind of subagent.
     pub personas: Vec<(String, String)>,
     pub is_repository: bool,
     /// A repository has none if git fails in it.
@@ -178,7 +178,7 @@ impl Surroundings {
         role.into_iter().chain(rest).collect()
     }
 
-    /// The same for the user's next conversation.
+    /// What follows the system prompt in the user's next conversation.
     pub fn for_chat(&self, run: &RunState) -> Vec<Message> {
         let mut messages = vec![self.note()];
         if let Some(job) = run.job.as_ref().filter(|_| run.chats == 0) {
@@ -198,7 +198,8 @@ impl Surroundings {
         messages
     }
 
-    /// The same for a phase's subagent. `subjects` are those of the latest commits.
+    /// What follows the system prompt for a phase's subagent. `subjects` are those of the latest
+    /// commits.
     pub fn for_phase(
         &self,
         run: &RunState,

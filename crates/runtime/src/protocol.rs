@@ -78,7 +78,7 @@ pub enum Operation {
     Steer {
         /// What the user said.
         text: String,
-        /// As for [`Self::Prompt`].
+        /// The message's attachments, in the form that [`Self::Prompt`] takes.
         attachments: Vec<String>,
     },
     /// Answers an [`Event::Permission`].
@@ -148,8 +148,8 @@ pub enum Approval {
     No,
     /// Run it again with what it lacked.
     Once,
-    /// The same for the rest of the session: a host or a port for every command, and anything else
-    /// for this one.
+    /// Run the command again with what it lacked, and allow that for the rest of the session: a
+    /// host or a port for every command, and anything else for this one.
     Always,
     /// Where a host or a port was denied, run it again with the whole network.
     WholeNetwork,
@@ -187,9 +187,9 @@ pub enum Response {
     NothingToPrune,
     /// Pruning has made room.
     Compacted {
-        /// The tokens in the context before.
+        /// The tokens in the context before pruning.
         before: usize,
-        /// And now.
+        /// The tokens in the context after pruning.
         after: usize,
     },
     /// The conversation is back where it was before this message.
@@ -222,7 +222,7 @@ pub enum Event {
     },
     /// A subagent ends.
     Ended {
-        /// As when it started.
+        /// The title that the subagent started with.
         title: String,
         /// How it ended.
         status: Status,
@@ -268,9 +268,9 @@ pub enum Event {
         tool: String,
         /// The call in a few words.
         label: String,
-        /// As the model wrote them.
+        /// The call's arguments as the model wrote them.
         arguments: String,
-        /// As its tool takes them.
+        /// The call's arguments in the form that its tool takes.
         #[serde(skip)]
         normalized: String,
         /// False where the runtime answers by itself: a report, a task, a mistake or an
@@ -326,7 +326,7 @@ pub enum Event {
     /// at once.
     #[serde(skip)]
     Text(String),
-    /// The same of the model's thinking.
+    /// A piece of the model's thinking, as it arrives.
     #[serde(skip)]
     Thinking(String),
     /// A command is still running. This comes only in a conversation with a person.

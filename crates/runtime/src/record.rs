@@ -271,7 +271,7 @@ pub struct ResultRecord {
     /// Whether the line leaves out the result's text, because that file is exactly it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub text_is_stored: bool,
-    /// The same for two calls that are the same and got the same, timings aside.
+    /// A hash that is equal for two identical calls with identical results, timings aside.
     #[serde(default)]
     pub fingerprint: Option<String>,
     /// What the call does to the run. It is part of this line, so a kill leaves both or neither.

@@ -99,7 +99,7 @@ impl fmt::Display for Ending {
 pub struct Spend {
     /// Requests that were answered.
     pub steps: usize,
-    /// Their tokens.
+    /// The tokens of the requests that were answered.
     #[serde(flatten)]
     pub usage: Usage,
     /// US dollars, unless a price or a count was unknown.
@@ -109,7 +109,7 @@ pub struct Spend {
 /// What became of one phase.
 #[derive(Clone, Debug, Serialize)]
 pub struct PhaseReport {
-    /// As the plan has it.
+    /// The phase's title, as the plan has it.
     pub title: String,
     /// Where it stands.
     #[serde(rename = "standing")]
@@ -124,7 +124,7 @@ pub struct PhaseReport {
     pub handoff: Option<String>,
     /// The files that it changed, from the git root. Nothing, if that is not known.
     pub changed: Option<Vec<String>>,
-    /// Those of them that are tests or check files, and were there before it.
+    /// The changed files that are tests or check files, and were there before the phase.
     pub changed_checks: Vec<String>,
     /// Steps that the plan leaves to a person.
     pub outstanding: Vec<String>,

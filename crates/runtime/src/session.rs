@@ -109,7 +109,8 @@ impl Session {
         }
     }
 
-    /// The same for a job or a turn, which comes to an ending.
+    /// Hands each event to `observe` until the job or turn in hand has ended, and returns its
+    /// ending.
     pub async fn wait(&mut self, observe: impl FnMut(Event)) -> Result<Ending> {
         match self.response(observe).await? {
             Response::Ended(ending) => Ok(ending),
@@ -201,7 +202,7 @@ impl Server {
 
     /// The user is called back once if they leave the end of a turn unanswered.
     async fn next_message(&mut self) -> Message {
-        /// As in Claude Code.
+        /// How long the user may be silent before they are called back. Claude Code waits as long.
         const IDLE: Duration = Duration::from_secs(60);
         if std::mem::take(&mut self.is_awaited) {
             match tokio::time::timeout(IDLE, self.messages.recv()).await {

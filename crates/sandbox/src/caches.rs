@@ -9,7 +9,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 const PNPM_STORE: &str = "pnpm_config_store_dir";
-/// The same before pnpm 11. npm warns of it, so only a script that names pnpm gets it.
+/// The variable that names pnpm's store before pnpm 11. npm warns of it, so only a script that
+/// names pnpm gets it.
 const OLDER_PNPM_STORE: &str = "npm_config_store_dir";
 
 /// The variable that moves a cache, its usual place in the home folder, and whether builds need

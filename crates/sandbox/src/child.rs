@@ -131,7 +131,7 @@ impl Launcher<'_> {
             .await
     }
 
-    /// The same, but if the future is dropped, `capture` still holds the output so far.
+    /// Runs a script to its end. If the future is dropped, `capture` still holds the output so far.
     pub async fn run_into(
         &self,
         script: &str,

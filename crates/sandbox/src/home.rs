@@ -28,7 +28,7 @@ const TOOLCHAINS: &str = "
     .virtualenvs .volta .yarn .yarnrc .yarnrc.yml .zig
 ";
 
-/// These lead to toolchains and certificates, wherever the user keeps them.
+/// The variables that lead to toolchains and certificates, wherever the user keeps them.
 const TOOLCHAIN_VARIABLES: &str = "
     PATH ANDROID_HOME ASDF_DATA_DIR BUN_INSTALL CARGO_HOME CARGO_TARGET_DIR CONDA_PREFIX
     CURL_CA_BUNDLE DOTNET_ROOT GEM_HOME GEM_PATH GIT_SSL_CAINFO GOMODCACHE GOPATH GOROOT

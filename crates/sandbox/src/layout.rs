@@ -91,7 +91,7 @@ impl Layout {
             .clone()
             .filter(|home| within(&readable, &home.folder).is_none());
         if let Some(home) = &mut home {
-            // As they were named, since a link on the way must be there too.
+            // Paths are shown as they were named, since a link on the way must be there too.
             let named = limits.readable.iter().chain(&limits.writable);
             named.chain(&readable).for_each(|path| home.show(path));
         }
@@ -143,7 +143,8 @@ impl Layout {
         guarded.or(within(&self.writable, path).is_none().then_some(path))
     }
 
-    /// The same, or the nearest folder above it that exists, since only that can be mounted.
+    /// The path that [`Self::bars`] gives, or the nearest folder above it that exists, since only
+    /// that can be mounted.
     pub(crate) fn barrier(&self, path: &Path) -> Option<PathBuf> {
         let existing = self.bars(path)?.ancestors().find(|path| path.exists());
         existing.map(Into::into)

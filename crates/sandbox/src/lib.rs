@@ -202,8 +202,8 @@ impl Sandbox {
         Layout::new(root, limits, self, own.collect())
     }
 
-    /// The same for a write from outside the sandbox, which would miss the build caches' layers and
-    /// land in the user's own.
+    /// The paths that these limits come to for a write from outside the sandbox. Build caches are
+    /// left out, since such a write would miss their layers and land in the user's own.
     pub fn layout_without_caches(&self, root: &Path, limits: &Limits) -> Layout {
         Layout::new(root, limits, self, Vec::new())
     }

@@ -63,7 +63,7 @@ impl Server {
         Self::playing_by(Rules::default(), answers)
     }
 
-    /// The same as [`Self::playing`], under other rules.
+    /// Gives these answers in order, and holds each request to `rules`.
     pub fn playing_by(rules: Rules, answers: impl IntoIterator<Item = Answer>) -> Self {
         let mut answers = Vec::from_iter(answers).into_iter();
         Self::start(rules, move |request| {

@@ -73,7 +73,7 @@ impl ToolState {
         }
     }
 
-    /// The same for every file.
+    /// Forgets what the model has been shown of every file.
     pub fn forget_all(&mut self) {
         self.seen = Arc::default();
     }

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize, Serializer};
 
 /// A path from the workspace's root. It is absolute only for a git folder outside the root.
 ///
-/// As text, a byte that is not UTF-8 is written like `\xE9`, and [`Self::parse`] gives it back.
-/// Paths sort by their bytes, so a folder comes before all that it holds.
+/// In a path's text, a byte that is not UTF-8 is written like `\xE9`, and [`Self::parse`] gives it
+/// back. Paths sort by their bytes, so a folder comes before all that it holds.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 #[serde(from = "String")]
 pub struct TreePath(OsString);

@@ -21,7 +21,7 @@ pub enum Moment<'a> {
     Request(&'a Conversation, &'a Reply),
     /// A result as it was recorded, before the policy has shaped it.
     Result(&'a ToolResult),
-    /// The same for a message, with the id that it gets if it is long.
+    /// A message before the policy has shaped it, with the id that it gets if it is long.
     Message {
         whole: &'a Message,
         kept: Option<ResultId>,

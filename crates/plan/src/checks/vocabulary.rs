@@ -143,7 +143,7 @@ fn any(before: &str, table: &[&str], after: &str) -> Regex {
 
 type Words = LazyLock<Regex>;
 
-/// These three capture the rest of the line.
+/// Matches the words that ask for a verification, and captures the rest of the line.
 pub(super) static VERIFY: Words = Words::new(|| {
     any(
         r"(?i)(?:^\W*|[.!] )",

@@ -56,7 +56,8 @@ pub struct Agent {
     places: Places,
     model: Option<Arc<dyn Model>>,
     tools: Vec<Arc<dyn DynTool>>,
-    /// These are not among the settings, since a run's folder must not hold their keys.
+    /// MCP servers that are kept out of the settings, since a run's folder must not hold their
+    /// keys.
     servers: BTreeMap<String, ServerConfig>,
     buffers: Option<Arc<Buffers>>,
     warn: Arc<dyn Fn(Warning) + Send + Sync>,
@@ -239,7 +240,7 @@ impl Agent {
         Ok(())
     }
 
-    /// The same agent with these settings on top.
+    /// Returns a copy of this agent with `config` on top of its settings.
     pub fn with_config(&self, config: Config) -> Result<Self> {
         config.validate().or_else(invalid)?;
         let mut agent = self.clone();
@@ -251,7 +252,7 @@ impl Agent {
         Ok(agent)
     }
 
-    /// The same agent for further runs, which go among the user's own.
+    /// Returns a copy of this agent whose further runs are stored among the user's own.
     #[must_use]
     pub fn without_run_folder(&self) -> Self {
         Self {
@@ -260,7 +261,7 @@ impl Agent {
         }
     }
 
-    /// The same agent in another folder, whose project has files of its own.
+    /// Returns a copy of this agent for another folder, whose project has files of its own.
     fn in_folder(&self, folder: &Path) -> Result<Self> {
         let mut agent = Self {
             folder: working_folder(folder)?,

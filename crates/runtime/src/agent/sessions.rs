@@ -82,7 +82,8 @@ impl Agent {
         }
     }
 
-    /// Those in a file may be meant for another plan, so only a front end's own must name a phase.
+    /// Checks that each model that a front end has chosen for a phase names one. The choices in a
+    /// settings file are not checked, since they may be meant for another plan.
     fn check_phase_models(&self, request: &JobRequest) -> Result<()> {
         let mut named = self.overrides.phase_models.keys();
         match named.find(|name| request.job.plan.find(name).is_none()) {

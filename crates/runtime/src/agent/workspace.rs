@@ -163,7 +163,7 @@ impl Agent {
                 (self.warn)(Warning::GlobMatchesNothing(glob.clone()));
             }
         }
-        // Like rules are matched together, since each set takes a search of the tree.
+        // Rules of one kind are matched together, since each set takes a search of the tree.
         let mut sets = BTreeMap::from([((false, Access::Write, true), config.protect.clone())]);
         let mut hidden = Vec::new();
         let home = std::env::home_dir().unwrap_or_default();

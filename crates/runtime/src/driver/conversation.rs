@@ -43,7 +43,7 @@ impl ConversationDriver {
         self.run_without(None)
     }
 
-    /// The same, without the hooks of one event.
+    /// Runs the conversation as [`Self::run`] does, but skips the hooks of the `muted` event.
     pub fn run_without(&mut self, muted: Option<HookEvent>) -> BoxFuture<'_, Result<Ending>> {
         Box::pin(async move {
             loop {

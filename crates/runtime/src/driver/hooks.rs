@@ -9,7 +9,8 @@ use crate::{
     record::Record,
 };
 
-/// As in Claude Code. A hook that is never content must not keep a run going.
+/// How often in a row hooks may keep the model from stopping, which is Claude Code's limit too. A
+/// hook that is never content must not keep a run going.
 const MOST_BLOCKED_STOPS: usize = 8;
 
 /// What the hooks of one event say together.
@@ -77,7 +78,7 @@ impl ConversationDriver {
             "compact"
         };
         let said = self.hear(Occasion::Start { source }).await?;
-        // As in Claude Code, they cannot stop a session.
+        // A `SessionStart` hook cannot stop a session, here or in Claude Code.
         if let Some(why) = said.objection {
             self.services
                 .events

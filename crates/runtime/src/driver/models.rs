@@ -19,7 +19,7 @@ pub(crate) struct Models {
     pub for_tasks: Option<ModelChoice>,
     /// By the name that the user gave the phase.
     pub for_phases: BTreeMap<String, ModelChoice>,
-    /// The same by the phase's place in the plan in hand.
+    /// The models chosen for phases, by each phase's place in the plan in hand.
     by_place: BTreeMap<usize, ModelChoice>,
 }
 

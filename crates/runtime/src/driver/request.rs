@@ -1,4 +1,4 @@
-//! One step towards the model's next reply: an edit that the policy wants, a summary, or the
+//! One action towards the model's next reply: an edit that the policy wants, a summary, or the
 //! request itself.
 
 use std::{

@@ -64,7 +64,8 @@ impl ConversationDriver {
         self.join_subagents()
     }
 
-    /// The others may go on for long, or be cancelled, so a failure is told at once.
+    /// Runs a subagent and tells of its failure at once, since the subagents beside it may go on
+    /// for long, or be cancelled.
     async fn run_and_report(&mut self) -> Result<Ending> {
         let ending = self.run().await;
         if let Err(error) = &ending {

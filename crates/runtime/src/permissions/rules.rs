@@ -14,7 +14,7 @@ use crate::config::Config;
 /// One rule.
 #[derive(Clone, Debug)]
 pub(crate) struct Rule {
-    /// As the user wrote it.
+    /// The rule as the user wrote it.
     pub text: String,
     pub target: Target,
     /// A pattern for commands, once it has been needed.

@@ -17,7 +17,7 @@ pub struct Inheritance {
     pub(crate) tasks: Sequence,
     /// How often the user has spoken, which names their turns for undo.
     pub(crate) user_messages: usize,
-    /// Their messages, which hold for the phases of a plan too.
+    /// The user's messages, which hold for the phases of a plan too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) said: Vec<Message>,
     pub(crate) lessons: Lessons,
@@ -53,7 +53,8 @@ impl Inheritance {
         }
     }
 
-    /// The same for phases, which the user's words hold for.
+    /// The share of the phase at `place`, among `count` that run side by side. It includes the
+    /// user's messages, which hold for phases too.
     pub(crate) fn share_with_words(&self, place: u32, count: u32) -> Self {
         Self {
             said: self.said.clone(),
@@ -72,7 +73,8 @@ impl Inheritance {
         self.lessons.merge(&other.lessons);
     }
 
-    /// The same for a conversation that goes on, to which another model's lessons are of no use.
+    /// Merges `other` into a conversation that goes on. What was learned about a different model is
+    /// left out.
     pub(crate) fn join(&mut self, other: &Self) {
         let own = self.lessons.clone();
         self.merge(other);
@@ -123,7 +125,8 @@ impl Sequence {
     }
 }
 
-/// What holds for later conversations too, for as long as the model is the same.
+/// What a run has learned about its model. It holds for later conversations too, until the model
+/// changes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Lessons {
     origin: String,

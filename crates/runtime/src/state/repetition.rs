@@ -45,8 +45,8 @@ pub(crate) fn without_varying(output: &str) -> String {
         })
 }
 
-/// The same for two calls that are the same and got the same. `stored` is the hash of the whole
-/// output.
+/// Returns a hash that is equal for two identical calls with identical results. `stored` is the
+/// hash of the whole output.
 pub(crate) fn fingerprint(call: &Call, output: &Output, stored: &str) -> String {
     let whole = output.full.as_ref().unwrap_or(&output.text);
     // A test run takes another time each time. In other output, a time that changes may be what is

@@ -36,7 +36,7 @@ pub(crate) struct RunState {
     phases: BTreeMap<PhaseId, PhaseNotes>,
     /// How the job ends, although its last phase could be resumed.
     stop: Option<Ending>,
-    /// The same from a phase in a worktree, once no other can go on.
+    /// An ending from a phase in a worktree, which ends the job once no other phase can go on.
     later_stop: Option<Ending>,
 }
 

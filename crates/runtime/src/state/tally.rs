@@ -41,7 +41,7 @@ impl Tally {
         input.saturating_sub(cache_read) + cache_read / 10 + output
     }
 
-    /// The same as a front end shows it.
+    /// Returns the tally in the form that a front end shows.
     pub fn spend(&self) -> Spend {
         Spend {
             steps: self.steps,

@@ -25,8 +25,8 @@ pub struct StoredPhase {
     pub conversations: Vec<ConversationId>,
     /// The start and the end of each stretch of their work.
     pub spans: Vec<(Timestamp, Timestamp)>,
-    /// Their changes, as unified diffs with secrets masked. A stored diff that cannot be read is
-    /// replaced by a line that says so.
+    /// What the phase's subagents changed, as unified diffs with secrets masked. A stored diff that
+    /// cannot be read is replaced by a line that says so.
     pub diff: String,
     /// The text of its handoff files.
     pub handoff: String,

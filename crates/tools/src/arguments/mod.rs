@@ -102,7 +102,7 @@ fn fit_fields(
         }
         fitted.insert(name.clone(), value);
     }
-    // The same call then has the same text, in whatever order its arguments came.
+    // Sorted keys give a call one text, in whatever order its arguments came.
     fitted.sort_keys();
     Ok(fitted)
 }

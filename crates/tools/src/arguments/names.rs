@@ -50,7 +50,8 @@ const ALIASES: &[(&str, &[&str])] = &[
     ("name", &["skill"]),
 ];
 
-/// These are addressed to a person, or ask for what is done anyway, so nothing is lost with them.
+/// Arguments that are addressed to a person, or ask for what is done anyway, so nothing is lost
+/// when they are dropped.
 const COMMENTARY: &[&str] = &[
     "description",
     "explanation",

@@ -78,7 +78,7 @@ pub(super) fn count_lines(text: &str) -> usize {
         + usize::from(!text.is_empty() && !text.ends_with('\n'))
 }
 
-/// As many lines as fit, their number, and whether the only one had to be clipped. They are
+/// Returns the lines that fit, their number, and whether the only one had to be clipped. They are
 /// numbered from `first`.
 pub(super) fn fill<'a>(
     lines: impl Iterator<Item = &'a str>,

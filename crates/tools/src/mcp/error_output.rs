@@ -23,7 +23,7 @@ pub(super) struct ErrorOutput {
 }
 
 impl ErrorOutput {
-    /// Also returns the stream to give to the server.
+    /// Starts to collect a server's error output, and returns the stream to give to the server too.
     pub fn collect() -> io::Result<(Self, Stdio)> {
         let (reader, writer) = io::pipe()?;
         let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;

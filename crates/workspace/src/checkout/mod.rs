@@ -24,9 +24,9 @@ pub struct GitStatus {
     pub commit: Option<String>,
     /// The paths with uncommitted changes.
     pub changed: Vec<String>,
-    /// Those of them that git does not track.
+    /// The changed paths that git does not track.
     pub untracked: HashSet<String>,
-    /// Those that are submodules, with changes that are not committed inside them.
+    /// The changed paths that are submodules, with changes that are not committed inside them.
     pub dirty_submodules: HashSet<String>,
 }
 

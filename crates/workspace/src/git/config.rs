@@ -9,7 +9,8 @@ use coppice_sandbox::paths::{in_home, real_path};
 
 use super::GitCommand;
 
-/// These start no program and lead to no other file. `*` stands for any part of a name.
+/// The git settings that start no program and lead to no other file. `*` stands for any part of a
+/// name.
 const HARMLESS: &str = "
     advice.* branch.* color.* core.abbrev core.autocrlf core.eol core.longpaths core.quotepath
     core.repositoryformatversion core.safecrlf core.sparsecheckout core.sparsecheckoutcone

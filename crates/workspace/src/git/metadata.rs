@@ -34,7 +34,7 @@ pub enum Metadata {
 }
 
 fn is_data(name: &str) -> bool {
-    // As in ORIG_HEAD and COMMIT_EDITMSG.
+    // Git names files such as ORIG_HEAD and COMMIT_EDITMSG in capitals.
     let is_capitals = name
         .bytes()
         .all(|byte| byte.is_ascii_uppercase() || byte == b'_');

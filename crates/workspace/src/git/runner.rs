@@ -20,7 +20,7 @@ use tempfile::NamedTempFile;
 /// Hooks can run a whole test suite.
 const TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
 
-/// These would lead git to another repository than the one that is meant.
+/// The variables that would lead git to another repository than the one that is meant.
 const LOCATIONS: [&str; 5] = [
     "GIT_DIR",
     "GIT_WORK_TREE",

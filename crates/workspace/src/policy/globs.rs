@@ -16,7 +16,7 @@ use crate::generated::looks_generated;
 /// Some globs, ready to be matched against real paths.
 #[derive(Debug)]
 pub struct Globs {
-    /// As the user wrote them.
+    /// The globs as the user wrote them.
     pub patterns: Vec<String>,
     root: PathBuf,
     builder: GitignoreBuilder,
@@ -81,7 +81,7 @@ impl Globs {
         })
     }
 
-    /// The same globs, where a link that they cover stands for what it leads to as well. This
+    /// Extends the globs so that a link that they cover stands for what it leads to as well. This
     /// searches the tree.
     pub fn with_link_targets(mut self) -> Result<Self, String> {
         let links = all_below(self.entries())

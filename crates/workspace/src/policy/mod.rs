@@ -76,7 +76,7 @@ impl PathPolicy {
         }
     }
 
-    /// The same policy, with what a recorder knows of the tree.
+    /// Returns a copy of this policy that uses what a recorder knows of the tree.
     pub(crate) fn with_classifier(&self, classifier: Arc<Classifier>) -> Self {
         Self {
             classifier,

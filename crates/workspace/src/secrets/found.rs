@@ -56,7 +56,7 @@ pub fn is_trivial(name: &str, value: &str) -> bool {
 /// Each text, and what takes its place.
 #[derive(Default)]
 pub struct Found {
-    /// These are secret wherever they stand.
+    /// The values that are secret wherever they stand.
     pub values: BTreeMap<String, String>,
     /// The lines of credential files. Their values are hidden only in those very lines.
     pub lines: BTreeMap<String, String>,
@@ -108,7 +108,7 @@ impl Found {
             self.add(name, &text[place]);
         }
         if kind == Kind::Key {
-            // As in Rails, the whole file may be one key.
+            // The whole file may be one key, as Rails's `master.key` is.
             if !text.trim().contains(char::is_whitespace) {
                 self.add("KEY", text);
             }

@@ -62,7 +62,7 @@ impl<T> Masked<T> {
 }
 
 impl Masked {
-    /// The same text, borrowed.
+    /// Borrows the masked text.
     pub fn borrowed(&self) -> Masked<&str> {
         Masked(&self.0)
     }

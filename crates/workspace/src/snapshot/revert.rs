@@ -39,7 +39,8 @@ fn content(node: Option<Node>) -> Option<Digest> {
 }
 
 impl Snapshots {
-    /// Also returns the name of the log of what this did, unless there were conflicts.
+    /// Takes back the changes in `log`. It also returns the name of the log of what this did,
+    /// unless there were conflicts.
     pub(super) fn revert(
         &self,
         log: &ChangeLog,

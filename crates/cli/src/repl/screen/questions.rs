@@ -65,7 +65,7 @@ impl Screen {
         None
     }
 
-    /// The same for a question of the model.
+    /// Puts a question of the model to the user. With nobody to ask, this returns the answer.
     pub(super) fn ask_question(&self, call: ResultId, question: &Question) -> Option<Operation> {
         if !self.inner.borrow().keys.is_terminal() {
             return Some(Operation::Reply { call, text: None });

@@ -16,7 +16,7 @@ use rustix::{
 
 use super::syscalls::PathArgument;
 
-/// As many links as the kernel follows in one path.
+/// The most links that the kernel follows in one path.
 const MOST_LINKS: usize = 40;
 const PAGE: u64 = 4096;
 
@@ -108,7 +108,7 @@ impl View {
         self.resolve(caller, &path, argument.follows)
     }
 
-    /// The same for a path from the caller's working folder.
+    /// Finds where a path leads from the caller's working folder.
     pub fn locate_path(&self, caller: Caller, path: &Path) -> io::Result<Place> {
         self.resolve(caller, &caller.entry("cwd").read_link()?.join(path), true)
     }
