@@ -238,7 +238,7 @@ fn tasks() {
 fn phases() {
     let phase =
         |number| format!("## Phase {number}\nDepends on: none\n\nVerify: `test -f f{number}`\n\n");
-    for jobs in ["1", "8"] {
+    for side_by_side in ["1", "8"] {
         let server = Server::start(Rules::default(), |request| {
             let own = (1..=8).find(|it| request.has(&format!("Your phase ({it} of")));
             let answer = match request.results().len() {
@@ -256,9 +256,9 @@ fn phases() {
         project
             .write("plan.md", (1..=8).map(phase).collect::<String>())
             .commit();
-        let arguments = ["exec", "plan.md", "--jobs", jobs];
+        let arguments = ["exec", "plan.md", "--jobs", side_by_side];
         let time = timed(|| drop(project.run_on(&server, &arguments).exits(0)));
-        show(&format!("eight phases, --jobs {jobs}"), time);
+        show(&format!("eight phases, --jobs {side_by_side}"), time);
     }
 
     let project = project();

@@ -248,7 +248,7 @@ impl From<JobFlags> for Selection {
             verify: choice.verify,
             commit: choice.commit,
             force: choice.force,
-            jobs: choice.jobs,
+            side_by_side: choice.jobs,
             message: None,
             share: match choice.work_on {
                 Some(label) => Share::One(label),

@@ -84,7 +84,7 @@ pub fn warning(warning: &Warning) -> String {
         }
         Warning::Unread(_)
         | Warning::UnreadableRun(_)
-        | Warning::UndoStepsKept
+        | Warning::ChangesetsKept
         | Warning::NotRegistered(_)
         | Warning::Unsupported(_)
         | Warning::GlobMatchesNothing(_)

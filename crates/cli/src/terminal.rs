@@ -40,7 +40,7 @@ pub fn harmless(text: &str) -> Cow<'_, str> {
         .collect()
 }
 
-/// A CI runner obeys lines such as `::add-mask::` in what a step prints.
+/// A CI runner obeys lines such as `::add-mask::` in what a CI job prints.
 fn inert(text: &str) -> Cow<'_, str> {
     static IS_IN_ACTIONS: std::sync::LazyLock<bool> =
         std::sync::LazyLock::new(|| std::env::var_os("GITHUB_ACTIONS").is_some());

@@ -8,7 +8,7 @@ use crate::{
     Call, Edit, Kind, Message, Reply, ResultId, ResultInfo, Role, Rung, ToolResult,
     exact::{self, Hashes},
     pins::Pins,
-    turn::{Entry, StoredMessage, StoredResult, Turn},
+    step::{Entry, Step, StoredMessage, StoredResult},
 };
 
 /// An event that cannot follow those before it.
@@ -25,13 +25,13 @@ pub struct Conversation {
     pub(crate) entries: Vec<Entry>,
     /// The numbers of the entries that the model sees, in order.
     pub(crate) window: Vec<usize>,
-    /// The entry number of each turn.
-    pub(crate) turns: Vec<usize>,
+    /// The entry number of each step.
+    pub(crate) steps: Vec<usize>,
     places: FxHashMap<ResultId, (usize, usize)>,
     pub(crate) pins: Pins,
     /// The entry number of the user's latest message.
     pub(crate) latest_message: usize,
-    /// The number of the last turn that changed a file.
+    /// The number of the last step that changed a file.
     pub(crate) last_change: usize,
     /// The last entry that a summary stands for.
     pub(crate) summarized_to: usize,
@@ -90,8 +90,8 @@ impl Conversation {
             .into_iter()
             .filter(|mark| self.spoken.insert(*mark))
             .collect();
-        self.push(Entry::Turn(Turn {
-            number: self.turns.len() + 1,
+        self.push(Entry::Step(Step {
+            number: self.steps.len() + 1,
             reply,
             results: Vec::new(),
             record: None,
@@ -100,7 +100,7 @@ impl Conversation {
             own_tokens: OnceCell::new(),
             own_names: OnceCell::new(),
         }))?;
-        self.turns.push(self.entries.len() - 1);
+        self.steps.push(self.entries.len() - 1);
         self.since_reply = SinceReply {
             reported,
             ..SinceReply::default()
@@ -120,7 +120,7 @@ impl Conversation {
     /// Answers the first call that has no result yet.
     pub(crate) fn push_result(&mut self, result: ToolResult) -> Result<(), HistoryError> {
         let waiting = self
-            .turns
+            .steps
             .last()
             .copied()
             .filter(|_| !self.unanswered().is_empty());
@@ -129,13 +129,13 @@ impl Conversation {
             || self.pruned_subjects.contains(subject(&result.info));
         self.since_reply.is_milestone |= self.pins.record(result.id, &result.info);
         if matches!(result.info.kind, Kind::Edit | Kind::Write) {
-            self.last_change = self.turns.len();
+            self.last_change = self.steps.len();
         }
         let id = result.id;
-        let turn = self.turn_mut(entry)?;
-        turn.results
-            .push(StoredResult::new(result, turn.number, again));
-        let place = (entry, turn.results.len() - 1);
+        let step = self.step_mut(entry)?;
+        step.results
+            .push(StoredResult::new(result, step.number, again));
+        let place = (entry, step.results.len() - 1);
         self.places.insert(id, place);
         Ok(())
     }
@@ -182,7 +182,7 @@ impl Conversation {
                 let (entry, stored) = self.result_mut(id)?;
                 stored.shorten(text);
                 let is_shortened = |source| source == id;
-                self.turn_mut(entry)?
+                self.step_mut(entry)?
                     .results
                     .iter_mut()
                     .for_each(|stored| _ = stored.restore(is_shortened));
@@ -204,10 +204,13 @@ impl Conversation {
                 said.set_text(text);
                 self.edited(&[entry], Rung::Unforced);
             }
-            Edit::Collapse { turns, is_unforced } => {
-                let entries: Vec<usize> = turns.iter().map(|turn| turn.entry).collect();
-                for collapsed in turns {
-                    self.collapse_turn(collapsed.entry, collapsed.record)?;
+            Edit::Collapse {
+                turns: steps,
+                is_unforced,
+            } => {
+                let entries: Vec<usize> = steps.iter().map(|step| step.entry).collect();
+                for collapsed in steps {
+                    self.collapse_step(collapsed.entry, collapsed.record)?;
                 }
                 let rung = if is_unforced {
                     Rung::Unforced
@@ -231,9 +234,9 @@ impl Conversation {
                     if self
                         .entries
                         .get(entry)
-                        .is_some_and(|entry| entry.as_turn().is_some())
+                        .is_some_and(|entry| entry.as_step().is_some())
                     {
-                        self.collapse_turn(entry, String::new())?;
+                        self.collapse_step(entry, String::new())?;
                     }
                 }
                 self.window.retain(|entry| !entries.contains(entry));
@@ -245,7 +248,7 @@ impl Conversation {
             }
             Edit::DropReasoning { entries } => {
                 for &entry in &entries {
-                    self.turn_mut(entry)?.reply.reasoning = None;
+                    self.step_mut(entry)?.reply.reasoning = None;
                 }
                 self.edited(&entries, Rung::Unforced);
             }
@@ -269,31 +272,31 @@ impl Conversation {
         Ok(())
     }
 
-    /// A result, and the entry number of its turn.
+    /// A result, and the entry number of its step.
     fn result_mut(&mut self, id: ResultId) -> Result<(usize, &mut StoredResult), HistoryError> {
         let &(entry, place) = self.places.get(&id).ok_or(HistoryError("no such result"))?;
-        Ok((entry, &mut self.turn_mut(entry)?.results[place]))
+        Ok((entry, &mut self.step_mut(entry)?.results[place]))
     }
 
-    fn turn_mut(&mut self, entry: usize) -> Result<&mut Turn, HistoryError> {
+    fn step_mut(&mut self, entry: usize) -> Result<&mut Step, HistoryError> {
         match self.entries.get_mut(entry) {
-            Some(Entry::Turn(turn)) => Ok(turn),
-            _ => Err(HistoryError("no such turn")),
+            Some(Entry::Step(step)) => Ok(step),
+            _ => Err(HistoryError("no such step")),
         }
     }
 
-    pub(crate) fn collapse_turn(
+    pub(crate) fn collapse_step(
         &mut self,
         entry: usize,
         record: String,
     ) -> Result<(), HistoryError> {
-        let turn = self.turn_mut(entry)?;
-        turn.record = Some(record);
-        turn.reply.calls.clear();
-        turn.reply.reasoning = None;
-        turn.own_tokens.take();
-        turn.own_names.take();
-        turn.results
+        let step = self.step_mut(entry)?;
+        step.record = Some(record);
+        step.reply.calls.clear();
+        step.reply.reasoning = None;
+        step.own_tokens.take();
+        step.own_names.take();
+        step.results
             .iter_mut()
             .for_each(|stored| stored.prune(String::new()));
         Ok(())
@@ -310,8 +313,8 @@ impl Conversation {
         // A pointer comes after its source, so restoring it changes nothing before the first edit.
         let whole: FxHashSet<ResultId> = self.whole().map(StoredResult::id).collect();
         for &entry in &self.window {
-            if let Entry::Turn(turn) = &mut self.entries[entry] {
-                for stored in &mut turn.results {
+            if let Entry::Step(step) = &mut self.entries[entry] {
+                for stored in &mut step.results {
                     stored.restore(|source| !whole.contains(&source));
                 }
             }
@@ -320,26 +323,26 @@ impl Conversation {
 
     /// The calls of the last reply that have no result yet.
     pub fn unanswered(&self) -> &[Call] {
-        self.last_turn()
-            .and_then(|turn| turn.reply.calls.get(turn.results.len()..))
+        self.last_step()
+            .and_then(|step| step.reply.calls.get(step.results.len()..))
             .unwrap_or_default()
     }
 
     /// The model's last reply, if nothing has been added after it.
     pub fn closing_reply(&self) -> Option<&Reply> {
-        let turn = self.entries[*self.window.last()?].as_turn()?;
-        turn.results.is_empty().then_some(&turn.reply)
+        let step = self.entries[*self.window.last()?].as_step()?;
+        step.results.is_empty().then_some(&step.reply)
     }
 
     /// The number of replies so far.
     pub fn replies(&self) -> usize {
-        self.turns.len()
+        self.steps.len()
     }
 
     /// The result, unless it has been pruned.
     pub fn result(&self, id: ResultId) -> Option<&ToolResult> {
         let &(entry, stored) = self.places.get(&id)?;
-        let stored = &self.entries[entry].as_turn()?.results[stored];
+        let stored = &self.entries[entry].as_step()?.results[stored];
         (!stored.pruned).then_some(&stored.result)
     }
 
@@ -360,16 +363,16 @@ impl Conversation {
             .filter(|result| result.image.is_some())
     }
 
-    /// The entry numbers of the turns that carry reasoning data.
+    /// The entry numbers of the steps that carry reasoning data.
     pub fn with_reasoning(&self) -> Vec<usize> {
-        self.shown_turns()
-            .filter(|(_, turn)| turn.reply.reasoning.is_some())
+        self.shown_steps()
+            .filter(|(_, step)| step.reply.reasoning.is_some())
             .map(|(entry, _)| entry)
             .collect()
     }
 
-    pub(crate) fn last_turn(&self) -> Option<&Turn> {
-        self.entries[*self.turns.last()?].as_turn()
+    pub(crate) fn last_step(&self) -> Option<&Step> {
+        self.entries[*self.steps.last()?].as_step()
     }
 
     pub(crate) fn shown(&self) -> impl DoubleEndedIterator<Item = (usize, &Entry)> {
@@ -378,14 +381,14 @@ impl Conversation {
             .map(|&entry| (entry, &self.entries[entry]))
     }
 
-    pub(crate) fn shown_turns(&self) -> impl DoubleEndedIterator<Item = (usize, &Turn)> {
+    pub(crate) fn shown_steps(&self) -> impl DoubleEndedIterator<Item = (usize, &Step)> {
         self.shown()
-            .filter_map(|(number, entry)| Some((number, entry.as_turn()?)))
+            .filter_map(|(number, entry)| Some((number, entry.as_step()?)))
     }
 
     pub(crate) fn results(&self) -> impl DoubleEndedIterator<Item = &StoredResult> {
-        self.shown_turns()
-            .flat_map(|(_, turn)| turn.shown_results())
+        self.shown_steps()
+            .flat_map(|(_, step)| step.shown_results())
     }
 
     pub(crate) fn whole(&self) -> impl DoubleEndedIterator<Item = &StoredResult> {
@@ -396,7 +399,7 @@ impl Conversation {
     pub(crate) fn is_pinned(&self, number: usize) -> bool {
         match &self.entries[number] {
             Entry::Message(said) => said.message.pinned || said.message.role == Role::User,
-            Entry::Turn(turn) => turn
+            Entry::Step(step) => step
                 .shown_results()
                 .iter()
                 .any(|stored| self.pins.of(stored.id()).is_some()),

@@ -37,12 +37,12 @@ pub enum Edit {
         /// Its text from now on.
         text: String,
     },
-    /// Turns lose their calls and results.
+    /// Steps lose their calls and results.
     Collapse {
         /// Whether it was worth its price, as opposed to being needed to make room.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         is_unforced: bool,
-        /// The turns, oldest first.
+        /// The collapsed steps, oldest first. Logs and JSON events call them `turns`.
         turns: Vec<Collapsed>,
     },
     /// A summary takes the place of entries.
@@ -54,9 +54,9 @@ pub enum Edit {
         /// The room to allow for it.
         tokens: usize,
     },
-    /// Turns lose reasoning that the provider would refuse.
+    /// Steps lose reasoning that the provider would refuse.
     DropReasoning {
-        /// The turns' entry numbers.
+        /// The steps' entry numbers.
         entries: Vec<usize>,
     },
     /// The user goes back to before one of their messages.
@@ -115,7 +115,7 @@ pub enum Rung {
     PruneDead,
     /// Live results do too.
     PruneLive,
-    /// Old turns lose their calls and results.
+    /// Old steps lose their calls and results.
     Collapse,
     /// A model summarizes the oldest third.
     Summarize,
@@ -148,10 +148,10 @@ pub struct Pruned {
     pub tombstone: String,
 }
 
-/// One turn that lost its calls and results.
+/// One step that lost its calls and results.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Collapsed {
-    /// The turn's entry number.
+    /// The step's entry number.
     pub entry: usize,
     /// What ran.
     pub record: String,

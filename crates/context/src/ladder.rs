@@ -4,8 +4,8 @@ use crate::{
     Conversation, Edit, Liveness, Mode, Pin, Policy, Rule, Rung, cut, payback,
     policy::{UNSHOWN, unshown},
     pressure::Spared,
+    step::Entry,
     tokens, tombstone,
-    turn::Entry,
 };
 
 // Shares of the budget.
@@ -117,7 +117,7 @@ impl Policy {
             return Decision::Ready;
         }
         let newest = conversation
-            .last_turn()
+            .last_step()
             .map_or(0, |it| it.call_tokens() + it.result_tokens());
         let would_fit_without_newest = size - newest + UNSHOWN <= budget;
         let last_resort = || {
@@ -173,7 +173,7 @@ impl Policy {
             .window
             .get(since.first_edit.filter(|_| self.bound_reasoning)?..)?;
         let mut entries = conversation.with_reasoning();
-        // A turn's reasoning comes before its own results, so pruning those leaves it valid.
+        // A step's reasoning comes before its own results, so pruning those leaves it valid.
         entries.retain(|entry| after_edit[1..].contains(entry) && *entry < since.edited_before);
         (!entries.is_empty()).then_some(Edit::DropReasoning { entries })
     }
@@ -196,12 +196,12 @@ impl Policy {
                 {
                     held.push((entry.tokens(), "the task".to_owned()));
                 }
-                Entry::Turn(turn)
-                    if conversation.is_pinned(number) || turn.number == conversation.replies() =>
+                Entry::Step(step)
+                    if conversation.is_pinned(number) || step.number == conversation.replies() =>
                 {
                     held.push((
-                        turn.text_tokens() + turn.call_tokens(),
-                        format!("reply {}", turn.number),
+                        step.text_tokens() + step.call_tokens(),
+                        format!("reply {}", step.number),
                     ));
                 }
                 _ => {}
@@ -226,7 +226,7 @@ impl Policy {
 fn shorten_unseen(conversation: &Conversation, wanted: usize) -> Option<Edit> {
     const LEAST: usize = 200;
     let unseen = conversation
-        .last_turn()?
+        .last_step()?
         .shown_results()
         .iter()
         .filter(|stored| !stored.pruned && conversation.pins.of(stored.id()) != Some(Pin::Kept));
@@ -245,7 +245,7 @@ fn shorten_unseen(conversation: &Conversation, wanted: usize) -> Option<Edit> {
 
 /// The last of the newest results that is larger than a pointer to it gives way to one.
 fn hide_unseen(conversation: &Conversation) -> Option<Edit> {
-    let mut unseen = conversation.last_turn()?.shown_results().iter();
+    let mut unseen = conversation.last_step()?.shown_results().iter();
     let stored = unseen.rfind(|it| !it.pruned && it.tokens() > 2 * UNSHOWN)?;
     Some(Edit::Shorten {
         id: stored.id(),
@@ -257,7 +257,7 @@ fn hide_unseen(conversation: &Conversation) -> Option<Edit> {
 fn calibration(conversation: &Conversation) -> Option<Edit> {
     const NOISE: usize = 2;
     let reported = conversation.since_reply.reported?;
-    let newest = *conversation.turns.last()?;
+    let newest = *conversation.steps.last()?;
     let sent = conversation
         .shown()
         .take_while(|(number, _)| *number != newest);

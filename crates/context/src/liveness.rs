@@ -7,11 +7,11 @@ use serde::Serialize;
 use crate::{
     Conversation, Kind, Lines, Mode, Pin, Policy, ResultId, ResultInfo, Rule,
     exact::same_file,
-    turn::{StoredResult, Turn},
+    step::{Step, StoredResult},
 };
 
-/// After this many turns with no change to a file, the work is taken to be reading.
-const TURNS_OF_READING: usize = 30;
+/// After this many steps with no change to a file, the work is taken to be reading.
+const STEPS_OF_READING: usize = 30;
 
 /// Why a result is, or is not, live.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -63,7 +63,7 @@ pub struct KeptResult {
     pub why: Liveness,
 }
 
-/// How far the turns after a result have been searched for references to it, and what was found.
+/// How far the steps after a result have been searched for references to it, and what was found.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Scan {
     through: usize,
@@ -75,10 +75,10 @@ pub(crate) struct Scan {
 }
 
 impl Scan {
-    pub fn at(turn: usize) -> Self {
+    pub fn at(step: usize) -> Self {
         Self {
-            through: turn,
-            used: turn,
+            through: step,
+            used: step,
             how: Liveness::Young,
             is_edited: false,
             superseded: None,
@@ -115,7 +115,7 @@ impl Policy {
 
     pub(crate) fn assess<'a>(&self, conversation: &'a Conversation) -> Vec<Assessment<'a>> {
         let now = conversation.replies();
-        let is_reading = now - conversation.last_change >= TURNS_OF_READING;
+        let is_reading = now - conversation.last_change >= STEPS_OF_READING;
         let newest_first = conversation
             .results()
             .rev()
@@ -131,10 +131,10 @@ impl Policy {
                 let lifetime = self.lifetime(stored, scan, is_reading);
                 let dead_for = scan
                     .superseded
-                    .map_or(idle - lifetime, |turn| (now - turn) as f64);
+                    .map_or(idle - lifetime, |step| (now - step) as f64);
                 let why = match conversation.pins.of(stored.id()) {
                     Some(pin) => Liveness::Pinned(pin),
-                    None if stored.turn == now => Liveness::Unseen,
+                    None if stored.step == now => Liveness::Unseen,
                     None if newer < self.keep_last => Liveness::Recent,
                     None if scan.superseded.is_some() => Liveness::Dead(Rule::Superseded),
                     None if dead_for >= 0.0 => Liveness::Dead(Rule::Stale),
@@ -157,7 +157,7 @@ impl Policy {
         assessed
     }
 
-    /// For how many turns a result stays live after it was last used.
+    /// For how many steps a result stays live after it was last used.
     fn lifetime(&self, stored: &StoredResult, scan: Scan, is_reading: bool) -> f64 {
         const EAGER_LIFETIME: f64 = 3.0;
         if self.mode == Mode::Eager {
@@ -185,43 +185,43 @@ impl Policy {
 
 fn scan(conversation: &Conversation, stored: &StoredResult) -> Scan {
     let mut scan = stored.scan.get();
-    let later = conversation.turns[scan.through..]
+    let later = conversation.steps[scan.through..]
         .iter()
-        .filter_map(|&entry| conversation.entries[entry].as_turn());
-    for turn in later {
-        if let Some(how) = reference(turn, stored) {
-            (scan.used, scan.how) = (turn.number, how);
+        .filter_map(|&entry| conversation.entries[entry].as_step());
+    for step in later {
+        if let Some(how) = reference(step, stored) {
+            (scan.used, scan.how) = (step.number, how);
         }
         let edits = |later: &ResultInfo| {
             matches!(later.kind, Kind::Edit | Kind::Write)
                 && share_a_file(later, &stored.result.info)
         };
-        scan.is_edited |= turn.results.iter().any(|later| edits(&later.result.info));
-        if turn
+        scan.is_edited |= step.results.iter().any(|later| edits(&later.result.info));
+        if step
             .results
             .iter()
             .any(|later| replaces(&later.result.info, &stored.result.info))
         {
-            scan.superseded.get_or_insert(turn.number);
+            scan.superseded.get_or_insert(step.number);
         }
-        // The newest turn may still be gaining results, so it is searched again next time.
-        scan.through = turn.number - 1;
+        // The newest step may still be gaining results, so it is searched again next time.
+        scan.through = step.number - 1;
     }
     stored.scan.set(scan);
     scan
 }
 
-fn reference(turn: &Turn, stored: &StoredResult) -> Option<Liveness> {
-    if turn.cited.contains(&stored.id()) {
+fn reference(step: &Step, stored: &StoredResult) -> Option<Liveness> {
+    if step.cited.contains(&stored.id()) {
         Some(Liveness::Cited)
-    } else if turn
+    } else if step
         .quotes
         .iter()
         .any(|quote| stored.marks().contains(quote))
     {
         Some(Liveness::Quoted)
     } else {
-        turn.results
+        step.results
             .iter()
             .any(|later| share_a_file(&later.result.info, &stored.result.info))
             .then_some(Liveness::SameFile)

@@ -1,4 +1,4 @@
-//! Edits without pressure: prunes dead results and collapses old turns only where that beats the
+//! Edits without pressure: prunes dead results and collapses old steps only where that beats the
 //! price, which is the cache behind them and, on some models, the reasoning.
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -6,8 +6,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::{
     Conversation, Edit, Liveness, Mode, Policy, ResultId, Rule, Rung,
     liveness::Assessment,
+    step::{Entry, Step, StoredResult},
     tombstone::{self, gain, pointed_at},
-    turn::{Entry, StoredResult, Turn},
 };
 
 /// For how many requests an edit is taken to save. Half of the time that a result has been dead is
@@ -57,43 +57,43 @@ impl Policy {
         let dead = dead(&self.assess(conversation));
         let mut old = Vec::new();
         if self.mode == Mode::Cached && conversation.since_reply.has_user_spoken {
-            old = self.old_turns(conversation);
+            old = self.old_steps(conversation);
         }
-        let mut turns = conversation.shown_turns();
+        let mut steps = conversation.shown_steps();
         let is_free =
-            turns.all(|(entry, turn)| self.reasoning_price(conversation, entry, turn) == 0.0);
+            steps.all(|(entry, step)| self.reasoning_price(conversation, entry, step) == 0.0);
         let from = if self.mode == Mode::Eager && is_free {
             0
         } else {
             self.best_cut(conversation, &dead, &old)?
         };
         // The results that are left then go in a second edit, for which nothing more is rewritten.
-        old.retain(|(_, turn)| turn.number >= from);
+        old.retain(|(_, step)| step.number >= from);
         tombstone::collapse(conversation, true, old).or_else(|| {
-            let chosen = dead.iter().filter(|dead| dead.stored.turn >= from);
+            let chosen = dead.iter().filter(|dead| dead.stored.step >= from);
             let chosen = chosen.map(|dead| (dead.stored, dead.rule)).collect();
             tombstone::prune(conversation, Rung::Unforced, chosen)
         })
     }
 
-    /// What it costs, in input tokens, that an edit before this turn discards its reasoning. That
+    /// What it costs, in input tokens, that an edit before this step discards its reasoning. That
     /// of the user's earlier requests has done its work, and so has all of it at a milestone.
-    fn reasoning_price(&self, conversation: &Conversation, entry: usize, turn: &Turn) -> f64 {
+    fn reasoning_price(&self, conversation: &Conversation, entry: usize, step: &Step) -> f64 {
         let is_at_stake = self.bound_reasoning
             && entry > conversation.latest_message
             && !conversation.since_reply.is_milestone;
-        let Some(reasoning) = turn.reply.reasoning.as_ref().filter(|_| is_at_stake) else {
+        let Some(reasoning) = step.reply.reasoning.as_ref().filter(|_| is_at_stake) else {
             return 0.0;
         };
         reasoning.tokens.max(LEAST_REASONING) as f64 * OUTPUT_PRICE
     }
 
-    /// The number of the turn from which on it pays best to edit.
+    /// The number of the step from which on it pays best to edit.
     fn best_cut(
         &self,
         conversation: &Conversation,
         dead: &[Dead],
-        old: &[(usize, &Turn)],
+        old: &[(usize, &Step)],
     ) -> Option<usize> {
         let since = &conversation.since_reply;
         let dead: FxHashMap<ResultId, &Dead> = dead.iter().map(|it| (it.stored.id(), it)).collect();
@@ -104,11 +104,11 @@ impl Policy {
             HORIZON
         };
         let window = &conversation.window;
-        // The newest turn and what follows it are not cached yet, and neither is what follows an
+        // The newest step and what follows it are not cached yet, and neither is what follows an
         // edit.
         let newest = window
             .iter()
-            .rposition(|it| Some(it) == conversation.turns.last())?;
+            .rposition(|it| Some(it) == conversation.steps.last())?;
         let cached = if since.is_cache_expired {
             0
         } else {
@@ -126,12 +126,12 @@ impl Policy {
                     0.0
                 }
             };
-            let Entry::Turn(turn) = entry else {
+            let Entry::Step(step) = entry else {
                 profit -= price(entry.tokens());
                 continue;
             };
             let mut freed = 0;
-            for dead in turn
+            for dead in step
                 .shown_results()
                 .iter()
                 .filter_map(|it| dead.get(&it.id()))
@@ -140,19 +140,19 @@ impl Policy {
                 profit += self.prices.read * dead.gain as f64 * (horizon + dead.dead_for / 2.0);
             }
             if old.contains(&number) {
-                let more = tombstone::collapse_gain(turn).saturating_sub(freed);
+                let more = tombstone::collapse_gain(step).saturating_sub(freed);
                 freed += more;
                 profit += self.prices.read * more as f64 * horizon;
             }
-            // An edit of a turn's results leaves the reply before them as it is.
+            // An edit of a step's results leaves the reply before them as it is.
             let left = entry.tokens().saturating_sub(freed);
-            let reply = (turn.text_tokens() + turn.call_tokens()).min(left);
+            let reply = (step.text_tokens() + step.call_tokens()).min(left);
             let reply = if old.contains(&number) { 0 } else { reply };
             profit -= price(left - reply);
             if freed > 0 && profit > best.0 {
-                best = (profit, Some(turn.number));
+                best = (profit, Some(step.number));
             }
-            profit -= price(reply) + self.reasoning_price(conversation, number, turn);
+            profit -= price(reply) + self.reasoning_price(conversation, number, step);
         }
         best.1
     }

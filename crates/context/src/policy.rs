@@ -119,7 +119,7 @@ impl Policy {
     /// Shapes a result as it enters: cut if it is oversized, with pointers where it repeats the
     /// context.
     pub(crate) fn admit(&self, conversation: &Conversation, mut result: ToolResult) -> ToolResult {
-        let left = self.room_in_turn(conversation, result.text.len());
+        let left = self.room_in_step(conversation, result.text.len());
         let least = self.budget(conversation) / 48;
         if left < least && !tokens::fits(&result.text, left.max(UNSHOWN)) {
             return ToolResult {
@@ -155,9 +155,9 @@ impl Policy {
         result
     }
 
-    /// The most that a result may hold beside the others of its turn, which are all unseen at once
+    /// The most that a result may hold beside the others of its step, which are all unseen at once
     /// and so must fit together beside the pins.
-    fn room_in_turn(&self, conversation: &Conversation, bytes: usize) -> usize {
+    fn room_in_step(&self, conversation: &Conversation, bytes: usize) -> usize {
         let budget = self.budget(conversation);
         let least = budget / 48;
         let later_calls = conversation.unanswered().len().saturating_sub(1);
@@ -167,7 +167,7 @@ impl Policy {
         }
         let unclaimed = self.unclaimed(conversation);
         let is_few = conversation
-            .last_turn()
+            .last_step()
             .is_none_or(|it| it.reply.calls.len() <= FEW_CALLS);
         match unclaimed.checked_sub((later_calls + 1) * least) {
             Some(spare) => least + spare,
@@ -178,7 +178,7 @@ impl Policy {
     }
 
     fn unclaimed(&self, conversation: &Conversation) -> usize {
-        let newest = conversation.turns.last().copied();
+        let newest = conversation.steps.last().copied();
         let held = conversation
             .shown()
             .filter(|(number, _)| Some(*number) == newest || conversation.is_pinned(*number));
@@ -256,7 +256,7 @@ impl Policy {
             conversation
                 .window
                 .iter()
-                .position(|&entry| entry == conversation.turns[it.stored.turn - 1])
+                .position(|&entry| entry == conversation.steps[it.stored.step - 1])
         });
         let places = [conversation.since_reply.first_edit, next]
             .into_iter()

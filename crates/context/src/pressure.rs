@@ -1,11 +1,12 @@
 //! Rungs 2 to 4: what goes when the dead results are not enough.
 
 use crate::{
-    Conversation, Edit, Liveness, Pin, Policy, Rule, Rung, tombstone,
-    turn::{Entry, StoredResult, Turn},
+    Conversation, Edit, Liveness, Pin, Policy, Rule, Rung,
+    step::{Entry, Step, StoredResult},
+    tombstone,
 };
 
-/// Whose turns a collapse or a summary leaves alone.
+/// Whose steps a collapse or a summary leaves alone.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Spared {
     Live,
@@ -56,7 +57,7 @@ impl Policy {
         tombstone::prune(conversation, Rung::PruneLive, chosen)
     }
 
-    /// Rung 3: collapses turns until `wanted` is freed. Bulk and age both count, so old writes go
+    /// Rung 3: collapses steps until `wanted` is freed. Bulk and age both count, so old writes go
     /// before small calls.
     pub(crate) fn collapse(
         &self,
@@ -65,22 +66,22 @@ impl Policy {
         spared: Spared,
     ) -> Option<Edit> {
         let now = conversation.replies();
-        let held = self.held_turns(conversation, spared);
-        let mut turns: Vec<(usize, &Turn)> = conversation
-            .shown_turns()
-            .filter(|(_, turn)| !turn.shown_results().is_empty() && !held.contains(&turn.number))
-            .filter(|(_, turn)| tombstone::collapse_gain(turn) > 0)
+        let held = self.held_steps(conversation, spared);
+        let mut steps: Vec<(usize, &Step)> = conversation
+            .shown_steps()
+            .filter(|(_, step)| !step.shown_results().is_empty() && !held.contains(&step.number))
+            .filter(|(_, step)| tombstone::collapse_gain(step) > 0)
             .collect();
-        let weight = |turn: &Turn| {
-            (tombstone::collapse_gain(turn) as f64).sqrt() * (now - turn.number) as f64
+        let weight = |step: &Step| {
+            (tombstone::collapse_gain(step) as f64).sqrt() * (now - step.number) as f64
         };
-        turns.sort_by(|a, b| weight(b.1).total_cmp(&weight(a.1)));
-        turns.retain(|(_, turn)| {
+        steps.sort_by(|a, b| weight(b.1).total_cmp(&weight(a.1)));
+        steps.retain(|(_, step)| {
             let is_needed = wanted > 0;
-            wanted = wanted.saturating_sub(tombstone::collapse_gain(turn));
+            wanted = wanted.saturating_sub(tombstone::collapse_gain(step));
             is_needed
         });
-        tombstone::collapse(conversation, false, turns)
+        tombstone::collapse(conversation, false, steps)
     }
 
     /// Rung 4: the oldest third of what a summary may replace, or nothing if that is too little to
@@ -90,7 +91,7 @@ impl Policy {
         conversation: &Conversation,
         at_least: usize,
     ) -> Option<Vec<usize>> {
-        let held = self.held_turns(
+        let held = self.held_steps(
             conversation,
             if self.mode == crate::Mode::Off {
                 Spared::OnlyPinned
@@ -99,13 +100,13 @@ impl Policy {
             },
         );
         let surplus = self.surplus_messages(conversation);
-        let newest = conversation.turns.last().copied();
+        let newest = conversation.steps.last().copied();
         let older = conversation
             .shown()
             .take_while(|(number, _)| Some(*number) != newest);
         let loose = older.filter(|&(number, entry)| match entry {
             Entry::Message(_) => !conversation.is_pinned(number) || surplus.contains(&number),
-            Entry::Turn(turn) => !held.contains(&turn.number),
+            Entry::Step(step) => !held.contains(&step.number),
         });
         // After a change to a smaller window, a third could be more than the summarizer can read.
         let third = ((conversation.tokens() - conversation.preamble_tokens()) / 3)
@@ -128,13 +129,13 @@ impl Policy {
         (newest.is_some() && unsummarized >= at_least).then_some(entries)
     }
 
-    /// Lifts the oldest pins by id, and of notes, if their turns take up more than `most`. Half of
+    /// Lifts the oldest pins by id, and of notes, if their steps take up more than `most`. Half of
     /// that is left.
     pub(crate) fn release_pins(&self, conversation: &Conversation, most: usize) -> Option<Edit> {
         let mut held = 0;
         let mut ids = Vec::new();
-        for (entry, turn) in conversation.shown_turns().rev().skip(1) {
-            let results = turn.shown_results().iter().rev().map(StoredResult::id);
+        for (entry, step) in conversation.shown_steps().rev().skip(1) {
+            let results = step.shown_results().iter().rev().map(StoredResult::id);
             let kept: Vec<_> = results
                 .filter(|id| conversation.pins.of(*id) == Some(Pin::Kept))
                 .collect();
@@ -147,8 +148,8 @@ impl Policy {
         (held > most).then_some(Edit::Release { ids })
     }
 
-    /// The turns that must stay as they are: the newest, and those with a result that is `spared`.
-    pub(crate) fn held_turns(
+    /// The steps that must stay as they are: the newest, and those with a result that is `spared`.
+    pub(crate) fn held_steps(
         &self,
         conversation: &Conversation,
         spared: Spared,
@@ -162,7 +163,7 @@ impl Policy {
         };
         let assessed = self.assess(conversation).into_iter().filter(holds);
         assessed
-            .map(|it| it.stored.turn)
+            .map(|it| it.stored.step)
             .chain([conversation.replies()])
             .collect()
     }

@@ -7,7 +7,7 @@ use crate::{
     Conversation, Kind, Lines, Numbered, Repeat, ToolResult,
     exact::{DISTINCTIVE_LINE, mark, split_gutter},
     numbering::advance,
-    turn::StoredResult,
+    step::StoredResult,
 };
 
 /// In bytes. A pointer for less costs the reader more than it saves.

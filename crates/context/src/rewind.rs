@@ -1,6 +1,6 @@
 //! Going back to an earlier message of the user.
 
-use crate::{Conversation, HistoryError, Role, pins::Pins, turn::Entry};
+use crate::{Conversation, HistoryError, Role, pins::Pins, step::Entry};
 
 impl Conversation {
     /// The number that the next entry gets.
@@ -21,22 +21,22 @@ impl Conversation {
         let place = place.ok_or(HistoryError("no such message to go back to"))?;
         self.window.truncate(place);
         for later in self
-            .turns
-            .split_off(self.turns.partition_point(|it| *it < entry))
+            .steps
+            .split_off(self.steps.partition_point(|it| *it < entry))
         {
-            self.collapse_turn(later, String::new())?;
+            self.collapse_step(later, String::new())?;
         }
         let is_users =
             |entry: &Entry| matches!(entry, Entry::Message(it) if it.message.role == Role::User);
         let latest = self.shown().rfind(|(_, entry)| is_users(entry));
         self.latest_message = latest.map_or(0, |(number, _)| number);
-        self.last_change = self.last_change.min(self.turns.len());
+        self.last_change = self.last_change.min(self.steps.len());
         self.since_reply.reported = None;
         self.since_reply.first_edit.take_if(|first| *first >= place);
 
         let mut pins = Pins::default();
-        let turns = self.entries[..entry].iter().filter_map(Entry::as_turn);
-        for stored in turns.flat_map(|turn| &turn.results) {
+        let steps = self.entries[..entry].iter().filter_map(Entry::as_step);
+        for stored in steps.flat_map(|step| &step.results) {
             stored.forget_references();
             pins.record(stored.id(), &stored.result.info);
         }

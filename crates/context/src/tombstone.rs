@@ -1,4 +1,4 @@
-//! What stands in for a pruned result or a collapsed turn: what it was, and an index of what only
+//! What stands in for a pruned result or a collapsed step: what it was, and an index of what only
 //! it showed.
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -6,8 +6,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::{
     Collapsed, Conversation, Edit, Kind, Pruned, ResultId, ResultInfo, Rule, Rung, errors,
     exact::{self, Hashes, mark},
+    step::{Entry, Step, StoredResult},
     tokens,
-    turn::{Entry, StoredResult, Turn},
 };
 
 /// The size of a tombstone with no index.
@@ -137,7 +137,7 @@ fn verdict(conversation: &Conversation, stored: &StoredResult) -> Option<String>
 pub(crate) fn collapse(
     conversation: &Conversation,
     is_unforced: bool,
-    mut chosen: Vec<(usize, &Turn)>,
+    mut chosen: Vec<(usize, &Step)>,
 ) -> Option<Edit> {
     if chosen.is_empty() {
         return None;
@@ -150,14 +150,14 @@ pub(crate) fn collapse(
         |names| known.extend(names),
     );
     let records = conversation
-        .shown_turns()
-        .filter_map(|(_, turn)| turn.record.as_deref());
+        .shown_steps()
+        .filter_map(|(_, step)| step.record.as_deref());
     let words = records.flat_map(|record| record.split([' ', ',', ';', ']']));
     let mut paths: FxHashSet<&str> = words.filter(|word| word.contains('/')).collect();
-    let mut turns = Vec::new();
-    for (entry, turn) in chosen {
+    let mut steps = Vec::new();
+    for (entry, step) in chosen {
         let mut ran = Vec::new();
-        for stored in &turn.results {
+        for stored in &step.results {
             let what = described(&stored.result.info, &mut paths, is_unforced);
             let verdict = verdict(conversation, stored).map(|it| format!(" ({it})"));
             ran.push(format!(
@@ -166,24 +166,27 @@ pub(crate) fn collapse(
                 verdict.unwrap_or_default()
             ));
         }
-        let mut held = exact::argument_text(&turn.reply);
-        held.extend(turn.results.iter().flat_map(|stored| [&stored.shown, "\n"]));
-        let names = index(&held, record_index_room(turn), &mut known);
+        let mut held = exact::argument_text(&step.reply);
+        held.extend(step.results.iter().flat_map(|stored| [&stored.shown, "\n"]));
+        let names = index(&held, record_index_room(step), &mut known);
         let record = format!("[pruned {}{names}]", ran.join("; "));
-        turns.push(Collapsed { entry, record });
+        steps.push(Collapsed { entry, record });
     }
-    Some(Edit::Collapse { is_unforced, turns })
+    Some(Edit::Collapse {
+        is_unforced,
+        turns: steps,
+    })
 }
 
 /// Collapses a reply whose calls alone are more than the window has room for.
 pub(crate) fn collapse_newest(conversation: &Conversation) -> Option<Edit> {
-    let results = conversation.last_turn()?.shown_results();
+    let results = conversation.last_step()?.shown_results();
     let record = format!(
         "[pruned {} to {}: those calls ran, but are too large to show; recall has their results]",
         results.first()?.id(),
         results.last()?.id()
     );
-    let entry = *conversation.turns.last()?;
+    let entry = *conversation.steps.last()?;
     Some(Edit::Collapse {
         is_unforced: false,
         turns: vec![Collapsed { entry, record }],
@@ -221,23 +224,23 @@ fn described<'a>(info: &'a ResultInfo, paths: &mut FxHashSet<&'a str>, has_room:
     )
 }
 
-/// A turn's calls hold names that the model made up, which no file or `recall` would lead it back
+/// A step's calls hold names that the model made up, which no file or `recall` would lead it back
 /// to.
-fn record_index_room(turn: &Turn) -> usize {
-    (turn.call_tokens() + turn.result_tokens()) * 3 / 10
+fn record_index_room(step: &Step) -> usize {
+    (step.call_tokens() + step.result_tokens()) * 3 / 10
 }
 
 /// About how many tokens collapsing would free.
-pub(crate) fn collapse_gain(turn: &Turn) -> usize {
+pub(crate) fn collapse_gain(step: &Step) -> usize {
     const RECORD_PER_CALL: usize = 20;
-    let reasoning = turn
+    let reasoning = step
         .reply
         .reasoning
         .as_ref()
         .map_or(0, |reasoning| reasoning.tokens);
     // Most names are shown elsewhere too, so an index takes about half of its room.
-    let record = RECORD_PER_CALL * turn.results.len() + record_index_room(turn) / 2;
-    (reasoning + turn.call_tokens() + turn.result_tokens()).saturating_sub(record)
+    let record = RECORD_PER_CALL * step.results.len() + record_index_room(step) / 2;
+    (reasoning + step.call_tokens() + step.result_tokens()).saturating_sub(record)
 }
 
 /// Gives `add` the names in everything that outlasts results: messages, calls, tombstones and
@@ -250,12 +253,12 @@ fn lasting_names(
     for (number, entry) in conversation.shown() {
         match entry {
             Entry::Message(said) => add(said.names()),
-            Entry::Turn(turn) if is_collapsing(number) => {
-                add(&Vec::from_iter(exact::name_marks(&turn.reply.text)))
+            Entry::Step(step) if is_collapsing(number) => {
+                add(&Vec::from_iter(exact::name_marks(&step.reply.text)))
             }
-            Entry::Turn(turn) => {
-                add(turn.own_names());
-                turn.results.iter().for_each(|it| add(it.tombstone_names()));
+            Entry::Step(step) => {
+                add(step.own_names());
+                step.results.iter().for_each(|it| add(it.tombstone_names()));
             }
         }
     }

@@ -1,6 +1,6 @@
 //! The user's messages outlast every summary, within a share of the window.
 
-use crate::{Conversation, Edit, Message, Policy, ResultId, Role, cut, tokens, turn::Entry};
+use crate::{Conversation, Edit, Message, Policy, ResultId, Role, cut, step::Entry, tokens};
 
 /// A message is never shortened below this many tokens.
 const SHORTEST: usize = 200;

@@ -3,8 +3,9 @@
 use serde::Serialize;
 
 use crate::{
-    Call, Conversation, Image, Reasoning, ResultId, Role, tokens,
-    turn::{Entry, StoredResult, Turn},
+    Call, Conversation, Image, Reasoning, ResultId, Role,
+    step::{Entry, Step, StoredResult},
+    tokens,
 };
 
 /// One message of a request.
@@ -71,17 +72,17 @@ impl Conversation {
                     view.push(Shown::System(&said.message.text))
                 }
                 Entry::Message(said) => view.push(Shown::User(&said.message.text)),
-                Entry::Turn(turn) => {
-                    let text = turn.reply.text.as_str();
-                    let calls = turn.reply.calls.as_slice();
+                Entry::Step(step) => {
+                    let text = step.reply.text.as_str();
+                    let calls = step.reply.calls.as_slice();
                     if !text.is_empty() || !calls.is_empty() {
                         view.push(Shown::Assistant {
                             text,
                             calls,
-                            reasoning: turn.reply.reasoning.as_ref(),
+                            reasoning: step.reply.reasoning.as_ref(),
                         });
                     }
-                    view.extend(calls.iter().zip(&turn.results).map(|(call, stored)| {
+                    view.extend(calls.iter().zip(&step.results).map(|(call, stored)| {
                         Shown::Result {
                             call_id: &call.id,
                             text: &stored.shown,
@@ -89,7 +90,7 @@ impl Conversation {
                             image: stored.result.image.as_ref(),
                         }
                     }));
-                    view.extend(turn.record.as_deref().map(Shown::User));
+                    view.extend(step.record.as_deref().map(Shown::User));
                 }
             }
         }
@@ -125,7 +126,7 @@ impl Conversation {
     pub fn tokens_before(&self, messages: usize) -> usize {
         let mut seen = 0;
         let within = self.window.iter().take_while(|&&entry| {
-            seen += self.entries[entry].as_turn().map_or(1, Turn::messages);
+            seen += self.entries[entry].as_step().map_or(1, Step::messages);
             seen <= messages
         });
         self.preamble_tokens() + self.tokens_of(&self.window[..within.count()])
@@ -150,17 +151,17 @@ impl Conversation {
                     parts.instructions += entry.tokens()
                 }
                 Entry::Message(_) => parts.user += entry.tokens(),
-                Entry::Turn(turn) => {
-                    let whole: usize = turn
+                Entry::Step(step) => {
+                    let whole: usize = step
                         .shown_results()
                         .iter()
                         .filter(|stored| !stored.pruned)
                         .map(StoredResult::tokens)
                         .sum();
-                    parts.assistant += turn.text_tokens();
-                    parts.calls += turn.call_tokens();
+                    parts.assistant += step.text_tokens();
+                    parts.calls += step.call_tokens();
                     parts.results += whole;
-                    parts.tombstones += turn.result_tokens() - whole;
+                    parts.tombstones += step.result_tokens() - whole;
                 }
             }
         }

@@ -1,8 +1,9 @@
 //! What something adds to a request if nothing of it is ever cut or pruned, whatever the policy.
 
 use crate::{
-    Message, Reply, ToolResult, tokens,
-    turn::{TOKENS_PER_MESSAGE, call_tokens, result_overhead},
+    Message, Reply, ToolResult,
+    step::{TOKENS_PER_MESSAGE, call_tokens, result_overhead},
+    tokens,
 };
 
 /// The tokens of a message.

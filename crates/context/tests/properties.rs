@@ -137,7 +137,7 @@ fn prepare(context: &mut ContextManager, copy: &mut ContextManager, played: &mut
 }
 
 /// With `rewinds`, the user goes back to an earlier message now and then.
-fn play(seed: u64, turns: usize, rewinds: bool) -> Result<Played, coppice_context::HistoryError> {
+fn play(seed: u64, steps: usize, rewinds: bool) -> Result<Played, coppice_context::HistoryError> {
     let mut random = Rng::with_seed(seed);
     let policy = Policy::new(
         [Mode::Cached, Mode::Eager, Mode::Off][seed as usize % 3],
@@ -154,8 +154,8 @@ fn play(seed: u64, turns: usize, rewinds: bool) -> Result<Played, coppice_contex
     let mut played = Played::default();
     // Each message's entry, and the calls before it.
     let mut messages: Vec<(usize, Vec<String>)> = Vec::new();
-    for turn in 0..turns {
-        if turn == 0 || random.u8(..10) == 0 {
+    for step in 0..steps {
+        if step == 0 || random.u8(..10) == 0 {
             messages.retain(|(entry, _)| context.conversation().can_rewind_to(*entry));
             if rewinds && !messages.is_empty() && random.bool() {
                 let (entry, earlier) = messages.swap_remove(random.usize(..messages.len()));
@@ -170,7 +170,7 @@ fn play(seed: u64, turns: usize, rewinds: bool) -> Result<Played, coppice_contex
             messages.push((context.conversation().next_entry(), calls));
             let message = Message::new(
                 Role::User,
-                if turn == 0 {
+                if step == 0 {
                     "the task".into()
                 } else {
                     text(&mut random, 10)
@@ -188,14 +188,14 @@ fn play(seed: u64, turns: usize, rewinds: bool) -> Result<Played, coppice_contex
         assert!(conversation.view() == copy.conversation().view());
         played.check(conversation);
         let call = |at| Call {
-            id: format!("{turn}.{at}"),
+            id: format!("{step}.{at}"),
             name: "tool".into(),
             arguments: serde_json::json!({"text": text(&mut random.fork(), 20)}).to_string(),
         };
-        let calls: Vec<Call> = (0..[1, 1, 2, 4, 0][turn * 7 % 5]).map(call).collect();
+        let calls: Vec<Call> = (0..[1, 1, 2, 4, 0][step * 7 % 5]).map(call).collect();
         let reasoning = random.bool().then(|| Reasoning {
             origin: String::new(),
-            data: turn.into(),
+            data: step.into(),
             tokens: 30,
         });
         let reply = Reply {

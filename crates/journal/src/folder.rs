@@ -255,7 +255,7 @@ impl RunFolder {
         if_present(fs::remove_file(&path)).map(drop).at(&path)
     }
 
-    /// Replaces a file of the folder in one step, so that a kill leaves the old or the new.
+    /// Replaces a file of the folder atomically, so that a kill leaves the old or the new.
     pub fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
         let path = self.path.join(name);
         let mut file = tempfile::NamedTempFile::new_in(&self.path).at(&path)?;

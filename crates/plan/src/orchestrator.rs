@@ -228,9 +228,9 @@ impl Orchestrator {
         }
     }
 
-    /// What is to happen now, with at most `jobs` subagents at once. It is the same until an
+    /// What is to happen now, with at most `side_by_side` phases at once. It is the same until an
     /// outcome is reported.
-    pub fn next(&self, jobs: usize) -> Schedule {
+    pub fn next(&self, side_by_side: usize) -> Schedule {
         if let Some(halt) = &self.halt {
             return Schedule::Halt(halt.clone());
         }
@@ -247,7 +247,7 @@ impl Orchestrator {
         if let Some(&at) = ready.iter().find(needs_checkout) {
             ready = vec![at];
         }
-        ready.truncate(jobs);
+        ready.truncate(side_by_side);
         let site = |at: usize| {
             if ready.len() > 1 {
                 Site::Worktree

@@ -76,7 +76,7 @@ impl Client {
         let mut last_kind = None;
         let mut first_failure = None;
         loop {
-            self.wait_for_turn(Duration::ZERO).await;
+            self.wait_to_send(Duration::ZERO).await;
             let outcome = self.attempt(body, report).await;
             if !outcome
                 .as_ref()
@@ -108,12 +108,12 @@ impl Client {
                 fault: &fault,
                 wait,
             });
-            self.wait_for_turn(wait).await;
+            self.wait_to_send(wait).await;
         }
     }
 
     /// Holds back all requests for at least this long, and waits with them.
-    async fn wait_for_turn(&self, wait: Duration) {
+    async fn wait_to_send(&self, wait: Duration) {
         let now = Instant::now();
         let until = {
             let mut not_before = self

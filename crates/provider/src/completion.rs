@@ -87,8 +87,8 @@ pub(crate) fn content_size(event: &Value) -> usize {
             _ => 0,
         }
     }
-    // An item repeats its deltas, or holds encrypted data of any size, so it counts only as a step
-    // forward.
+    // An item repeats its deltas, or holds encrypted data of any size, so it counts only as a sign
+    // of progress.
     const ITEM: usize = 100;
     let opens_item = event["item"].is_object() || event["content_block"].is_object();
     size(&event["choices"][0]["delta"]) + size(&event["delta"]) + if opens_item { ITEM } else { 0 }

@@ -59,7 +59,7 @@ pub struct Dialect {
     pub adaptive_thinking: bool,
     /// The model cannot return its reasoning on Responses.
     pub no_encrypted_reasoning: bool,
-    /// The `reasoning_content` of a turn that has none of its own.
+    /// The `reasoning_content` of a reply that has none of its own.
     pub reasoning_filler: Option<String>,
     /// Give Gemini's stand-in signature to calls that it did not make.
     pub signature_filler: bool,

@@ -220,7 +220,7 @@ pub enum Warning {
     UnreadableRun(String),
     /// Runs were deleted while others could not be read.
     #[error("All undo steps and caches are kept, since a run that cannot be read may need them.")]
-    UndoStepsKept,
+    ChangesetsKept,
     /// A run in a folder that the user named could not be entered in the register, for this reason.
     #[error(
         "This run will not be listed, and a resume will treat it as one from another machine: {0}."

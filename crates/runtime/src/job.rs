@@ -31,8 +31,8 @@ pub struct Job {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub messages: Vec<String>,
     /// How many phases may run side by side, if more than one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub jobs: Option<NonZeroUsize>,
+    #[serde(default, skip_serializing_if = "Option::is_none", rename = "jobs")]
+    pub side_by_side: Option<NonZeroUsize>,
 }
 
 /// What sort of work a job is.
@@ -61,7 +61,7 @@ pub struct Selection {
     /// Whether to go on with the files as they are, even if that may lose or repeat work.
     pub force: bool,
     /// How many phases may run side by side, each in a worktree.
-    pub jobs: Option<NonZeroUsize>,
+    pub side_by_side: Option<NonZeroUsize>,
     /// Which of those this process runs.
     pub share: Share,
     /// What the user says on resuming: an answer to a blocked phase, or a task that follows up.
@@ -183,7 +183,7 @@ impl Job {
             commit: selection.commit,
             revises: false,
             messages: Vec::new(),
-            jobs: selection.jobs,
+            side_by_side: selection.side_by_side,
         })
     }
 
@@ -206,7 +206,7 @@ impl Job {
         if let Some(message) = &selection.message {
             job.add_message(message, states)?;
         }
-        job.jobs = job.jobs.or(self.jobs);
+        job.side_by_side = job.side_by_side.or(self.side_by_side);
         // A choice of phases holds until they are done. Then the run goes on with those after them.
         if let (None, Some(chosen)) = (&job.chosen, &self.chosen) {
             let place = |at: &usize| job.plan.place_of(self.plan.phases.get(*at)?);
@@ -243,7 +243,7 @@ impl Job {
     }
 
     pub(crate) fn most_at_once(&self) -> usize {
-        self.jobs.map_or(1, NonZeroUsize::get)
+        self.side_by_side.map_or(1, NonZeroUsize::get)
     }
 
     /// Refuses what cannot work in this workspace.

@@ -15,6 +15,7 @@
 
 #![warn(missing_docs)]
 
+mod activity;
 mod agent;
 mod briefing;
 mod check_files;
@@ -23,7 +24,6 @@ mod constrained;
 mod dispatch;
 mod driver;
 mod error;
-mod footprint;
 mod format1;
 mod handoff;
 mod job;

@@ -139,7 +139,7 @@ impl ChangeTracker {
             if means != ChangesBy::Paths {
                 own.secrets.refresh(std::iter::empty());
             }
-            // What jobs, or a call that was interrupted, have done is not this call's.
+            // What background commands, or an interrupted call, have done is not this call's.
             recorder.reconcile();
         })
         .await;

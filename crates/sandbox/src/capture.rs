@@ -28,7 +28,7 @@ pub struct Capture {
     dropped: usize,
     /// What the sandbox refused meanwhile.
     pub refusals: Vec<Refusal>,
-    /// The ports that a job began to listen on, and whether the user can reach each.
+    /// The ports that a background command has opened, and whether the user can reach each.
     pub served: Vec<(u16, bool)>,
 }
 

@@ -154,9 +154,9 @@ pub fn quote(word: &str) -> String {
         .into()
 }
 
-/// Whether a script may start a job with `&`. Text that is not understood may, and so may what
-/// `eval` takes from a variable.
-fn may_start_jobs(script: &str) -> bool {
+/// Whether a script may start a background command with `&`. Text that is not understood may, and
+/// so may what `eval` takes from a variable.
+fn may_start_in_background(script: &str) -> bool {
     coppice_shell::Script::parse(script).map_or(true, |script| {
         let mut commands = script.commands.iter();
         commands.any(|it| it.place.is_background || it.program() == "eval")
@@ -238,8 +238,8 @@ impl Child {
             jail.confine(&mut command, layout, launcher, &lifeline, capture)?;
         }
         // Linux's sandbox sees every process that is left. Elsewhere only the shell knows, and only
-        // of its own jobs.
-        let script = if !has_helper && may_start_jobs(script) {
+        // of its own background commands.
+        let script = if !has_helper && may_start_in_background(script) {
             format!(
                 "__left() {{ [ -z \"$(jobs -pr 2>/dev/null)\" ] || echo '{LEFT_RUNNING}'; }}; trap __left EXIT; {script}"
             )

@@ -12,7 +12,7 @@ use coppice_context::{Call, Kind, ResultId};
 use coppice_sandbox::lock;
 use coppice_workspace::{Masked, Source, Workspace, credential_files_in};
 
-use crate::{ChangesBy, DynTool, Effects, Output, ToolError, files::Seen, process::Jobs};
+use crate::{ChangesBy, DynTool, Effects, Output, ToolError, files::Seen, process::Processes};
 
 /// Finds the stored text behind a result's id or a handoff's name.
 pub type Archive = Arc<dyn Fn(&str) -> Option<PathBuf> + Send + Sync>;
@@ -28,11 +28,11 @@ pub struct OutputBudget {
     pub otherwise: usize,
 }
 
-/// What the calls of one conversation share. Dropping it ends the conversation's background jobs.
+/// What the calls of one conversation share. Dropping it ends their background commands.
 pub struct ToolState {
     archive: Archive,
     seen: Arc<Seen>,
-    jobs: Arc<Jobs>,
+    processes: Arc<Processes>,
 }
 
 impl ToolState {
@@ -41,7 +41,7 @@ impl ToolState {
         Self {
             archive,
             seen: Arc::default(),
-            jobs: Arc::default(),
+            processes: Arc::default(),
         }
     }
 
@@ -52,7 +52,7 @@ impl ToolState {
             budget,
             archive: self.archive.clone(),
             seen: self.seen.clone(),
-            jobs: self.jobs.clone(),
+            processes: self.processes.clone(),
             abandoned: Arc::default(),
             is_preview: false,
         }
@@ -87,7 +87,7 @@ impl ToolState {
         mut output: Output,
     ) -> Masked<Output> {
         let secrets = &workspace.secrets;
-        let done = lock(&self.jobs.masked_output).take();
+        let done = lock(&self.processes.masked_output).take();
         // An ordinary file may share a line with a credential file, and must be shown as it is.
         let shows_file = matches!(output.info.kind, Kind::Read | Kind::Search | Kind::Recall)
             || tool.changes_by() == ChangesBy::Paths;
@@ -112,12 +112,16 @@ impl ToolState {
     /// The end of what the running command has printed, without secrets.
     pub fn recent_output(&self, workspace: &Workspace, call: &Call) -> String {
         const BYTES: usize = 8_000;
-        mask_printed(workspace, call, self.jobs.foreground.last_lines(BYTES))
+        mask_printed(workspace, call, self.processes.foreground.last_lines(BYTES))
     }
 
     /// What a call had printed when its future was dropped, without secrets.
     pub fn interrupted_output(&self, workspace: &Workspace, call: &Call) -> String {
-        mask_printed(workspace, call, self.jobs.foreground.take().into_text())
+        mask_printed(
+            workspace,
+            call,
+            self.processes.foreground.take().into_text(),
+        )
     }
 }
 
@@ -144,7 +148,7 @@ pub struct ToolContext {
     pub budget: OutputBudget,
     pub(crate) archive: Archive,
     pub(crate) seen: Arc<Seen>,
-    pub(crate) jobs: Arc<Jobs>,
+    pub(crate) processes: Arc<Processes>,
     abandoned: Arc<AtomicBool>,
     is_preview: bool,
 }

@@ -111,8 +111,8 @@ impl Guard {
         self.workspace.launcher_within(self.limits.clone(), false)
     }
 
-    /// Starts the command as a job, which goes on in the background.
-    pub fn job_launcher(&self) -> Launcher<'_> {
+    /// Starts the command as a background command.
+    pub fn background_launcher(&self) -> Launcher<'_> {
         self.workspace.launcher_within(self.limits.clone(), true)
     }
 

@@ -11,7 +11,7 @@ use std::{
 
 use crate::text;
 
-/// Replaces a file in one step, and keeps its mode and owner. `path` must have no symbolic links
+/// Replaces a file atomically, and keeps its mode and owner. `path` must have no symbolic links
 /// left in it.
 ///
 /// A hard link is broken, since the file's other names may lie outside the sandbox, as in pnpm's
@@ -30,7 +30,7 @@ pub(crate) fn is_temporary(name: &OsStr) -> bool {
     hash.is_some_and(|hash| hash.len() == 12 && hash.iter().all(u8::is_ascii_hexdigit))
 }
 
-/// Replaces a file in one step. It gets these permissions, or else those of a new file.
+/// Replaces a file atomically. It gets these permissions, or else those of a new file.
 pub(crate) fn replace_with(
     path: &Path,
     mut content: impl Read,
@@ -63,7 +63,7 @@ pub(crate) fn replace_with(
     new.persist(path).map(drop).map_err(Into::into)
 }
 
-/// Replaces a file that holds keys in one step. Only its owner can read it, or list a folder that
+/// Replaces a file that holds keys atomically. Only its owner can read it, or list a folder that
 /// is made for it.
 pub fn replace_private_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;

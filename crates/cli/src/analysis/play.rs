@@ -72,7 +72,7 @@ impl Player {
                 }
                 Entry::Pause(_) => {}
                 Entry::Message(message) => self.message(message, &mut visit)?,
-                Entry::Turn(reply, results) => self.turn(reply, results, &mut visit)?,
+                Entry::Step(reply, results) => self.step(reply, results, &mut visit)?,
             }
         }
         Ok(())
@@ -94,7 +94,7 @@ impl Player {
         Ok(self.context.add(Input::Message(message))?)
     }
 
-    fn turn(
+    fn step(
         &mut self,
         reply: &Reply,
         results: &[RecordedResult],

@@ -123,7 +123,7 @@ impl Stretch {
 
 fn has_reply(history: &History) -> bool {
     let mut entries = history.entries.iter();
-    entries.any(|entry| matches!(entry, Entry::Turn(..)))
+    entries.any(|entry| matches!(entry, Entry::Step(..)))
 }
 
 fn read_run(folder: &RunFolder, sink: &mut dyn FnMut(usize, Item)) -> anyhow::Result<()> {

@@ -43,7 +43,7 @@ pub enum Typed {
 }
 
 pub struct LineEditor {
-    /// It is lent to a thread while it waits, so that background jobs keep running.
+    /// It is lent to a thread while it waits, so that background commands keep running.
     editor: Option<Editor<Helper, FileHistory>>,
     pressed: Pressed,
     history: PathBuf,

@@ -87,7 +87,7 @@ pub async fn converse(
     repl.run(first).await
 }
 
-/// Settles what only a person can: which model, and whether to work in the home folder.
+/// Asks what only a person can decide: which model, and whether to work in the home folder.
 async fn ask_what_is_missing(
     agent: &mut Agent,
     input: &mut LineEditor,

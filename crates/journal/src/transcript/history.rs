@@ -1,4 +1,4 @@
-//! A recorded conversation in whole turns, as a policy needs it.
+//! A recorded conversation in whole steps, as a policy needs it.
 
 use std::collections::HashMap;
 
@@ -6,12 +6,12 @@ use coppice_context::{Edit, Message, Reply, ResultId, ResultInfo};
 
 use super::{Item, kinds};
 
-/// One step of a conversation.
+/// One entry of a conversation.
 pub enum Entry {
     /// Text for the model.
     Message(Message),
     /// A reply, and for each of its calls what came back.
-    Turn(Reply, Vec<RecordedResult>),
+    Step(Reply, Vec<RecordedResult>),
     /// An edit to make whatever the policy.
     Edit(Edit),
     /// This many seconds passed between the last reply and the request for the next.
@@ -33,7 +33,7 @@ pub struct RecordedResult {
 pub struct History {
     /// What each request carries besides its messages.
     pub preamble: String,
-    /// Its steps, in order.
+    /// The entries of the conversation, in order.
     pub entries: Vec<Entry>,
     /// The entry and the place of each call that has no result yet.
     waiting: HashMap<String, (usize, usize)>,
@@ -61,15 +61,15 @@ impl History {
             Item::Time(time) => self.now = Some(time),
             Item::Message(message) => self.entries.push(Entry::Message(message)),
             Item::Reply { reply, continues } => {
-                if !continues || !matches!(self.entries.last(), Some(Entry::Turn(..))) {
+                if !continues || !matches!(self.entries.last(), Some(Entry::Step(..))) {
                     let times = self.replied.zip(self.asked);
                     let pause = times.and_then(|(from, to)| u64::try_from(to - from).ok());
                     self.entries.extend(pause.map(Entry::Pause));
-                    self.entries.push(Entry::Turn(Reply::default(), Vec::new()));
+                    self.entries.push(Entry::Step(Reply::default(), Vec::new()));
                 }
                 self.replied = self.now;
                 let at = self.entries.len() - 1;
-                let Entry::Turn(whole, results) = &mut self.entries[at] else {
+                let Entry::Step(whole, results) = &mut self.entries[at] else {
                     return;
                 };
                 whole.reasoning = reply.reasoning;
@@ -105,7 +105,7 @@ impl History {
                 let Some((at, place)) = self.waiting.remove(&call_id) else {
                     return;
                 };
-                if let Entry::Turn(reply, results) = &mut self.entries[at] {
+                if let Entry::Step(reply, results) = &mut self.entries[at] {
                     let info =
                         info.unwrap_or_else(|| kinds::info(&reply.calls[place], &text, failed));
                     results[place] = RecordedResult { id, info, text };

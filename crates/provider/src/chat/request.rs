@@ -93,7 +93,7 @@ pub(crate) fn body<'a>(wire: &'a Wire, prompt: &'a Prompt) -> impl Serialize + '
         }
         let next = prompt.messages.get(at + 1);
         // A tool message cannot hold a picture, and nothing may come between the results of one
-        // turn.
+        // step.
         if !matches!(next, Some(Shown::Result { .. })) {
             for image in images.drain(..) {
                 history.say("user", "[the image that was read]");

@@ -144,9 +144,9 @@ impl Runs<'_> {
         Ok(self.places.runs().remove(folder)?)
     }
 
-    /// Deletes the runs that have been idle for this long with their undo steps, and the build
+    /// Deletes the runs that have been idle for this long with their changesets, and the build
     /// caches of workspaces with no run left. Returns how many runs that was. While a run cannot be
-    /// read, no undo step or cache is deleted.
+    /// read, no changeset or cache is deleted.
     pub fn prune(&self, age: Duration) -> Result<usize> {
         let mut removed = 0;
         for (folder, _) in self.listing()?.runs {
@@ -162,7 +162,7 @@ impl Runs<'_> {
         }
         let Listing { runs, unreadable } = self.listing()?;
         if !unreadable.is_empty() {
-            (self.warn)(Warning::UndoStepsKept);
+            (self.warn)(Warning::ChangesetsKept);
             return Ok(removed);
         }
         let mut left: BTreeMap<PathBuf, Vec<String>> = BTreeMap::new();

@@ -84,11 +84,13 @@ impl RerunOutcome {
             .tempdir()
             .about("a temporary folder")?;
         let dispatcher = check_out(agent, folder, &meta, scratch.path()).await?;
-        let mut steps = Vec::new();
+        let mut replays = Vec::new();
         let mut has_worktrees = false;
         StoredRun::open(folder)?.walk(|visit| {
             has_worktrees |= !visit.state.purpose.site().is_checkout();
-            steps.extend(replayed(&visit, &dispatcher).map(|step| (visit.state.id.clone(), step)));
+            replays.extend(
+                replayed(&visit, &dispatcher).map(|replay| (visit.state.id.clone(), replay)),
+            );
             Ok(ControlFlow::Continue(()))
         })?;
         if has_worktrees {
@@ -98,11 +100,11 @@ impl RerunOutcome {
         let mut states: BTreeMap<ConversationId, ToolState> = BTreeMap::new();
         let mut agreed = 0;
         let mut follows_interruption = false;
-        for (conversation, step) in steps {
+        for (conversation, replay) in replays {
             let state = states
                 .entry(conversation.clone())
                 .or_insert_with(|| tool_state(folder));
-            match step {
+            match replay {
                 Replayed::Reply => state.replied(),
                 Replayed::Interruption => follows_interruption = true,
                 Replayed::End => drop(states.remove(&conversation)),

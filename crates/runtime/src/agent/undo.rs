@@ -84,7 +84,8 @@ impl UndoHistory<'_> {
         })
     }
 
-    /// Locks the run that the next step belongs to, and ends that step if a kill has left it open.
+    /// Locks the run that the next changeset belongs to, and ends that changeset if a kill has left
+    /// it open.
     fn with_stopped_run<T>(
         &self,
         direction: Direction,
@@ -96,7 +97,7 @@ impl UndoHistory<'_> {
             .agent
             .snapshots(None)
             .next_changeset(direction, wanted.as_deref());
-        let owner = next.about("the snapshots")?.map(|step| step.run);
+        let owner = next.about("the snapshots")?.map(|changeset| changeset.run);
         let runs = self.agent.runs().of_workspace()?;
         let found = runs
             .iter()
@@ -115,17 +116,19 @@ pub(crate) fn preview_undo(snapshots: &Snapshots, run: Option<&str>) -> Result<O
     let next = snapshots
         .next_changeset(Direction::Undo, run)
         .about("the snapshots")?;
-    let Some((step, idle)) = next.and_then(|step| Some((step.clone(), step.passes_over?))) else {
+    let Some((changeset, idle)) =
+        next.and_then(|changeset| Some((changeset.clone(), changeset.passes_over?)))
+    else {
         return Ok(None);
     };
-    let changes = snapshots.files_of(&step).about("the snapshots")?;
+    let changes = snapshots.files_of(&changeset).about("the snapshots")?;
     let files: Vec<String> = changes
         .into_iter()
         .map(|change| change.path.to_string())
         .collect();
     let mut text = format!(
         "\"{idle}\" changed nothing, so undo goes back to \"{}\"",
-        step.name
+        changeset.name
     );
     if !files.is_empty() {
         text += &format!(", which changed {}", listed(&files));
@@ -141,23 +144,23 @@ pub(crate) fn go_through(
     let next = snapshots
         .next_changeset(direction, run)
         .about("the snapshots")?;
-    let step = next.ok_or(match direction {
+    let changeset = next.ok_or(match direction {
         Direction::Undo => UsageError::NothingToUndo,
         Direction::Redo => UsageError::NothingToRedo,
     })?;
-    if step.is_open {
-        return Err(Error::UndoUnfinished(step.name));
+    if changeset.is_open {
+        return Err(Error::UndoUnfinished(changeset.name));
     }
-    let files = snapshots.go_through(&step).about("undo")?;
+    let files = snapshots.go_through(&changeset).about("undo")?;
     if !files.conflicts.is_empty() {
         return Err(Error::UndoConflict {
-            name: step.name,
+            name: changeset.name,
             direction,
             files: files.conflicts,
         });
     }
     Ok(Undone {
-        name: step.name,
+        name: changeset.name,
         direction,
         files,
     })

@@ -64,7 +64,7 @@ impl Steering {
     }
 
     /// The reply that ended with a call of `tool` is answered.
-    pub fn end_turn(&mut self, tool: &str, is_repeat: bool) {
+    pub fn end_step(&mut self, tool: &str, is_repeat: bool) {
         if is_repeat {
             self.repeated.push(tool.into());
         } else {

@@ -7,7 +7,7 @@ use coppice_tools::{ChangesBy, Directive, Hint, Output, OutputBudget, ToolState}
 use super::{Authority, Dispatcher, Invocation};
 use crate::{
     PermissionRequest, Preview, Question, Result, WorkMode,
-    permissions::{HookEvent, Occasion, Verdict},
+    permissions::{HookEvent, HookTrigger, Verdict},
     prompt,
     tracker::track,
 };
@@ -45,7 +45,7 @@ impl Dispatcher {
             verdicts.push(self.permissions.by_rules(call, &self.workspace));
             verdicts.push(by_mode(invocation, mode, authority));
             if denial(&verdicts).is_none() {
-                verdicts.extend(self.run_hooks(Occasion::BeforeCall(call)).await?);
+                verdicts.extend(self.run_hooks(HookTrigger::BeforeCall(call)).await?);
             }
         }
         if let Some(why) = denial(&verdicts) {
@@ -76,7 +76,7 @@ impl Dispatcher {
         }
         if let Some(call) = call.as_ref().filter(|_| !output.info.failed) {
             verdicts.extend(
-                self.run_hooks(Occasion::AfterCall(call, &output.text))
+                self.run_hooks(HookTrigger::AfterCall(call, &output.text))
                     .await?,
             );
         }
@@ -178,21 +178,21 @@ impl Dispatcher {
         let (permissions, workspace) = (self.permissions.clone(), self.workspace.clone());
         let (mode, events) = (self.mode(), self.events.clone());
         tokio::spawn(async move {
-            let occasion = Occasion::Notification { kind, message };
+            let trigger = HookTrigger::Notification { kind, message };
             permissions
-                .by_hooks(occasion, mode, &workspace, &events)
+                .by_hooks(trigger, mode, &workspace, &events)
                 .await;
         });
     }
 
     /// What a hook changes, as a formatter does, is the run's own change.
-    pub async fn run_hooks(&self, occasion: Occasion<'_>) -> Result<Vec<Verdict>> {
-        if !self.permissions.has_hooks(occasion) {
+    pub async fn run_hooks(&self, trigger: HookTrigger<'_>) -> Result<Vec<Verdict>> {
+        if !self.permissions.has_hooks(trigger) {
             return Ok(Vec::new());
         }
         let hooks = self
             .permissions
-            .by_hooks(occasion, self.mode(), &self.workspace, &self.events);
+            .by_hooks(trigger, self.mode(), &self.workspace, &self.events);
         let tracker = self.tracker.as_ref();
         let (verdicts, put_back) =
             track(tracker, ChangesBy::Commands, &self.workspace, hooks).await?;

@@ -1,4 +1,4 @@
-//! The user, where there is one: what they are asked, and what they have settled for the session.
+//! The user, where there is one: what they are asked, and what they have decided for the session.
 
 use std::{collections::HashMap, sync::Mutex};
 
@@ -16,7 +16,7 @@ pub(crate) struct Person {
     pub approvals: Awaited<Approval>,
     pub replies: Awaited<Option<String>>,
     /// Calls that run side by side ask one after the other.
-    turn: tokio::sync::Mutex<()>,
+    asking: tokio::sync::Mutex<()>,
 }
 
 /// The answers that calls wait for.
@@ -45,7 +45,7 @@ impl Person {
             standing: Mutex::default(),
             approvals: Awaited(Mutex::default()),
             replies: Awaited(Mutex::default()),
-            turn: tokio::sync::Mutex::default(),
+            asking: tokio::sync::Mutex::default(),
         };
         person.set_mode(mode);
         person
@@ -79,7 +79,7 @@ impl Person {
 
     /// What the user allows, if anything.
     pub(super) async fn permit(&self, request: PermissionRequest) -> Option<Grant> {
-        let _turn = self.turn.lock().await;
+        let _asking = self.asking.lock().await;
         let answer = self.approvals.expect(request.call);
         self.events.send(Event::Permission(request.clone()));
         let grant = request.denial.grant;
@@ -96,7 +96,7 @@ impl Person {
 
     /// What the user says to a question of the model, if anything.
     pub(super) async fn reply_to(&self, call: ResultId, question: Question) -> Option<String> {
-        let _turn = self.turn.lock().await;
+        let _asking = self.asking.lock().await;
         let answer = self.replies.expect(call);
         self.events.send(Event::Question { call, question });
         answer.await.ok().flatten()

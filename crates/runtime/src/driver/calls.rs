@@ -233,7 +233,7 @@ impl ConversationDriver {
         };
         if self.state().conversation().unanswered().len() > 1 {
             Some("Not finished: `finish` must be the last call of its reply.")
-        } else if finish.status == Status::Done && self.state().turn.has_failed {
+        } else if finish.status == Status::Done && self.state().last_step.has_failed {
             Some("Not finished: an earlier call in this reply failed. Read its result first.")
         } else {
             None
@@ -275,7 +275,7 @@ impl ConversationDriver {
                 .and_then(|batch| batch.into_iter().next());
             // No kill can leave a report half made.
             let report = first.filter(|first| {
-                first.tool.effects() == Effects::Reports && !self.state().turn.has_failed
+                first.tool.effects() == Effects::Reports && !self.state().last_step.has_failed
             });
             let output = match report {
                 Some(report) => self.run_internal(&report).await?.into_inner(),

@@ -35,7 +35,7 @@ impl ConversationDriver {
         self.record(Record::Message { message, kept })
     }
 
-    /// Names the undo step of the turn that starts with this message.
+    /// Names the changeset of the turn that starts with this message.
     pub(super) async fn begin_turn(&mut self, text: &str) {
         const LONGEST_NAME: usize = 50;
         if !self.state().purpose.is_chat() {

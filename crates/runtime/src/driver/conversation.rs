@@ -33,7 +33,7 @@ pub(crate) struct ConversationDriver {
     pub limit: Option<Limit>,
     /// When the provider last used its cache of this conversation, at the latest.
     pub last_answered: Option<SystemTime>,
-    /// When this process set it to work, until that is noted in its footprint.
+    /// When this process set it to work, until that is noted in its activity.
     pub at_work_since: Option<Timestamp>,
 }
 
@@ -283,10 +283,12 @@ impl ConversationDriver {
         self.close(finish, Some(why)).await
     }
 
-    /// Ends the background jobs, here and in the subagents.
-    pub fn stop_jobs(&mut self) {
+    /// Ends the background commands, here and in the subagents.
+    pub fn stop_background_commands(&mut self) {
         self.tool_state = tool_state(&self.services.folder);
-        self.subagents.iter_mut().for_each(Self::stop_jobs);
+        self.subagents
+            .iter_mut()
+            .for_each(Self::stop_background_commands);
     }
 
     /// Makes the logs survive a loss of power.

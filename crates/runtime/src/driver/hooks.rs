@@ -5,7 +5,7 @@ use coppice_context::{Message, Role};
 use super::conversation::ConversationDriver;
 use crate::{
     HookEvent, Result,
-    permissions::{Occasion, Verdict},
+    permissions::{HookTrigger, Verdict},
     record::Record,
 };
 
@@ -40,7 +40,7 @@ impl ConversationDriver {
         if !self.state().hooks.has_started && self.listens_to(HookEvent::SessionStart) {
             self.run_start_hooks().await?;
         }
-        let said = self.hear(Occasion::Prompt(text)).await?;
+        let said = self.hear(HookTrigger::Prompt(text)).await?;
         if let Some(why) = said.objection {
             self.record_hooks(EVENT, true, None)?;
             return Ok(Some(format!("a hook blocked your message: {why}")));
@@ -57,7 +57,7 @@ impl ConversationDriver {
         let text = order
             .map(|it| it.assignment.body.clone())
             .unwrap_or_default();
-        let said = self.hear(Occasion::Prompt(&text)).await?;
+        let said = self.hear(HookTrigger::Prompt(&text)).await?;
         let blocked = said
             .objection
             .map(|why| format!("A hook blocked it: {why}"));
@@ -77,7 +77,7 @@ impl ConversationDriver {
         } else {
             "compact"
         };
-        let said = self.hear(Occasion::Start { source }).await?;
+        let said = self.hear(HookTrigger::Start { source }).await?;
         // A `SessionStart` hook cannot stop a session, here or in Claude Code.
         if let Some(why) = said.objection {
             self.services
@@ -100,11 +100,11 @@ impl ConversationDriver {
             .closing_reply()
             .map(|reply| &reply.text);
         let last_words = summary.or(reply).cloned().unwrap_or_default();
-        let occasion = Occasion::Stop {
+        let trigger = HookTrigger::Stop {
             last_words: &last_words,
             is_repeated: blocked > 0,
         };
-        let mut objection = self.hear(occasion).await?.objection;
+        let mut objection = self.hear(trigger).await?.objection;
         if let Some(why) = objection.take_if(|_| blocked >= MOST_BLOCKED_STOPS) {
             let text =
                 format!("A Stop hook has objected {blocked} times, so it is overruled: {why}");
@@ -124,10 +124,10 @@ impl ConversationDriver {
         self.record_hooks(HookEvent::Stop, message.is_some(), message)
     }
 
-    async fn hear(&mut self, occasion: Occasion<'_>) -> Result<Said> {
+    async fn hear(&mut self, trigger: HookTrigger<'_>) -> Result<Said> {
         let services = self.services.clone();
         let mut said = Said::default();
-        for verdict in services.dispatcher.run_hooks(occasion).await? {
+        for verdict in services.dispatcher.run_hooks(trigger).await? {
             let (all, text) = match verdict {
                 Verdict::Deny(text) | Verdict::Halt(text) => (&mut said.objection, text),
                 Verdict::Remark(text) => (&mut said.context, text),

@@ -3,10 +3,10 @@
 //! A driver keeps nothing in its futures that the logs lack, so dropping one stops it at once and
 //! loses nothing.
 
+mod activity;
 mod calls;
 mod chat;
 mod conversation;
-mod footprints;
 mod gate;
 mod going_back;
 mod hooks;

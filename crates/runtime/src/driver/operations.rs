@@ -21,7 +21,7 @@ impl RunDriver {
         if let Some(buffers) = &self.services.workspace.buffers {
             buffers.begin_work(SystemTime::now());
         }
-        // What jobs have changed since the last turn belongs to that turn.
+        // What background commands have changed since the last turn belongs to that turn.
         self.services.tracker.lock().await.end().await;
         match operation {
             Operation::Prompt { text, attachments } => {

@@ -60,7 +60,7 @@ impl ConversationDriver {
         let workspace = self.services.workspace.clone();
         let mut found = Vec::new();
         let mut files = Vec::new();
-        for path in &self.state().turn.paths {
+        for path in &self.state().last_step.paths {
             let file = workspace.folder.join(path);
             if path.contains('/') {
                 let folder = file.with_file_name("").canonicalize().unwrap_or_default();

@@ -154,7 +154,7 @@ impl RunDriver {
         // The open conversations know the present model, so what was learned of another is not
         // mixed in.
         let models = lock(&self.services.models);
-        inherited.lessons.apply_to(&models.main.settings.model);
+        inherited.quirks.apply_to(&models.main.settings.model);
         for driver in self.open.values() {
             inherited.merge(&driver.state().inherited);
         }
@@ -314,7 +314,7 @@ impl RunDriver {
             .try_for_each(ConversationDriver::keep_interrupted_output)?;
         self.open
             .values_mut()
-            .for_each(ConversationDriver::stop_jobs);
+            .for_each(ConversationDriver::stop_background_commands);
         for services in self.workplaces() {
             let changed = services.tracker.lock().await.changes().await;
             self.note_pause(&services, changed).await?;
@@ -331,7 +331,7 @@ impl RunDriver {
         if !changed.is_empty() && driver.state().closed.is_none() {
             driver.record(Record::Paused { changed })?;
         }
-        driver.note_footprint().await;
+        driver.note_activity().await;
         if self.commits() && Arc::ptr_eq(services, &self.services) {
             let status = self.services.git_status().await;
             self.note_uncommitted(status.unwrap_or_default().changed)?;

@@ -12,7 +12,7 @@ use coppice_context::Call;
 use coppice_workspace::Workspace;
 use regex::Regex;
 
-pub(crate) use hooks::Occasion;
+pub(crate) use hooks::HookTrigger;
 pub use hooks::{Hook, HookEvent, HookGroup};
 pub(crate) use rules::{Rule, Target};
 
@@ -105,19 +105,19 @@ impl Permissions {
         self.hooks.iter().any(|it| it.event == event)
     }
 
-    pub fn has_hooks(&self, occasion: Occasion) -> bool {
-        self.hooks.iter().any(|it| it.matches(occasion))
+    pub fn has_hooks(&self, trigger: HookTrigger) -> bool {
+        self.hooks.iter().any(|it| it.matches(trigger))
     }
 
-    /// Runs the hooks for an occasion, in order. One that fails stops nothing.
+    /// Runs the hooks for a trigger, in order. One that fails stops nothing.
     pub async fn by_hooks(
         &self,
-        occasion: Occasion<'_>,
+        trigger: HookTrigger<'_>,
         mode: WorkMode,
         workspace: &Arc<Workspace>,
         events: &EventSink,
     ) -> Vec<Verdict> {
-        let mut input = occasion.input(workspace);
+        let mut input = trigger.input(workspace);
         input["session_id"] = self.run_id.as_str().into();
         input["permission_mode"] = if mode == WorkMode::Plan {
             "plan"
@@ -128,13 +128,13 @@ impl Permissions {
         let mut verdicts = Vec::new();
         for Listener {
             condition, hook, ..
-        } in self.hooks.iter().filter(|it| it.matches(occasion))
+        } in self.hooks.iter().filter(|it| it.matches(trigger))
         {
-            let tested = condition.as_ref().zip(occasion.call());
+            let tested = condition.as_ref().zip(trigger.call());
             if tested.is_some_and(|(rule, call)| !rule.applies(call, workspace)) {
                 continue;
             }
-            match hook.run(occasion.event(), &input, workspace).await {
+            match hook.run(trigger.event(), &input, workspace).await {
                 Ok((verdict, for_user)) => {
                     verdicts.push(verdict);
                     for_user.into_iter().for_each(|text| events.notice(text));
@@ -155,10 +155,8 @@ impl Permissions {
 }
 
 impl Listener {
-    fn matches(&self, occasion: Occasion) -> bool {
-        self.event == occasion.event()
-            && occasion
-                .subject()
-                .is_none_or(|it| self.matcher.is_match(it))
+    fn matches(&self, trigger: HookTrigger) -> bool {
+        self.event == trigger.event()
+            && trigger.subject().is_none_or(|it| self.matcher.is_match(it))
     }
 }

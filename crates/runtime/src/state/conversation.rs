@@ -49,7 +49,7 @@ pub struct ConversationState {
     /// The text of its handoff file, once there is any.
     pub(crate) handoff: Option<String>,
     pub(crate) checkpoints: usize,
-    pub(crate) turn: Turn,
+    pub(crate) last_step: StepOutcome,
     pub(crate) replies_without_call: usize,
     pub(crate) was_cut_short: bool,
     pub(crate) repetition: Repetition,
@@ -62,9 +62,9 @@ pub struct ConversationState {
     pub(crate) closed: Option<(Outcome, Option<Stop>)>,
 }
 
-/// What happened to the latest calls.
+/// What happened to the calls of the latest step that made any.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Turn {
+pub(crate) struct StepOutcome {
     pub has_failed: bool,
     pub denied: Option<String>,
     pub halt: Option<String>,
@@ -112,8 +112,8 @@ impl ConversationState {
         for message in messages {
             context.add(Input::Message(message))?;
         }
-        inherited.lessons.apply_to(&settings.model);
-        if let Some(tokens) = inherited.lessons.ceiling {
+        inherited.quirks.apply_to(&settings.model);
+        if let Some(tokens) = inherited.quirks.ceiling {
             context.add(Input::Edit(Edit::Ceiling { tokens }))?;
         }
         if let Purpose::Task { number, .. } = purpose {
@@ -137,7 +137,7 @@ impl ConversationState {
             rewind_points: Vec::new(),
             handoff,
             checkpoints: 0,
-            turn: Turn::default(),
+            last_step: StepOutcome::default(),
             replies_without_call: 0,
             was_cut_short: false,
             repetition: Repetition::default(),
@@ -239,7 +239,7 @@ impl ConversationState {
             }
             Record::Edit { cause, edit } => {
                 if let (Cause::Server, Edit::Ceiling { tokens }) = (cause, &edit) {
-                    self.inherited.lessons.ceiling = Some(*tokens);
+                    self.inherited.quirks.ceiling = Some(*tokens);
                 }
                 if let Edit::Rewind { entry } = edit {
                     self.forget_since(entry);
@@ -259,7 +259,7 @@ impl ConversationState {
                     self.replies_without_call += 1;
                 } else {
                     self.replies_without_call = 0;
-                    self.inherited.lessons.makes_calls = true;
+                    self.inherited.quirks.makes_calls = true;
                 }
                 self.add_reply(reply, usage)?;
             }
@@ -271,7 +271,7 @@ impl ConversationState {
                 }
             }
             Record::Constrained { .. } => {
-                self.inherited.lessons.needs_constraint = true;
+                self.inherited.quirks.needs_constraint = true;
                 self.context.withdraw_reply();
                 self.replies_without_call = 0;
             }
@@ -379,7 +379,7 @@ impl ConversationState {
                 .add(Input::Edit(Edit::DropReasoning { entries }))?;
             self.context.add(Input::Edit(Edit::CacheExpired {}))?;
         }
-        self.inherited.lessons.apply_to(&settings.model);
+        self.inherited.quirks.apply_to(&settings.model);
         self.context.set_policy(settings.policy);
         self.settings = settings;
         Ok(())
@@ -393,7 +393,7 @@ impl ConversationState {
             self.repetition = Repetition::default();
             self.steering.add_user_message();
             self.hooks.stops_blocked = 0;
-            self.turn.halt = None;
+            self.last_step.halt = None;
         }
         self.repetition.add_message();
         self.steering.add_message();
@@ -402,7 +402,7 @@ impl ConversationState {
 
     fn add_reply(&mut self, reply: Reply, usage: Option<Usage>) -> Result<()> {
         if !reply.calls.is_empty() {
-            self.turn = Turn::default();
+            self.last_step = StepOutcome::default();
         }
         let reported = usage.map(|usage| usage.input).filter(|tokens| *tokens > 0);
         Ok(self.context.add(Input::Reply { reply, reported })?)
@@ -418,17 +418,19 @@ impl ConversationState {
         } = record;
         self.inherited.results.pass(result.id.0);
         self.subagents.answers.pop_front();
-        self.turn.halt = self.turn.halt.take().or(halt);
-        self.turn.has_failed |= result.info.failed;
-        self.turn.paths.extend(result.info.paths.iter().cloned());
+        self.last_step.halt = self.last_step.halt.take().or(halt);
+        self.last_step.has_failed |= result.info.failed;
+        self.last_step
+            .paths
+            .extend(result.info.paths.iter().cloned());
         if let [call, later @ ..] = self.context.conversation().unanswered() {
             self.repetition
                 .add_result(&fingerprint.unwrap_or_else(|| result.id.to_string()));
             self.steering.add_result(call, &result);
             if later.is_empty() {
-                self.repetition.end_turn();
+                self.repetition.end_step();
                 self.steering
-                    .end_turn(&call.name, self.repetition.is_repeating());
+                    .end_step(&call.name, self.repetition.is_repeating());
             }
         }
         self.context.add(Input::Result(result))?;
@@ -445,7 +447,7 @@ impl ConversationState {
             }
             Some(Effect::Finish(finish)) => self.finish = Some(finish),
             Some(Effect::Denied(what)) => {
-                self.turn.denied = Some(what.clone());
+                self.last_step.denied = Some(what.clone());
                 self.work.denied.insert(what);
             }
         }

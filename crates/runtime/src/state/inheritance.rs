@@ -20,7 +20,8 @@ pub struct Inheritance {
     /// The user's messages, which hold for the phases of a plan too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) said: Vec<Message>,
-    pub(crate) lessons: Lessons,
+    #[serde(rename = "lessons")]
+    pub(crate) quirks: ModelQuirks,
 }
 
 impl Inheritance {
@@ -70,16 +71,16 @@ impl Inheritance {
             self.user_messages = other.user_messages;
             self.said = other.said.clone();
         }
-        self.lessons.merge(&other.lessons);
+        self.quirks.merge(&other.quirks);
     }
 
     /// Merges `other` into a conversation that goes on. What was learned about a different model is
     /// left out.
     pub(crate) fn join(&mut self, other: &Self) {
-        let own = self.lessons.clone();
+        let own = self.quirks.clone();
         self.merge(other);
-        if !own.is_about_same_model(&other.lessons) {
-            self.lessons = own;
+        if !own.is_about_same_model(&other.quirks) {
+            self.quirks = own;
         }
     }
 }
@@ -128,7 +129,7 @@ impl Sequence {
 /// What a run has learned about its model. It holds for later conversations too, until the model
 /// changes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Lessons {
+pub(crate) struct ModelQuirks {
     origin: String,
     window: usize,
     /// The most that its server takes, where that is less than the window.
@@ -139,7 +140,7 @@ pub(crate) struct Lessons {
     pub needs_constraint: bool,
 }
 
-impl Lessons {
+impl ModelQuirks {
     /// Forgets what does not hold for this model.
     pub fn apply_to(&mut self, model: &ModelInfo) {
         if self.origin != model.origin {

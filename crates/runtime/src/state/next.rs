@@ -51,7 +51,7 @@ impl ConversationState {
             Action::Merge
         } else if !self.conversation().unanswered().is_empty() {
             Action::RunCalls
-        } else if let Some(why) = &self.turn.halt {
+        } else if let Some(why) = &self.last_step.halt {
             self.halt(why.clone())
         } else if self.gate.failures >= MOST_FAILED_CHECKS {
             partial("It reported DONE, but its checks kept failing.")
@@ -100,7 +100,7 @@ impl ConversationState {
         }
         let is_answer = !reply.text.trim().is_empty() && !self.was_cut_short;
         let is_whole_task = self.purpose.is_whole_task();
-        match (&self.purpose, &self.turn.denied) {
+        match (&self.purpose, &self.last_step.denied) {
             (Purpose::Chat { .. }, _) if is_answer => Action::Stop(Ending::Done),
             (Purpose::Chat { .. }, _) => self.halt("the model's reply was empty or cut off".into()),
             (_, Some(what)) if is_answer && is_whole_task => {
@@ -166,7 +166,7 @@ impl ConversationState {
     /// Whether the next request is to be constrained.
     pub(crate) fn needs_constraint(&self) -> bool {
         match self.settings.model.tool_calls {
-            ToolCalls::Auto => self.inherited.lessons.needs_constraint,
+            ToolCalls::Auto => self.inherited.quirks.needs_constraint,
             ToolCalls::Native => false,
             ToolCalls::Constrained => true,
         }
@@ -185,7 +185,7 @@ impl ConversationState {
             Some("The model wrote a tool call as text")
         } else {
             // It was told to end with a report, and nothing yet shows that it could.
-            (self.purpose.reports() && !self.inherited.lessons.makes_calls)
+            (self.purpose.reports() && !self.inherited.quirks.makes_calls)
                 .then_some("The model made no tool call")
         }
     }

@@ -31,7 +31,7 @@ static VARYING: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
     .map(|(pattern, stand_in)| (Regex::new(pattern).expect("a valid built-in pattern"), stand_in))
 });
 
-/// The numbers that we give to each new job and subagent.
+/// The numbers that we give to each new background command and subagent.
 static OWN_NUMBERS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^\[job [0-9]+:|handoff-task[0-9]+\.md\]$").expect("a valid built-in pattern")
 });
@@ -78,15 +78,15 @@ impl Repetition {
     }
 
     /// Every call of the reply has its result.
-    pub fn end_turn(&mut self) {
-        let turn = *std::mem::take(&mut self.current).finalize().as_bytes();
-        if self.recent.contains(&turn) {
-            *self.repeats.entry(turn).or_default() += 1;
+    pub fn end_step(&mut self) {
+        let step = *std::mem::take(&mut self.current).finalize().as_bytes();
+        if self.recent.contains(&step) {
+            *self.repeats.entry(step).or_default() += 1;
         } else {
             self.repeats.clear();
             self.was_nudged = false;
         }
-        self.recent.push_front(turn);
+        self.recent.push_front(step);
         self.recent.truncate(LONGEST_CYCLE);
     }
 
@@ -103,7 +103,7 @@ impl Repetition {
         self.was_nudged |= self.times() >= NUDGE_AT;
     }
 
-    /// Whether the last turn brought nothing new.
+    /// Whether the last step brought nothing new.
     pub fn is_repeating(&self) -> bool {
         !self.repeats.is_empty()
     }
@@ -124,15 +124,15 @@ impl Repetition {
 mod tests {
     use super::*;
 
-    /// The number of the turn at which these calls are stopped, if they are.
-    fn stopped_at(turns: impl Iterator<Item = (usize, usize)>) -> Option<usize> {
+    /// The number of the step at which these calls are stopped, if they are.
+    fn stopped_at(steps: impl Iterator<Item = (usize, usize)>) -> Option<usize> {
         let mut repetition = Repetition::default();
         let stops = |(call, output): (usize, usize)| {
             repetition.add_result(&format!("{call} {output}"));
-            repetition.end_turn();
+            repetition.end_step();
             repetition.stop_reason().is_some()
         };
-        turns
+        steps
             .take(500)
             .map(stops)
             .position(|stops| stops)
@@ -143,12 +143,12 @@ mod tests {
     fn any_order_of_a_few_calls_is_stopped_unless_something_new_comes() {
         for length in 1..=LONGEST_CYCLE {
             assert_eq!(
-                stopped_at((0..).map(|turn| (turn % length, 0))),
+                stopped_at((0..).map(|step| (step % length, 0))),
                 Some(5 * length + 1)
             );
             assert_eq!(
                 stopped_at(
-                    (0..).map(|turn| (turn % length, if turn % length == 0 { turn } else { 0 }))
+                    (0..).map(|step| (step % length, if step % length == 0 { step } else { 0 }))
                 ),
                 None
             );
@@ -157,7 +157,7 @@ mod tests {
             let mut random = fastrand::Rng::with_seed(seed);
             assert!(
                 stopped_at(std::iter::repeat_with(|| (random.usize(0..3), 0)))
-                    .is_some_and(|turn| turn <= 50)
+                    .is_some_and(|step| step <= 50)
             );
         }
     }

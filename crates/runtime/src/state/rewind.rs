@@ -57,7 +57,7 @@ impl ConversationState {
         self.instructions.truncate(point.instructions);
         self.branch = point.branch;
         self.is_planning = point.is_planning;
-        self.turn = Default::default();
+        self.last_step = Default::default();
         // Phases are given the user's words too.
         let said = &mut self.inherited.said;
         said.truncate(said.len().saturating_sub(count));

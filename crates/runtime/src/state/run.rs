@@ -139,8 +139,8 @@ impl RunState {
         if let Some(ending) = &self.stop {
             return RunAction::Stop(ending.clone());
         }
-        let jobs = self.job.as_ref().map_or(1, Job::most_at_once);
-        let ending = match self.orchestrator.next(jobs) {
+        let side_by_side = self.job.as_ref().map_or(1, Job::most_at_once);
+        let ending = match self.orchestrator.next(side_by_side) {
             Schedule::Run(assignments) => return RunAction::Start(assignments),
             Schedule::Halt(halt) => Ending::NeedsPerson(halt.to_string()),
             Schedule::Finish => Ending::Done,

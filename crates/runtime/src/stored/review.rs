@@ -7,7 +7,7 @@ use coppice_plan::{Assignment, Site};
 use jiff::Timestamp;
 
 use super::{StoredRun, Visit};
-use crate::{PhaseReport, Result, Spend, footprint::Footprint, record::Work, state::RunState};
+use crate::{PhaseReport, Result, Spend, activity::Activity, record::Work, state::RunState};
 
 /// A whole run, looked back on.
 pub struct Review {
@@ -85,15 +85,14 @@ impl StoredPhase {
         let mut spans = Vec::new();
         let (mut in_checkout, mut in_worktree) = (String::new(), String::new());
         for attempt in attempts {
-            let footprint =
-                Footprint::read(folder, &attempt.id).unwrap_or_else(|error| Footprint {
-                    spans: Vec::new(),
-                    diff: format!("{error}\n"),
-                });
-            spans.extend(footprint.spans);
+            let activity = Activity::read(folder, &attempt.id).unwrap_or_else(|error| Activity {
+                spans: Vec::new(),
+                diff: format!("{error}\n"),
+            });
+            spans.extend(activity.spans);
             match attempt.assignment.site {
-                Site::Worktree => in_worktree += &footprint.diff,
-                _ => in_checkout += &footprint.diff,
+                Site::Worktree => in_worktree += &activity.diff,
+                _ => in_checkout += &activity.diff,
             }
         }
         let mut names = Vec::from_iter(attempts.iter().map(|it| &it.handoff_name));

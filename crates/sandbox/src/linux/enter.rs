@@ -15,7 +15,7 @@ use nix::{
     unistd::{ForkResult, Pid, fork},
 };
 
-use super::{Order, descriptors, mounts, restrict, step, supervisor};
+use super::{Order, descriptors, label_error, mounts, restrict, supervisor};
 use crate::child::LEFT_RUNNING;
 
 pub(super) fn enter(order: &str, command: &[String]) -> io::Result<i32> {
@@ -31,11 +31,11 @@ pub(super) fn enter(order: &str, command: &[String]) -> io::Result<i32> {
         .into_iter()
         .filter(|kind| *kind != "net" || !layout.network.is_open)
     {
-        let namespace = step(
+        let namespace = label_error(
             "finding the sandbox",
             File::open(format!("/proc/{holder}/ns/{kind}")),
         )?;
-        step(
+        label_error(
             "entering the sandbox",
             setns(namespace, CloneFlags::empty()),
         )?;
@@ -45,12 +45,12 @@ pub(super) fn enter(order: &str, command: &[String]) -> io::Result<i32> {
         env::set_current_dir(&folder)?;
         restrict::restrict(&layout)?;
         if is_supervised {
-            let listener = step("supervising the command", supervisor::install())?;
+            let listener = label_error("supervising the command", supervisor::install())?;
             descriptors::send(io::stdin(), Some(listener))?;
         }
         // The command could otherwise take the channel from this process.
         rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
-        let shell = step(program, Command::new(program).args(arguments).spawn())?;
+        let shell = label_error(program, Command::new(program).args(arguments).spawn())?;
         let code = exit_code_of(Pid::from_raw(shell.id() as i32))?;
         if has_lasting_children() {
             eprintln!("{LEFT_RUNNING}");
@@ -75,7 +75,7 @@ fn has_lasting_children() -> bool {
 
 /// Runs `work` as the first process of new process and mount namespaces, and returns its exit code.
 pub(super) fn in_own_processes(work: impl FnOnce() -> io::Result<i32>) -> io::Result<i32> {
-    step(
+    label_error(
         "creating a process namespace",
         unshare(CloneFlags::CLONE_NEWPID),
     )?;
@@ -84,7 +84,7 @@ pub(super) fn in_own_processes(work: impl FnOnce() -> io::Result<i32>) -> io::Re
     match unsafe { fork() }? {
         ForkResult::Parent { child } => exit_code_of(child),
         ForkResult::Child => {
-            step(
+            label_error(
                 "creating a mount namespace",
                 unshare(CloneFlags::CLONE_NEWNS),
             )?;

@@ -11,7 +11,7 @@ use std::{
 use nix::sched::{CloneFlags, unshare};
 use rustix::net::{AddressFamily, SendFlags, SocketType, send, socket};
 
-use super::{Abilities, descriptors, mounts, step, supervisor};
+use super::{Abilities, descriptors, label_error, mounts, supervisor};
 use crate::{caches::Cache, lock};
 
 /// The exit code of a trial in which commands could be confined, but not supervised.
@@ -55,11 +55,11 @@ pub(super) fn hold(caches: &str) -> io::Result<i32> {
         | CloneFlags::CLONE_NEWNS
         | CloneFlags::CLONE_NEWNET
         | CloneFlags::CLONE_NEWIPC;
-    step("creating a user namespace", unshare(shared))?;
+    label_error("creating a user namespace", unshare(shared))?;
     println!();
     io::stdin().read_line(&mut String::new())?;
-    step("using a user namespace", mounts::detach())?;
-    step("starting the loopback network", raise_loopback())?;
+    label_error("using a user namespace", mounts::detach())?;
+    label_error("starting the loopback network", raise_loopback())?;
     for cache in &mut caches {
         cache.is_layered = cache
             .original

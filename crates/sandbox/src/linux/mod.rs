@@ -36,7 +36,7 @@ use hold::InnerNetwork;
 const HOLD: &str = "--sandbox-hold";
 const ENTER: &str = "--sandbox-enter";
 
-/// If this process was started as a helper, does that job and exits. Call it first, before any
+/// If this process was started as a helper, does that work and exits. Call it first, before any
 /// thread exists.
 pub fn run_as_helper() {
     let arguments: Vec<String> = env::args_os()
@@ -206,8 +206,8 @@ fn map_ids(holder: u32) -> io::Result<()> {
     Ok(())
 }
 
-/// Names the step that failed, which an errno alone does not.
-fn step<T>(
+/// Names the action that failed, which an errno alone does not.
+fn label_error<T>(
     name: impl std::fmt::Display,
     outcome: Result<T, impl std::fmt::Display>,
 ) -> io::Result<T> {

@@ -15,7 +15,7 @@ use std::{
 
 use nix::mount::{MsFlags, mount};
 
-use super::{masks, step, views};
+use super::{label_error, masks, views};
 use crate::{Layout, layout::within, tmp::TMP};
 
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
@@ -170,14 +170,14 @@ pub(super) fn fresh(kind: &str, at: &Path, options: &str) -> io::Result<()> {
         } else {
             MsFlags::empty()
         };
-    step(
+    label_error(
         format_args!("mounting {}", at.display()),
         mount(Some(kind), at, Some(kind), flags, Some(options)),
     )
 }
 
 pub(super) fn bind(source: &Path, at: &Path) -> io::Result<()> {
-    step(
+    label_error(
         format_args!("mounting {}", at.display()),
         mount(
             Some(source),
@@ -223,7 +223,7 @@ fn set_attributes(path: &Path, attr_set: u64, attr_clr: u64, flags: i32) -> io::
             size,
         ) == 0
     };
-    step(
+    label_error(
         format_args!("protecting {}", path.display()),
         worked.then_some(()).ok_or_else(io::Error::last_os_error),
     )

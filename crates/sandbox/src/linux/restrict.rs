@@ -19,7 +19,7 @@ use seccompiler::{
     SeccompRule,
 };
 
-use super::step;
+use super::label_error;
 use crate::{Layout, TmpView, tmp::TMP};
 
 /// What root needs for ordinary work on files and processes. None of it reaches past a mount.
@@ -36,9 +36,9 @@ pub(super) fn restrict(layout: &Layout) -> io::Result<()> {
     thread::set_no_new_privs(true)?;
     let scopes_sockets = landlock(layout, true).is_ok();
     if !scopes_sockets {
-        step("applying Landlock", landlock(layout, false))?;
+        label_error("applying Landlock", landlock(layout, false))?;
     }
-    step("applying seccomp", seccomp(!scopes_sockets))?;
+    label_error("applying seccomp", seccomp(!scopes_sockets))?;
     let mut kept = HARMLESS;
     // Root would read a stand-in's zeroes, and take them for the file.
     kept.set(CapabilitySet::DAC_OVERRIDE, layout.masked.is_empty());

@@ -1,7 +1,7 @@
 //! The tools that run commands.
 
 mod commit;
-mod jobs;
+mod processes;
 mod quiet;
 mod run;
 mod runner;
@@ -11,6 +11,6 @@ mod test;
 mod verdict;
 
 pub use commit::Commit;
-pub use jobs::Jobs;
+pub use processes::Processes;
 pub use shell::Shell;
 pub use test::{Check, Test};

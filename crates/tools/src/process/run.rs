@@ -7,7 +7,7 @@ use coppice_sandbox::{Denial, ExitReason, Grant, Refusal, into_lines};
 use coppice_shell::Script;
 use coppice_workspace::{Guard, Workspace};
 
-use super::Jobs;
+use super::Processes;
 use crate::{
     Output,
     output::{Attempt, refuse},
@@ -29,24 +29,24 @@ pub struct Ran {
 
 pub async fn run(
     workspace: &Workspace,
-    jobs: &Jobs,
+    processes: &Processes,
     command: &str,
     limit: Duration,
 ) -> Attempt<Ran> {
     admit(workspace, command)?;
-    jobs.foreground.take();
-    let by_jobs = jobs.put_back();
+    processes.foreground.take();
+    let by_background = processes.put_back();
     let guard = Guard::start(workspace).map_err(not_started)?;
     guard.refresh_index().await;
     let (mut capture, ending) = guard
         .launcher()
-        .run_into(command, limit, &jobs.foreground)
+        .run_into(command, limit, &processes.foreground)
         .await
         .map_err(not_started)?;
     let refusals = std::mem::take(&mut capture.refusals);
     let (text, redrawn) = into_lines(capture.into_drawn_text());
-    let mut text = jobs.mask_once(workspace, command, text);
-    for notice in by_jobs.into_iter().chain(guard.finish()) {
+    let mut text = processes.mask_once(workspace, command, text);
+    for notice in by_background.into_iter().chain(guard.finish()) {
         text += &format!(
             "{}{notice}\n",
             if text.is_empty() || text.ends_with('\n') {
@@ -82,7 +82,7 @@ pub fn admit(workspace: &Workspace, command: &str) -> Attempt<()> {
 /// Adds to a command's result what the limits did to it.
 pub fn explained(
     workspace: &Workspace,
-    jobs: &Jobs,
+    processes: &Processes,
     command: &str,
     refusals: &[Refusal],
     mut output: Output,
@@ -118,7 +118,7 @@ pub fn explained(
         let text = format!("{command}\n{printed}");
         explanation
             .notices
-            .extend(withheld_notice(workspace, jobs, &text));
+            .extend(withheld_notice(workspace, processes, &text));
     }
     for notice in explanation.notices {
         output.append(&notice);
@@ -129,10 +129,10 @@ pub fn explained(
 
 /// Names the withheld variables that a failed command mentions. If it mentions none, the first
 /// failure of a conversation names them all.
-fn withheld_notice(workspace: &Workspace, jobs: &Jobs, text: &str) -> Option<String> {
+fn withheld_notice(workspace: &Workspace, processes: &Processes, text: &str) -> Option<String> {
     const MOST_NAMES: usize = 12;
     let mut names = workspace.withheld_named_in(text);
-    if names.is_empty() && !jobs.has_named_withheld.swap(true, Ordering::Relaxed) {
+    if names.is_empty() && !processes.has_named_withheld.swap(true, Ordering::Relaxed) {
         names = workspace.withheld_from_project();
     }
     if names.len() > MOST_NAMES {

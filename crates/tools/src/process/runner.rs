@@ -31,10 +31,10 @@ impl Runner {
 /// The error tells the model what was looked for.
 pub async fn detect(workspace: &Workspace) -> Result<String, String> {
     let mut missing = Vec::new();
-    for (steps, folder) in workspace.folders_upwards().enumerate() {
-        let there = |command: &str| match steps {
+    for (levels, folder) in workspace.folders_upwards().enumerate() {
+        let there = |command: &str| match levels {
             0 => command.to_owned(),
-            _ => format!("cd {} && {command}", "../".repeat(steps)),
+            _ => format!("cd {} && {command}", "../".repeat(levels)),
         };
         for runner in runners(folder, &workspace.root) {
             // The probe runs as the tests will, so it sees the same programs.

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    Jobs, quiet,
+    Processes, quiet,
     run::{Ran, admit, explained, not_started, run},
     script, verdict,
 };
@@ -21,8 +21,8 @@ use crate::{
 };
 
 const SHELL_LIMIT_S: u64 = 120;
-/// Long enough for a job that cannot start to say so.
-const JOB_GLANCE: Duration = Duration::from_millis(300);
+/// Long enough for a background command that cannot start to say so.
+const BACKGROUND_GLANCE: Duration = Duration::from_millis(300);
 
 pub struct Shell;
 
@@ -35,7 +35,8 @@ impl Tool for Shell {
     const RULE_NAME: &'static str = "Bash";
     const CHANGES_BY: ChangesBy = ChangesBy::Commands;
 
-    /// Without a command, a call only looks after a job that was allowed when it started.
+    /// Without a command, a call only looks after a background command, which was allowed when it
+    /// started.
     fn only_reads(arguments: &ShellArguments) -> bool {
         arguments.command.is_none()
     }
@@ -47,7 +48,7 @@ impl Tool for Shell {
     async fn run(&self, arguments: ShellArguments, context: &ToolContext) -> Attempt {
         shell(
             &context.workspace,
-            &context.jobs,
+            &context.processes,
             arguments,
             context.budget.id,
         )
@@ -70,7 +71,7 @@ pub struct ShellArguments {
 
 async fn shell(
     workspace: &Workspace,
-    jobs: &Jobs,
+    processes: &Processes,
     arguments: ShellArguments,
     id: ResultId,
 ) -> Attempt {
@@ -78,7 +79,7 @@ async fn shell(
         .timeout_s
         .filter(|&seconds| seconds > 0)
         .map(|seconds| Duration::from_secs(seconds.min(86_400)));
-    let job = match (
+    let number = match (
         arguments
             .command
             .filter(|command| !command.trim().is_empty()),
@@ -86,7 +87,7 @@ async fn shell(
     ) {
         (Some(command), _) if arguments.background == Some(true) => {
             admit(workspace, &command)?;
-            jobs.start(workspace, &command).map_err(not_started)?
+            processes.start(workspace, &command).map_err(not_started)?
         }
         (Some(command), _) => {
             let is_test_run = script::expects_tests(&command);
@@ -102,7 +103,7 @@ async fn shell(
                 refusals,
             } = run(
                 workspace,
-                jobs,
+                processes,
                 &script,
                 limit.unwrap_or(Duration::from_secs(SHELL_LIMIT_S)),
             )
@@ -137,7 +138,7 @@ async fn shell(
             };
             return Ok(explained(
                 workspace,
-                jobs,
+                processes,
                 &command,
                 &refusals,
                 Output {
@@ -150,19 +151,20 @@ async fn shell(
                 },
             ));
         }
-        (None, Some(job)) => job,
+        (None, Some(number)) => number,
         (None, None) => {
             return refuse("Give a `command` to run, or the number of a `job` to read.");
         }
     };
     Ok(Output::new(
         Kind::Command,
-        jobs.read(
-            workspace,
-            job,
-            limit.unwrap_or(JOB_GLANCE),
-            arguments.stop == Some(true),
-        )
-        .await?,
+        processes
+            .read(
+                workspace,
+                number,
+                limit.unwrap_or(BACKGROUND_GLANCE),
+                arguments.stop == Some(true),
+            )
+            .await?,
     ))
 }

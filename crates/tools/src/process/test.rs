@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    Jobs,
+    Processes,
     run::{Ran, explained, run},
     runner,
     script::{self, CheckScript},
@@ -38,7 +38,13 @@ impl Tool for Test {
     }
 
     async fn run(&self, arguments: TestArguments, context: &ToolContext) -> Attempt {
-        test(&context.workspace, &context.jobs, arguments, context.budget).await
+        test(
+            &context.workspace,
+            &context.processes,
+            arguments,
+            context.budget,
+        )
+        .await
     }
 }
 
@@ -50,7 +56,7 @@ pub struct TestArguments {
 
 async fn test(
     workspace: &Workspace,
-    jobs: &Jobs,
+    processes: &Processes,
     TestArguments { command }: TestArguments,
     budget: OutputBudget,
 ) -> Attempt {
@@ -59,7 +65,13 @@ async fn test(
         Some(command) => command,
         None => runner::detect(workspace).await?,
     };
-    let ran = run(workspace, jobs, &script::of_tests(&command), TEST_LIMIT).await?;
+    let ran = run(
+        workspace,
+        processes,
+        &script::of_tests(&command),
+        TEST_LIMIT,
+    )
+    .await?;
     let verdict = verdict::judge(&ran.text, ran.ending);
     let mut output = Output {
         verdict: Some(verdict::in_brief(&ran.text, ran.ending, true)),
@@ -68,7 +80,13 @@ async fn test(
     if let Some(hint) = script::cut_off_hint(&command).filter(|_| output.info.failed) {
         output.append(&hint);
     }
-    Ok(explained(workspace, jobs, &command, &ran.refusals, output))
+    Ok(explained(
+        workspace,
+        processes,
+        &command,
+        &ran.refusals,
+        output,
+    ))
 }
 
 /// Runs one of a phase's checks. The runtime calls it, and no model is offered it.
@@ -92,7 +110,7 @@ impl Tool for Check {
     async fn run(&self, arguments: CheckArguments, context: &ToolContext) -> Attempt {
         check(
             &context.workspace,
-            &context.jobs,
+            &context.processes,
             &arguments.command,
             context.budget,
         )
@@ -101,7 +119,12 @@ impl Tool for Check {
 }
 
 /// A check is whatever a person wrote, so exit codes decide: each command of a block must pass.
-async fn check(workspace: &Workspace, jobs: &Jobs, command: &str, budget: OutputBudget) -> Attempt {
+async fn check(
+    workspace: &Workspace,
+    processes: &Processes,
+    command: &str,
+    budget: OutputBudget,
+) -> Attempt {
     let check = CheckScript::new(command);
     let judge = |ran: &Ran| {
         if check.may_run_tests() {
@@ -112,25 +135,43 @@ async fn check(workspace: &Workspace, jobs: &Jobs, command: &str, budget: Output
     };
     // Pipes are excused one at a time, so that no later pipe's real failure is excused with them.
     let mut excused = Vec::new();
-    let mut ran = run(workspace, jobs, &check.with_excused(&excused), TEST_LIMIT).await?;
+    let mut ran = run(
+        workspace,
+        processes,
+        &check.with_excused(&excused),
+        TEST_LIMIT,
+    )
+    .await?;
     for cut_off in Vec::from_iter(check.cut_offs()) {
         let is_excused = match (ran.ending, cut_off.tests) {
             (ExitReason::Exit(script::BROKEN_PIPE), None) => true,
             // Runners report a broken pipe with statuses of their own.
             (ExitReason::Exit(1..), Some(tests)) => {
                 let script = CheckScript::new(tests).with_excused(&excused);
-                judge(&run(workspace, jobs, &script, TEST_LIMIT).await?).passed
+                judge(&run(workspace, processes, &script, TEST_LIMIT).await?).passed
             }
             _ => false,
         };
         if is_excused {
             excused.push(cut_off.line);
-            ran = run(workspace, jobs, &check.with_excused(&excused), TEST_LIMIT).await?;
+            ran = run(
+                workspace,
+                processes,
+                &check.with_excused(&excused),
+                TEST_LIMIT,
+            )
+            .await?;
         }
     }
     let verdict = judge(&ran);
     let output = report("check", command, verdict, ran.text, budget);
-    Ok(explained(workspace, jobs, command, &ran.refusals, output))
+    Ok(explained(
+        workspace,
+        processes,
+        command,
+        &ran.refusals,
+        output,
+    ))
 }
 
 fn report(

@@ -43,11 +43,11 @@ impl Vetting<'_> {
             Some(node)
                 if change.path.ends_with("git-rebase-todo") && node.form != FileType::Link =>
             {
-                let steps = self.content(Some(node)).unwrap_or_default();
-                let steps = String::from_utf8_lossy(&steps);
-                let kept = steps
+                let todo = self.content(Some(node)).unwrap_or_default();
+                let todo = String::from_utf8_lossy(&todo);
+                let kept = todo
                     .split_inclusive('\n')
-                    .filter(|line| !is_command_step(line));
+                    .filter(|line| !runs_a_command(line));
                 self.store
                     .put(kept.collect::<String>().as_bytes())
                     .map(Some)
@@ -98,7 +98,7 @@ impl Vetting<'_> {
         Ok(match autorun {
             Autorun::Git(inside) => match inside.kind {
                 Metadata::CommonDir => text.trim_end() == "../..",
-                Metadata::RebaseSteps => !text.lines().any(is_command_step),
+                Metadata::RebaseTodo => !text.lines().any(runs_a_command),
                 _ if is_moved => true,
                 Metadata::Config => {
                     is_harmless_config(classifier, &path, &self.content(before)?, &new)
@@ -143,7 +143,7 @@ fn is_obeyed_by_git(classifier: &Classifier, path: &Path) -> bool {
     obeyed.any(|it| path.starts_with(it))
 }
 
-fn is_command_step(line: &str) -> bool {
+fn runs_a_command(line: &str) -> bool {
     matches!(line.split_whitespace().next(), Some("exec" | "x"))
 }
 

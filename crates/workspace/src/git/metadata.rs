@@ -27,8 +27,8 @@ pub enum Metadata {
     Config,
     /// It sends git to another folder for its configuration. Only a linked work tree has one.
     CommonDir,
-    /// A rebase's steps, which can include commands.
-    RebaseSteps,
+    /// A rebase's todo list, which can include commands.
+    RebaseTodo,
     /// A hook, or a name that is not known.
     Unknown,
 }
@@ -86,7 +86,7 @@ pub fn classify(names: &[&str]) -> Metadata {
         "config" | "config.worktree" => Metadata::Config,
         "commondir" if matches!(above, [.., "worktrees", _]) => Metadata::CommonDir,
         "commondir" => Metadata::Unknown,
-        "git-rebase-todo" => Metadata::RebaseSteps,
+        "git-rebase-todo" => Metadata::RebaseTodo,
         _ if name.ends_with(".sample") => Metadata::Data,
         _ if parent.as_deref() == Some("hooks") && !is_data(name) => Metadata::Unknown,
         _ if ["refs", "reftable"].contains(&inner[0]) || inner[0].starts_with("packed-refs") => {
@@ -123,7 +123,7 @@ mod tests {
             ("modules/a/modules/b/config", Config),
             ("modules/a/logs/config", Config),
             ("worktrees/w/config.worktree", Config),
-            ("rebase-merge/git-rebase-todo", RebaseSteps),
+            ("rebase-merge/git-rebase-todo", RebaseTodo),
             ("commondir", Unknown),
             ("modules/a/commondir", Unknown),
             ("Hooks/pre-commit", Unknown),

@@ -28,8 +28,8 @@ pub(crate) struct CommandObserver {
     pub links: Arc<Links>,
     /// The real paths that the user has allowed to be written.
     pub allowed: Vec<PathBuf>,
-    /// For a command in the background. It lives as long as that does.
-    pub job: Option<Arc<()>>,
+    /// A token that only a background command has, and that lives as long as the command.
+    pub background: Option<Arc<()>>,
 }
 
 /// One path that a change affects.
@@ -104,7 +104,11 @@ impl Observer for CommandObserver {
                 if self.reaches_other_names(effect) {
                     recorder.scan(false);
                 }
-                recorder.touch(&effect.path, touch, self.job.as_ref().filter(|_| is_write));
+                recorder.touch(
+                    &effect.path,
+                    touch,
+                    self.background.as_ref().filter(|_| is_write),
+                );
             }
             if is_write && self.unshare(&effect.path).is_err() {
                 return Ruling::Refuse(effect.path.clone());
@@ -174,7 +178,7 @@ impl CommandObserver {
             (Autorun::Git(inside), FileOperation::Remove) => {
                 let is_of_operation = match inside.kind {
                     Metadata::State => name != "HEAD" && name != "index",
-                    kind => kind == Metadata::Transient || kind == Metadata::RebaseSteps,
+                    kind => kind == Metadata::Transient || kind == Metadata::RebaseTodo,
                 };
                 !inside.is_in_own || is_of_operation || name.ends_with(".lock") || by_git()
             }
@@ -191,8 +195,8 @@ impl CommandObserver {
             {
                 true
             }
-            // Nothing would vet a job's change until the next call.
-            (Autorun::Settings(_), _) => self.job.is_none() && by_git(),
+            // Nothing would vet a background command's change until the next call.
+            (Autorun::Settings(_), _) => self.background.is_none() && by_git(),
         }
     }
 

@@ -86,7 +86,7 @@ impl Snapshots {
         }
         match inside.kind {
             GitMetadata::Object => change.before.is_some() && change.after.is_none(),
-            GitMetadata::State | GitMetadata::RebaseSteps => {
+            GitMetadata::State | GitMetadata::RebaseTodo => {
                 !is_new(&inside.checkout)
                     && !self.is_same_state(&change.path, change.before, change.after)
             }
@@ -149,7 +149,7 @@ impl Recorder {
     ) -> io::Result<()> {
         let snapshots = &self.snapshots;
         let store = &snapshots.store;
-        if !state.held_by_jobs.is_empty() {
+        if !state.held_in_background.is_empty() {
             self.writer(state)?;
         }
         let Some(open) = state.open.as_mut() else {
@@ -163,13 +163,15 @@ impl Recorder {
             scan,
             mut refs,
         } = std::mem::take(&mut open.log.pending);
-        for name in state.held_by_jobs.keys() {
+        for name in state.held_in_background.keys() {
             if let Some(known) = state.known.get(name) {
                 let unannounced = (*known, Touch::default());
                 touched.entry(name.clone()).or_insert(unannounced);
             }
         }
-        state.held_by_jobs.retain(|_, job| job.strong_count() > 0);
+        state
+            .held_in_background
+            .retain(|_, background| background.strong_count() > 0);
         state.new_bytes = 0;
         let was_announced = scan.is_some() || !refs.is_empty() || !touched.is_empty();
 

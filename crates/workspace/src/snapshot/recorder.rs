@@ -65,8 +65,9 @@ pub(super) struct State {
     pub made_unwatched: HashSet<TreePath>,
     /// The paths that others have changed since the last changeset ended.
     pub foreign: BTreeSet<TreePath>,
-    /// The files that a job has opened, and can go on writing unseen for as long as it lives.
-    pub held_by_jobs: HashMap<TreePath, Weak<()>>,
+    /// The files that a background command has opened, and can write unseen for as long as it
+    /// lives.
+    pub held_in_background: HashMap<TreePath, Weak<()>>,
     /// What has been stored since the last call ended.
     pub new_bytes: u64,
     pub last_snapshot: Option<Digest>,
@@ -170,9 +171,9 @@ impl Recorder {
         Ok(state.open.insert(writer))
     }
 
-    /// Called before a path changes. `job` is the background command that opens it, if one does.
-    pub(crate) fn touch(&self, path: &Path, touch: Touch, job: Option<&Arc<()>>) {
-        self.with(|state| self.touch_in(state, path, touch, job));
+    /// Called before a path changes. `background` is set if a background command opens it.
+    pub(crate) fn touch(&self, path: &Path, touch: Touch, background: Option<&Arc<()>>) {
+        self.with(|state| self.touch_in(state, path, touch, background));
     }
 
     /// Called before Coppice itself writes or removes a file, or the folders above it.
@@ -210,7 +211,7 @@ impl Recorder {
         state: &mut State,
         path: &Path,
         touch: Touch,
-        job: Option<&Arc<()>>,
+        background: Option<&Arc<()>>,
     ) -> io::Result<()> {
         let classifier = self.snapshots.classifier();
         if self
@@ -237,10 +238,10 @@ impl Recorder {
         if is_scanned && keeping == Keeping::Usual && !touch.is_guarded && !touch.is_kept_anyway {
             return Ok(());
         }
-        if let Some(job) = job {
+        if let Some(background) = background {
             state
-                .held_by_jobs
-                .insert(classifier.name(path), Arc::downgrade(job));
+                .held_in_background
+                .insert(classifier.name(path), Arc::downgrade(background));
         }
         if touch.is_guarded && state.first_refs.is_none() {
             state.first_refs = classifier.own_git_folder().map(Refs::read);
@@ -305,7 +306,7 @@ impl Recorder {
             around.repository.tracks(&inside.folder);
         }
         let may_destroy = (touch.is_removal || touch.is_by_other_than_git) && is_lasting;
-        let is_state = [Metadata::State, Metadata::RebaseSteps].contains(&inside.kind);
+        let is_state = [Metadata::State, Metadata::RebaseTodo].contains(&inside.kind);
         if touch.is_guarded || is_state || (may_destroy && path.symlink_metadata().is_ok()) {
             let keeping = match inside.kind {
                 Metadata::Object => Keeping::LinkedOrCopied,

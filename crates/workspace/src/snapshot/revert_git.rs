@@ -59,7 +59,7 @@ impl Snapshots {
             else {
                 continue;
             };
-            let is_state = [Metadata::State, Metadata::RebaseSteps].contains(&inside.kind);
+            let is_state = [Metadata::State, Metadata::RebaseTodo].contains(&inside.kind);
             let head = inside.checkout.join("HEAD");
             let of_head = log.changes.get(&self.classifier().name(&head));
             let was_removed = of_head.is_some_and(|it| it.iter().any(|it| it.after.is_none()));

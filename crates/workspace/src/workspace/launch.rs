@@ -14,13 +14,13 @@ impl Workspace {
         self.launcher_within(self.policy.command_limits(), false)
     }
 
-    pub(crate) fn launcher_within(&self, limits: Limits, is_job: bool) -> Launcher<'_> {
+    pub(crate) fn launcher_within(&self, limits: Limits, is_background: bool) -> Launcher<'_> {
         let observer = CommandObserver {
             classifier: self.store.classifier.clone(),
             recorder: self.recorder.clone(),
             links: self.links.clone(),
             allowed: self.policy.allowed_paths(),
-            job: is_job.then(Arc::default),
+            background: is_background.then(Arc::default),
         };
         Launcher {
             folder: &self.folder,
@@ -32,7 +32,7 @@ impl Workspace {
                 .map_or(Vec::new(), |_| self.variables(&limits)),
             limits,
             observer: Some(Arc::new(observer)),
-            publishes_ports: is_job,
+            publishes_ports: is_background,
         }
     }
 

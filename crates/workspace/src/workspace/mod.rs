@@ -314,11 +314,11 @@ fn as_stored(path: &Path) -> PathBuf {
 
 /// The nearest Python virtual environment in a folder or those above it, as a path from the first.
 pub fn virtual_environment<'a>(upwards: impl Iterator<Item = &'a Path>) -> Option<PathBuf> {
-    upwards.enumerate().find_map(|(steps, folder)| {
+    upwards.enumerate().find_map(|(levels, folder)| {
         let is_environment = |name: &&str| folder.join(name).join("bin/python").exists();
         let name = [".venv", "venv", "env", ".env"]
             .into_iter()
             .find(is_environment)?;
-        Some(PathBuf::from("../".repeat(steps)).join(name))
+        Some(PathBuf::from("../".repeat(levels)).join(name))
     })
 }

@@ -248,8 +248,8 @@ fn why_pruned(rule: Rule) -> &'static str {
 
 fn why_removed(edit: &Edit) -> Option<&'static str> {
     match edit {
-        Edit::Collapse { .. } => Some("its turn was collapsed"),
-        Edit::Summarize { .. } => Some("its turn was summarized"),
+        Edit::Collapse { .. } => Some("its step was collapsed"),
+        Edit::Summarize { .. } => Some("its step was summarized"),
         Edit::Rewind { .. } => Some("the user went back to an earlier message"),
         _ => None,
     }

@@ -26,7 +26,7 @@ pub enum HookEvent {
 
 /// One event, with its details. A call has its tool's `RULE_NAME` for a name.
 #[derive(Clone, Copy)]
-pub(crate) enum Occasion<'a> {
+pub(crate) enum HookTrigger<'a> {
     Start {
         source: &'a str,
     },
@@ -44,7 +44,7 @@ pub(crate) enum Occasion<'a> {
     },
 }
 
-impl<'a> Occasion<'a> {
+impl<'a> HookTrigger<'a> {
     pub fn event(self) -> HookEvent {
         match self {
             Self::Start { .. } => HookEvent::SessionStart,

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use input::HookEvent;
-pub(crate) use input::Occasion;
+pub(crate) use input::HookTrigger;
 use output::Ran;
 
 use super::Verdict;

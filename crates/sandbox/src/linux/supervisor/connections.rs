@@ -1,4 +1,4 @@
-//! Rules on a command's connections, and makes a job's servers reachable.
+//! Rules on a command's connections, and makes a background command's servers reachable.
 
 use std::{
     ffi::OsStr,
@@ -32,7 +32,7 @@ const OPTIONAL_SOCKETS: [&str; 4] = [
     "/var/lib/sss",
 ];
 
-/// A job's server, and the port on the machine's own loopback that leads to it.
+/// A background command's server, and the port on the machine's own loopback that leads to it.
 pub(super) struct Published {
     pub listener: TcpListener,
     server: SocketAddr,
@@ -234,7 +234,7 @@ impl Supervisor {
         Some(())
     }
 
-    /// Leads someone on the machine to a job's server.
+    /// Leads someone on the machine to a background command's server.
     pub(super) fn on_visitor(&self, published: &Published) -> io::Result<()> {
         let (visitor, _) = published.listener.accept()?;
         let server = published.server;

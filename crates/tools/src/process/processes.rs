@@ -1,4 +1,5 @@
-//! Commands that go on in the background until their conversation ends.
+//! A conversation's commands: the one in the foreground, and the background commands, which go on
+//! until the conversation ends. The model knows a background command as a "job".
 
 use std::{
     io,
@@ -17,8 +18,8 @@ const RUNNING: &str = "running";
 
 /// A conversation's commands.
 #[derive(Default)]
-pub struct Jobs {
-    background: Mutex<Vec<Arc<Job>>>,
+pub struct Processes {
+    background: Mutex<Vec<Arc<BackgroundCommand>>>,
     /// What the command in the foreground has printed so far.
     pub foreground: SharedCapture,
     /// The last command's output, until the result that holds it is masked.
@@ -27,29 +28,34 @@ pub struct Jobs {
     pub has_named_withheld: AtomicBool,
 }
 
-struct Job {
+struct BackgroundCommand {
     script: String,
     unread: SharedCapture,
     /// A line that was read before its end, and may stop in the middle of a secret.
     held: Mutex<String>,
     ending: watch::Receiver<Option<ExitReason>>,
     task: AbortHandle,
-    /// Until the job has ended, and its changes to protected files are put back.
+    /// The guard is kept until the command has ended and its changes to protected files are undone.
     guard: Mutex<Option<Guard>>,
 }
 
-impl Drop for Job {
+impl Drop for BackgroundCommand {
     fn drop(&mut self) {
         self.task.abort();
     }
 }
 
-impl Jobs {
-    /// Returns the job's number.
+impl Processes {
+    /// Starts a background command, and returns its number.
     pub fn start(&self, workspace: &Workspace, script: &str) -> io::Result<usize> {
         self.put_back();
-        let mut jobs = lock(&self.background);
-        if jobs.iter().filter(|job| !job.task.is_finished()).count() >= MOST_RUNNING {
+        let mut commands = lock(&self.background);
+        if commands
+            .iter()
+            .filter(|command| !command.task.is_finished())
+            .count()
+            >= MOST_RUNNING
+        {
             return Err(io::Error::other(format!(
                 "{MOST_RUNNING} jobs are running; stop one first"
             )));
@@ -57,12 +63,12 @@ impl Jobs {
         let guard = Guard::start(workspace)?;
 
         let unread = SharedCapture::default();
-        let mut child = Child::spawn(&guard.job_launcher(), script, &unread)?;
+        let mut child = Child::spawn(&guard.background_launcher(), script, &unread)?;
         let (report, ending) = watch::channel(None);
         let task = tokio::spawn(async move {
             report.send_replace(child.pump(usize::MAX).await.ok());
         });
-        jobs.push(Arc::new(Job {
+        commands.push(Arc::new(BackgroundCommand {
             script: script.into(),
             unread,
             held: Mutex::default(),
@@ -70,10 +76,11 @@ impl Jobs {
             task: task.abort_handle(),
             guard: Some(guard).into(),
         }));
-        Ok(jobs.len())
+        Ok(commands.len())
     }
 
-    /// What the job has printed since it was last read, after waiting up to `wait` for it to end.
+    /// What a background command has printed since it was last read, after waiting up to `wait` for
+    /// it to end.
     pub async fn read(
         &self,
         workspace: &Workspace,
@@ -81,34 +88,34 @@ impl Jobs {
         wait: Duration,
         stop: bool,
     ) -> Attempt<String> {
-        let job = lock(&self.background).get(number.wrapping_sub(1)).cloned();
-        let job = job.ok_or_else(|| {
+        let command = lock(&self.background).get(number.wrapping_sub(1)).cloned();
+        let command = command.ok_or_else(|| {
             format!("There is no job {number}. Jobs end with their conversation.")
         })?;
         if stop {
-            job.task.abort();
+            command.task.abort();
         }
-        let mut ending = job.ending.clone();
+        let mut ending = command.ending.clone();
         let state = match tokio::time::timeout(wait, ending.wait_for(Option::is_some)).await {
             Ok(Ok(ending)) => ending.map(|ending| ending.to_string()).unwrap_or_default(),
             Ok(Err(_)) => "stopped".into(),
             Err(_) => RUNNING.into(),
         };
-        let mut capture = job.unread.take();
+        let mut capture = command.unread.take();
         let refusals = std::mem::take(&mut capture.refusals);
         let mut notices = self.put_back();
         notices.extend(capture.served.iter().copied().map(served));
-        let held = &mut *lock(&job.held);
+        let held = &mut *lock(&command.held);
         let mut text = std::mem::take(held) + &capture.into_text();
         if state == RUNNING {
-            learn_secrets(workspace, &job.script);
+            learn_secrets(workspace, &command.script);
             *held = text;
             text = workspace.secrets.take_complete(held);
         }
         notices.extend(workspace.explain(&refusals, &text, false, false).notices);
         let notices: String = notices.into_iter().map(|notice| notice + "\n").collect();
         let text = format!("[job {number}: {state}]\n{notices}{text}");
-        Ok(self.mask_once(workspace, &job.script, text))
+        Ok(self.mask_once(workspace, &command.script, text))
     }
 
     /// Masks what a command has printed, and keeps a copy so that its result is not searched again.
@@ -118,11 +125,12 @@ impl Jobs {
         lock(&self.masked_output).insert(masked).to_string()
     }
 
-    /// Undoes what the jobs have done to protected files so far, and returns the lines that say so.
+    /// Undoes what background commands have done to protected files so far, and returns the lines
+    /// that say so.
     pub fn put_back(&self) -> Vec<String> {
-        let put_back = |job: &Arc<Job>| {
-            let mut guard = lock(&job.guard);
-            if job.task.is_finished() {
+        let put_back = |command: &Arc<BackgroundCommand>| {
+            let mut guard = lock(&command.guard);
+            if command.task.is_finished() {
                 guard.take()?.finish()
             } else {
                 guard.as_ref()?.put_back()

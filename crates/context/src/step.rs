@@ -16,12 +16,12 @@ const TOKENS_PER_CALL: usize = 10;
 /// Providers scale pictures down to about this size.
 const TOKENS_PER_IMAGE: usize = 1_600;
 
-// Nearly every entry is a turn, so a box would save nothing.
+// Nearly every entry is a step, so a box would save nothing.
 #[allow(clippy::large_enum_variant)]
 #[derive(Clone, Debug)]
 pub(crate) enum Entry {
     Message(StoredMessage),
-    Turn(Turn),
+    Step(Step),
 }
 
 #[derive(Clone, Debug)]
@@ -32,8 +32,9 @@ pub(crate) struct StoredMessage {
     names: OnceCell<Vec<u64>>,
 }
 
+/// One reply of the model, with the results of its calls.
 #[derive(Clone, Debug)]
-pub(crate) struct Turn {
+pub(crate) struct Step {
     /// Counts the replies of the conversation, from 1. Ages are measured in these.
     pub number: usize,
     pub reply: Reply,
@@ -50,7 +51,7 @@ pub(crate) struct Turn {
 #[derive(Clone, Debug)]
 pub(crate) struct StoredResult {
     pub result: ToolResult,
-    pub turn: usize,
+    pub step: usize,
     pub shown: String,
     pub pruned: bool,
     /// The model had to ask for this again after it was pruned.
@@ -83,12 +84,12 @@ impl Entry {
                         .tokens
                         .get_or_init(|| tokens::count(&said.message.text))
             }
-            Self::Turn(turn) => turn.text_tokens() + turn.call_tokens() + turn.result_tokens(),
+            Self::Step(step) => step.text_tokens() + step.call_tokens() + step.result_tokens(),
         }
     }
 
     pub fn most_tokens(&self) -> usize {
-        let Turn {
+        let Step {
             reply,
             results,
             record,
@@ -96,7 +97,7 @@ impl Entry {
         } = match self {
             Self::Message(said) if said.is_summary => return self.tokens(),
             Self::Message(said) => return TOKENS_PER_MESSAGE + said.message.text.len(),
-            Self::Turn(turn) => turn,
+            Self::Step(step) => step,
         };
         let calls = reply
             .calls
@@ -114,10 +115,10 @@ impl Entry {
             + calls.chain(results).sum::<usize>()
     }
 
-    pub fn as_turn(&self) -> Option<&Turn> {
+    pub fn as_step(&self) -> Option<&Step> {
         match self {
             Self::Message(_) => None,
-            Self::Turn(turn) => Some(turn),
+            Self::Step(step) => Some(step),
         }
     }
 }
@@ -153,7 +154,7 @@ impl StoredMessage {
     }
 }
 
-impl Turn {
+impl Step {
     /// The names in its text, its calls and its record.
     pub fn own_names(&self) -> &[u64] {
         self.own_names.get_or_init(|| {
@@ -211,14 +212,14 @@ impl Turn {
 }
 
 impl StoredResult {
-    pub fn new(result: ToolResult, turn: usize, fetched_again: bool) -> Self {
+    pub fn new(result: ToolResult, step: usize, fetched_again: bool) -> Self {
         let mut stored = Self {
             result,
-            turn,
+            step,
             shown: String::new(),
             pruned: false,
             fetched_again,
-            scan: Cell::new(Scan::at(turn)),
+            scan: Cell::new(Scan::at(step)),
             tokens: OnceCell::new(),
             marks: OnceCell::new(),
             tombstone_names: OnceCell::new(),
@@ -228,9 +229,9 @@ impl StoredResult {
         stored
     }
 
-    /// The turns after it have changed, so they are searched again.
+    /// The steps after it have changed, so they are searched again.
     pub fn forget_references(&self) {
-        self.scan.set(Scan::at(self.turn));
+        self.scan.set(Scan::at(self.step));
     }
 
     pub fn id(&self) -> ResultId {
@@ -281,7 +282,7 @@ impl StoredResult {
             ..Default::default()
         };
         result.info.lines = Lines::Unknown;
-        *self = Self::new(result, self.turn, self.fetched_again);
+        *self = Self::new(result, self.step, self.fetched_again);
     }
 
     pub fn drop_image(&mut self) {
@@ -300,7 +301,7 @@ impl StoredResult {
         *self = Self {
             shown: tombstone,
             pruned: true,
-            ..Self::new(result, self.turn, self.fetched_again)
+            ..Self::new(result, self.step, self.fetched_again)
         };
     }
 

@@ -17,13 +17,13 @@ use crate::record::Changed;
 const LONGEST_DIFF: usize = 1 << 20;
 
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Footprint {
+pub(crate) struct Activity {
     /// The start and the end of each stretch of work.
     pub spans: Vec<(Timestamp, Timestamp)>,
     pub diff: String,
 }
 
-impl Footprint {
+impl Activity {
     fn name(id: &ConversationId) -> String {
         format!("work-{id}.json")
     }
