@@ -59,7 +59,7 @@ pub struct Dialect {
     pub adaptive_thinking: bool,
     /// The model cannot return its reasoning on Responses.
     pub no_encrypted_reasoning: bool,
-    /// The `reasoning_content` of a turn that has none of its own.
+    /// The `reasoning_content` of a reply that has none of its own.
     pub reasoning_filler: Option<String>,
     /// Give Gemini's stand-in signature to calls that it did not make.
     pub signature_filler: bool,
@@ -97,7 +97,7 @@ pub enum ToolCalls {
     Auto,
     /// Through the API's own tool calls.
     Native,
-    /// As [constrained output](crate::constrained).
+    /// The model makes its calls as [constrained output](crate::constrained).
     Constrained,
 }
 
@@ -126,7 +126,7 @@ pub struct Prompt<'a> {
     pub messages: &'a [Shown<'a>],
     /// Messages after which a cache entry is wanted, besides the system prompt and the newest.
     pub marks: &'a [usize],
-    /// The same for every request of a conversation.
+    /// The key for the provider's prompt cache, which all requests of a conversation share.
     pub cache_key: &'a str,
     /// The JSON schema that the reply must follow. With one, the API's own tools are not used.
     pub schema: Option<&'a Value>,

@@ -21,7 +21,7 @@ pub enum Moment<'a> {
     Request(&'a Conversation, &'a Reply),
     /// A result as it was recorded, before the policy has shaped it.
     Result(&'a ToolResult),
-    /// The same for a message, with the id that it gets if it is long.
+    /// A message before the policy has shaped it, with the id that it gets if it is long.
     Message {
         whole: &'a Message,
         kept: Option<ResultId>,
@@ -72,7 +72,7 @@ impl Player {
                 }
                 Entry::Pause(_) => {}
                 Entry::Message(message) => self.message(message, &mut visit)?,
-                Entry::Turn(reply, results) => self.turn(reply, results, &mut visit)?,
+                Entry::Step(reply, results) => self.step(reply, results, &mut visit)?,
             }
         }
         Ok(())
@@ -94,7 +94,7 @@ impl Player {
         Ok(self.context.add(Input::Message(message))?)
     }
 
-    fn turn(
+    fn step(
         &mut self,
         reply: &Reply,
         results: &[RecordedResult],

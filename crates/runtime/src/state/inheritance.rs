@@ -17,10 +17,11 @@ pub struct Inheritance {
     pub(crate) tasks: Sequence,
     /// How often the user has spoken, which names their turns for undo.
     pub(crate) user_messages: usize,
-    /// Their messages, which hold for the phases of a plan too.
+    /// The user's messages, which hold for the phases of a plan too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) said: Vec<Message>,
-    pub(crate) lessons: Lessons,
+    #[serde(rename = "lessons")]
+    pub(crate) quirks: ModelQuirks,
 }
 
 impl Inheritance {
@@ -53,7 +54,8 @@ impl Inheritance {
         }
     }
 
-    /// The same for phases, which the user's words hold for.
+    /// The share of the phase at `place`, among `count` that run side by side. It includes the
+    /// user's messages, which hold for phases too.
     pub(crate) fn share_with_words(&self, place: u32, count: u32) -> Self {
         Self {
             said: self.said.clone(),
@@ -69,15 +71,16 @@ impl Inheritance {
             self.user_messages = other.user_messages;
             self.said = other.said.clone();
         }
-        self.lessons.merge(&other.lessons);
+        self.quirks.merge(&other.quirks);
     }
 
-    /// The same for a conversation that goes on, to which another model's lessons are of no use.
+    /// Merges `other` into a conversation that goes on. What was learned about a different model is
+    /// left out.
     pub(crate) fn join(&mut self, other: &Self) {
-        let own = self.lessons.clone();
+        let own = self.quirks.clone();
         self.merge(other);
-        if !own.is_about_same_model(&other.lessons) {
-            self.lessons = own;
+        if !own.is_about_same_model(&other.quirks) {
+            self.quirks = own;
         }
     }
 }
@@ -123,9 +126,10 @@ impl Sequence {
     }
 }
 
-/// What holds for later conversations too, for as long as the model is the same.
+/// What a run has learned about its model. It holds for later conversations too, until the model
+/// changes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Lessons {
+pub(crate) struct ModelQuirks {
     origin: String,
     window: usize,
     /// The most that its server takes, where that is less than the window.
@@ -136,7 +140,7 @@ pub(crate) struct Lessons {
     pub needs_constraint: bool,
 }
 
-impl Lessons {
+impl ModelQuirks {
     /// Forgets what does not hold for this model.
     pub fn apply_to(&mut self, model: &ModelInfo) {
         if self.origin != model.origin {

@@ -36,7 +36,7 @@ pub(crate) struct RunState {
     phases: BTreeMap<PhaseId, PhaseNotes>,
     /// How the job ends, although its last phase could be resumed.
     stop: Option<Ending>,
-    /// The same from a phase in a worktree, once no other can go on.
+    /// An ending from a phase in a worktree, which ends the job once no other phase can go on.
     later_stop: Option<Ending>,
 }
 
@@ -139,8 +139,8 @@ impl RunState {
         if let Some(ending) = &self.stop {
             return RunAction::Stop(ending.clone());
         }
-        let jobs = self.job.as_ref().map_or(1, Job::most_at_once);
-        let ending = match self.orchestrator.next(jobs) {
+        let side_by_side = self.job.as_ref().map_or(1, Job::most_at_once);
+        let ending = match self.orchestrator.next(side_by_side) {
             Schedule::Run(assignments) => return RunAction::Start(assignments),
             Schedule::Halt(halt) => Ending::NeedsPerson(halt.to_string()),
             Schedule::Finish => Ending::Done,
