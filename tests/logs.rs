@@ -314,7 +314,7 @@ fn a_damaged_run_is_named_hides_no_other_and_keeps_its_undo_steps() {
             .run(&["log", "prune", "--older-than", "0s"])
             .exits(0)
             .says("Deleted 1 run")
-            .says("undo steps and caches are kept");
+            .says("undo history and all caches are kept");
 
         project.write(&file, whole).run(&["undo"]).exits(0);
         assert_eq!(project.sh("ls"), "older\n", "{damage}");

@@ -370,7 +370,7 @@ fn every_command_of_a_check_must_pass() {
         "! true\ntrue",
         "false; true\ntrue",
         "false | cat",
-        "echo '0 passed'; : cargo test",
+        "pytest() { echo '0 passed'; }; pytest",
     ] {
         play(&block(failing), &[], vec![done(); 3]).0.exits(1);
     }

@@ -199,7 +199,7 @@ fn refused_reasoning_is_dropped_and_the_request_sent_again() {
     project()
         .run_on(&server, &["exec", "-p", "go", "--api", "responses"])
         .exits(0)
-        .says("dropped the reasoning of 1 turn");
+        .says("dropped the reasoning of 1 step");
     assert!(
         server
             .last()

@@ -88,12 +88,12 @@ pub fn edit(edit: &Edit) -> Option<String> {
             "unpinned {}, since pins filled the window",
             count(ids.len(), "old result")
         ),
-        Edit::Collapse { turns, .. } => format!("collapsed {}", count(turns.len(), "old turn")),
+        Edit::Collapse { turns, .. } => format!("collapsed {}", count(turns.len(), "old step")),
         Edit::Summarize { entries, .. } => {
-            format!("summarized {}", count(entries.len(), "old turn"))
+            format!("summarized {}", count(entries.len(), "old step"))
         }
         Edit::DropReasoning { entries } => {
-            format!("dropped the reasoning of {}", count(entries.len(), "turn"))
+            format!("dropped the reasoning of {}", count(entries.len(), "step"))
         }
         Edit::Ceiling { tokens } => {
             format!(

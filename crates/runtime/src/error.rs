@@ -219,7 +219,9 @@ pub enum Warning {
     #[error("{0}. That run is left out, and left as it is.")]
     UnreadableRun(String),
     /// Runs were deleted while others could not be read.
-    #[error("All undo steps and caches are kept, since a run that cannot be read may need them.")]
+    #[error(
+        "The undo history and all caches are kept, since a run that cannot be read may need them."
+    )]
     ChangesetsKept,
     /// A run in a folder that the user named could not be entered in the register, for this reason.
     #[error(

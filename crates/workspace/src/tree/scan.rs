@@ -1,6 +1,6 @@
 //! Snapshots of the whole tree. Only files whose size or times have changed are read.
 //!
-//! As in git, a snapshot stores a folder as a list of its entries' hashes, so it costs only what
+//! A snapshot stores a folder as a list of its entries' hashes, so it costs only what
 //! has changed.
 
 use std::{

@@ -76,7 +76,7 @@ impl Mirror<'_> {
         inside.unwrap_or(target)
     }
 
-    /// The same for an editable install and a script's first line, which name the checkout.
+    /// An editable install and a script's first line name the checkout, and must name the worktree.
     fn rewritten(&self, entry: &fs::DirEntry) -> Option<String> {
         let file = entry.metadata().ok()?;
         (file.is_file() && file.len() <= LARGEST_SCRIPT).then_some(())?;
