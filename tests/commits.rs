@@ -344,3 +344,22 @@ fn the_user_is_told_why_git_fails() {
     exec(&[]).exits(0).says("index file smaller than expected");
     lacks(&server.last().raw, "Not a git repository");
 }
+
+#[test]
+fn a_renamed_draft_stays_out_and_work_that_is_no_longer_ignored_goes_in() {
+    let project = project();
+    project
+        .write("a", numbered_rows(9))
+        .write(".gitignore", "lib/\n")
+        .commit()
+        .sh("echo draft >> a");
+    let calls = vec![
+        shell("mv a b; mkdir lib; echo 1 > lib/x"),
+        shell(": > .gitignore"),
+    ];
+    results_with(&project, &["--commit"], &[], calls);
+    assert_eq!(
+        project.sh("git show --name-only --format="),
+        ".gitignore\nlib/x\n"
+    );
+}

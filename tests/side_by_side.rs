@@ -505,7 +505,7 @@ fn a_conflict_stays_open_until_its_path_is_decided() {
         (
             r#"echo 1 > "$(printf 'f\351')""#,
             r#"printf '\0' > "$(printf 'f\351')""#,
-            r"f\xE9.theirs",
+            ".theirs",
         ),
     ];
     for (one, two, beside) in conflicts {
@@ -584,4 +584,17 @@ fn a_draft_in_a_file_that_a_phase_changes_is_merged_and_not_committed() {
         "top 1\ndraft\ndraft\n"
     );
     lacks(&project.sh("git log -p -- a d"), "draft");
+}
+
+#[test]
+fn what_only_looks_installed_is_merged_and_a_commit_on_no_branch_is_kept() {
+    let fixture = "mkdir -p t/node_modules/p; echo data > t/node_modules/p/i.js; chmod 555 t";
+    let detached = "git checkout -q --detach; git -c user.name=T -c user.email=t@localhost commit -qm x --allow-empty; git checkout -q main";
+    let (project, ran) = merged(fixture, detached, "false");
+    ran.exits(0).says("\"Phase 2: P2\" is kept");
+    assert_eq!(
+        project.sh("cat t/node_modules/p/i.js; chmod 755 t"),
+        "data\n"
+    );
+    assert_eq!(worktrees(&project).lines().count(), 1);
 }

@@ -149,6 +149,8 @@ fn a_file_from_where_undo_cannot_reach_is_left_and_named() {
         ("mv node_modules/x a; echo more >> a", "a"),
         ("cp data/x results; rm data/x", "results"),
         ("mv ../outside/x results", "results"),
+        ("cp data/x results; echo new > data/x", "results"),
+        ("cp data/x a; rm data/x", "a"),
     ];
     for (script, named) in scripts {
         for sandbox in ["workspace", "off"] {
@@ -219,4 +221,23 @@ fn a_damaged_store_is_named_and_nothing_in_it_is_deleted() {
         project.run(&["undo"]).exits(0);
         assert_eq!(project.read("a"), "precious\n", "{damage}");
     }
+}
+
+#[test]
+fn a_damaged_copy_or_undo_log_costs_no_file() {
+    let project = project();
+    let in_store =
+        |script: &str| project.sh(&format!("cd ~/.local/state/coppice/snapshots/*; {script}"));
+    project.write("a", "precious\n");
+    results(&project, vec![shell("mv a b; echo more >> b")]);
+    in_store(
+        "f=$(grep -L more $(grep -l precious *)); cp $f ../../spare; : > $f; echo $f > ../../name",
+    );
+    project.run(&["undo"]).exits(1).says("is damaged");
+    assert_eq!(project.read("b"), "precious\nmore\n");
+
+    in_store("cp ../../spare $(cat ../../name)");
+    project.run(&["undo"]).exits(0);
+    in_store(": > $(ls log-* | tail -n 1)");
+    project.run(&["redo"]).exits(1).says("is damaged");
 }

@@ -295,10 +295,8 @@ pub fn event(event: &Event, columns: usize) -> Vec<(Style, String)> {
             command,
             failure: None,
         } => vec![line(GREEN, format!("  ✓ check passed: {command}"))],
-        Event::Check {
-            command,
-            failure: Some(failure),
-        } => {
+        Event::Check { command, failure } => {
+            let failure = failure.as_deref().unwrap_or_default();
             vec![
                 line(RED, format!("  ✗ check failed: {command}")),
                 because(failure),
@@ -332,7 +330,6 @@ pub fn event(event: &Event, columns: usize) -> Vec<(Style, String)> {
         | Event::Mode(_)
         | Event::Phases(_)
         | Event::Question { .. }
-        | Event::Check { .. }
         | Event::Idle { .. } => Vec::new(),
         _ => Vec::new(),
     }

@@ -1,7 +1,7 @@
 //! Follows the run's changes to the work tree, for progress, commits and undo. If that fails, the
 //! run still goes on.
 
-use std::{sync::Arc, time::SystemTime};
+use std::{collections::HashMap, sync::Arc, time::SystemTime};
 
 use coppice_journal::RunFolder;
 use coppice_tools::ChangesBy;
@@ -196,6 +196,22 @@ impl ChangeTracker {
     /// What the open changeset has changed, ignored files aside.
     pub async fn changes(&mut self) -> Vec<Changed> {
         watched(self.with(Recorder::changes).await)
+    }
+
+    /// The old path of each file that these changes have renamed, by its new path.
+    pub async fn sources_of_renames(
+        &mut self,
+        changes: Vec<Changed>,
+    ) -> Result<HashMap<TreePath, TreePath>> {
+        let changes = changes
+            .into_iter()
+            .map(|it| (TreePath::parse(&it.path), [it.before, it.after]));
+        let store = self.recorder.snapshots.store.clone();
+        let sources = tokio::task::spawn_blocking(move || store.sources_of_renames(changes)).await;
+        sources
+            .map_err(std::io::Error::from)
+            .flatten()
+            .about("the undo history")
     }
 
     /// Closes the open changeset.

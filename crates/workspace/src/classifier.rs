@@ -155,6 +155,11 @@ impl Classifier {
         TreePath::new(below(&self.root, path).unwrap_or(path))
     }
 
+    /// Whether git ignores a folder, as opposed to its only looking generated.
+    pub fn ignores_folder(&self, path: &Path) -> bool {
+        self.around(path).rules.ignore(path, true)
+    }
+
     /// How far a file or a folder is followed.
     pub fn coverage(&self, path: &Path) -> Coverage {
         let around = self.around(path);

@@ -6,6 +6,7 @@ use std::{
     io::{self, Read, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown},
     path::Path,
+    process::Command,
     time::Duration,
 };
 
@@ -75,6 +76,18 @@ pub fn replace_private_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(bytes)?;
     Ok(file.persist(path).map(drop)?)
+}
+
+/// Removes one of Coppice's own folders. Go, overlayfs and users leave folders in them that their
+/// owner may not write.
+pub(crate) fn remove_folder(folder: &Path) -> io::Result<()> {
+    fs::remove_dir_all(folder).or_else(|_| {
+        Command::new("chmod")
+            .args(["-R", "u+rwX"])
+            .arg(folder)
+            .status()?;
+        fs::remove_dir_all(folder)
+    })
 }
 
 /// One file's part of a unified diff, from its old and new text if those can be shown.

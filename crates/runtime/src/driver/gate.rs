@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use coppice_context::{Message, Role, cut};
 use coppice_plan::{Outcome, Progress, Status};
 use coppice_tools::{Check, Commit, Finish};
-use coppice_workspace::{Git, Worktree};
+use coppice_workspace::{Git, Worktree, tree::TreePath};
 use serde_json::json;
 
 use super::conversation::ConversationDriver;
@@ -96,18 +96,34 @@ impl ConversationDriver {
                 || self.job.in_checkout.contains(path)
                 || self.state().work.changed.contains_key(path)
         });
-        let is_blind = self.services.tracker.lock().await.has_failed;
+        let mut tracker = self.services.tracker.lock().await;
+        let is_blind = tracker.has_failed;
+        let sources = tracker
+            .sources_of_renames(work.changed.values().cloned().collect())
+            .await?;
+        let new_ignored = BTreeSet::from_iter(tracker.recorder.new_ignored());
+        drop(tracker);
         let job = &self.job;
         let is_own = |path: &String| {
             // A submodule is one path to git.
             let inside = format!("{path}/");
             let next = work.changed.range(inside.clone()..).next();
+            let name = TreePath::parse(path);
             work.changed.contains_key(path)
+                || name
+                    .folders()
+                    .chain([name.clone()])
+                    .any(|it| new_ignored.contains(&it))
                 || next.is_some_and(|(next, _)| next.starts_with(&inside) && !path.ends_with('/'))
                 || (is_blind && !job.foreign.contains(path) && !job.changed.contains(path))
         };
-        let is_shared = |path: &String| {
+        let has_others_changes = |path: &String| {
             job.foreign.contains(path) || work.changed.get(path).is_some_and(|it| it.is_shared)
+        };
+        // Their changes go along when a file is renamed.
+        let is_shared = |path: &String| {
+            let source = sources.get(&TreePath::parse(path));
+            has_others_changes(path) || source.is_some_and(|it| has_others_changes(&it.to_string()))
         };
         let wanted = status
             .changed

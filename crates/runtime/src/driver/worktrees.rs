@@ -234,10 +234,6 @@ fn described(conflicts: &[OpenConflict], workspace: &Workspace) -> (String, Opti
         text += &format!("\n\nConflict in {name}: {what}.");
     }
     let root = workspace.name(&workspace.root);
-    let checks = Vec::from_iter(
-        conflicts
-            .iter()
-            .map(|it| it.check(root.trim_end_matches('/'))),
-    );
-    (text, (!checks.is_empty()).then(|| checks.join(" && ")))
+    let check = OpenConflict::check(conflicts, root.trim_end_matches('/'));
+    (text, (!conflicts.is_empty()).then_some(check))
 }

@@ -11,7 +11,10 @@ use super::{
     Snapshots,
     log::{ChangeLog, LOG_PREFIX},
 };
-use crate::tree::{CACHE_FILE, Digest, TreeStore};
+use crate::{
+    tree::{CACHE_FILE, Digest, TreeStore},
+    write::remove_folder,
+};
 
 const COLLECTED_FILE: &str = "collected";
 /// A store that holds a snapshot of the whole tree takes long to go through.
@@ -55,7 +58,7 @@ impl Snapshots {
         let mut logs = BTreeMap::new();
         for part in &parts {
             logs.insert(&part.log, !part.is_open);
-            logs.extend(part.undone.iter().map(|name| (name, false)));
+            logs.extend(part.undone.iter().map(|name| (name, part.has_closed_undo)));
         }
         let mut reached = HashSet::new();
         for (name, is_closed) in &logs {
@@ -104,12 +107,7 @@ impl Snapshots {
                 .iter()
                 .any(|root| store.file_name() == *TreeStore::name_for(root))
             {
-                // Go and overlayfs leave folders that their owner may not write.
-                std::process::Command::new("chmod")
-                    .args(["-R", "u+rwX"])
-                    .arg(store.path())
-                    .status()?;
-                fs::remove_dir_all(store.path())?;
+                remove_folder(&store.path())?;
             }
         }
         Ok(())

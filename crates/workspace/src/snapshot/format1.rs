@@ -56,6 +56,7 @@ pub(super) fn parts(snapshots: &Snapshots) -> io::Result<Vec<Part>> {
             log: writer.name,
             is_open: pair.after.is_none(),
             undone: None,
+            has_closed_undo: false,
         });
     }
     Ok(parts)

@@ -28,6 +28,9 @@ pub(super) struct Part {
     pub is_open: bool,
     /// The log of the undo that took it back.
     pub undone: Option<String>,
+    /// Whether that log has at least one line, as those of format 2 need not have.
+    #[serde(default)]
+    pub has_closed_undo: bool,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -158,7 +161,10 @@ impl Snapshots {
     fn log_of(&self, changeset: &Changeset) -> io::Result<ChangeLog> {
         let mut log = ChangeLog::default();
         match &changeset.parts[0].undone {
-            Some(undo) => log.read(&self.folder().join(undo), false)?,
+            Some(undo) => log.read(
+                &self.folder().join(undo),
+                changeset.parts[0].has_closed_undo,
+            )?,
             None => {
                 for part in &changeset.parts {
                     log.read(&self.folder().join(&part.log), !part.is_open)?;
@@ -186,6 +192,7 @@ impl Snapshots {
                 for part in &mut history.parts {
                     if changeset.parts.contains(part) {
                         part.undone = undone.clone();
+                        part.has_closed_undo = true;
                     }
                 }
             })?;

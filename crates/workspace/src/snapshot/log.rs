@@ -48,6 +48,8 @@ pub enum Entry {
     MovedIn(Digest),
     /// A file that was not kept has been removed, so a new file may be the last copy of it.
     Lost,
+    /// A file of this length that was not kept has been changed or removed.
+    Destroyed(u64),
     /// The changes that were announced have all been logged.
     #[serde(rename = "Settled")]
     Reconciled,
@@ -71,6 +73,7 @@ pub struct ChangeLog {
     /// The contents that were moved in, and their later versions.
     pub moved_in: HashSet<Digest>,
     pub has_lost_a_file: bool,
+    pub destroyed_lengths: HashSet<u64>,
     pub pending: Pending,
 }
 
@@ -109,6 +112,8 @@ impl ChangeLog {
                     let edited = change.after.filter(|node| node.is_file());
                     self.moved_in.extend(edited.map(|node| node.digest));
                 }
+                self.destroyed_lengths
+                    .extend(change.before.and_then(|node| node.length));
                 let changes = self.changes.entry(change.path.clone()).or_default();
                 let follows = |last: &Change| {
                     is_same(last.after, change.before)
@@ -125,6 +130,7 @@ impl ChangeLog {
                 self.moved_in.insert(content);
                 self.has_lost_a_file = true;
             }
+            Entry::Destroyed(length) => drop(self.destroyed_lengths.insert(length)),
             Entry::Lost => self.has_lost_a_file = true,
             Entry::Reconciled => self.pending = Pending::default(),
         }

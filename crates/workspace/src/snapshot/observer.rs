@@ -14,7 +14,7 @@ use coppice_sandbox::{FileChange, FileOperation, Observer, Ruling, lock};
 use super::{Recorder, Touch};
 use crate::{
     autorun::{self, Autorun},
-    classifier::Classifier,
+    classifier::{Classifier, Coverage},
     generated::is_rebuilt,
     git::metadata::{Metadata, is_link_probe},
 };
@@ -55,6 +55,24 @@ impl Observer for CommandObserver {
         let outside = effects.extract_if(.., |effect| !self.classifier.contains(&effect.path));
         if let (1.., Some(recorder)) = (outside.filter(removes_allowed).count(), &self.recorder) {
             recorder.note_loss();
+        }
+        if let (FileOperation::Rename(from), Some(recorder)) = (change.operation, &self.recorder) {
+            let is_followed = |path: &Path| {
+                self.classifier.contains(path)
+                    && !matches!(self.classifier.coverage(path), Coverage::Unwatched(_))
+            };
+            let is_old = || {
+                from.symlink_metadata()
+                    .and_then(|it| it.created())
+                    .is_ok_and(|it| it < recorder.began())
+            };
+            if self.classifier.contains(from)
+                && !is_followed(from)
+                && is_followed(change.path)
+                && is_old()
+            {
+                recorder.note_loss();
+            }
         }
         let mut touches = Vec::new();
         for effect in &effects {

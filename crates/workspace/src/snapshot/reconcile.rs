@@ -258,14 +258,16 @@ impl Recorder {
                 if has_stayed && inside.is_empty() {
                     continue;
                 }
+                let mut has_lost = false;
                 for file in inside {
                     if file.before.is_none() {
                         state.made_unwatched.insert(file.path);
-                    } else if file.after.is_none() && !state.made_unwatched.contains(&file.path) {
-                        entries.push(Entry::Lost);
+                    } else if !state.made_unwatched.contains(&file.path) {
+                        has_lost |= file.after.is_none();
+                        entries.extend(file.before.and_then(|it| it.length).map(Entry::Destroyed));
                     }
                 }
-                entries.dedup_by(|_, earlier| matches!(earlier, Entry::Lost));
+                entries.extend(has_lost.then_some(Entry::Lost));
                 let unlisted = Node::of(FileType::Unwatched);
                 change.before = change
                     .before

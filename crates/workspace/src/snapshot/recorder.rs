@@ -160,6 +160,7 @@ impl Recorder {
                     log: writer.name.clone(),
                     is_open: true,
                     undone: None,
+                    has_closed_undo: false,
                 };
                 Self::or_note(
                     state,
@@ -265,17 +266,25 @@ impl Recorder {
         let name = self.snapshots.classifier().name(path);
         match path.symlink_metadata() {
             Err(_) => drop(state.made_unwatched.insert(name)),
-            Ok(file)
-                if touch.is_removal && file.is_file() && !state.made_unwatched.contains(&name) =>
-            {
-                self.note_loss_in(state)?;
+            Ok(file) if file.is_file() && !state.made_unwatched.contains(&name) => {
+                if touch.is_removal {
+                    self.note_loss_in(state)?;
+                }
+                let writer = self.writer(state)?;
+                let is_news = !writer.log.destroyed_lengths.contains(&file.len());
+                writer.add(is_news.then_some(Entry::Destroyed(file.len())))?;
             }
             Ok(_) => {}
         }
         Ok(())
     }
 
-    /// Called before a command removes a file outside the workspace.
+    /// When the last changeset ended, or else the run began.
+    pub(super) fn began(&self) -> SystemTime {
+        lock(&self.state).since.unwrap_or(SystemTime::UNIX_EPOCH)
+    }
+
+    /// Called before a command moves or removes a file that is not followed.
     pub(super) fn note_loss(&self) {
         self.with(|state| self.note_loss_in(state));
     }
@@ -447,6 +456,17 @@ impl Recorder {
             });
             own.collect()
         })
+    }
+
+    /// The ignored files and folders that the open changeset has made. Git may since have stopped
+    /// ignoring them.
+    pub fn new_ignored(&self) -> Vec<TreePath> {
+        let state = lock(&self.state);
+        let changes = state.open.iter().flat_map(|open| open.log.net_changes());
+        changes
+            .filter(|it| it.before.is_none() && it.is_ignored())
+            .map(|it| it.path)
+            .collect()
     }
 
     fn own_changes(&self, state: &State) -> Vec<Change> {

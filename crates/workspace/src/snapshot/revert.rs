@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     generated::{self, Content},
-    tree::{Change, Digest, Keeping, Node, Tree, apply, diff, is_same},
+    tree::{Change, Digest, FileType, Keeping, Node, Tree, apply, diff, is_same},
 };
 
 /// What an undo or a redo did.
@@ -55,7 +55,17 @@ impl Snapshots {
         let mut now = Tree::new();
         let paths = changes.iter().map(|it| (&it.path, Keeping::like(it.after)));
         self.store.refresh(&mut now, paths)?;
-        let changes = revertible(log, changes, &now, &mut outcome);
+        // A file that is as long as one that was destroyed may be a copy of it.
+        let contents = changes.iter().filter_map(|change| content(change.after));
+        let is_suspect = |it: &Digest| {
+            self.store
+                .objects
+                .length(*it)
+                .is_some_and(|it| log.destroyed_lengths.contains(&it))
+        };
+        let mut last_copies = log.moved_in.clone();
+        last_copies.extend(contents.filter(is_suspect));
+        let changes = revertible(log, changes, &now, last_copies, &mut outcome);
         let wanted = self.without(log, &changes, &now, &mut outcome.conflicts)?;
         if !outcome.conflicts.is_empty() {
             return Ok((outcome, None));
@@ -68,6 +78,7 @@ impl Snapshots {
         let files = wanted.iter().filter(|change| change.is_of_file());
         outcome.restored = files.map(|change| change.path.to_string()).collect();
         self.revert_in_git(log, of_git, direction, &mut writer, &mut outcome)?;
+        writer.add([Entry::Reconciled])?;
         Ok((outcome, Some(writer.name)))
     }
 
@@ -107,6 +118,7 @@ fn revertible(
     log: &ChangeLog,
     mut changes: Vec<Change>,
     now: &Tree,
+    mut last_copies: HashSet<Digest>,
     outcome: &mut Restoration,
 ) -> Vec<Change> {
     changes.retain(|change| !is_same(now.get(&change.path).copied(), change.before));
@@ -122,7 +134,6 @@ fn revertible(
 
     // To leave a file as it is means that its earlier content does not come back, so a file that
     // holds that content must stay too.
-    let mut last_copies = log.moved_in.clone();
     let mut left = Vec::new();
     loop {
         let earlier = changes.iter().flat_map(|change| &log.changes[&change.path]);
@@ -133,7 +144,11 @@ fn revertible(
                 last_copies.contains(&content)
                     || (has_lost_a_file && is_new && !returning.contains(&content))
             });
-            may_be_last_copy || !is_kept(change.after) || log.doubted.contains(&change.path)
+            let is_unreadable = now.get(&change.path) == Some(&Node::of(FileType::Unkept));
+            may_be_last_copy
+                || is_unreadable
+                || !is_kept(change.after)
+                || log.doubted.contains(&change.path)
         };
         let staying = Vec::from_iter(changes.extract_if(.., must_stay));
         if staying.is_empty() {

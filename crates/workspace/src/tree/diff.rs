@@ -5,7 +5,7 @@ use std::{
     io,
 };
 
-use super::{Change, Digest, Node, Tree, TreePath, TreeStore};
+use super::{Change, Digest, FileType, Node, Tree, TreePath, TreeStore};
 
 /// With more pairs of removed and added files than this, only exact renames are found.
 const MOST_PAIRS: usize = 100_000;
@@ -77,6 +77,28 @@ impl TreeStore {
             renames.extend(self.similar_pairs(&removed, &added)?);
         }
         Ok(renames)
+    }
+
+    /// Finds the renames among changes that are known only by the hashes of their contents, before
+    /// and after. Returns each new path with its old one.
+    pub fn sources_of_renames(
+        &self,
+        changes: impl Iterator<Item = (TreePath, [Option<Digest>; 2])>,
+    ) -> io::Result<HashMap<TreePath, TreePath>> {
+        let node = |digest| {
+            let kept = self
+                .objects
+                .has(digest)
+                .then_some(FileType::File { mode: 0 });
+            Node::new(kept.unwrap_or(FileType::Unkept), digest)
+        };
+        let changes = changes.map(|(path, [before, after])| Change {
+            path,
+            before: before.map(node),
+            after: after.map(node),
+        });
+        let renames = self.renames(&Vec::from_iter(changes))?;
+        Ok(renames.into_iter().map(|(from, to)| (to, from)).collect())
     }
 
     fn similar_pairs(

@@ -79,9 +79,9 @@ impl TreeStore {
                 theirs: Tree::new(),
             };
             if kind != ConflictKind::Lines {
-                // Renames may have brought either side's work to this place.
-                let merged = copy_of(&tree, path);
-                tree.retain(|path, _| !merged.contains_key(path));
+                for merged in copy_of(&tree, path).into_keys() {
+                    tree.remove(&merged);
+                }
                 conflict.theirs = copy_of(&theirs, path);
                 tree.extend(copy_of(ours, path));
             }

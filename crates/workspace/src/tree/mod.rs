@@ -60,6 +60,9 @@ pub struct Node {
     /// A file keeps its inode when it is renamed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) inode: Option<u64>,
+    /// The length of a file that was not kept, by which a copy of it can be suspected.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) length: Option<u64>,
 }
 
 impl Node {
@@ -70,6 +73,7 @@ impl Node {
             ignored: form == FileType::Unwatched,
             folder_mode: None,
             inode: None,
+            length: None,
         }
     }
 

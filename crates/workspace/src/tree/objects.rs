@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
 use super::{Digest, packs::Packs};
+use crate::text;
 
 /// A larger content is never held in memory whole.
 pub const LARGEST_IN_MEMORY: u64 = 16 << 20;
@@ -30,7 +31,7 @@ pub fn damaged(path: &Path, how: impl Display) -> io::Error {
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
     match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        bytes => serde_json::from_slice(&bytes.map_err(about(path))?)
+        bytes => serde_json::from_str(&text::decode(&bytes.map_err(about(path))?).text)
             .map(Some)
             .map_err(|error| damaged(path, error)),
     }
@@ -62,9 +63,12 @@ impl Objects {
         self.path(digest).exists()
     }
 
+    pub fn length(&self, digest: Digest) -> Option<u64> {
+        self.path(digest).metadata().ok().map(|file| file.len())
+    }
+
     pub fn is_large(&self, digest: Digest) -> bool {
-        let file = self.path(digest).metadata();
-        file.is_ok_and(|file| file.len() > LARGEST_IN_MEMORY)
+        self.length(digest) > Some(LARGEST_IN_MEMORY)
     }
 
     fn check(&self, wanted: Digest, found: Digest) -> io::Result<()> {
@@ -93,7 +97,8 @@ impl Objects {
 
     pub fn put(&self, bytes: &[u8]) -> io::Result<Digest> {
         let digest = Digest::of(bytes);
-        if !self.has(digest) {
+        // A loss of power can leave a file of the store empty.
+        if self.length(digest) != Some(bytes.len() as u64) {
             self.write(&digest.to_string(), bytes)?;
         }
         Ok(digest)

@@ -28,12 +28,13 @@ impl TreeStore {
     /// Gives each path its `after` version. The changes must be sorted by path. A folder that is to
     /// go stays if it still holds something. After an error or a kill, the call can be repeated.
     pub(crate) fn restore(&self, changes: &[Change]) -> io::Result<()> {
-        // A content that is missing must not leave the work half done.
-        for node in changes.iter().filter_map(|change| change.after) {
-            if !node.is_folder() && !self.objects.has(node.digest) {
-                self.content(node)?;
-            }
-        }
+        // A content that is missing or damaged must be found before anything is removed.
+        let wanted = changes.par_iter().filter_map(|change| change.after);
+        wanted.try_for_each(|node| match node.form {
+            FileType::Folder => Ok(()),
+            FileType::GitObject if self.objects.has(node.digest) => Ok(()),
+            _ => self.objects.open(node.digest).map(drop),
+        })?;
         let folders = BTreeSet::from_iter(changes.iter().flat_map(|it| it.path.folders()));
         let mut modes = self.unlock(&folders);
         let outcome = self.write_all(changes, &folders);

@@ -10,6 +10,7 @@ use std::{
 };
 
 use coppice_sandbox::paths::real_path;
+use ignore::WalkBuilder;
 
 use super::{
     Digest, FileType, Node, Tree, TreePath,
@@ -120,10 +121,13 @@ impl TreeStore {
         };
         let unkept = || {
             let facts = (file.ino(), file.len(), file.modified().ok(), mode);
-            node(
-                FileType::Unkept,
-                Digest::of(format!("{facts:?}").as_bytes()),
-            )
+            Node {
+                length: Some(file.len()),
+                ..node(
+                    FileType::Unkept,
+                    Digest::of(format!("{facts:?}").as_bytes()),
+                )
+            }
         };
         let largest = match keeping {
             Keeping::Nothing => return Ok(unkept()),
@@ -213,6 +217,22 @@ impl TreeStore {
             };
         }
         Ok(())
+    }
+
+    /// Stores all that is below a folder, whether or not git ignores it.
+    pub(crate) fn read_folder(&self, folder: &Path) -> io::Result<Tree> {
+        let mut tree = Tree::new();
+        for entry in WalkBuilder::new(folder).standard_filters(false).build() {
+            let path = self
+                .classifier
+                .name(entry.map_err(io::Error::other)?.path());
+            let node = self
+                .look(&path, Keeping::Required)?
+                .filter(|node| node.is_kept());
+            tree.extend(node.map(|node| (path, node)));
+        }
+        tree.remove(&TreePath::default());
+        Ok(tree)
     }
 
     /// Stores the content of an ordinary file.

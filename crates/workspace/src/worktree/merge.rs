@@ -34,11 +34,32 @@ pub struct OpenConflict {
 }
 
 impl OpenConflict {
-    /// A shell command that fails, and says why, for as long as the conflict is open. `root` is the
-    /// way from the command's folder to the root.
-    pub fn check(&self, root: &str) -> String {
+    /// A shell script that fails, and says why, for as long as any of these is open. `root` is the
+    /// way from its folder to the root.
+    pub fn check(conflicts: &[Self], root: &str) -> String {
+        let (marked, others): (Vec<_>, Vec<_>) =
+            conflicts.iter().partition(|it| it.beside.is_none());
+        let tests = [
+            (
+                marked,
+                r#"grep -qs '^<<<<<<< ours' "$f""#,
+                "still has markers",
+            ),
+            (others, r#"[ -e "$f" ] || [ -L "$f" ]"#, "is still there"),
+        ];
+        let loops = tests.iter().filter(|(conflicts, ..)| !conflicts.is_empty());
+        let loops = loops.map(|(conflicts, is_open, why)| {
+            let words = conflicts.iter().map(|it| format!("{root}/{}", it.word()));
+            let words = Vec::from_iter(words).join(" ");
+            format!(r#"for f in {words}; do if {is_open}; then printf 'A conflict is open: %s {why}.\n' "$f"; exit 1; fi; done"#)
+        });
+        Vec::from_iter(loops).join("; ")
+    }
+
+    /// The file that shows it to be open, as a word for the shell. A script is text, so `printf`
+    /// spells out the bytes that are not.
+    fn word(&self) -> String {
         let path = self.beside.as_ref().unwrap_or(&self.path);
-        // A script is text, so `printf` spells out the bytes that are not.
         let spelled = path.as_bytes().utf8_chunks().map(|chunk| {
             let bytes = chunk
                 .invalid()
@@ -46,16 +67,7 @@ impl OpenConflict {
                 .map(|byte| format!(r#""$(printf '\{byte:o}')""#));
             quote(chunk.valid()) + &String::from_iter(bytes)
         });
-        let word = format!("{root}/{}", String::from_iter(spelled));
-        let is_open = match self.beside {
-            Some(_) => format!("[ -e {word} ] || [ -L {word} ]"),
-            None => format!("grep -qs '^<<<<<<< ours' {word}"),
-        };
-        let why = quote(&format!(
-            "The conflict in {} is open: {}.",
-            self.path, self.what
-        ));
-        format!("if {is_open}; then printf '%s\\n' {why}; false; fi")
+        spelled.collect()
     }
 }
 

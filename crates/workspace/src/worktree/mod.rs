@@ -24,7 +24,7 @@ use crate::{
         FileType, Keeping, Node, Tree, TreePath, TreeStore, about, apply, damaged, diff, is_same,
         read_json,
     },
-    write::replace_file,
+    write::{remove_folder, replace_file},
 };
 
 /// The worktree of one phase, whether or not it has been made.
@@ -79,7 +79,7 @@ impl Worktree {
     pub fn create(&self, excluded: &[PathBuf]) -> io::Result<()> {
         // Without the mark, nobody has worked in it.
         if self.folder.exists() {
-            fs::remove_dir_all(&self.folder).map_err(about(&self.folder))?;
+            remove_folder(&self.folder).map_err(about(&self.folder))?;
         }
         let own = self.store_for(&self.root(), &[]);
         own.objects.create()?;
@@ -177,17 +177,8 @@ impl Worktree {
         for (name, ignored) in [("included", true), ("base", false)] {
             let copies = self.store_for(&self.folder.join(name), &[]);
             copies.objects.create()?;
-            for entry in WalkBuilder::new(copies.root())
-                .standard_filters(false)
-                .build()
-                .skip(1)
-            {
-                let path = copies
-                    .classifier
-                    .name(entry.map_err(io::Error::other)?.path());
-                let node = copies.look(&path, Keeping::Required)?;
-                base.extend(node.map(|node| (path, Node { ignored, ..node })));
-            }
+            let files = copies.read_folder(copies.root())?.into_iter();
+            base.extend(files.map(|(path, node)| (path, Node { ignored, ..node })));
         }
         self.save_base(&base)?;
         Ok(base)
@@ -198,6 +189,23 @@ impl Worktree {
     fn now(&self, base: &Tree) -> io::Result<Tree> {
         let own = self.store_for(&self.root(), &[]);
         let mut now = own.read_project()?;
+        // A new `node_modules` that git does not ignore may be a test's data.
+        let is_new_work = |(path, node): &(&TreePath, &Node)| {
+            let folder = own.root().join(path);
+            node.form == FileType::Unwatched
+                && generated::content_of(path) == Some(Content::Dependencies)
+                && !own.classifier.ignores_folder(&folder)
+                && ![generated::LINKS_MARK, "pyvenv.cfg"]
+                    .iter()
+                    .any(|it| folder.join(it).exists())
+        };
+        for folder in Vec::from_iter(
+            now.iter()
+                .filter(is_new_work)
+                .map(|it| own.root().join(it.0)),
+        ) {
+            now.extend(own.read_folder(&folder)?);
+        }
         for (path, before) in base {
             if !now.get(path).is_some_and(is_work) || before.ignored {
                 let node = own.look(path, Keeping::Required)?.filter(|it| it.is_kept());
@@ -218,7 +226,7 @@ impl Worktree {
             return Ok(false);
         }
         fs::remove_file(self.ready_mark())?;
-        fs::remove_dir_all(&self.folder)?;
+        remove_folder(&self.folder)?;
         Ok(true)
     }
 

@@ -54,8 +54,13 @@ impl Worktree {
     pub(super) fn has_other_commits(&self) -> io::Result<bool> {
         let mark = self.ready_mark();
         let at_start = fs::read_to_string(&mark).map_err(about(&mark))?;
-        let head = self.head();
-        let is_other = |tip| Some(tip) != head.as_deref() && !at_start.contains(tip);
-        Ok(self.tips()?.lines().any(is_other))
+        let known = at_start.lines().map(Into::into).chain(self.head());
+        let excluded = String::from_iter(known.map(|commit: String| format!("^{commit}\n")));
+        // The reflog has the commits that were made on no branch.
+        let others = GitCommand::new(["rev-list", "-1", "--all", "--reflog", "--stdin"]);
+        Ok(!others
+            .input(excluded)
+            .text_in(&self.root().join(".git"))?
+            .is_empty())
     }
 }
