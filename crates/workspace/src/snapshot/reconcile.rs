@@ -56,7 +56,7 @@ impl Snapshots {
             _ if self.classifier().git_path(&path).is_some() => Keeping::Anyway,
             _ => match self.classifier().coverage(&path) {
                 Coverage::Full => Keeping::Usual,
-                Coverage::Unwatched(top) if before.is_none() && top == path => {
+                Coverage::Unwatched(top) if top == path && !before.is_some_and(Node::is_folder) => {
                     return change(Some(changed_inside()));
                 }
                 Coverage::Unwatched(_) if before.is_none() && !touch.is_kept_anyway => {
@@ -250,7 +250,7 @@ impl Recorder {
             let is_unwatched = |node: &Node| node.form == FileType::Unwatched;
             if change.before.iter().chain(&change.after).any(is_unwatched) {
                 let mut inside = store.diff_ignored(&change)?;
-                inside.retain(Change::is_of_file);
+                inside.retain(|it| it.is_of_file() || it.before.is_none() || it.after.is_none());
                 let has_stayed = change
                     .before
                     .zip(change.after)
@@ -263,7 +263,7 @@ impl Recorder {
                     if file.before.is_none() {
                         state.made_unwatched.insert(file.path);
                     } else if !state.made_unwatched.contains(&file.path) {
-                        has_lost |= file.after.is_none();
+                        has_lost |= file.is_of_file() && file.after.is_none();
                         entries.extend(file.before.and_then(|it| it.length).map(Entry::Destroyed));
                     }
                 }
