@@ -294,25 +294,105 @@ fn the_home_folder_needs_consent() {
     assert!(project.has("../home/a"));
 }
 
-/// Starts the binary where no further user namespace can be made.
-pub fn without_sandbox(
+/// Starts the binary where these system calls fail.
+fn without_syscalls(
+    names: &str,
     project: &Project,
     server: &Server,
     arguments: &[&str],
 ) -> std::process::Command {
     let agent = project.agent_on(server, arguments);
-    let mut command = project.command("unshare");
+    let mut command = project.command(test_file("../scripts/without_syscalls.py"));
     command
-        .args([
-            "-Ur",
-            "sh",
-            "-c",
-            "echo 0 > /proc/sys/user/max_user_namespaces; exec \"$@\"",
-            "sh",
-        ])
+        .arg(names)
         .arg(agent.get_program())
         .args(agent.get_args());
     command
+}
+
+/// Starts the binary where it can have neither namespaces nor Landlock.
+pub fn without_sandbox(
+    project: &Project,
+    server: &Server,
+    arguments: &[&str],
+) -> std::process::Command {
+    without_syscalls(
+        "unshare,landlock_create_ruleset",
+        project,
+        server,
+        arguments,
+    )
+}
+
+#[test]
+fn in_a_container_commands_are_confined_and_doctor_says_how() {
+    let project = project();
+    project
+        .write("../outside/kept", "kept")
+        .write("../home/.aws/config", "private words");
+    let script = "touch ../outside/kept; cat ~/.aws/config /proc/$PPID/environ; echo 1 > made; echo by a pipe > /dev/stderr
+python3 -c 'import socket; socket.socket(type=socket.SOCK_DGRAM)' || echo no UDP";
+    let times = || project.sh("stat -c %y ../outside/kept");
+    let before = times();
+    let server = Server::playing([shell(script), done()]);
+    let run = |arguments: &[&str]| {
+        Ran::of(&mut without_syscalls(
+            "unshare,pidfd_getfd",
+            &project,
+            &server,
+            arguments,
+        ))
+    };
+    run(&["exec", "-p", "go"]).exits(0);
+    let request = server.last();
+    let got = request.last();
+    lacks(got, "private words");
+    holds(got, "environ: Permission denied");
+    holds(got, "no UDP");
+    holds(got, "by a pipe");
+    assert_eq!((times(), project.read("made")), (before, "1\n".into()));
+    run(&["doctor", "--patience", "1s"]).says("so Landlock confines commands");
+}
+
+#[test]
+fn a_command_has_unix_sockets_of_its_own_and_nobody_elses() {
+    use std::os::{linux::net::SocketAddrExt, unix::net::SocketAddr};
+    let project = project();
+    let name = project.base.display().to_string();
+    let _theirs = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
+    let _in_tmp = UnixListener::bind(project.outside.join("socket")).unwrap();
+    let program = r#"import os, socket, sys
+def reaches(address):
+    return socket.socket(socket.AF_UNIX).connect_ex(address) == 0
+def serves(address):
+    server = socket.socket(socket.AF_UNIX); server.bind(address); server.listen()
+    return reaches(address)
+top = "/tmp/socket" + sys.argv[1].replace("/", "-")
+print([serves(it) for it in ["s", os.environ["TMPDIR"] + "/s", top, "\0own" + sys.argv[1]]])
+os.remove("s"); os.remove(top); os.symlink("../outside/socket", "link")
+print([reaches(it) for it in ["\0" + sys.argv[1], "link"]]); os.remove("link")"#;
+    project.write("sockets.py", program);
+    for flags in [&[][..], &["--allow-network"]] {
+        let got = results_with(
+            &project,
+            flags,
+            &[],
+            vec![shell(&format!("python3 sockets.py {name}"))],
+        );
+        holds(&got[0], "[True, True, True, True]\n[False, False]");
+    }
+}
+
+#[test]
+fn a_command_that_is_stopped_leaves_no_process() {
+    let command = "setsid sh -c 'sleep 7302 & sleep 7303' >/dev/null 2>&1 & sleep 600";
+    results(
+        &project(),
+        vec![call("shell", json!({"command": command, "timeout_s": 1}))],
+    );
+    until("they are gone", || {
+        !is_sleeping("7302") && !is_sleeping("7303")
+    });
 }
 
 #[test]
@@ -357,6 +437,12 @@ os.execv(sys.argv[2], sys.argv[2:])";
 #[test]
 fn a_sandbox_that_sees_no_system_calls_still_guards_and_undoes() {
     let project = project();
+    if !has_namespaces() {
+        below_a_supervisor(&project, &Server::playing([]), &[])
+            .exits(2)
+            .says("watch system calls");
+        return;
+    }
     project.write("a", "1").write(".mcp.json", "{}").commit();
     let server = Server::playing([
         shell(
@@ -387,14 +473,17 @@ fn a_sandbox_that_sees_no_system_calls_still_guards_and_undoes() {
 #[test]
 fn a_later_command_reaches_an_earlier_ones_socket_in_tmp() {
     let socket = "import socket; s = socket.socket(socket.AF_UNIX)";
-    let serve = format!("python3 -c \"{socket}; s.bind('/tmp/own.sock'); s.listen(); s.accept()\"");
+    let path = format!("/tmp/own-{}.sock", std::process::id());
+    let serve = format!("python3 -c \"{socket}; s.bind('{path}'); s.listen(); s.accept()\"");
     let got = results(
         &project(),
         vec![
             call("shell", json!({"command": serve, "background": true})),
-            shell("until [ -S /tmp/own.sock ]; do sleep 0.02; done; sleep 0.1"),
             shell(&format!(
-                "python3 -c \"{socket}; s.connect('/tmp/own.sock')\""
+                "until [ -S {path} ]; do sleep 0.02; done; sleep 0.1"
+            )),
+            shell(&format!(
+                "python3 -c \"{socket}; s.connect('{path}')\" && rm {path}"
             )),
         ],
     );

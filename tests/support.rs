@@ -217,3 +217,12 @@ pub fn add_servers(project: &Project, servers: Value) {
     let file = json!({"mcpServers": servers});
     project.write("../home/.config/coppice/mcp.json", file.to_string());
 }
+
+/// Whether the sandbox has namespaces here. `.ci/run` runs its tests with them and without.
+pub fn has_namespaces() -> bool {
+    let mut trial = std::process::Command::new("unshare");
+    trial
+        .args(["-Urm", "true"])
+        .output()
+        .is_ok_and(|it| it.status.success())
+}

@@ -8,6 +8,10 @@ use coppice_runtime::{
 
 use crate::{app::App, errors, exit::Exit, terminal};
 
+const WITHOUT_NAMESPACES: &str = "none, so Landlock confines commands. /tmp and localhost are the \
+machine's, of which commands use only what they made. They have no UDP, they see other processes and \
+the names of hidden files, and `Read` rules do not hold for them. See docs/security.md";
+
 pub async fn doctor(app: &App) -> anyhow::Result<Exit> {
     let Diagnosis {
         workspace,
@@ -25,6 +29,12 @@ pub async fn doctor(app: &App) -> anyhow::Result<Exit> {
         ("workspace", Ok(workspace.root.display().to_string())),
         ("sandbox", sandbox),
     ];
+    let is_weaker = workspace
+        .sandbox()
+        .is_some_and(|it| it.problem().is_none() && !it.has_namespaces());
+    if is_weaker && cfg!(target_os = "linux") {
+        findings.push(("namespaces", Ok(WITHOUT_NAMESPACES.into())));
+    }
     findings.extend(
         server_problems
             .into_iter()

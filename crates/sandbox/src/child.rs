@@ -226,7 +226,9 @@ impl Child {
             .envs(UNATTENDED)
             .envs(launcher.variables.clone());
         if let Some(sandbox) = launcher.sandbox {
-            sandbox.tmp.admit_named_in(script);
+            if sandbox.has_namespaces() {
+                sandbox.tmp.admit_named_in(script);
+            }
             let layout = sandbox.layout(launcher.root, &launcher.limits);
             command.envs(sandbox.variables(script, &launcher.limits));
             // uv would warn that it cannot link from its cache, which is another mount.

@@ -39,6 +39,8 @@ pub struct Layout {
     pub home: Option<Home>,
     /// `/tmp`, unless it is the real one.
     pub tmp: Option<TmpView>,
+    /// The workspace, if what is written there is thrown away when the command ends.
+    pub throwaway: Option<PathBuf>,
     /// What it may reach.
     pub network: Network,
 }
@@ -100,7 +102,7 @@ impl Layout {
         hidden.extend(dotfiles.filter(|path| within(&readable, path).is_none()));
         hidden.retain(|path| !readable.iter().any(|allowed| allowed.starts_with(path)));
 
-        let has_own_tmp = cfg!(target_os = "linux") && within(&readable, TMP.as_ref()).is_none();
+        let has_own_tmp = sandbox.has_namespaces() && within(&readable, TMP.as_ref()).is_none();
         let tmp = has_own_tmp.then(|| {
             readable.iter().for_each(|path| sandbox.tmp.admit(path));
             sandbox.tmp.view()
@@ -112,6 +114,7 @@ impl Layout {
             masked: limits.masked.clone(),
             home,
             tmp,
+            throwaway: None,
             network: limits.network.clone(),
         }
     }

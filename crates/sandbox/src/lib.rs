@@ -87,6 +87,9 @@ pub enum Level {
 pub struct Limits {
     /// How far commands are confined.
     pub level: Level,
+    /// Whether commands that are held to reading may write in the workspace all the same, where that
+    /// can be thrown away. Linters and test runners need to write their caches.
+    pub discards_writes: bool,
     /// What they may reach.
     pub network: Network,
     /// Readable, although it is hidden.
@@ -135,9 +138,15 @@ pub struct Sandbox {
 impl Sandbox {
     /// `store` keeps this workspace's build caches between runs.
     pub fn start(root: &Path, limits: &Limits, store: &Path) -> io::Result<Self> {
+        // The usual folder on macOS has so long a name that a socket's path in it would not fit.
+        let parent = if cfg!(target_os = "macos") {
+            tmp::TMP.into()
+        } else {
+            env::temp_dir()
+        };
         let scratch = tempfile::Builder::new()
             .prefix("coppice-")
-            .tempdir_in(env::temp_dir().canonicalize()?)?;
+            .tempdir_in(parent.canonicalize()?)?;
         let temporary = scratch.path().join("own");
         fs::create_dir(&temporary)?;
         let store = fs::create_dir_all(store).and_then(|()| store.canonicalize());
@@ -177,6 +186,17 @@ impl Sandbox {
         self.jail.as_ref().is_ok_and(system::Jail::supervises)
     }
 
+    /// Whether commands have mounts, processes and a network of their own. Without that, `/tmp` and
+    /// `localhost` are the machine's.
+    pub fn has_namespaces(&self) -> bool {
+        self.jail.as_ref().is_ok_and(system::Jail::has_namespaces)
+    }
+
+    /// Whether it can keep commands from reading a file within the workspace.
+    pub fn can_mask(&self) -> bool {
+        self.has_namespaces() || (cfg!(target_os = "macos") && self.jail.is_ok())
+    }
+
     /// The folder that commands get as `TMPDIR`.
     pub fn temporary(&self) -> &Path {
         &self.temporary
@@ -189,7 +209,7 @@ impl Sandbox {
 
     /// Where a path is, that commands know by this name.
     pub fn locate(&self, root: &Path, limits: &Limits, path: &Path) -> PathBuf {
-        if !path.starts_with(tmp::TMP) || path.starts_with(root) {
+        if !self.has_namespaces() || !path.starts_with(tmp::TMP) || path.starts_with(root) {
             return path.into();
         }
         self.tmp.admit(path);
@@ -199,7 +219,17 @@ impl Sandbox {
     /// The paths that these limits come to for a command in the workspace at `root`.
     pub fn layout(&self, root: &Path, limits: &Limits) -> Layout {
         let own = self.caches.iter().map(|cache| cache.writable().to_owned());
-        Layout::new(root, limits, self, own.collect())
+        // A layer over the home folder would not show what is mounted in it.
+        let holds_home = self
+            .home
+            .as_ref()
+            .is_some_and(|home| home.folder.starts_with(root));
+        let is_layered = limits.discards_writes && self.has_namespaces() && !holds_home;
+        let throwaway = is_layered.then(|| root.to_owned());
+        Layout {
+            throwaway: throwaway.clone(),
+            ..Layout::new(root, limits, self, own.chain(throwaway).collect())
+        }
     }
 
     /// The paths that these limits come to for a write from outside the sandbox. Build caches are
@@ -220,6 +250,12 @@ impl Sandbox {
         // The user's own says where git and the compilers are, so no command may write it.
         if cfg!(target_os = "macos") {
             variables.push(("xcrun_db", self.temporary().join("xcrun_db")));
+        }
+        // Without a throw-away layer, these would fail on a tree that they cannot write.
+        if limits.level == Level::ReadOnly {
+            for name in ["MYPY_CACHE_DIR", "RUFF_CACHE_DIR", "COVERAGE_FILE"] {
+                variables.push((name, self.temporary().join(name.to_lowercase())));
+            }
         }
         for cache in &self.caches {
             let names = cache.variables(script, !limits.network.is_closed());

@@ -108,6 +108,7 @@ impl Agent {
             readable: from_root(&config.allow_read),
             writable: from_root(&config.allow_write),
             protected,
+            discards_writes: false,
             frozen: Vec::new(),
             masked: Vec::new(),
             hidden: [self.places.private(), hidden].concat(),

@@ -9,7 +9,7 @@ use std::{
 };
 
 use nix::sched::{CloneFlags, unshare};
-use rustix::net::{AddressFamily, SendFlags, SocketType, send, socket};
+use rustix::net::{AddressFamily, SendFlags, SocketFlags, SocketType, send, socket, socket_with};
 
 use super::{Abilities, descriptors, label_error, mounts, supervisor};
 use crate::{caches::Cache, lock};
@@ -24,14 +24,14 @@ const SOCKETS: [(AddressFamily, SocketType); 3] = [
     (AddressFamily::INET, SocketType::DGRAM),
 ];
 
-/// The sandbox's network, from outside.
-pub(super) struct InnerNetwork(Mutex<UnixStream>);
+/// The network that commands are in.
+pub(super) enum InnerNetwork {
+    /// A namespace, whose holder answers on this channel.
+    Private(Mutex<UnixStream>),
+    Machine,
+}
 
 impl InnerNetwork {
-    pub fn new(channel: UnixStream) -> Self {
-        Self(channel.into())
-    }
-
     /// A new TCP socket in it, of this address's family.
     pub fn tcp(&self, address: SocketAddr) -> io::Result<OwnedFd> {
         self.socket(address.is_ipv6().into())
@@ -43,7 +43,11 @@ impl InnerNetwork {
     }
 
     fn socket(&self, kind: u8) -> io::Result<OwnedFd> {
-        let mut channel = lock(&self.0);
+        let Self::Private(channel) = self else {
+            let (family, kind) = SOCKETS[usize::from(kind)];
+            return Ok(socket_with(family, kind, SocketFlags::CLOEXEC, None)?);
+        };
+        let mut channel = lock(channel);
         channel.write_all(&[kind])?;
         descriptors::receive(&*channel)
     }

@@ -12,7 +12,7 @@ use nix::mount::{MntFlags, umount2};
 use super::mounts::{bind, freeze, fresh};
 
 /// Where they are made. It is there on every machine, and is not needed meanwhile.
-const WORKSHOP: &str = "/sys";
+pub(super) const WORKSHOP: &str = "/sys";
 /// The one permission that git records.
 const EXECUTABLE: u32 = 0o100;
 

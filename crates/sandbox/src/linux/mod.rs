@@ -1,12 +1,16 @@
-//! Confines commands with namespaces, by running this binary again as a helper.
+//! Confines commands on Linux, by running this binary again as a helper.
 //!
 //! One helper, the holder, owns the user and network namespaces for the whole run, so that a later
 //! command reaches an earlier one's server. Each command then enters them and adds mount and
 //! process namespaces of its own. A [`supervisor`] in this process sees what the command tries.
+//!
+//! Where a process may not make namespaces, as in Docker and on Ubuntu 24.04, the same layout is
+//! enforced by [`landlock`] and the supervisor.
 
 mod descriptors;
 mod enter;
 mod hold;
+mod landlock;
 mod masks;
 mod mounts;
 mod restrict;
@@ -36,6 +40,11 @@ use hold::InnerNetwork;
 const HOLD: &str = "--sandbox-hold";
 const ENTER: &str = "--sandbox-enter";
 
+/// The devices that any command may use.
+const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
+/// Programs write in these whatever `TMPDIR` says. Only namespaces give a run its own.
+const SHARED_FOLDERS: [&str; 2] = ["/tmp", "/dev/shm"];
+
 /// If this process was started as a helper, does that work and exits. Call it first, before any
 /// thread exists.
 pub fn run_as_helper() {
@@ -64,15 +73,24 @@ struct Abilities {
 /// What a command's helper is to set up.
 #[derive(Serialize, Deserialize)]
 struct Order {
-    holder: u32,
+    /// The process whose namespaces it enters, if there are any.
+    holder: Option<u32>,
     layout: Layout,
     is_supervised: bool,
-    /// The address of the command's own name server.
+    /// The address of the command's own name server, in a network namespace.
     resolver: Option<Ipv4Addr>,
 }
 
+impl Order {
+    /// Whether the kernel itself keeps the command from sockets outside the sandbox.
+    fn kernel_guards_sockets(&self) -> bool {
+        self.holder.is_some() && landlock::guards_sockets()
+    }
+}
+
 pub(super) struct Jail {
-    holder: Child,
+    holder: Option<Child>,
+    owned: Arc<supervisor::Owned>,
     network: Arc<InnerNetwork>,
     supervises: bool,
     commands: AtomicU16,
@@ -80,7 +98,9 @@ pub(super) struct Jail {
 
 impl Drop for Jail {
     fn drop(&mut self) {
-        self.holder.kill().ok();
+        if let Some(holder) = &mut self.holder {
+            holder.kill().ok();
+        }
     }
 }
 
@@ -92,6 +112,38 @@ fn this_binary() -> String {
 impl Jail {
     /// Notes in `caches` which of them could be layered.
     pub fn start(caches: &mut Vec<Cache>) -> io::Result<Self> {
+        Self::with_namespaces(caches).or_else(|first| {
+            Self::without_namespaces().map_err(|second| {
+                io::Error::other(format!("{first}; and without namespaces, {second}"))
+            })
+        })
+    }
+
+    fn without_namespaces() -> Result<Self, &'static str> {
+        if !landlock::is_usable() {
+            return Err("it takes Landlock, from Linux 5.19 on");
+        }
+        // Both of these stay with the thread that tries them.
+        let trial = || rustix::thread::set_no_new_privs(true).is_ok() && supervisor::is_possible();
+        // From level 2 on, Yama keeps a process from reading even its children's memory.
+        let yama = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+        if yama.trim() > "1" || !std::thread::spawn(trial).join().unwrap_or(false) {
+            return Err("Coppice must be able to watch system calls");
+        }
+        Ok(Self::new(None, InnerNetwork::Machine))
+    }
+
+    fn new(holder: Option<Child>, network: InnerNetwork) -> Self {
+        Self {
+            holder,
+            owned: Arc::default(),
+            network: network.into(),
+            supervises: true,
+            commands: 0.into(),
+        }
+    }
+
+    fn with_namespaces(caches: &mut Vec<Cache>) -> io::Result<Self> {
         let mut holder = Command::new(this_binary());
         holder
             .args([HOLD, &serde_json::to_string(caches)?])
@@ -104,48 +156,28 @@ impl Jail {
             .stderr(Stdio::piped())
             .spawn()?;
         drop(holder);
-        let mut jail = Self {
-            holder: child,
-            network: InnerNetwork::new(channel.try_clone()?).into(),
-            supervises: false,
-            commands: 0.into(),
-        };
-        match jail.shake_hands(&channel) {
+        let mut jail = Self::new(
+            Some(child),
+            InnerNetwork::Private(channel.try_clone()?.into()),
+        );
+        let holder = jail.holder.as_mut().ok_or(io::ErrorKind::NotFound)?;
+        match shake_hands(holder, &channel) {
             Ok(abilities) => {
                 *caches = abilities.caches;
                 jail.supervises = abilities.supervises;
+                Ok(jail)
             }
             Err(error) => {
                 channel.shutdown(std::net::Shutdown::Both).ok();
-                let said = jail
-                    .holder
-                    .stderr
-                    .take()
-                    .map(io::read_to_string)
-                    .transpose()?
-                    .unwrap_or_default();
-                return Err(if said.is_empty() {
-                    error
-                } else {
-                    io::Error::other(said.trim().to_owned())
-                });
+                let said = holder.stderr.take().map(io::read_to_string).transpose()?;
+                let said = said.filter(|said| !said.is_empty());
+                Err(said.map_or(error, |said| io::Error::other(said.trim().to_owned())))
             }
         }
-        Ok(jail)
     }
 
-    fn shake_hands(&mut self, mut channel: &UnixStream) -> io::Result<Abilities> {
-        let mut lines =
-            BufReader::new(self.holder.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?).lines();
-        let mut next_line = || {
-            lines
-                .next()
-                .unwrap_or(Err(io::ErrorKind::UnexpectedEof.into()))
-        };
-        next_line()?;
-        map_ids(self.holder.id())?;
-        channel.write_all(b"\n")?;
-        Ok(serde_json::from_str(&next_line()?)?)
+    pub fn has_namespaces(&self) -> bool {
+        self.holder.is_some()
     }
 
     pub fn supervises(&self) -> bool {
@@ -166,10 +198,11 @@ impl Jail {
         let [high, low] = self.commands.fetch_add(1, Ordering::Relaxed).to_be_bytes();
         let has_resolver = self.supervises && !layout.network.is_open;
         let order = Order {
-            holder: self.holder.id(),
+            holder: self.holder.as_ref().map(Child::id),
             layout,
             is_supervised: self.supervises,
-            resolver: has_resolver.then_some(Ipv4Addr::new(127, 53, high, low)),
+            resolver: (has_resolver && self.has_namespaces())
+                .then_some(Ipv4Addr::new(127, 53, high, low)),
         };
         command.args([&this_binary(), ENTER, &serde_json::to_string(&order)?]);
         if has_resolver {
@@ -177,11 +210,28 @@ impl Jail {
                 command.env_remove(name);
             }
         }
+        if has_resolver && !self.has_namespaces() {
+            // The C library then asks for names over TCP, which the supervisor sees.
+            command.env("RES_OPTIONS", "use-vc");
+        }
         if self.supervises {
-            supervisor::start(order, &self.network, launcher, channel, capture)?;
+            supervisor::start(order, self, launcher, channel, capture)?;
         }
         Ok(())
     }
+}
+
+fn shake_hands(holder: &mut Child, mut channel: &UnixStream) -> io::Result<Abilities> {
+    let mut lines = BufReader::new(holder.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?).lines();
+    let mut next_line = || {
+        lines
+            .next()
+            .unwrap_or(Err(io::ErrorKind::UnexpectedEof.into()))
+    };
+    next_line()?;
+    map_ids(holder.id())?;
+    channel.write_all(b"\n")?;
+    Ok(serde_json::from_str(&next_line()?)?)
 }
 
 /// Everyone keeps their own id. Root keeps all the others too, since a checkout in a container

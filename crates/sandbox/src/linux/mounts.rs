@@ -13,12 +13,11 @@ use std::{
     path::Path,
 };
 
-use nix::mount::{MsFlags, mount};
+use nix::mount::{MntFlags, MsFlags, mount, umount2};
 
-use super::{label_error, masks, views};
+use super::{DEVICES, label_error, masks, views};
 use crate::{Layout, layout::within, tmp::TMP};
 
-const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
 const NONE: Option<&str> = None;
 
 /// Keeps what follows from reaching the rest of the machine.
@@ -44,11 +43,26 @@ pub(super) fn layer(original: &Path, own: &Path) -> io::Result<()> {
     )
 }
 
+/// Covers a folder with a layer in memory, which takes all writes and ends with the command.
+fn throwaway_layer(folder: &Path) -> io::Result<()> {
+    fresh("tmpfs", masks::WORKSHOP.as_ref(), "")?;
+    let layered = layer(folder, &Path::new(masks::WORKSHOP).join("layer"));
+    umount2(masks::WORKSHOP, MntFlags::MNT_DETACH)?;
+    layered
+}
+
 /// `resolver` is the address of the name server that the command is to ask.
-pub(super) fn arrange(layout: &Layout, resolver: Option<Ipv4Addr>) -> io::Result<()> {
+pub(super) fn arrange(layout: &mut Layout, resolver: Option<Ipv4Addr>) -> io::Result<()> {
     let null = File::open("/dev/null")?;
     layout.tmp.iter().try_for_each(views::cover_tmp)?;
     layout.home.iter().try_for_each(views::cover_home)?;
+    // Without its layer, the folder must not be writable.
+    if let Some(folder) = layout.throwaway.clone()
+        && throwaway_layer(&folder).is_err()
+    {
+        layout.writable.retain(|path| *path != folder);
+    }
+    let layout = &*layout;
     let writable = || layout.writable.iter().filter(|path| path.exists());
     // A folder that is mounted on itself cannot be renamed, which would carry a protected path out
     // from under us.

@@ -1,28 +1,20 @@
-//! What mounts cannot do: keeps a command from undoing them, and from sockets and pipes that lead
-//! outside.
+//! Takes from a command the privileges and system calls by which it could leave the sandbox.
 
-use std::{
-    fs, io,
-    os::{fd::OwnedFd, unix::fs::FileTypeExt},
-};
+use std::io;
 
-use landlock::{
-    AccessFs, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr, RulesetCreatedAttr,
-    RulesetError, Scope, path_beneath_rules,
-};
 use rustix::{
-    fs::OFlags,
-    thread::{self, CapabilitySet},
+    io::Errno,
+    thread::{self, CapabilitySet, CapabilitySets},
 };
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
     SeccompRule,
 };
 
-use super::label_error;
-use crate::{Layout, TmpView, tmp::TMP};
+use super::{Order, label_error, landlock};
 
-/// What root needs for ordinary work on files and processes. None of it reaches past a mount.
+/// What root needs for ordinary work on files and processes. None of it gets past a mount or
+/// Landlock.
 const HARMLESS: CapabilitySet = CapabilitySet::CHOWN
     .union(CapabilitySet::DAC_OVERRIDE)
     .union(CapabilitySet::FOWNER)
@@ -32,130 +24,108 @@ const HARMLESS: CapabilitySet = CapabilitySet::CHOWN
     .union(CapabilitySet::SETUID)
     .union(CapabilitySet::NET_BIND_SERVICE);
 
-pub(super) fn restrict(layout: &Layout) -> io::Result<()> {
+pub(super) fn restrict(order: &Order) -> io::Result<()> {
     thread::set_no_new_privs(true)?;
-    let scopes_sockets = landlock(layout, true).is_ok();
-    if !scopes_sockets {
-        label_error("applying Landlock", landlock(layout, false))?;
-    }
-    label_error("applying seccomp", seccomp(!scopes_sockets))?;
+    let enforced = match order.holder {
+        Some(_) => landlock::add_to_mounts(&order.layout),
+        None => landlock::replace_mounts(&order.layout),
+    };
+    label_error("applying Landlock", enforced)?;
+    label_error("applying seccomp", seccomp(order))?;
+
     let mut kept = HARMLESS;
     // Root would read a stand-in's zeroes, and take them for the file.
-    kept.set(CapabilitySet::DAC_OVERRIDE, layout.masked.is_empty());
-    for bit in (0..u64::BITS)
-        .map(|bit| CapabilitySet::from_bits_retain(1 << bit))
-        .filter(|bit| !kept.contains(*bit))
-    {
-        match thread::remove_capability_from_bounding_set(bit) {
-            Err(rustix::io::Errno::INVAL) => break,
+    kept.set(CapabilitySet::DAC_OVERRIDE, order.layout.masked.is_empty());
+    kept &= thread::capabilities(None)?.permitted;
+    let all = (0..u64::BITS).map(|bit| CapabilitySet::from_bits_retain(1 << bit));
+    for capability in all.filter(|it| !kept.contains(*it)) {
+        match thread::remove_capability_from_bounding_set(capability) {
+            // A process that may not shrink this set gains nothing from it either, once it can have
+            // no new privileges.
+            Err(Errno::INVAL | Errno::PERM) => break,
             outcome => outcome?,
         }
     }
-    let effective = kept;
-    let permitted = kept;
-    let inheritable = CapabilitySet::empty();
-    Ok(thread::set_capabilities(
-        None,
-        thread::CapabilitySets {
-            effective,
-            permitted,
-            inheritable,
-        },
-    )?)
-}
-
-/// A read-only mount still lets a program write to a named pipe, or connect to a socket.
-fn landlock(layout: &Layout, with_sockets: bool) -> Result<(), RulesetError> {
-    let mut ruleset = Ruleset::default();
-    let mut access = AccessFs::WriteFile | AccessFs::Refer;
-    if with_sockets {
-        access |= AccessFs::ResolveUnix;
-        ruleset = ruleset
-            .set_compatibility(CompatLevel::HardRequirement)
-            .scope(Scope::AbstractUnixSocket)?;
-    } else if Ruleset::default()
-        .set_compatibility(CompatLevel::HardRequirement)
-        .handle_access(access)
-        .is_err()
-    {
-        // The first version of Landlock forbids every rename between folders, which breaks most
-        // builds.
-        return Ok(());
-    }
-    let own_tmp = layout.tmp.as_ref().map(|tmp| tmp.folder.as_path());
-    let inside = layout
-        .writable
-        .iter()
-        .map(|path| path.as_path())
-        .filter(|path| Some(*path) != own_tmp)
-        .chain(["/dev".as_ref(), "/proc".as_ref()]);
-    // What shows through from the real `/tmp` is below the run's own, and may hold the user's
-    // sockets. So only the run's own entries get that right.
-    let sockets = layout
-        .tmp
-        .iter()
-        .filter(|_| with_sockets)
-        .flat_map(own_entries);
-    ruleset
-        .handle_access(access)?
-        .create()?
-        .set_compatibility(CompatLevel::BestEffort)
-        .add_rules(path_beneath_rules(inside, access))?
-        .add_rules(path_beneath_rules(own_tmp, access & !AccessFs::ResolveUnix))?
-        .add_rules(
-            sockets.map(|it| Ok::<_, RulesetError>(PathBeneath::new(it, AccessFs::ResolveUnix))),
-        )?
-        .restrict_self()
-        .map(drop)
-}
-
-/// The folders and sockets that earlier commands have made in `/tmp`.
-fn own_entries(tmp: &TmpView) -> impl Iterator<Item = OwnedFd> {
-    let entries = fs::read_dir(TMP).into_iter().flatten().flatten();
-    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    entries
-        .filter(|entry| {
-            entry
-                .file_type()
-                .is_ok_and(|it| it.is_dir() || it.is_socket())
-        })
-        .filter(|entry| !tmp.shared.contains(&entry.path()))
-        .filter_map(move |entry| rustix::fs::open(entry.path(), flags, 0.into()).ok())
-}
-
-/// Where the kernel cannot tell inside sockets from outside ones, only connected pairs are left.
-fn seccomp(deny_unix_sockets: bool) -> Result<(), seccompiler::Error> {
-    let argument = |index, operator, value: i32| {
-        SeccompRule::new(vec![SeccompCondition::new(
-            index,
-            SeccompCmpArgLen::Dword,
-            operator,
-            value as u64,
-        )?])
+    let sets = CapabilitySets {
+        effective: kept,
+        permitted: kept,
+        inheritable: CapabilitySet::empty(),
     };
-    let mut families = vec![argument(0, SeccompCmpOp::Eq, libc::AF_VSOCK)?];
+    Ok(thread::set_capabilities(None, sets)?)
+}
+
+/// A test of one argument of a system call, by its place.
+type Condition = (u8, SeccompCmpOp, i32);
+
+fn family(family: i32) -> Condition {
+    (0, SeccompCmpOp::Eq, family)
+}
+
+/// The other bits of a socket's type are flags.
+fn socket_type(kind: i32) -> Condition {
+    (1, SeccompCmpOp::MaskedEq(0xf), kind)
+}
+
+/// The calls to refuse. Each has the cases in which it is refused, or none if it always is.
+fn refused_calls(order: &Order) -> Vec<(i64, Vec<Vec<Condition>>)> {
     // io_uring would open sockets unseen, and the kernel's keyrings are a credential store.
-    let mut rules = vec![
-        (libc::SYS_io_uring_setup, Vec::new()),
-        (libc::SYS_keyctl, Vec::new()),
+    let mut calls = vec![
+        (libc::SYS_io_uring_setup, vec![]),
+        (libc::SYS_keyctl, vec![]),
     ];
-    if deny_unix_sockets {
-        families.push(argument(0, SeccompCmpOp::Eq, libc::AF_UNIX)?);
-        let datagrams = [libc::SOCK_DGRAM, libc::SOCK_RAW]
-            .map(|kind| argument(1, SeccompCmpOp::MaskedEq(0xf), kind));
-        rules.push((
-            libc::SYS_socketpair,
-            datagrams.into_iter().collect::<Result<_, _>>()?,
-        ));
+    let mut sockets = vec![vec![family(libc::AF_VSOCK)]];
+
+    if !order.kernel_guards_sockets() {
+        // A datagram goes to any address without a connection, so the supervisor would not see it.
+        let datagrams = [libc::SOCK_DGRAM, libc::SOCK_RAW];
+        let datagrams = datagrams.map(|kind| vec![family(libc::AF_UNIX), socket_type(kind)]);
+        calls.push((libc::SYS_socketpair, datagrams.to_vec()));
+        sockets.extend(datagrams);
+        sockets.extend((!order.is_supervised).then(|| vec![family(libc::AF_UNIX)]));
     }
-    rules.push((libc::SYS_socket, families));
+
+    if order.holder.is_none() && !order.layout.network.is_open {
+        // On the machine's own network, only TCP is left, and only by way of `connect`.
+        let known = [
+            libc::AF_UNIX,
+            libc::AF_INET,
+            libc::AF_INET6,
+            libc::AF_NETLINK,
+        ];
+        sockets.push(known.map(|family| (0, SeccompCmpOp::Ne, family)).to_vec());
+        for internet in [libc::AF_INET, libc::AF_INET6].map(family) {
+            let other_types = (0..=0xf).filter(|kind| *kind != libc::SOCK_STREAM);
+            sockets.extend(other_types.map(|kind| vec![internet.clone(), socket_type(kind)]));
+            let other_protocol = [0, libc::IPPROTO_TCP].map(|it| (2, SeccompCmpOp::Ne, it));
+            sockets.push([&[internet][..], &other_protocol].concat());
+        }
+        let senders = [
+            (libc::SYS_sendto, 3),
+            (libc::SYS_sendmsg, 2),
+            (libc::SYS_sendmmsg, 3),
+        ];
+        for (call, flags) in senders {
+            let has_flag = SeccompCmpOp::MaskedEq(libc::MSG_FASTOPEN as u64);
+            calls.push((call, vec![vec![(flags, has_flag, libc::MSG_FASTOPEN)]]));
+        }
+    }
+    calls.push((libc::SYS_socket, sockets));
+    calls
+}
+
+fn seccomp(order: &Order) -> Result<(), seccompiler::Error> {
+    let condition = |(place, operator, value): Condition| {
+        SeccompCondition::new(place, SeccompCmpArgLen::Dword, operator, value as u64)
+    };
+    let rule = |case: Vec<Condition>| {
+        SeccompRule::new(case.into_iter().map(condition).collect::<Result<_, _>>()?)
+    };
+    let mut rules = std::collections::BTreeMap::new();
+    for (call, cases) in refused_calls(order) {
+        rules.insert(call, cases.into_iter().map(rule).collect::<Result<_, _>>()?);
+    }
     let refuse = SeccompAction::Errno(libc::EACCES as u32);
     let architecture = std::env::consts::ARCH.try_into()?;
-    let filter = SeccompFilter::new(
-        rules.into_iter().collect(),
-        SeccompAction::Allow,
-        refuse,
-        architecture,
-    )?;
+    let filter = SeccompFilter::new(rules, SeccompAction::Allow, refuse, architecture)?;
     seccompiler::apply_filter(&BpfProgram::try_from(filter)?)
 }

@@ -111,6 +111,7 @@ impl PathPolicy {
     pub(crate) fn read_only(&self, caches: &Path) -> std::io::Result<Self> {
         let mut policy = self.clone();
         policy.limits.level = Level::ReadOnly;
+        policy.limits.discards_writes = true;
         policy.limits.writable.clear();
         policy.limits.network = Default::default();
         if policy.sandbox.is_none() {

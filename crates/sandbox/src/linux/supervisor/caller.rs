@@ -24,7 +24,7 @@ const PAGE: u64 = 4096;
 pub(super) struct Caller(pub u32);
 
 impl Caller {
-    fn entry(self, name: impl AsRef<Path>) -> PathBuf {
+    pub fn entry(self, name: impl AsRef<Path>) -> PathBuf {
         Path::new("/proc").join(self.0.to_string()).join(name)
     }
 
@@ -85,11 +85,27 @@ pub(super) struct Place {
 
 impl View {
     /// All of a command's processes share one, since none may mount.
-    pub fn of(caller: Caller) -> io::Result<Self> {
-        // The command's first process is Coppice's helper, which never changes its root.
-        let flags = OFlags::PATH | OFlags::CLOEXEC;
-        let root = rustix::fs::open(caller.entry("root/proc/1/root"), flags, 0.into())?;
+    pub fn of(caller: Caller, has_namespaces: bool) -> io::Result<Self> {
+        // The first process of the namespace is Coppice's helper, which never changes its root.
+        let root = if has_namespaces {
+            caller.entry("root/proc/1/root")
+        } else {
+            "/".into()
+        };
+        let root = rustix::fs::open(root, OFlags::PATH | OFlags::CLOEXEC, 0.into())?;
         Ok(Self { root })
+    }
+
+    /// A handle on what is at a real path. It fails if a link has been put in the way since.
+    pub fn open(&self, path: &Path) -> io::Result<OwnedFd> {
+        let (flags, how) = (OFlags::PATH | OFlags::CLOEXEC, ResolveFlags::NO_SYMLINKS);
+        Ok(rustix::fs::openat2(
+            &self.root,
+            inner(path),
+            flags,
+            0.into(),
+            how,
+        )?)
     }
 
     /// The error is the one that the kernel would give, if the path leads nowhere.

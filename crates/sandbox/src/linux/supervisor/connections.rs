@@ -1,10 +1,13 @@
-//! Rules on a command's connections, and makes a background command's servers reachable.
+//! Decides where each of a command's connections may go, and takes it there.
 
 use std::{
     ffi::OsStr,
-    fs, io,
-    net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream},
-    os::{fd::OwnedFd, unix::ffi::OsStrExt},
+    io,
+    net::{IpAddr, SocketAddr},
+    os::{
+        fd::{AsRawFd, OwnedFd},
+        unix::ffi::OsStrExt,
+    },
     path::Path,
     thread,
 };
@@ -12,18 +15,21 @@ use std::{
 use rustix::{
     fs::FileType,
     io::Errno,
-    net::{AddressFamily, SocketFlags, SocketType, sockopt},
+    net::{SocketAddrUnix, SocketType, sockopt},
 };
 
 use super::{
     Supervisor,
     caller::Caller,
     notify::{Answer, Call},
+    owned::{listeners_named, listeners_on},
     relay, resolver,
+    socket::{Socket, errno_of, kind_of},
 };
-use crate::{Refused, network::is_this_machine};
+use crate::{Refused, linux::hold::InnerNetwork, network::is_this_machine, tmp::TMP};
 
-const MOST_PUBLISHED: usize = 16;
+const NAME_SERVER_PORT: u16 = 53;
+
 /// The C library tries these for every name and user, and does without.
 const OPTIONAL_SOCKETS: [&str; 4] = [
     "/run/nscd",
@@ -32,217 +38,196 @@ const OPTIONAL_SOCKETS: [&str; 4] = [
     "/var/lib/sss",
 ];
 
-/// A background command's server, and the port on the machine's own loopback that leads to it.
-pub(super) struct Published {
-    pub listener: TcpListener,
-    server: SocketAddr,
-}
-
-enum Target<'a> {
-    Unix(&'a Path),
+pub(super) enum Target<'a> {
+    File(&'a Path),
+    /// A Unix socket with a name and no file. The name starts with a zero byte.
+    Abstract(&'a [u8]),
     Internet(SocketAddr),
 }
 
 /// Reads a `sockaddr`.
-fn target(bytes: &[u8]) -> Option<Target<'_>> {
+pub(super) fn target(bytes: &[u8]) -> Option<Target<'_>> {
     let (family, rest) = bytes.split_first_chunk()?;
-    let port = u16::from_be_bytes(*rest.first_chunk()?);
     let address = match u16::from_ne_bytes(*family).into() {
         libc::AF_INET => IpAddr::from(*rest.get(2..)?.first_chunk::<4>()?),
         libc::AF_INET6 => IpAddr::from(*rest.get(6..)?.first_chunk::<16>()?),
+        libc::AF_UNIX if *rest.first()? == 0 => return Some(Target::Abstract(rest)),
         libc::AF_UNIX => {
             let name = rest.split(|byte| *byte == 0).next()?;
-            return Some(Target::Unix(OsStr::from_bytes(name).as_ref()));
+            return Some(Target::File(OsStr::from_bytes(name).as_ref()));
         }
         _ => return None,
     };
+    let port = u16::from_be_bytes(*rest.first_chunk()?);
     Some(Target::Internet(SocketAddr::new(address, port)))
 }
 
-fn tcp_socket(caller: Caller, descriptor: i32) -> Option<OwnedFd> {
-    let socket = caller.descriptor(descriptor)?;
-    (sockopt::socket_type(&socket) == Ok(SocketType::STREAM)).then_some(socket)
+/// Where a connection goes.
+enum Route {
+    /// To the address that the command gave, within the command's own network.
+    AsGiven,
+    /// To the Unix socket that this descriptor stands for.
+    File(OwnedFd),
+    /// Through this process, to the host that the command knows by this address.
+    Relay(SocketAddr, String),
+    /// Through this process, to the run's name server at the second address.
+    NameServer(SocketAddr, SocketAddr),
 }
 
-/// Whether something may be listening at an address in this socket's network. To try to bind there
-/// takes microseconds, and troubles no server.
-fn is_taken(probe: io::Result<OwnedFd>, address: SocketAddr) -> bool {
-    probe.is_ok_and(|probe| {
+/// Whether something may be listening at an address in a network. To try to bind there takes
+/// microseconds, and troubles no server.
+fn is_taken(network: &InnerNetwork, address: SocketAddr) -> bool {
+    network.tcp(address).is_ok_and(|probe| {
         sockopt::set_socket_reuseaddr(&probe, true).ok();
         let outcome = rustix::net::bind(&probe, &address);
         matches!(outcome, Err(Errno::ADDRINUSE | Errno::ACCESS))
     })
 }
 
-fn outer_socket(address: SocketAddr) -> io::Result<OwnedFd> {
-    let family = match address {
-        SocketAddr::V4(_) => AddressFamily::INET,
-        SocketAddr::V6(_) => AddressFamily::INET6,
-    };
-    let flags = SocketFlags::CLOEXEC;
-    Ok(rustix::net::socket_with(
-        family,
-        SocketType::STREAM,
-        flags,
-        None,
-    )?)
-}
-
-/// Whether a service on the machine does listen on this port. This takes milliseconds.
-fn has_service(port: u16) -> bool {
-    const LISTENING: &str = "0A";
-    let ending = format!(":{port:04X}");
-    let is_service = |line: &str| {
-        let fields: Vec<&str> = line.split_whitespace().collect();
-        matches!(fields[..], [_, local, _, LISTENING, ..] if local.ends_with(&ending))
-    };
-    ["/proc/net/tcp", "/proc/net/tcp6"]
-        .into_iter()
-        .filter_map(|table| fs::read_to_string(table).ok())
-        .any(|table| table.lines().any(is_service))
-}
-
 impl Supervisor {
-    /// Nothing, if a relay has taken the call over.
-    pub(super) fn on_connect(&mut self, call: Call, socket: i32, address: &[u8]) -> Option<Answer> {
+    /// Nothing, if another thread has taken the call over.
+    pub(super) fn on_connect(
+        &mut self,
+        call: Call,
+        socket: i32,
+        address: Vec<u8>,
+    ) -> Option<Answer> {
         let caller = Caller(call.thread);
-        match target(address) {
-            Some(Target::Unix(path)) => self.note_socket(caller, path),
-            Some(Target::Internet(address)) => {
-                if let Some((socket, host)) = self.way_out(caller, socket, address)
-                    && self.relay(call, socket, address, host).is_ok()
-                {
-                    return None;
-                }
-            }
-            None => {}
-        }
-        // Inside, whatever is not there fails at once.
-        Some(Answer::Proceed)
-    }
-
-    fn note_socket(&mut self, caller: Caller, path: &Path) {
-        let place = self
-            .view(caller)
-            .and_then(|view| view.locate_path(caller, path));
-        let Some(place) = place.ok().filter(|at| at.found == Some(FileType::Socket)) else {
-            return;
+        let route = match target(&address) {
+            Some(Target::File(path)) => self.route_to_file(caller, path),
+            Some(Target::Abstract(name)) => self.route_to_name(caller, name),
+            Some(Target::Internet(address)) => self.route_to_host(caller, socket, address),
+            None => Ok(Route::AsGiven),
         };
-        let path = self.layout.outside(&place.path);
-        let is_optional = OPTIONAL_SOCKETS.iter().any(|up| path.starts_with(up));
-        if !is_optional && self.layout.bars(&path).is_some() {
-            self.refusals.add(Some(caller), Refused::Socket(path));
-        }
+        let started = match route {
+            Ok(Route::AsGiven) if self.kernel_guards_sockets => return Some(Answer::Proceed),
+            Ok(route) => self.follow(call, socket, address, route),
+            Err(error) => Err(error),
+        };
+        started
+            .err()
+            .map(|error| Answer::Return(Err(errno_of(&error))))
     }
 
-    /// The caller's socket and the host to relay it to, if the connection is for the outside and
-    /// is allowed.
-    fn way_out(
+    fn route_to_file(&mut self, caller: Caller, path: &Path) -> io::Result<Route> {
+        let place = self.view(caller)?.locate_path(caller, path)?;
+        if place.found.ok_or(Errno::NOENT)? != FileType::Socket {
+            return Err(Errno::CONNREFUSED.into());
+        }
+        let outside = self.layout.outside(&place.path);
+        if self.barrier(&outside).is_some() {
+            if !OPTIONAL_SOCKETS.iter().any(|up| outside.starts_with(up)) {
+                self.refusals.add(Some(caller), Refused::Socket(outside));
+            }
+            return Err(Errno::ACCESS.into());
+        }
+        if self.kernel_guards_sockets && !place.path.starts_with(TMP) {
+            return Ok(Route::AsGiven);
+        }
+        Ok(Route::File(self.view(caller)?.open(&place.path)?))
+    }
+
+    fn route_to_name(&self, caller: Caller, name: &[u8]) -> io::Result<Route> {
+        let has_own_network = self.has_namespaces && !self.layout.network.is_open;
+        if has_own_network || self.owned.has_listeners(&listeners_named(caller, name)) {
+            return Ok(Route::AsGiven);
+        }
+        Err(Errno::CONNREFUSED.into())
+    }
+
+    fn route_to_host(
         &mut self,
         caller: Caller,
-        descriptor: i32,
-        address: SocketAddr,
-    ) -> Option<(OwnedFd, String)> {
-        let resolver = self.resolver.as_ref()?;
-        let address = SocketAddr::new(address.ip().to_canonical(), address.port());
+        socket: i32,
+        given: SocketAddr,
+    ) -> io::Result<Route> {
+        let Some(resolver) = &self.resolver else {
+            return Ok(Route::AsGiven);
+        };
+        let address = SocketAddr::new(given.ip().to_canonical(), given.port());
         let (ip, port) = (address.ip(), address.port());
-        if address == resolver.address {
+        if self.has_namespaces && address == resolver.address {
             self.last_asker = Some(caller);
-            return None;
+            return Ok(Route::AsGiven);
+        } else if !self.has_namespaces && port == NAME_SERVER_PORT {
+            self.last_asker = Some(caller);
+            return Ok(Route::NameServer(given, resolver.address));
         }
+        // Programs also connect a UDP socket just to learn of a route. It cannot leave a namespace.
+        let is_tcp = || kind_of(caller, socket).is_some_and(|it| it.1 == SocketType::STREAM);
+        if self.has_namespaces && !is_tcp() {
+            return Ok(Route::AsGiven);
+        }
+
         let network = &self.layout.network;
         let host = resolver.name_of(ip).map_or(ip.to_string(), Into::into);
         let is_local = is_this_machine(&host);
+        let is_listed = || {
+            resolver::listed_names(ip)
+                .iter()
+                .any(|name| network.allows(name, port))
+        };
         let is_allowed = network.allows(&host, port)
             || (is_local && network.allows_under_local_name(port))
-            || (!network.hosts.is_empty()
-                && resolver::listed_names(ip)
-                    .iter()
-                    .any(|name| network.allows(name, port)));
-        if is_local {
-            let is_for_outside = is_allowed || is_taken(outer_socket(address), address);
-            if !is_for_outside || is_taken(self.inner.tcp(address), address) {
-                return None;
+            || (!network.hosts.is_empty() && is_listed());
+        if is_local && self.is_own_port(address, is_allowed) {
+            return Ok(Route::AsGiven);
+        } else if is_allowed {
+            return Ok(Route::Relay(given, host));
+        } else if is_local {
+            if !listeners_on(port).is_empty() {
+                self.refusals.add(Some(caller), Refused::Port(port));
             }
+            return Err(Errno::CONNREFUSED.into());
         }
-        // Programs also connect a UDP socket just to learn of a route.
-        let socket = tcp_socket(caller, descriptor)?;
-        if is_allowed {
-            return Some((socket, host));
-        }
-        if !is_local {
-            let name = resolver::listed_names(ip).into_iter().next();
-            let refused = Refused::Connection(name.unwrap_or(host), port);
-            self.refusals.add(Some(caller), refused);
-        } else if has_service(port) {
-            self.refusals.add(Some(caller), Refused::Port(port));
-        }
-        None
+        let name = resolver::listed_names(ip).into_iter().next();
+        let refused = Refused::Connection(name.unwrap_or(host), port);
+        self.refusals.add(Some(caller), refused);
+        Err(Errno::NETUNREACH.into())
     }
 
-    /// The caller waits until the host has answered, so that it gets the real outcome.
-    fn relay(
-        &self,
-        call: Call,
-        socket: OwnedFd,
-        wanted: SocketAddr,
-        host: String,
-    ) -> io::Result<()> {
-        let listener = self.listener.clone();
-        let inner = self.inner.clone();
+    /// Whether a connection to a port of `localhost` is for the run's own server.
+    fn is_own_port(&self, address: SocketAddr, is_allowed: bool) -> bool {
+        if !self.has_namespaces {
+            return self.owned.has_listeners(&listeners_on(address.port()));
+        }
+        let may_be_for_outside = is_allowed || is_taken(&InnerNetwork::Machine, address);
+        !may_be_for_outside || is_taken(&self.inner, address)
+    }
+
+    /// The caller waits until the peer has answered, so that it gets the real outcome.
+    fn follow(&self, call: Call, socket: i32, address: Vec<u8>, route: Route) -> io::Result<()> {
+        let socket = Socket::of(Caller(call.thread), socket)?;
+        let (listener, inner) = (self.listener.clone(), self.inner.clone());
         let work = move || {
-            let ends = relay::dial(&host, wanted.port())
-                .and_then(|outer| Ok((outer, relay::intercept(&inner, &socket, wanted.ip())?)));
-            drop(socket);
-            match ends {
-                Ok((outer, (inner, outcome))) => {
-                    listener.answer(&call, Answer::Return(outcome));
-                    relay::splice(&inner, &outer);
+            // Connects the command to this process, and returns this end.
+            let intercept = |socket: Socket, wanted: SocketAddr| {
+                let ends = relay::intercept(&inner, &socket.descriptor, wanted.ip());
+                let outcome = ends
+                    .as_ref()
+                    .map_err(errno_of)
+                    .and_then(|(_, outcome)| *outcome);
+                socket.hand_back(&listener, &call, outcome);
+                ends.map(|(end, _)| end)
+            };
+            let outcome = match route {
+                Route::AsGiven => socket.connect(&address),
+                Route::File(file) => {
+                    SocketAddrUnix::new(format!("/proc/self/fd/{}", file.as_raw_fd()))
+                        .and_then(|path| rustix::net::connect(&socket.descriptor, &path))
                 }
-                Err(error) => {
-                    let error = Errno::from_io_error(&error).unwrap_or(Errno::HOSTUNREACH);
-                    listener.answer(&call, Answer::Return(Err(error)));
+                Route::Relay(wanted, host) => match relay::dial(&host, wanted.port()) {
+                    Ok(outer) => {
+                        return intercept(socket, wanted).map(|end| relay::splice(&end, &outer));
+                    }
+                    Err(error) => Err(errno_of(&error)),
+                },
+                Route::NameServer(wanted, server) => {
+                    return resolver::pass_on(intercept(socket, wanted)?, server);
                 }
-            }
-        };
-        thread::Builder::new().spawn(work).map(drop)
-    }
-
-    pub(super) fn on_listen(&mut self, caller: Caller, descriptor: i32) -> Option<()> {
-        self.resolver.as_ref()?;
-        let socket = tcp_socket(caller, descriptor)?;
-        let mut server = SocketAddr::try_from(rustix::net::getsockname(socket).ok()?).ok()?;
-        let port = server.port();
-        // The command was only waiting for its own server to start.
-        self.refusals.withdraw(&Refused::Port(port));
-        let is_known = self
-            .published
-            .iter()
-            .any(|known| known.server.port() == port);
-        if !self.publishes_ports || port == 0 || is_known || self.published.len() >= MOST_PUBLISHED
-        {
-            return None;
-        }
-        if server.ip().is_unspecified() {
-            server.set_ip(relay::loopback_like(server.ip()));
-        }
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port));
-        self.capture.lock().served.push((port, listener.is_ok()));
-        let listener = listener.ok()?;
-        listener.set_nonblocking(true).ok()?;
-        self.published.push(Published { listener, server });
-        Some(())
-    }
-
-    /// Leads someone on the machine to a background command's server.
-    pub(super) fn on_visitor(&self, published: &Published) -> io::Result<()> {
-        let (visitor, _) = published.listener.accept()?;
-        let server = published.server;
-        let inner = TcpStream::from(self.inner.tcp(server)?);
-        let work = move || {
-            if rustix::net::connect(&inner, &server).is_ok() {
-                relay::splice(&visitor, &inner);
-            }
+            };
+            socket.hand_back(&listener, &call, outcome);
+            Ok(())
         };
         thread::Builder::new().spawn(work).map(drop)
     }

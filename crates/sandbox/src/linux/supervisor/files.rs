@@ -1,6 +1,9 @@
 //! Rules on a command's changes to files.
 
-use std::{io, path::Path};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use rustix::{fs::FileType, io::Errno};
 
@@ -27,8 +30,25 @@ impl Supervisor {
     pub(super) fn view(&mut self, caller: Caller) -> io::Result<&View> {
         Ok(match &mut self.view {
             Some(view) => view,
-            none => none.insert(View::of(caller)?),
+            none => none.insert(View::of(caller, self.has_namespaces)?),
         })
+    }
+
+    /// Where writing would have to be allowed for a command to change a path, if it is not.
+    pub(super) fn barrier(&self, path: &Path) -> Option<PathBuf> {
+        // A namespace has a `/dev` of its own.
+        let is_own = if self.has_namespaces {
+            path.starts_with("/dev")
+        } else {
+            self.owned.claim(path)
+        };
+        (!is_own && is_on_disk(path)).then(|| self.layout.barrier(path))?
+    }
+
+    /// Refuses a call unless the command may change what is at this place.
+    fn require(&mut self, caller: Caller, place: &Place) -> Option<Answer> {
+        let barrier = place.found.and_then(|_| self.barrier(&place.path))?;
+        Some(self.refuse(caller, &place.path, &barrier))
     }
 
     fn locate(&mut self, caller: Caller, argument: PathArgument) -> io::Result<Place> {
@@ -66,6 +86,10 @@ impl Supervisor {
                 self.locate(caller, path)?,
                 Some(true),
             ),
+            Syscall::SetAttribute(path) => {
+                let place = self.locate(caller, path)?;
+                return Ok(self.require(caller, &place).unwrap_or(Answer::Proceed));
+            }
             Syscall::Remove(path) => (
                 FileOperation::Remove,
                 self.locate(caller, path)?,
@@ -84,6 +108,10 @@ impl Supervisor {
             Syscall::HardLink(from, to) => {
                 let from = self.locate(caller, from)?;
                 let to = self.locate(caller, to)?;
+                // Programs copy a file that cannot be linked, as between two mounts.
+                if from.found.is_some() && self.barrier(&from.path).is_some() {
+                    return Ok(Answer::Return(Err(Errno::XDEV)));
+                }
                 return Ok(self.rule(caller, FileOperation::HardLink(&from.path), &to.path));
             }
             Syscall::Rename(from, to, flags) => return self.judge_rename(caller, from, to, flags),
@@ -108,8 +136,19 @@ impl Supervisor {
         if from.found.is_none() || is_in_the_way {
             return Ok(Answer::Proceed);
         }
-        if let Some(barrier) = self.layout.barrier(&from.path) {
-            return Ok(self.refuse(caller, &from.path, &barrier));
+        let moved = [
+            Some(&from),
+            Some(&to).filter(|_| flags & libc::RENAME_EXCHANGE != 0),
+        ];
+        for place in moved.into_iter().flatten() {
+            if let Some(refusal) = self.require(caller, place) {
+                return Ok(refusal);
+            }
+            // A folder would carry what is guarded in it out from under the limits.
+            let mut guarded = self.layout.read_only.iter().chain(&self.layout.hidden);
+            if let Some(inside) = guarded.find(|it| it.starts_with(&place.path) && it.exists()) {
+                return Ok(self.refuse(caller, &place.path, &inside.clone()));
+            }
         }
         if flags & libc::RENAME_EXCHANGE != 0 {
             let back = self.rule(caller, FileOperation::Rename(&to.path), &from.path);
@@ -121,8 +160,7 @@ impl Supervisor {
     }
 
     fn rule(&mut self, caller: Caller, operation: FileOperation, path: &Path) -> Answer {
-        // These are the sandbox's own, and a pipe has no path at all.
-        if !path.is_absolute() || path.starts_with("/dev") || path.starts_with("/proc") {
+        if !is_on_disk(path) {
             return Answer::Proceed;
         }
         let change = FileChange {
@@ -136,7 +174,7 @@ impl Supervisor {
             }
             _ => Ruling::Allow,
         };
-        match (ruling, self.layout.barrier(path)) {
+        match (ruling, self.barrier(path)) {
             (Ruling::Done, _) => Answer::Return(Ok(())),
             (_, Some(barrier)) | (Ruling::Refuse(barrier), _) => {
                 self.refuse(caller, path, &barrier)
@@ -159,4 +197,9 @@ impl Supervisor {
         }
         Answer::Return(Err(Errno::ROFS))
     }
+}
+
+/// A pipe has no path, or one in `/proc`, where mounts or Landlock decide.
+fn is_on_disk(path: &Path) -> bool {
+    path.is_absolute() && !path.starts_with("/proc")
 }

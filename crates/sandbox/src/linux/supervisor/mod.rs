@@ -1,16 +1,20 @@
 //! Sees what a command tries to do, by holding its system calls until a thread of this process has
 //! looked at them.
 //!
-//! The namespaces and mounts are what confine a command. The supervisor knows what they deny it,
-//! tells the [`Observer`] of changes to files, and carries allowed connections out.
+//! Namespaces and Landlock are what confine a command. The supervisor knows what they deny it,
+//! tells the [`Observer`] of changes to files, and carries allowed connections out. Where they cannot
+//! guard a socket or a path, it does.
 
 mod caller;
 mod connections;
 mod files;
 mod notify;
+mod owned;
 mod refusals;
 mod relay;
 mod resolver;
+mod servers;
+mod socket;
 mod syscalls;
 
 use std::{
@@ -25,19 +29,20 @@ use std::{
 
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::{Order, descriptors, hold::InnerNetwork};
+use super::{Jail, Order, descriptors, hold::InnerNetwork};
 use crate::{Launcher, Layout, Observer, Refused, SharedCapture};
 use caller::{Caller, View};
-use connections::Published;
 use notify::{Answer, Listener};
+pub(super) use owned::Owned;
 use refusals::Refusals;
 pub(super) use relay::unreachable_proxies;
 use resolver::Resolver;
+use servers::Published;
 use syscalls::Syscall;
 
 /// Puts this process under supervision. Its supervisor needs the descriptor.
-pub(super) fn install() -> io::Result<OwnedFd> {
-    notify::install(syscalls::rules().map_err(io::Error::other)?)
+pub(super) fn install(order: &Order) -> io::Result<OwnedFd> {
+    notify::install(syscalls::rules(order.holder.is_some()).map_err(io::Error::other)?)
 }
 
 /// Whether this process could be supervised. It is left with a filter that stops nothing.
@@ -48,6 +53,10 @@ pub(super) fn is_possible() -> bool {
 struct Supervisor {
     listener: Arc<Listener>,
     layout: Layout,
+    has_namespaces: bool,
+    /// If it does not, the supervisor makes every connection itself.
+    kernel_guards_sockets: bool,
+    owned: Arc<Owned>,
     observer: Option<Arc<dyn Observer>>,
     capture: SharedCapture,
     refusals: Refusals,
@@ -59,27 +68,37 @@ struct Supervisor {
     last_asker: Option<Caller>,
     publishes_ports: bool,
     published: Vec<Published>,
+    /// The inode and port of the socket that was last bound, without namespaces.
+    last_bound: Option<(u64, u16)>,
 }
 
 /// Supervises the command whose helper answers on `channel`, until all of its processes have ended.
 pub(super) fn start(
     order: Order,
-    inner: &Arc<InnerNetwork>,
+    jail: &Jail,
     launcher: &Launcher,
     channel: &UnixStream,
     capture: &SharedCapture,
 ) -> io::Result<()> {
-    let resolver = order.resolver.map(|at| Resolver::start(inner, at));
+    let resolver =
+        (!order.layout.network.is_open).then(|| Resolver::start(&jail.network, order.resolver));
     let resolver = resolver.transpose()?;
     let channel = channel.try_clone()?;
-    let inner = inner.clone();
+    let (inner, owned) = (jail.network.clone(), jail.owned.clone());
     let capture = capture.clone();
-    let observer = launcher.observer.clone();
+    // What is written to a throw-away layer changes no file.
+    let observer = launcher
+        .observer
+        .clone()
+        .filter(|_| order.layout.throwaway.is_none());
     let publishes_ports = launcher.publishes_ports;
     let work = move || {
         let listener = Listener::new(descriptors::receive(channel)?);
         let supervisor = Supervisor {
             listener: listener.into(),
+            has_namespaces: order.holder.is_some(),
+            kernel_guards_sockets: order.kernel_guards_sockets(),
+            owned,
             layout: order.layout,
             observer,
             refusals: Refusals::new(capture.clone()),
@@ -90,6 +109,7 @@ pub(super) fn start(
             last_asker: None,
             publishes_ports,
             published: Vec::new(),
+            last_bound: None,
         };
         supervisor.run()
     };
@@ -137,11 +157,17 @@ impl Supervisor {
             return;
         };
         let caller = Caller(call.thread);
+        let read_address = |place, length: usize| {
+            let length = length.min(size_of::<libc::sockaddr_storage>());
+            caller.read(place, length).unwrap_or_default()
+        };
         let answer = match syscalls::decode(call.number, call.arguments) {
-            Some(Syscall::Connect(socket, address, length)) => {
-                let length = length.min(size_of::<libc::sockaddr_storage>());
-                let address = caller.read(address, length).unwrap_or_default();
-                self.on_connect(call, socket, &address)
+            Some(Syscall::Connect(socket, place, length)) => {
+                self.on_connect(call, socket, read_address(place, length))
+            }
+            Some(Syscall::Bind(socket, place, length)) => {
+                self.on_bind(caller, socket, &read_address(place, length));
+                Some(Answer::Proceed)
             }
             Some(Syscall::Listen(socket)) => {
                 self.on_listen(caller, socket);

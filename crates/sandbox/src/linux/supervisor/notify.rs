@@ -94,6 +94,27 @@ impl Listener {
         })
     }
 
+    /// Puts one of our descriptors in the place of the caller's with this number.
+    pub fn replace_descriptor(
+        &self,
+        call: &Call,
+        own: &OwnedFd,
+        number: i32,
+        flags: i32,
+    ) -> Result<(), Errno> {
+        let order = libc::seccomp_notif_addfd {
+            id: call.id,
+            flags: libc::SECCOMP_ADDFD_FLAG_SETFD as u32,
+            srcfd: own.as_raw_fd() as u32,
+            newfd: number as u32,
+            newfd_flags: flags as u32,
+        };
+        let request = libc::SECCOMP_IOCTL_NOTIF_ADDFD;
+        // SAFETY: this request reads one such structure.
+        let outcome = unsafe { libc::ioctl(self.0.as_raw_fd(), request, &raw const order) };
+        (outcome >= 0).then_some(()).ok_or(Errno::BADF)
+    }
+
     /// This fails only if the caller no longer waits.
     pub fn answer(&self, call: &Call, answer: Answer) {
         let (flags, error) = match answer {

@@ -2,9 +2,11 @@
 //! address, and is looked up only when the command connects to that.
 
 use std::{
-    fs, io,
-    net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket},
+    fs,
+    io::{self, Read, Write},
+    net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream, UdpSocket},
     os::fd::{AsFd, BorrowedFd},
+    time::Duration,
 };
 
 use simple_dns::{
@@ -30,10 +32,12 @@ pub(super) struct Resolver {
 }
 
 impl Resolver {
-    pub fn start(inner: &InnerNetwork, address: Ipv4Addr) -> io::Result<Self> {
-        let address = SocketAddr::from((address, 53));
+    /// Without an address of its own, it takes a free port of the machine's loopback.
+    pub fn start(inner: &InnerNetwork, address: Option<Ipv4Addr>) -> io::Result<Self> {
+        let address = address.map_or((Ipv4Addr::LOCALHOST, 0), |own| (own, 53));
         let socket = UdpSocket::from(inner.udp()?);
-        rustix::net::bind(&socket, &address)?;
+        rustix::net::bind(&socket, &SocketAddr::from(address))?;
+        let address = socket.local_addr()?;
         socket.set_nonblocking(true)?;
         Ok(Self {
             socket,
@@ -101,6 +105,25 @@ impl Resolver {
 impl AsFd for Resolver {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
+    }
+}
+
+/// Takes the questions that come over TCP to the name server at this address, until there are no
+/// more. Over TCP, each message follows its length (RFC 1035, section 4.2.2).
+pub(super) fn pass_on(mut asker: TcpStream, server: SocketAddr) -> io::Result<()> {
+    let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
+    socket.connect(server)?;
+    socket.set_read_timeout(Some(Duration::from_secs(5)))?;
+    asker.set_nodelay(true)?;
+    let mut message = vec![0; u16::MAX.into()];
+    loop {
+        let mut length = [0; 2];
+        asker.read_exact(&mut length)?;
+        let question = &mut message[..u16::from_be_bytes(length).into()];
+        asker.read_exact(question)?;
+        socket.send(question)?;
+        let length = socket.recv(&mut message)?;
+        asker.write_all(&[&(length as u16).to_be_bytes(), &message[..length]].concat())?;
     }
 }
 
