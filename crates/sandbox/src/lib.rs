@@ -24,6 +24,8 @@ mod macos;
 mod network;
 mod observer;
 pub mod paths;
+#[cfg(any(test, not(target_os = "linux")))]
+mod seatbelt;
 mod tmp;
 
 use std::{
