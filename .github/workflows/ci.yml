@@ -7,11 +7,23 @@ jobs:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v6
-      - name: Allow the user namespaces that the sandbox tests need
-        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - name: Install the toolchain and actionlint
         run: |
           rustup default 1.95
           go install github.com/rhysd/actionlint/cmd/actionlint@latest
           echo "$HOME/go/bin" >> "$GITHUB_PATH"
       - run: .ci/run
+  macos:
+    runs-on: macos-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v6
+      - run: rustup default 1.95
+      - name: Build the program and every test
+        run: cargo build --locked --workspace --all-targets
+      - name: Run the demo in the sandbox
+        run: target/debug/agent demo
+      # The end-to-end tests expect what only Linux's sandbox does, such as naming each denial.
+      - name: Test the libraries, and the sandbox's profile against the system
+        if: ${{ !cancelled() }}
+        run: cargo test --locked --no-fail-fast --workspace --exclude coppice
