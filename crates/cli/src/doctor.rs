@@ -9,8 +9,8 @@ use coppice_runtime::{
 use crate::{app::App, errors, exit::Exit, terminal};
 
 const WITHOUT_NAMESPACES: &str = "none, so Landlock confines commands. /tmp and localhost are the \
-machine's, of which commands use only what they made. They have no UDP, they see other processes and \
-the names of hidden files, and `Read` rules do not hold for them. See docs/security.md";
+machine's, and commands change or reach only what they made there. They have no UDP, and they see \
+other processes and the names of hidden files. See docs/security.md";
 
 pub async fn doctor(app: &App) -> anyhow::Result<Exit> {
     let Diagnosis {

@@ -194,11 +194,6 @@ impl Sandbox {
         self.jail.as_ref().is_ok_and(system::Jail::has_namespaces)
     }
 
-    /// Whether it can keep commands from reading a file within the workspace.
-    pub fn can_mask(&self) -> bool {
-        self.has_namespaces() || (cfg!(target_os = "macos") && self.jail.is_ok())
-    }
-
     /// The folder that commands get as `TMPDIR`.
     pub fn temporary(&self) -> &Path {
         &self.temporary

@@ -16,7 +16,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use coppice_sandbox::{Launcher, Level, Limits, Sandbox, git_folders};
+use coppice_sandbox::{Launcher, Level, Limits, git_folders};
 
 use crate::{
     git::GitCommand,
@@ -48,7 +48,7 @@ impl Guard {
     /// Guards a command of the model's, or a check.
     pub fn start(workspace: &Workspace) -> io::Result<Self> {
         let mut guard = Self::against_writes(workspace)?;
-        if workspace.sandbox().is_some_and(Sandbox::can_mask) {
+        if workspace.sandbox().is_some() {
             let unreadable = workspace.policy.ruled_entries(Access::Read);
             guard.limits.masked = mountable(&unreadable).take(MOST_MOUNTS).collect();
         }
@@ -99,9 +99,6 @@ impl Guard {
         workspace.policy.command_rules(Access::Read).next()?;
         if workspace.sandbox().is_none() || workspace.sandbox_problem().is_some() {
             return Some("`Read` rules for commands, without a sandbox".into());
-        }
-        if !workspace.sandbox().is_some_and(Sandbox::can_mask) {
-            return Some("`Read` rules for commands, without user namespaces".into());
         }
         let count = mountable(&workspace.policy.ruled_entries(Access::Read)).count();
         (count > MOST_MOUNTS).then(|| {

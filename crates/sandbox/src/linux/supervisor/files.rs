@@ -45,6 +45,10 @@ impl Supervisor {
         (!is_own && is_on_disk(path)).then(|| self.layout.barrier(path))?
     }
 
+    fn is_masked(&self, path: &Path) -> bool {
+        !self.has_namespaces && within(&self.layout.masked, path).is_some()
+    }
+
     /// Refuses a call unless the command may change what is at this place.
     fn require(&mut self, caller: Caller, place: &Place) -> Option<Answer> {
         let barrier = place.found.and_then(|_| self.barrier(&place.path))?;
@@ -81,6 +85,14 @@ impl Supervisor {
                 };
                 (FileOperation::Write, place, must_exist)
             }
+            Syscall::Open(path, flags) if !self.layout.masked.is_empty() => {
+                let follows = open_follows(flags);
+                let place = self.locate(caller, PathArgument { follows, ..path })?;
+                if place.found == Some(FileType::RegularFile) && self.is_masked(&place.path) {
+                    return Ok(Answer::Return(Err(Errno::ACCESS)));
+                }
+                return Ok(Answer::Proceed);
+            }
             Syscall::SetMode(path) => (
                 FileOperation::SetMode,
                 self.locate(caller, path)?,
@@ -109,7 +121,8 @@ impl Supervisor {
                 let from = self.locate(caller, from)?;
                 let to = self.locate(caller, to)?;
                 // Programs copy a file that cannot be linked, as between two mounts.
-                if from.found.is_some() && self.barrier(&from.path).is_some() {
+                let is_barred = self.is_masked(&from.path) || self.barrier(&from.path).is_some();
+                if from.found.is_some() && is_barred {
                     return Ok(Answer::Return(Err(Errno::XDEV)));
                 }
                 return Ok(self.rule(caller, FileOperation::HardLink(&from.path), &to.path));
@@ -144,6 +157,16 @@ impl Supervisor {
             if let Some(refusal) = self.require(caller, place) {
                 return Ok(refusal);
             }
+            // With namespaces, a mask is a mount, which cannot be moved either.
+            let holds_mask = || {
+                self.layout
+                    .masked
+                    .iter()
+                    .any(|it| it.starts_with(&place.path))
+            };
+            if self.is_masked(&place.path) || (!self.has_namespaces && holds_mask()) {
+                return Ok(Answer::Return(Err(Errno::BUSY)));
+            }
             // A folder would carry what is guarded in it out from under the limits.
             let mut guarded = self.layout.read_only.iter().chain(&self.layout.hidden);
             if let Some(inside) = guarded.find(|it| it.starts_with(&place.path) && it.exists()) {
@@ -162,6 +185,8 @@ impl Supervisor {
     fn rule(&mut self, caller: Caller, operation: FileOperation, path: &Path) -> Answer {
         if !is_on_disk(path) {
             return Answer::Proceed;
+        } else if self.is_masked(path) {
+            return Answer::Return(Err(Errno::ACCESS));
         }
         let change = FileChange {
             operation,

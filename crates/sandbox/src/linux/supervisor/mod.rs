@@ -42,7 +42,10 @@ use syscalls::Syscall;
 
 /// Puts this process under supervision. Its supervisor needs the descriptor.
 pub(super) fn install(order: &Order) -> io::Result<OwnedFd> {
-    notify::install(syscalls::rules(order.holder.is_some()).map_err(io::Error::other)?)
+    notify::install(
+        syscalls::rules(order.holder.is_some(), !order.layout.masked.is_empty())
+            .map_err(io::Error::other)?,
+    )
 }
 
 /// Whether this process could be supervised. It is left with a filter that stops nothing.

@@ -128,6 +128,7 @@ pub(super) fn decode(number: i64, arguments: [u64; 6]) -> Option<Syscall> {
 /// by far the most common, and go by unseen.
 pub(super) fn rules(
     has_namespaces: bool,
+    has_masks: bool,
 ) -> Result<BTreeMap<i64, Vec<SeccompRule>>, seccompiler::BackendError> {
     let rule = |place, operator, value: i32| {
         let length = SeccompCmpArgLen::Dword;
@@ -148,9 +149,12 @@ pub(super) fn rules(
         other => other.is_some(),
     });
     let mut rules: BTreeMap<_, _> = known.map(|number| (number, Vec::new())).collect();
-    rules.insert(libc::SYS_openat, writes(2)?);
-    #[cfg(target_arch = "x86_64")]
-    rules.insert(libc::SYS_open, writes(1)?);
+    // Without mounts, only the supervisor can keep a command from reading a masked file.
+    if has_namespaces || !has_masks {
+        rules.insert(libc::SYS_openat, writes(2)?);
+        #[cfg(target_arch = "x86_64")]
+        rules.insert(libc::SYS_open, writes(1)?);
+    }
     rules.insert(libc::SYS_exit_group, vec![rule(0, SeccompCmpOp::Ne, 0)?]);
     Ok(rules)
 }
