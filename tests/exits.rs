@@ -1,6 +1,6 @@
 //! Every way that a run can end, with standard input closed and with it an open, silent pipe.
 
-use std::{process::Stdio, time::Duration};
+use std::{os::unix::process::CommandExt, process::Stdio, time::Duration};
 
 use rustix::process::Signal;
 
@@ -203,14 +203,23 @@ fn a_signal_is_130_or_143_and_can_be_resumed() {
 }
 
 #[test]
+#[allow(unsafe_code)]
 fn a_hangup_ends_a_run_cleanly_unless_it_is_under_nohup() {
     for (wrapper, code) in [("env", 129), ("nohup", 0)] {
         let project = project();
         let wait = shell("touch started; until [ -e go ]; do sleep 0.02; done");
         let server = Server::playing([wait, done()]);
         let agent = project.agent_on(&server, &["exec", "-p", "go", "--json"]);
-        let child = project
-            .command(wrapper)
+        let mut command = project.command(wrapper);
+        // The tests may themselves run under `nohup`, and a child inherits an ignored signal.
+        // SAFETY: `signal` is safe to call between `fork` and `exec`.
+        unsafe {
+            command.pre_exec(|| {
+                libc::signal(libc::SIGHUP, libc::SIG_DFL);
+                Ok(())
+            });
+        }
+        let child = command
             .arg(agent.get_program())
             .args(agent.get_args())
             .stdout(std::process::Stdio::piped())
