@@ -41,6 +41,10 @@ fn in_plan_mode_nothing_changes_and_the_plan_goes_straight_to_exec() {
     assert!(!project.has("a"));
     let requests = server.requests();
     holds(requests[0].last(), "Plan mode is on");
+    holds(
+        requests[0].last(),
+        "nothing that they write in the workspace lasts",
+    );
     holds(requests[1].last(), "you can only read");
     holds(requests[2].last(), "noted");
     lacks(requests[3].last(), "IT RAN");

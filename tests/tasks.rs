@@ -175,3 +175,16 @@ fn the_failure_of_one_is_not_hidden_by_the_limit_of_another() {
         .exits(1)
         .says("\"Count the plums.\" failed: HTTP 400: No plums today");
 }
+
+#[test]
+fn a_subagent_is_told_that_its_writes_do_not_last() {
+    for sandbox in ["workspace", "off"] {
+        let server = Server::playing([call("task", json!({"prompt": "Look."})), done(), done()]);
+        let flags = ["exec", "-p", "go", "--sandbox", sandbox];
+        project().run_on(&server, &flags).exits(0);
+        let requests = server.requests();
+        let words = "nothing that you write in the workspace lasts";
+        assert!(!requests[0].has(words) && requests[1].has(words));
+        assert!(!requests[1].has("outside the workspace and $TMPDIR"));
+    }
+}

@@ -120,7 +120,8 @@ impl Surroundings {
         Message::pinned(Role::System, parts.join("\n\n"))
     }
 
-    fn note(&self) -> Message {
+    /// `only_reads` is for a subagent whose commands are confined whatever the run's sandbox is.
+    fn note(&self, only_reads: bool) -> Message {
         let mut facts = vec![format!("OS: {}", std::env::consts::OS)];
         let network = match self.network.exceptions() {
             _ if self.network.is_open => String::new(),
@@ -128,10 +129,14 @@ impl Surroundings {
             allowed => format!("no network but {}, and ", allowed.join(", ")),
         };
         facts.extend(match self.sandbox {
+            _ if only_reads => Some(
+                "Sandbox: no network, and nothing that you write in the workspace lasts".into(),
+            ),
             Level::Off => None,
             Level::ReadOnly => Some("Sandbox: you can write only in $TMPDIR".into()),
+            // This must stay true in plan mode, which can begin at any time.
             Level::Workspace => Some(format!(
-                "Sandbox: {network}you can write only in the workspace and $TMPDIR"
+                "Sandbox: {network}you cannot write outside the workspace and $TMPDIR"
             )),
         });
         if !self.protected.is_empty() {
@@ -174,13 +179,13 @@ impl Surroundings {
     /// What follows the system prompt for a `task` subagent.
     pub fn for_task(&self, question: &str, persona: Option<&Persona>) -> Vec<Message> {
         let role = persona.map(|it| runtime(format!("# Your role\n\n{}", it.instructions)));
-        let rest = [self.note(), Message::pinned(Role::User, question)];
+        let rest = [self.note(true), Message::pinned(Role::User, question)];
         role.into_iter().chain(rest).collect()
     }
 
     /// What follows the system prompt in the user's next conversation.
     pub fn for_chat(&self, run: &RunState) -> Vec<Message> {
-        let mut messages = vec![self.note()];
+        let mut messages = vec![self.note(false)];
         if let Some(job) = run.job.as_ref().filter(|_| run.chats == 0) {
             let order = match &job.plan.phases[..] {
                 [only] => &only.body,
@@ -214,8 +219,9 @@ impl Surroundings {
                 "# The plan's text for every phase\n\n{shared}"
             )));
         }
-        messages.push(self.note());
-        messages.extend(earlier_work(run, &Purpose::Phase(order.clone())));
+        let purpose = Purpose::Phase(order.clone());
+        messages.push(self.note(purpose.only_reads()));
+        messages.extend(earlier_work(run, &purpose));
         messages.push(Message::pinned(
             Role::User,
             assignment(job, order, subjects),
