@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Home, Level, Limits, Network, Sandbox, TmpView, paths::real_path, tmp::TMP};
 
 /// Under the home folder, unless absolute. They stay hidden when a folder above them is shown.
-const CREDENTIAL_STORES: &str = "
+pub const CREDENTIAL_STORES: &str = "
     .aws .azure .cache/huggingface/stored_tokens .cache/huggingface/token .cargo/credentials
     .cargo/credentials.toml .claude/.credentials.json .codex/auth.json .config/gcloud .config/gh
     .config/git/credentials .config/glab-cli .docker/config.json .dotnet/corefx/cryptography

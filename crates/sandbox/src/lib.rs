@@ -39,7 +39,7 @@ pub use child::{Child, ExitReason, Launcher, ServerProcess, quote};
 pub use denial::{Denial, Grant, Refusal, Refused};
 pub use guess::DenialReader;
 pub use home::Home;
-pub use layout::{Layout, git_folders};
+pub use layout::{CREDENTIAL_STORES, Layout, git_folders};
 #[cfg(target_os = "linux")]
 use linux as system;
 #[cfg(not(target_os = "linux"))]
