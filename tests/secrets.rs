@@ -510,3 +510,88 @@ fn a_conversation_shows_no_secret_in_a_streamed_reply_or_a_diff() {
         lacks(&shown, text);
     }
 }
+
+/// Made-up logins, each in the form of its own store. Every secret starts with `Zq`.
+const STORES: [(&str, &str); 12] = [
+    (
+        ".aws/credentials",
+        "[default]\naws_secret_access_key = Zq1-made-up\n",
+    ),
+    (
+        ".aws/sso/cache/a.json",
+        "{\"region\": \"eu-west-1\", \"accessToken\": \"Zq2-made-up\"}\n",
+    ),
+    (
+        ".netrc",
+        "machine a.invalid login me password Zq3!made-up\n",
+    ),
+    (
+        ".docker/config.json",
+        "{\"auths\":{\"a.invalid\":{\"auth\":\"Zq4madeup==\"}}}\n",
+    ),
+    (
+        ".kube/config",
+        "apiVersion: v1\nusers:\n- name: me\n  user:\n    client-key-data: Zq5madeup\n",
+    ),
+    (
+        ".config/gh/hosts.yml",
+        "a.invalid:\n    oauth_token: Zq6-made-up\n",
+    ),
+    (".git-credentials", "https://me:Zq7-made-up@a.invalid\n"),
+    (".pgpass", "localhost:5432:*:me:Zq8=made-up\n"),
+    (
+        ".ssh/work",
+        "-----BEGIN OPENSSH PRIVATE KEY-----\nZq9madeUpB3BlbnNzaC1rZXk0tdjEAAAAABG5vbmU\n-----END OPENSSH PRIVATE KEY-----\n",
+    ),
+    (".vault-token", "Zq10.made-up\n"),
+    (".gem/credentials", "---\n:rubygems_api_key: Zq11-made-up\n"),
+    (
+        ".gnupg/private-keys-v1.d/A.key",
+        "Key: (private-key (ecc (curve Ed25519)\n (d #Zq12madeup#)))\n",
+    ),
+];
+
+fn with_stores() -> Project {
+    let project = project();
+    for (name, text) in STORES {
+        project.write(project.home.join(name), text);
+    }
+    project.write("../home/.aws/config", "[default]\nregion = eu-west-1\n");
+    project
+}
+
+#[test]
+fn the_home_folders_credential_stores_are_masked_without_a_sandbox() {
+    let project = with_stores();
+    let mut calls = Vec::new();
+    for (name, _) in STORES {
+        calls.extend([shell(&format!("cat ~/{name}")), read(&format!("~/{name}"))]);
+    }
+    calls.extend([
+        shell("cut -d: -f5 ~/.pgpass; grep -o 'Zq.*' ~/.aws/c*s ~/.gem/c* ~/.ssh/work"),
+        call("grep", json!({"pattern": "made-up", "path": "~/.aws"})),
+        shell("printf 'token: Z%s\\n' q13-made-up | tee -a ~/.kube/config"),
+        shell("cat ~/.aws/config"),
+    ]);
+    let mut got = results_with(&project, &["--sandbox", "off"], &[], calls);
+    holds(&got.pop().unwrap(), "region = eu-west-1");
+    for result in got {
+        holds(&result, "[secret:");
+        lacks(&result, "Zq");
+    }
+}
+
+#[test]
+fn a_credential_store_that_is_allowed_by_name_is_masked() {
+    let project = with_stores();
+    // People keep such files in a repository of their own, and link to them.
+    project.sh("mv ~/.kube ~/clusters; ln -s clusters ~/.kube");
+    for name in [".kube/config", ".docker/config.json"] {
+        let path = project.home.join(name).display().to_string();
+        let calls = vec![shell(&format!("cat ~/{name}")), read(&path)];
+        for result in results_with(&project, &["--allow-read", &path], &[], calls) {
+            holds(&result, "[secret:");
+            lacks(&result, "Zq");
+        }
+    }
+}

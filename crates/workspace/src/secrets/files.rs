@@ -22,7 +22,7 @@ pub const IN_HOME: &str = "
 ";
 
 const CREDENTIAL_NAMES: &str = "
-    .dev.vars .git-credentials .htpasswd .netrc .npmrc .pgpass .pypirc auth.json key.properties
+    .dev.vars .git-credentials .htpasswd .netrc .npmrc .pypirc auth.json key.properties
     keystore.properties
 ";
 const SETTINGS_NAMES: &str =
@@ -45,6 +45,8 @@ pub enum Kind {
     Settings,
     /// It may hold a private key.
     Key,
+    /// Each line has `of` columns with colons between them, and a password in this one.
+    Table { column: usize, of: usize },
 }
 
 impl Kind {
@@ -55,7 +57,9 @@ impl Kind {
         let (stem, rest) = undotted.split_once('.').unwrap_or((undotted, ""));
         let extension = rest.rsplit('.').next().unwrap_or_default();
         let is_data = rest.is_empty() || is_among("ini json properties toml yaml yml", extension);
-        if is_env_file(name)
+        if name == ".pgpass" {
+            Some(Self::Table { column: 4, of: 5 })
+        } else if is_env_file(name)
             || is_among(CREDENTIAL_NAMES, name)
             || rest.split('.').any(|it| it == "tfvars") && !is_sample(name)
             || is_data && is_among("credentials secrets", stem) && !is_sample(name)
@@ -115,7 +119,7 @@ static SETTING: LazyLock<Regex> = LazyLock::new(|| {
         r#"([\w.-]+)\s*=\s*"((?:[^"\\]|\\.)*)"?"#,
         r"([\w.-]+)\s*=\s*'([^']*)'?",
         r"([\w.-]+)\s*=\s*(.*)",
-        r#"^[\s-]*([\w.-]+):\s+["']?(.*[^"'\s])"#,
+        r#"^[\s-]*:?([\w.-]+):\s+["']?(.*[^"'\s])"#,
     ];
     Regex::new(&format!("(?-u){}", forms.join("|"))).expect("a valid built-in pattern")
 });
@@ -172,6 +176,7 @@ mod tests {
             ("<add key=\"Password\" value=\"x\" />", "Password", "x"),
             ("  \"token\": \"x\",", "token", "x"),
             ("machine m login l password x", "password", "x"),
+            (":rubygems_api_key: x", "rubygems_api_key", "x"),
             ("  npmAuthToken: \"x==\"", "npmAuthToken", "x=="),
         ];
         for (line, name, value) in cases {

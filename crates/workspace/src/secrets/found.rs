@@ -103,7 +103,23 @@ impl Found {
         }
     }
 
+    fn add_table(&mut self, text: &str, column: usize, columns: usize) {
+        const NAME: &str = "password";
+        for line in text.lines().map(str::trim) {
+            let cells = Vec::from_iter(line.splitn(columns, ':'));
+            if let Some(password) = cells.get(column).filter(|it| !it.is_empty()) {
+                let start = cells[..column].iter().map(|cell| cell.len() + 1).sum();
+                let place = (start..start + password.len(), NAME);
+                self.lines.insert(line.into(), with_masks(line, [place]));
+                self.add(NAME, password);
+            }
+        }
+    }
+
     pub fn add_file(&mut self, text: &str, kind: Kind) {
+        if let Kind::Table { column, of } = kind {
+            return self.add_table(text, column, of);
+        }
         for (place, name) in rules::private_keys(text) {
             self.add(name, &text[place]);
         }

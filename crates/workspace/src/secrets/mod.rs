@@ -6,6 +6,7 @@ mod mask;
 mod names;
 mod readings;
 mod rules;
+mod stores;
 
 use std::{
     borrow::Cow,
@@ -16,7 +17,7 @@ use std::{
 };
 
 use aho_corasick::{AhoCorasick, MatchKind};
-use coppice_sandbox::{git_folders, lock};
+use coppice_sandbox::{Limits, git_folders, lock};
 
 use crate::text;
 use files::Kind;
@@ -25,6 +26,7 @@ pub use files::{credential_files_in, is_credential_file};
 use found::{Found, mask_of};
 pub use mask::{Maskable, Masked, Source};
 pub use names::is_secret_name;
+use stores::Stores;
 
 /// A larger file is data, whatever its name.
 const LARGEST_FILE: u64 = 4 << 20;
@@ -80,18 +82,29 @@ struct Known {
     lines: Replacer,
     /// The hash of each file that has been learned.
     files: HashMap<PathBuf, blake3::Hash>,
+    stores: Stores,
 }
 
 impl Known {
     fn add_file(&mut self, path: &Path) {
+        self.add_file_as(path, |_| Kind::of_path(path).unwrap_or(Kind::Settings));
+    }
+
+    fn add_file_of_store(&mut self, path: &Path) {
+        // File tools know a file by its real path, and its kind goes by the name that it has here.
+        if let Ok(real) = path.canonicalize() {
+            self.add_file_as(&real, |text| stores::kind_of(path, text));
+        }
+    }
+
+    fn add_file_as(&mut self, path: &Path, kind_of: impl Fn(&str) -> Kind) {
         let Ok(bytes) = text::read_bytes(path, LARGEST_FILE) else {
             return;
         };
         let hash = blake3::hash(&bytes);
         if self.files.insert(path.into(), hash) != Some(hash) {
-            let kind = Kind::of_path(path).unwrap_or(Kind::Settings);
             for text in readings::of_file(&bytes) {
-                self.found.add_file(&text, kind);
+                self.found.add_file(&text, kind_of(&text));
             }
         }
     }
@@ -132,15 +145,28 @@ impl Secrets {
         secrets
     }
 
+    /// Has the credential stores that these limits show learned before the next result.
+    pub(crate) fn cover(&self, limits: &Limits) {
+        self.learn(|known| known.stores.cover(&self.folders[0], limits));
+    }
+
     /// Reads the credential files again, and any others among `paths`, since a command may have
     /// just written one.
     pub fn refresh(&self, paths: impl Iterator<Item = PathBuf>) {
         let usual = self.folders.iter().map(|folder| folder.join(".env"));
-        let named = paths.filter(|path| Kind::of_path(path).is_some());
         let files = self.files.get_or_init(|| self.learn_all_files());
         self.learn(|known| {
+            for path in known.stores.changed_files() {
+                known.add_file_of_store(&path);
+            }
             files.iter().for_each(|path| known.add_file(path));
-            usual.chain(named).for_each(|path| known.add_file(&path));
+            for path in usual.chain(paths) {
+                if known.stores.hold(&path) {
+                    known.add_file_of_store(&path);
+                } else if Kind::of_path(&path).is_some() {
+                    known.add_file(&path);
+                }
+            }
         });
     }
 
@@ -148,9 +174,13 @@ impl Secrets {
     /// others, which are read again only when they are named.
     fn learn_all_files(&self) -> Vec<PathBuf> {
         let root = &self.folders[0];
-        let (credentials, mut others): (Vec<_>, Vec<_>) = files::below(root, None)
-            .into_iter()
-            .partition(|path| Kind::of_path(path) == Some(Kind::Credentials));
+        let (credentials, mut others): (Vec<_>, Vec<_>) =
+            files::below(root, None).into_iter().partition(|path| {
+                matches!(
+                    Kind::of_path(path),
+                    Some(Kind::Credentials | Kind::Table { .. })
+                )
+            });
         let home = env::home_dir().unwrap_or_default();
         others.extend(
             files::IN_HOME
