@@ -86,6 +86,8 @@ impl Workspace {
             .transpose()?;
         let store = TreeStore::new(root, caches.join("versions"), Vec::new());
         let classifier = store.classifier.clone();
+        let secrets = Secrets::gather(root, folder);
+        secrets.cover(&limits);
         Ok(Self {
             folder: folder.into(),
             root: root.into(),
@@ -95,7 +97,7 @@ impl Workspace {
             policy: PathPolicy::new(limits, rules, sandbox.map(Arc::new), classifier),
             checkout: None,
             buffers: None,
-            secrets: Secrets::gather(root, folder).into(),
+            secrets: secrets.into(),
             caches,
             store: store.into(),
             recorder: None,
@@ -168,6 +170,7 @@ impl Workspace {
         let mut workspace = self.clone();
         for grant in grants {
             Arc::make_mut(&mut workspace).policy = workspace.policy.widened(grant);
+            self.secrets.cover(workspace.policy.limits());
         }
         workspace
     }
