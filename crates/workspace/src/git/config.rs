@@ -39,8 +39,8 @@ const FILES: &str = "commit.template core.attributesfile core.excludesfile init.
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Setting {
-    key: String,
-    value: String,
+    pub key: String,
+    pub value: String,
 }
 
 impl Setting {
