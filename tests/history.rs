@@ -163,3 +163,88 @@ fn what_the_user_has_staged_since_is_left_and_named() {
         .says("see `git status`): .git");
     holds(&project.sh("git status -s"), "A  mine");
 }
+
+const CONTROLS: &str = "cat .git/config; cd .git/hooks; for hook in $(ls | grep -v sample); do ls -l $hook | cut -c-10; echo $hook; cat $hook; done";
+
+fn unconfined(project: &Project, script: &str) -> String {
+    results_with(project, &["--sandbox", "off"], &[], vec![shell(script)]).remove(0)
+}
+
+#[test]
+fn without_a_sandbox_changes_to_hooks_and_settings_are_named_and_undone() {
+    for (folder, git) in [(".", ".git"), ("lib", "lib/.git")] {
+        let project = with_history();
+        project.sh(&format!(
+            "cd {git}/hooks; echo old > pre-push; echo gone > post-merge"
+        ));
+        let state = || project.sh(&format!("cd {folder}; {CONTROLS}"));
+        let before = state();
+        let script = format!(
+            "cd {folder}; git config alias.x '!true'; cd .git/hooks
+            echo new > pre-commit; chmod +x pre-commit pre-push; rm post-merge"
+        );
+        let hooks = format!("{git}/hooks/post-merge, {git}/hooks/pre-commit, {git}/hooks/pre-push");
+        holds(
+            &unconfined(&project, &script),
+            &format!("{git}/config (alias.x), {hooks}]"),
+        );
+        let after = state();
+        holds(&after, "pre-commit\nnew");
+        project.run(&["undo"]).exits(0).says(&hooks);
+        assert_eq!(state(), before);
+        project.run(&["redo"]).exits(0).says(&hooks);
+        assert_eq!(state(), after);
+    }
+}
+
+#[test]
+fn the_users_later_hooks_and_settings_survive_undo() {
+    let project = with_history();
+    project.sh("seq 9 > .git/hooks/pre-push");
+    let script = "git config alias.x run; git config alias.y run; cd .git/hooks; echo run > pre-commit; echo run >> pre-push";
+    unconfined(&project, script);
+    project.sh("git config alias.y mine; git config pull.ff only; cd .git/hooks; echo mine >> pre-commit; (echo mine; seq 9; echo run) > pre-push");
+    project
+        .run(&["undo"])
+        .exits(0)
+        .says("something): .git/config, .git/hooks/pre-commit");
+    let settings = || project.sh("git config --get-regexp 'alias|pull' | sort");
+    assert_eq!(settings(), "alias.y mine\npull.ff only\n");
+    assert_eq!(project.read(".git/hooks/pre-commit"), "run\nmine\n");
+    assert_eq!(
+        project.read(".git/hooks/pre-push"),
+        project.sh("echo mine; seq 9")
+    );
+    project.run(&["redo"]).exits(0);
+    assert_eq!(settings(), "alias.x run\nalias.y mine\npull.ff only\n");
+}
+
+#[test]
+fn a_new_repository_loses_only_its_hooks_and_the_settings_that_start_programs() {
+    let project = with_history();
+    lacks(&unconfined(&project, "git clone -q lib plain"), "hooks");
+    let script =
+        "git clone -q lib new; cd new; git config core.pager less; echo x > .git/hooks/pre-commit";
+    holds(
+        &unconfined(&project, script),
+        ": new/.git/config (core.pager), new/.git/hooks/pre-commit]",
+    );
+    project.run(&["undo"]).exits(0);
+    assert_eq!(
+        project.read("new/.git/config"),
+        project.read("plain/.git/config")
+    );
+    assert!(!project.has("new/.git/hooks/pre-commit"));
+}
+
+#[test]
+fn a_link_in_the_place_of_the_hooks_is_undone() {
+    let project = with_history();
+    project.sh("echo old > .git/hooks/pre-push; echo other > ../outside/pre-push");
+    unconfined(&project, "rm -r .git/hooks; ln -s ../../outside .git/hooks");
+    project.run(&["undo"]).exits(0);
+    assert_eq!(project.read(".git/hooks/pre-push"), "old\n");
+    assert_eq!(project.read("../outside/pre-push"), "other\n");
+    project.run(&["redo"]).exits(0);
+    assert_eq!(project.read(".git/hooks/pre-push"), "other\n");
+}

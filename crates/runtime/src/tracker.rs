@@ -15,6 +15,7 @@ use crate::{
     Result,
     check_files::{FileRole, is_byproduct},
     error::IoContext,
+    handoff::listed,
     protocol::EventSink,
     record::Changed,
 };
@@ -35,7 +36,7 @@ pub(crate) struct ChangeTracker {
 }
 
 /// Does some work that may change files within the limits of `workspace`, so that its changes are
-/// known to be the run's. Also returns the line that tells the model of what had to be put back.
+/// known to be the run's. Also returns the lines that tell the model of changes to autorun files.
 ///
 /// If the future is dropped, the changes so far are logged at the tracker's next use.
 pub(crate) async fn track<T>(
@@ -157,16 +158,27 @@ impl ChangeTracker {
 
     async fn after_call(&mut self) -> Option<String> {
         self.with(Recorder::reconcile).await;
-        let put_back = self.recorder.take_put_back();
-        let names = put_back
-            .iter()
-            .map(|name| self.workspace.name(&self.workspace.root.join(name)));
-        (!put_back.is_empty()).then(|| {
-            format!(
+        let name = |path: &TreePath| self.workspace.name(&self.workspace.root.join(path));
+        let mut lines = Vec::new();
+        let put_back = Vec::from_iter(self.recorder.take_put_back().iter().map(name));
+        if !put_back.is_empty() {
+            lines.push(format!(
                 "[put back as before, since git or an agent would obey it outside the sandbox: {}]",
-                Vec::from_iter(names).join(", ")
-            )
-        })
+                put_back.join(", ")
+            ));
+        }
+        let controls = self.recorder.take_changed_controls().into_iter();
+        let controls = Vec::from_iter(controls.map(|it| match &it.settings[..] {
+            [] => name(&it.path),
+            settings => format!("{} ({})", name(&it.path), listed(settings)),
+        }));
+        if !controls.is_empty() {
+            lines.push(format!(
+                "[this changed git's hooks or configuration: {}]",
+                listed(&controls)
+            ));
+        }
+        (!lines.is_empty()).then(|| lines.join("\n"))
     }
 
     /// Keeps what was uncommitted when the run began, so that it can be played again.

@@ -5,6 +5,7 @@
 //! workspace's changesets, and undoes one by merging its reverse into the files as they are now.
 
 mod collect;
+mod controls;
 mod format1;
 mod history;
 mod log;
@@ -20,6 +21,7 @@ use std::{
     sync::Arc,
 };
 
+pub use controls::ControlChange;
 pub use history::{Changeset, Direction};
 pub(crate) use log::Touch;
 pub(crate) use observer::{CommandObserver, Links};

@@ -205,9 +205,19 @@ impl Recorder {
             .map(|(change, _)| store.root().join(&change.path))
             .collect();
         let is_new = |folder: &Path| new_heads.contains(&folder.join("HEAD"));
-        for (name, (change, touch)) in found {
+        let is_unvetted = scan.is_some_and(|(_, is_guarded)| !is_guarded);
+        for (name, (mut change, touch)) in found {
             state.known.insert(name.clone(), change.after);
-            if !change.is_empty() && snapshots.is_worth_logging(&change, touch, &is_new) {
+            let mut is_logged =
+                !change.is_empty() && snapshots.is_worth_logging(&change, touch, &is_new);
+            if is_unvetted
+                && !touch.is_guarded
+                && let Some(control) = snapshots.as_control_change(&mut change)?
+            {
+                state.changed_controls.push(control);
+                is_logged = true;
+            }
+            if is_logged {
                 for node in change.before.iter().chain(&change.after) {
                     store.objects.take_from_packs(node.digest)?;
                 }

@@ -12,7 +12,7 @@ use std::{
 use coppice_sandbox::lock;
 
 use super::{
-    Snapshots, Touch,
+    ControlChange, Snapshots, Touch,
     history::Part,
     log::{Entry, LogWriter},
 };
@@ -79,6 +79,8 @@ pub(super) struct State {
     pub earlier_autorun: HashSet<Digest>,
     /// The autorun files that were put back, which nobody has been told of yet.
     pub put_back: Vec<TreePath>,
+    /// The changes to git's hooks and configuration that stay, which nobody has been told of yet.
+    pub changed_controls: Vec<ControlChange>,
 }
 
 impl Recorder {
@@ -440,6 +442,11 @@ impl Recorder {
     /// The autorun files that had harmful changes and have been put back since the last call.
     pub fn take_put_back(&self) -> Vec<TreePath> {
         std::mem::take(&mut lock(&self.state).put_back)
+    }
+
+    /// What has been done to git's hooks and configuration, unvetted, since the last call.
+    pub fn take_changed_controls(&self) -> Vec<ControlChange> {
+        std::mem::take(&mut lock(&self.state).changed_controls)
     }
 
     /// What the open changeset has done to the work tree's files.

@@ -16,7 +16,7 @@ use crate::{
 pub struct Restoration {
     /// The files that were put back.
     pub restored: Vec<String>,
-    /// The repositories, branches, tags and stashes that were.
+    /// The repositories, branches, tags, stashes, hooks and configuration files that were.
     pub history: Vec<String>,
     /// The git folders whose branch, index or merge the run changed, and somebody else has too.
     pub checkouts_left: Vec<String>,

@@ -51,6 +51,7 @@ impl Snapshots {
         outcome: &mut Restoration,
     ) -> io::Result<()> {
         let mut destroyed = Vec::new();
+        let mut controls = Vec::new();
         let mut states: BTreeMap<PathBuf, Vec<Change>> = BTreeMap::new();
         for change in changes {
             let Some(inside) = self
@@ -65,11 +66,18 @@ impl Snapshots {
             let was_removed = of_head.is_some_and(|it| it.iter().any(|it| it.after.is_none()));
             if is_state && !was_removed {
                 states.entry(inside.checkout).or_default().push(change);
+            } else if let Some(control) = self.control_at(&change.path).filter(|_| !was_removed) {
+                if log.doubted.contains(&change.path) {
+                    outcome.kept.push(change.path.to_string());
+                } else {
+                    controls.push((change.path, control));
+                }
             } else {
                 destroyed.push(change);
             }
         }
         self.restore_git_files(destroyed, outcome)?;
+        self.restore_controls(log, controls, writer, outcome)?;
         // This is decided first, since to move a branch changes the index.
         let mut ways_back = Vec::new();
         for (folder, changes) in states {
