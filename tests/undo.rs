@@ -241,3 +241,52 @@ fn a_damaged_copy_or_undo_log_costs_no_file() {
     in_store(": > $(ls log-* | tail -n 1)");
     project.run(&["redo"]).exits(1).says("is damaged");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn files_left_in_tmp_outlast_the_run_and_the_user_is_told_where() {
+    let project = project();
+    let users = tempfile::NamedTempFile::new_in("/tmp").unwrap();
+    let users = users.path().display();
+    project.write(
+        "report.sh",
+        "echo c > /tmp/by-script.csv; echo Saved /tmp/by-script.csv",
+    );
+    let server = Server::playing([
+        write("/tmp/by-tool.md", "a\n"),
+        shell("mkdir /tmp/by-command; echo b > /tmp/by-command/b"),
+        shell("sh report.sh"),
+        shell(&format!(
+            "cat /tmp/by-tool.md {users}; mkdir /tmp/empty-folder; touch $TMPDIR/x"
+        )),
+        write("$TMPDIR/note.md", "d\n"),
+        done(),
+    ]);
+    let ran = project.run_on(&server, &["exec", "-p", "go"]).exits(0);
+    let requests = server.requests();
+    for request in &requests[1..4] {
+        holds(request.last(), "[/tmp is private to this run");
+    }
+    lacks(requests[4].last(), "private");
+    holds(requests[5].last(), "deleted when the run ends");
+
+    let folder = project.sh("echo $TMPDIR/*/tmp");
+    let folder = folder.trim();
+    let left = project.sh("cd $TMPDIR/*; ls . tmp; cat tmp/by-tool.md tmp/by-command/b tmp/*.csv");
+    assert_eq!(
+        left,
+        ".:\ntmp\n\ntmp:\nby-command\nby-script.csv\nby-tool.md\na\nb\nc\n"
+    );
+    ran.says(&format!(
+        "{folder}/by-command, {folder}/by-script.csv, {folder}/by-tool.md"
+    ));
+    lacks(&logs_of(&project.last_run()), folder);
+}
+
+#[test]
+fn a_run_that_leaves_no_file_in_tmp_leaves_no_temporary_folder() {
+    let project = project();
+    let script = "echo a > $TMPDIR/a; name=/tmp/scratch-$$; echo b > $name; rm $name";
+    results(&project, vec![shell(script)]);
+    assert_eq!(project.sh("ls -A $TMPDIR"), "");
+}

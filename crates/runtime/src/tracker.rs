@@ -4,6 +4,7 @@
 use std::{collections::HashMap, sync::Arc, time::SystemTime};
 
 use coppice_journal::RunFolder;
+use coppice_sandbox::Sandbox;
 use coppice_tools::ChangesBy;
 use coppice_workspace::{
     Git, GitStatus, Workspace,
@@ -226,9 +227,18 @@ impl ChangeTracker {
             .about("the undo history")
     }
 
-    /// Closes the open changeset.
+    /// Closes the open changeset, and tells the user where to find what it has left in `/tmp`.
     pub async fn end(&mut self) {
         self.with(Recorder::end).await;
+        let kept = self.workspace.sandbox().map(Sandbox::keep_tmp);
+        let kept = kept.iter().flatten().map(|it| it.display().to_string());
+        let kept = Vec::from_iter(kept);
+        if !kept.is_empty() {
+            self.events.notice(format!(
+                "The run has a /tmp of its own. What it wrote there is at {}",
+                listed(&kept)
+            ));
+        }
     }
 
     /// The paths among `changes` that are as they were before.

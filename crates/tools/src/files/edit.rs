@@ -133,10 +133,11 @@ fn edit_file(context: &ToolContext, arguments: EditFileArguments) -> Attempt {
         &as_shown(&path, &original.text),
         &as_shown(&path, &file.decode(&after).text),
     );
-    let output = Output::new(
+    let mut output = Output::new(
         Kind::Edit,
         format!("Edited {name} {}.", places.join(", then ")),
     );
+    super::note_if_temporary(&context.workspace, &path, &mut output);
     Ok(Output {
         diff: Some(diff),
         ..output.about(&name)

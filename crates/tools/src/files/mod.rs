@@ -20,9 +20,10 @@ pub use write::WriteFile;
 
 use std::{borrow::Cow, io, path::Path};
 
+use coppice_sandbox::Level;
 use coppice_workspace::{Contents, Source, Workspace, text};
 
-use crate::{ToolContext, schema::nearest};
+use crate::{Output, ToolContext, schema::nearest};
 
 /// A file's text as the model is shown it, and so as `grep` searches it.
 pub(crate) fn as_shown<'a>(path: &Path, text: &'a str) -> Cow<'a, str> {
@@ -43,6 +44,31 @@ pub fn shown_text(workspace: &Workspace, path: &str) -> Option<String> {
 fn masked(workspace: &Workspace, path: &Path, text: impl Into<String>) -> String {
     let source = Source::File(path);
     workspace.secrets.mask(text.into(), source).into_inner()
+}
+
+/// What the model is told when it has put a file in the run's own `/tmp`. The real folder differs
+/// from run to run, so only the user is told that.
+pub(crate) fn tmp_notice(workspace: &Workspace) -> String {
+    // Commands that only read may have a sandbox of their own, of which nothing is kept.
+    let promise = match workspace.policy.limits().level {
+        Level::ReadOnly => "",
+        _ => " They are told where to find the files that you leave there.",
+    };
+    format!("[/tmp is private to this run, so the user does not see it.{promise}]")
+}
+
+/// Says so if the user will not find a file that has been written at `path`.
+fn note_if_temporary(workspace: &Workspace, path: &Path, output: &mut Output) {
+    let Some(sandbox) = workspace.sandbox() else {
+        return;
+    };
+    if path.starts_with(sandbox.private_tmp()) {
+        output.append(&tmp_notice(workspace));
+    } else if path.starts_with(sandbox.temporary()) {
+        output.append(
+            "[$TMPDIR is deleted when the run ends, so it is no place for the user's files.]",
+        );
+    }
 }
 
 /// An error for the model, with the likely file where the path is a near miss.

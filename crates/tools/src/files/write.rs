@@ -103,11 +103,12 @@ fn write_file(
     if save(context, &path, &contents, &after)? {
         context.seen.wrote(&path, &after);
     }
-    let output = Output::new(
+    let mut output = Output::new(
         Kind::Write,
         format!("Wrote {} lines to {name}.", new.lines().count()),
     )
     .about(&name);
+    super::note_if_temporary(&context.workspace, &path, &mut output);
     Ok(Output {
         diff: Some(diff(&old.text, &new)),
         ..output

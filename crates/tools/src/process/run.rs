@@ -3,7 +3,7 @@
 use std::{sync::atomic::Ordering, time::Duration};
 
 use coppice_context::Kind;
-use coppice_sandbox::{Denial, ExitReason, Grant, Refusal, into_lines};
+use coppice_sandbox::{Denial, ExitReason, Grant, Refusal, Sandbox, into_lines};
 use coppice_shell::Script;
 use coppice_workspace::{Guard, Workspace};
 
@@ -38,6 +38,10 @@ pub async fn run(
     let by_background = processes.put_back();
     let guard = Guard::start(workspace).map_err(not_started)?;
     guard.refresh_index().await;
+    let had_tmp = workspace
+        .sandbox()
+        .map(Sandbox::own_tmp)
+        .unwrap_or_default();
     let (mut capture, ending) = guard
         .launcher()
         .run_into(command, limit, &processes.foreground)
@@ -46,7 +50,14 @@ pub async fn run(
     let refusals = std::mem::take(&mut capture.refusals);
     let (text, redrawn) = into_lines(capture.into_drawn_text());
     let mut text = processes.mask_once(workspace, command, text);
-    for notice in by_background.into_iter().chain(guard.finish()) {
+    // Only what this call names counts, since subagents that run side by side share the folder.
+    let has_added_to_tmp = workspace.sandbox().is_some_and(|sandbox| {
+        let is_known = |text: &&str| sandbox.own_tmp_named_in(text).is_subset(&had_tmp);
+        ![command, &text].iter().all(is_known)
+    });
+    let about_tmp = has_added_to_tmp.then(|| crate::files::tmp_notice(workspace));
+    let notices = by_background.into_iter().chain(guard.finish());
+    for notice in notices.chain(about_tmp) {
         text += &format!(
             "{}{notice}\n",
             if text.is_empty() || text.ends_with('\n') {
