@@ -128,8 +128,6 @@ pub struct Sandbox {
     dotfiles: Vec<PathBuf>,
     temporary: PathBuf,
     tmp: tmp::PrivateTmp,
-    /// It holds those two. No command can write it, so none can put a link in their place.
-    _scratch: tempfile::TempDir,
 }
 
 impl Sandbox {
@@ -150,7 +148,7 @@ impl Sandbox {
             .collect();
         let mut caches = caches::find(&store, &in_use);
         let jail = system::Jail::start(&mut caches).map_err(|error| error.to_string());
-        let tmp = tmp::PrivateTmp::create(scratch.path().join("tmp"))?;
+        let tmp = tmp::PrivateTmp::create(scratch)?;
         for (_, value) in env::vars_os() {
             tmp.admit_named_in(&value.to_string_lossy());
         }
@@ -162,7 +160,6 @@ impl Sandbox {
             home,
             temporary,
             tmp,
-            _scratch: scratch,
         })
     }
 
