@@ -102,7 +102,11 @@ fn tmp_is_the_runs_own_and_the_users_files_there_stay_as_they_are() {
             shell(&format!("sh {own}.d/script")),
         ],
     );
-    assert_eq!([&got[0], &got[3]], ["the user's\n", "2\nchanged\n"]);
+    assert!(
+        got[0].starts_with("the user's\n[/tmp is private"),
+        "{got:?}"
+    );
+    assert_eq!(got[3], "2\nchanged\n");
     holds(&got[2], &format!("to {own}.d/script"));
     assert!(!project.has(&own));
     assert_eq!(project.read(&users), "the user's\n");
