@@ -4,6 +4,7 @@
 use std::{collections::HashMap, sync::Arc, time::SystemTime};
 
 use coppice_journal::RunFolder;
+use coppice_sandbox::Sandbox;
 use coppice_tools::ChangesBy;
 use coppice_workspace::{
     Git, GitStatus, Workspace,
@@ -15,6 +16,7 @@ use crate::{
     Result,
     check_files::{FileRole, is_byproduct},
     error::IoContext,
+    handoff::listed,
     protocol::EventSink,
     record::Changed,
 };
@@ -35,7 +37,7 @@ pub(crate) struct ChangeTracker {
 }
 
 /// Does some work that may change files within the limits of `workspace`, so that its changes are
-/// known to be the run's. Also returns the line that tells the model of what had to be put back.
+/// known to be the run's. Also returns the lines that tell the model of changes to autorun files.
 ///
 /// If the future is dropped, the changes so far are logged at the tracker's next use.
 pub(crate) async fn track<T>(
@@ -157,16 +159,27 @@ impl ChangeTracker {
 
     async fn after_call(&mut self) -> Option<String> {
         self.with(Recorder::reconcile).await;
-        let put_back = self.recorder.take_put_back();
-        let names = put_back
-            .iter()
-            .map(|name| self.workspace.name(&self.workspace.root.join(name)));
-        (!put_back.is_empty()).then(|| {
-            format!(
+        let name = |path: &TreePath| self.workspace.name(&self.workspace.root.join(path));
+        let mut lines = Vec::new();
+        let put_back = Vec::from_iter(self.recorder.take_put_back().iter().map(name));
+        if !put_back.is_empty() {
+            lines.push(format!(
                 "[put back as before, since git or an agent would obey it outside the sandbox: {}]",
-                Vec::from_iter(names).join(", ")
-            )
-        })
+                put_back.join(", ")
+            ));
+        }
+        let controls = self.recorder.take_changed_controls().into_iter();
+        let controls = Vec::from_iter(controls.map(|it| match &it.settings[..] {
+            [] => name(&it.path),
+            settings => format!("{} ({})", name(&it.path), listed(settings)),
+        }));
+        if !controls.is_empty() {
+            lines.push(format!(
+                "[this changed git's hooks or configuration: {}]",
+                listed(&controls)
+            ));
+        }
+        (!lines.is_empty()).then(|| lines.join("\n"))
     }
 
     /// Keeps what was uncommitted when the run began, so that it can be played again.
@@ -214,9 +227,18 @@ impl ChangeTracker {
             .about("the undo history")
     }
 
-    /// Closes the open changeset.
+    /// Closes the open changeset, and tells the user where to find what it has left in `/tmp`.
     pub async fn end(&mut self) {
         self.with(Recorder::end).await;
+        let kept = self.workspace.sandbox().map(Sandbox::keep_tmp);
+        let kept = kept.iter().flatten().map(|it| it.display().to_string());
+        let kept = Vec::from_iter(kept);
+        if !kept.is_empty() {
+            self.events.notice(format!(
+                "The run has a /tmp of its own. What it wrote there is at {}",
+                listed(&kept)
+            ));
+        }
     }
 
     /// The paths among `changes` that are as they were before.

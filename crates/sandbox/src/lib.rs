@@ -41,7 +41,7 @@ pub use child::{Child, ExitReason, Launcher, ServerProcess, quote};
 pub use denial::{Denial, Grant, Refusal, Refused};
 pub use guess::DenialReader;
 pub use home::Home;
-pub use layout::{Layout, git_folders};
+pub use layout::{CREDENTIAL_STORES, Layout, git_folders};
 #[cfg(target_os = "linux")]
 use linux as system;
 #[cfg(not(target_os = "linux"))]
@@ -133,8 +133,6 @@ pub struct Sandbox {
     dotfiles: Vec<PathBuf>,
     temporary: PathBuf,
     tmp: tmp::PrivateTmp,
-    /// It holds those two. No command can write it, so none can put a link in their place.
-    _scratch: tempfile::TempDir,
 }
 
 impl Sandbox {
@@ -161,7 +159,7 @@ impl Sandbox {
             .collect();
         let mut caches = caches::find(&store, &in_use);
         let jail = system::Jail::start(&mut caches).map_err(|error| error.to_string());
-        let tmp = tmp::PrivateTmp::create(scratch.path().join("tmp"))?;
+        let tmp = tmp::PrivateTmp::create(scratch)?;
         for (_, value) in env::vars_os() {
             tmp.admit_named_in(&value.to_string_lossy());
         }
@@ -173,7 +171,6 @@ impl Sandbox {
             home,
             temporary,
             tmp,
-            _scratch: scratch,
         })
     }
 
