@@ -1,8 +1,5 @@
 # Runs phase 1 of a plan in one job, and the rest in another.
 # Set COPPICE_REPOSITORY and the provider's key in the project's CI/CD variables.
-#
-# A runner's container usually forbids user namespaces. If `agent doctor` finds no sandbox there, add `--sandbox off`
-# to the arguments: the container is then the only limit on the model's commands.
 .coppice:
   image: rust:1.95
   variables:

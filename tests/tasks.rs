@@ -188,3 +188,21 @@ fn a_subagent_is_told_that_its_writes_do_not_last() {
         assert!(!requests[1].has("outside the workspace and $TMPDIR"));
     }
 }
+
+#[test]
+fn a_subagent_that_only_reads_can_keep_a_cache_and_changes_nothing() {
+    let project = project();
+    project.write("a", "kept").commit();
+    let lint = "cache=${RUFF_CACHE_DIR:?}; mkdir $cache && echo by a variable; mkdir .cache && echo in place; echo x > a; rm -r .git";
+    let server = Server::playing([
+        call("task", json!({"prompt": "Lint it."})),
+        shell(lint),
+        done(),
+        done(),
+    ]);
+    project.run_on(&server, &["exec", "-p", "go"]).exits(0);
+    let requests = server.requests();
+    holds(requests[2].last(), "by a variable");
+    assert_eq!(requests[2].last().contains("in place"), has_namespaces());
+    assert_eq!(project.sh("cat a; git status --short --ignored"), "kept");
+}

@@ -245,6 +245,9 @@ fn a_damaged_copy_or_undo_log_costs_no_file() {
 #[test]
 #[cfg(target_os = "linux")]
 fn files_left_in_tmp_outlast_the_run_and_the_user_is_told_where() {
+    if !has_namespaces() {
+        return;
+    }
     let project = project();
     let users = tempfile::NamedTempFile::new_in("/tmp").unwrap();
     let users = users.path().display();

@@ -86,6 +86,9 @@ fn a_workspace_in_a_hidden_folder_works() {
 
 #[test]
 fn tmp_is_the_runs_own_and_the_users_files_there_stay_as_they_are() {
+    if !has_namespaces() {
+        return;
+    }
     let project = project();
     let users = tempfile::NamedTempFile::new_in("/tmp").unwrap();
     std::fs::write(&users, "the user's\n").unwrap();
@@ -114,6 +117,22 @@ fn tmp_is_the_runs_own_and_the_users_files_there_stay_as_they_are() {
         &results(&project, vec![shell(&format!("cat {own}"))])[0],
         "No such file",
     );
+}
+
+#[test]
+fn a_command_writes_its_own_files_in_tmp_and_never_the_users() {
+    let users = tempfile::NamedTempFile::new_in("/tmp").unwrap();
+    std::fs::write(&users, "the user's").unwrap();
+    let path = users.path().display();
+    let calls = vec![
+        shell(&format!(
+            "mkdir {path}.d && touch {path}.d/own; echo changed > {path}; chmod 777 {path}; mv {path} {path}.d"
+        )),
+        shell(&format!("test -e {path}.d/own && rm -r {path}.d")),
+    ];
+    assert_eq!(results(&project(), calls)[1], "[exit 0]");
+    assert_eq!(std::fs::read_to_string(&users).unwrap(), "the user's");
+    assert!(!std::path::Path::new(&format!("{path}.d")).exists());
 }
 
 #[test]
