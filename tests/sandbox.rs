@@ -489,3 +489,24 @@ fn a_later_command_reaches_an_earlier_ones_socket_in_tmp() {
     );
     assert_eq!(got[2], "[exit 0]");
 }
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn a_32_bit_program_runs_within_the_limits_and_is_undone() {
+    // It removes the file that its argument names, and exits with the error's number.
+    let program = ".globl _start\n_start: mov $10, %eax; mov 8(%esp), %ebx; int $0x80; neg %eax; mov %eax, %ebx; mov $252, %eax; int $0x80\n";
+    let project = project();
+    project
+        .write("rm.s", program)
+        .write("a", "kept")
+        .write("../outside/a", "kept");
+    project.sh("as --32 rm.s -o rm.o; ld -m elf_i386 rm.o -o rm32");
+    let got = results(
+        &project,
+        vec![shell("./rm32 a"), shell("./rm32 ../outside/a")],
+    );
+    assert_eq!(got[0], "[exit 0]");
+    holds(&got[1], "[denied by the sandbox: writing ");
+    project.run(&["undo"]).exits(0);
+    assert_eq!(project.sh("cat a ../outside/a"), "keptkept");
+}

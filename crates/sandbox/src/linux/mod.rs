@@ -9,6 +9,7 @@
 
 mod descriptors;
 mod enter;
+mod filter;
 mod hold;
 mod landlock;
 mod masks;

@@ -6,12 +6,9 @@ use rustix::{
     io::Errno,
     thread::{self, CapabilitySet, CapabilitySets},
 };
-use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule,
-};
+use seccompiler::{SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompRule};
 
-use super::{Order, label_error, landlock};
+use super::{Order, filter, label_error, landlock};
 
 /// What root needs for ordinary work on files and processes. None of it gets past a mount or
 /// Landlock.
@@ -73,6 +70,8 @@ fn refused_calls(order: &Order) -> Vec<(i64, Vec<Vec<Condition>>)> {
         (libc::SYS_io_uring_setup, vec![]),
         (libc::SYS_keyctl, vec![]),
     ];
+    // No filter can see the arguments of this one.
+    calls.push((filter::SOCKETCALL, vec![]));
     let mut sockets = vec![vec![family(libc::AF_VSOCK)]];
 
     if !order.kernel_guards_sockets() {
@@ -120,12 +119,10 @@ fn seccomp(order: &Order) -> Result<(), seccompiler::Error> {
     let rule = |case: Vec<Condition>| {
         SeccompRule::new(case.into_iter().map(condition).collect::<Result<_, _>>()?)
     };
-    let mut rules = std::collections::BTreeMap::new();
+    let mut rules = filter::Rules::new();
     for (call, cases) in refused_calls(order) {
         rules.insert(call, cases.into_iter().map(rule).collect::<Result<_, _>>()?);
     }
     let refuse = SeccompAction::Errno(libc::EACCES as u32);
-    let architecture = std::env::consts::ARCH.try_into()?;
-    let filter = SeccompFilter::new(rules, SeccompAction::Allow, refuse, architecture)?;
-    seccompiler::apply_filter(&BpfProgram::try_from(filter)?)
+    seccompiler::apply_filter(&filter::build(rules, refuse)?)
 }

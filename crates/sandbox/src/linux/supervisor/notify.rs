@@ -4,25 +4,19 @@
 #![allow(unsafe_code)]
 
 use std::{
-    collections::BTreeMap,
     io,
     os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
 };
 
 use rustix::io::Errno;
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, SeccompRule};
+use seccompiler::SeccompAction;
+
+use crate::linux::filter;
 
 /// Makes these system calls wait for an answer, in this process and all that it starts.
-pub(super) fn install(rules: BTreeMap<i64, Vec<SeccompRule>>) -> io::Result<OwnedFd> {
+pub(super) fn install(rules: filter::Rules) -> io::Result<OwnedFd> {
     // seccompiler has no action for this, so another stands in until the program is built.
-    let stand_in = SeccompAction::Trace(0);
-    let architecture = std::env::consts::ARCH.try_into();
-    let mut program = architecture
-        .and_then(|architecture| {
-            SeccompFilter::new(rules, SeccompAction::Allow, stand_in, architecture)
-        })
-        .and_then(BpfProgram::try_from)
-        .map_err(io::Error::other)?;
+    let mut program = filter::build(rules, SeccompAction::Trace(0)).map_err(io::Error::other)?;
     for instruction in &mut program {
         if u32::from(instruction.code) == libc::BPF_RET && instruction.k == libc::SECCOMP_RET_TRACE
         {
@@ -86,11 +80,12 @@ impl Listener {
         let request = libc::SECCOMP_IOCTL_NOTIF_RECV;
         // SAFETY: this request writes one such structure.
         let outcome = unsafe { libc::ioctl(self.0.as_raw_fd(), request, &raw mut found) };
+        let (number, arguments) = filter::as_native(&found.data);
         (outcome == 0).then_some(Call {
             id: found.id,
             thread: found.pid,
-            number: found.data.nr.into(),
-            arguments: found.data.args,
+            number,
+            arguments,
         })
     }
 
