@@ -510,3 +510,29 @@ fn a_32_bit_program_runs_within_the_limits_and_is_undone() {
     project.run(&["undo"]).exits(0);
     assert_eq!(project.sh("cat a ../outside/a"), "keptkept");
 }
+
+#[test]
+fn new_files_can_be_read_beside_a_hidden_one() {
+    let project = project();
+    project
+        .write("netrc", "private words")
+        .sh("ln -s $PWD/netrc ~/.netrc");
+    let got = results(&project, vec![shell("echo readable > new; cat new netrc")]);
+    holds(&got[0], "readable");
+    lacks(&got[0], "private words");
+}
+
+#[test]
+fn a_program_that_hides_its_memory_or_writes_to_memory_works() {
+    let program = "import ctypes, os
+open(f'/proc/self/fd/{os.memfd_create(\"x\")}', 'w').write('x')
+ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)
+open('made', 'w').write('x')";
+    let project = project();
+    project.write("program.py", program);
+    assert_eq!(
+        results(&project, vec![shell("python3 program.py")]),
+        ["[exit 0]"]
+    );
+    assert_eq!(project.read("made"), "x");
+}

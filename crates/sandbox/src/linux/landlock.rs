@@ -15,7 +15,7 @@ use landlock::{
 };
 
 use super::{DEVICES, SHARED_FOLDERS};
-use crate::Layout;
+use crate::{Layout, layout::within};
 
 fn kernel_has(access: AccessFs) -> bool {
     let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
@@ -77,6 +77,7 @@ pub(super) fn replace_mounts(layout: &Layout) -> Result<(), RulesetError> {
         .scope(Scope::from_all(ABI::V6))?
         .create()?
         .add_rules(path_beneath_rules(readable(layout), AccessFs::ReadFile))?
+        .add_rules(path_beneath_rules(&layout.writable, AccessFs::ReadFile))?
         .add_rules(path_beneath_rules(writable, in_folders))?
         .add_rules(path_beneath_rules(
             devices,
@@ -84,6 +85,18 @@ pub(super) fn replace_mounts(layout: &Layout) -> Result<(), RulesetError> {
         ))?
         .restrict_self()
         .map(drop)
+}
+
+/// Whether something that may not be read lies in a writable folder. New files there must be
+/// readable, so the supervisor then has to look at every file that is opened.
+pub(super) fn needs_help_with_reads(layout: &Layout) -> bool {
+    let home = layout.home.iter().map(|home| &home.folder);
+    let mut hidden = layout
+        .hidden
+        .iter()
+        .chain(home)
+        .filter(|path| path.exists());
+    !layout.masked.is_empty() || hidden.any(|path| within(&layout.writable, path).is_some())
 }
 
 /// The largest files and folders that hold nothing hidden. Together they are all that may be read,

@@ -28,7 +28,18 @@ pub(super) fn restrict(order: &Order) -> io::Result<()> {
         None => landlock::replace_mounts(&order.layout),
     };
     label_error("applying Landlock", enforced)?;
-    label_error("applying seccomp", seccomp(order))?;
+    label_error(
+        "applying seccomp",
+        answer_with(libc::EACCES, refused_calls(order)),
+    )?;
+    if order.holder.is_none() {
+        // `ssh-agent` and `gpg` hide their memory, and the supervisor could then allow them nothing.
+        let hides_memory = vec![(0, SeccompCmpOp::Eq, libc::PR_SET_DUMPABLE)];
+        label_error(
+            "applying seccomp",
+            answer_with(0, vec![(libc::SYS_prctl, vec![hides_memory])]),
+        )?;
+    }
 
     let mut kept = HARMLESS;
     // Root would read a stand-in's zeroes, and take them for the file.
@@ -63,8 +74,10 @@ fn socket_type(kind: i32) -> Condition {
     (1, SeccompCmpOp::MaskedEq(0xf), kind)
 }
 
-/// The calls to refuse. Each has the cases in which it is refused, or none if it always is.
-fn refused_calls(order: &Order) -> Vec<(i64, Vec<Vec<Condition>>)> {
+/// System calls, each with the cases in which it is meant, or with none if it always is.
+type Calls = Vec<(i64, Vec<Vec<Condition>>)>;
+
+fn refused_calls(order: &Order) -> Calls {
     // io_uring would open sockets unseen, and the kernel's keyrings are a credential store.
     let mut calls = vec![
         (libc::SYS_io_uring_setup, vec![]),
@@ -81,6 +94,18 @@ fn refused_calls(order: &Order) -> Vec<(i64, Vec<Vec<Condition>>)> {
         calls.push((libc::SYS_socketpair, datagrams.to_vec()));
         sockets.extend(datagrams);
         sockets.extend((!order.is_supervised).then(|| vec![family(libc::AF_UNIX)]));
+    }
+
+    if order.holder.is_none() {
+        // `chattr` changes a file that is open only for reading, which Landlock does not see.
+        const FS_IOC_FSSETXATTR: i32 = 0x401c_5820;
+        const SYS_FILE_SETATTR: i64 = 469;
+        let requests = [libc::FS_IOC_SETFLAGS as i32, FS_IOC_FSSETXATTR];
+        calls.push((
+            libc::SYS_ioctl,
+            requests.map(|it| vec![(1, SeccompCmpOp::Eq, it)]).to_vec(),
+        ));
+        calls.push((SYS_FILE_SETATTR, vec![]));
     }
 
     if order.holder.is_none() && !order.layout.network.is_open {
@@ -112,7 +137,8 @@ fn refused_calls(order: &Order) -> Vec<(i64, Vec<Vec<Condition>>)> {
     calls
 }
 
-fn seccomp(order: &Order) -> Result<(), seccompiler::Error> {
+/// Has these calls do nothing, and return this error number, or succeed for 0.
+fn answer_with(error: i32, calls: Calls) -> Result<(), seccompiler::Error> {
     let condition = |(place, operator, value): Condition| {
         SeccompCondition::new(place, SeccompCmpArgLen::Dword, operator, value as u64)
     };
@@ -120,9 +146,9 @@ fn seccomp(order: &Order) -> Result<(), seccompiler::Error> {
         SeccompRule::new(case.into_iter().map(condition).collect::<Result<_, _>>()?)
     };
     let mut rules = filter::Rules::new();
-    for (call, cases) in refused_calls(order) {
+    for (call, cases) in calls {
         rules.insert(call, cases.into_iter().map(rule).collect::<Result<_, _>>()?);
     }
-    let refuse = SeccompAction::Errno(libc::EACCES as u32);
+    let refuse = SeccompAction::Errno(error as u32);
     seccompiler::apply_filter(&filter::build(rules, refuse)?)
 }

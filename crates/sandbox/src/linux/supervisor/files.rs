@@ -40,7 +40,7 @@ impl Supervisor {
         let is_own = if self.has_namespaces {
             path.starts_with("/dev")
         } else {
-            self.owned.claim(path)
+            path.starts_with("/dev/pts") || self.owned.claim(path)
         };
         (!is_own && is_on_disk(path)).then(|| self.layout.barrier(path))?
     }
@@ -85,10 +85,13 @@ impl Supervisor {
                 };
                 (FileOperation::Write, place, must_exist)
             }
-            Syscall::Open(path, flags) if !self.layout.masked.is_empty() => {
+            Syscall::Open(path, flags) if !self.has_namespaces => {
                 let follows = open_follows(flags);
                 let place = self.locate(caller, PathArgument { follows, ..path })?;
-                if place.found == Some(FileType::RegularFile) && self.is_masked(&place.path) {
+                let is_hidden = is_on_disk(&place.path) && self.layout.hides(&place.path);
+                if place.found == Some(FileType::RegularFile)
+                    && (is_hidden || self.is_masked(&place.path))
+                {
                     return Ok(Answer::Return(Err(Errno::ACCESS)));
                 }
                 return Ok(Answer::Proceed);
@@ -226,5 +229,6 @@ impl Supervisor {
 
 /// A pipe has no path, or one in `/proc`, where mounts or Landlock decide.
 fn is_on_disk(path: &Path) -> bool {
-    path.is_absolute() && !path.starts_with("/proc")
+    let is_in_memory = path.as_os_str().as_encoded_bytes().starts_with(b"/memfd:");
+    path.is_absolute() && !path.starts_with("/proc") && !is_in_memory
 }

@@ -29,7 +29,7 @@ use std::{
 
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::{Jail, Order, descriptors, hold::InnerNetwork};
+use super::{Jail, Order, descriptors, hold::InnerNetwork, landlock};
 use crate::{Launcher, Layout, Observer, Refused, SharedCapture};
 use caller::{Caller, View};
 use notify::{Answer, Listener};
@@ -43,8 +43,11 @@ use syscalls::Syscall;
 /// Puts this process under supervision. Its supervisor needs the descriptor.
 pub(super) fn install(order: &Order) -> io::Result<OwnedFd> {
     notify::install(
-        syscalls::rules(order.holder.is_some(), !order.layout.masked.is_empty())
-            .map_err(io::Error::other)?,
+        syscalls::rules(
+            order.holder.is_some(),
+            landlock::needs_help_with_reads(&order.layout),
+        )
+        .map_err(io::Error::other)?,
     )
 }
 
@@ -137,6 +140,7 @@ impl Supervisor {
             if ready[0].contains(PollFlags::IN) {
                 self.on_call();
             } else if !ready[0].is_empty() {
+                self.owned.forget_removed();
                 return Ok(());
             }
         }

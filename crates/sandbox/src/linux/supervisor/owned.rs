@@ -34,6 +34,11 @@ impl Owned {
         })
     }
 
+    /// Somebody else may take a name that the run has given up.
+    pub(super) fn forget_removed(&self) {
+        lock(&self.entries).retain(|entry| entry.symlink_metadata().is_ok());
+    }
+
     pub(super) fn note_listener(&self, inode: u64) {
         lock(&self.listeners).insert(inode);
     }

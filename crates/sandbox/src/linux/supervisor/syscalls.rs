@@ -128,7 +128,7 @@ pub(super) fn decode(number: i64, arguments: [u64; 6]) -> Option<Syscall> {
 /// by far the most common, and go by unseen.
 pub(super) fn rules(
     has_namespaces: bool,
-    has_masks: bool,
+    checks_reads: bool,
 ) -> Result<BTreeMap<i64, Vec<SeccompRule>>, seccompiler::BackendError> {
     let rule = |place, operator, value: i32| {
         let length = SeccompCmpArgLen::Dword;
@@ -149,8 +149,8 @@ pub(super) fn rules(
         other => other.is_some(),
     });
     let mut rules: BTreeMap<_, _> = known.map(|number| (number, Vec::new())).collect();
-    // Without mounts, only the supervisor can keep a command from reading a masked file.
-    if has_namespaces || !has_masks {
+    // Without mounts, only the supervisor can keep a command from reading a file in a writable folder.
+    if has_namespaces || !checks_reads {
         rules.insert(libc::SYS_openat, writes(2)?);
         #[cfg(target_arch = "x86_64")]
         rules.insert(libc::SYS_open, writes(1)?);
