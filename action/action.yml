@@ -32,9 +32,9 @@ runs:
     - name: Install Coppice
       shell: bash
       run: |
-        rustup toolchain install 1.95 --profile minimal
+        rustup toolchain install 1.100 --profile minimal
         [ -x "$RUNNER_TEMP/coppice-tool/bin/agent" ] ||
-          cargo +1.95 install --locked --path "$GITHUB_ACTION_PATH/../crates/cli" --root "$RUNNER_TEMP/coppice-tool"
+          cargo +1.100 install --locked --path "$GITHUB_ACTION_PATH/../crates/cli" --root "$RUNNER_TEMP/coppice-tool"
         "$GITHUB_ACTION_PATH/sandbox.sh" "$RUNNER_TEMP/coppice-tool/bin/agent"
     - if: inputs.resume != ''
       uses: actions/download-artifact@v8

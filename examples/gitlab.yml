@@ -1,7 +1,7 @@
 # Runs phase 1 of a plan in one job, and the rest in another.
 # Set COPPICE_REPOSITORY and the provider's key in the project's CI/CD variables.
 .coppice:
-  image: rust:1.95
+  image: rust:1.100
   variables:
     AGENT_MODEL: anthropic/claude-sonnet-5-5
     COPPICE_PLAN: plan.md

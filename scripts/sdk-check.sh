@@ -6,10 +6,10 @@ cd "$(dirname "$0")/.."
 
 export SDK_FOLDER=$PWD/target/sdks
 python3 -m venv "$SDK_FOLDER"
-"$SDK_FOLDER/bin/pip" install --quiet anthropic==2.25.0 openai==3.77.0 mcp==2.4.1 jsonschema
+"$SDK_FOLDER/bin/pip" install --quiet anthropic==2.25.0 openai==3.79.0 mcp==2.4.1 jsonschema
 npm install --silent --no-audit --no-fund --prefix "$SDK_FOLDER" \
-    @modelcontextprotocol/server@2.6.0 @modelcontextprotocol/node@2.1.2 zod@4 @agentclientprotocol/sdk@2.14.0 ajv@8 \
-    playwright-core@1.64.1
+    @modelcontextprotocol/server@2.6.0 @modelcontextprotocol/node@2.1.3 zod@4 @agentclientprotocol/sdk@2.16.1 ajv@8 \
+    playwright-core@1.66.1
 
 find_browser() { command -v chromium || command -v google-chrome; }
 find_browser >/dev/null ||
@@ -24,7 +24,7 @@ if python3 -c 'import sys; sys.exit(sys.version_info < (3, 12))'; then
 elif [ ! -x "$harbor/bin/python" ]; then
     micromamba create --quiet --yes --prefix "$harbor" --channel conda-forge python=3.13 pip
 fi
-"$harbor/bin/pip" install --quiet --no-compile harbor==0.26.0 mypy
+"$harbor/bin/pip" install --quiet --no-compile harbor==0.32.0 mypy
 "$harbor/bin/mypy" --strict --follow-untyped-imports --cache-dir "$harbor/mypy" evals/harbor_agent.py
 
 cargo test --locked --workspace --test end-to-end -- --ignored sdks:: report::

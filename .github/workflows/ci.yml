@@ -9,7 +9,7 @@ jobs:
       - uses: actions/checkout@v6
       - name: Install the toolchain and actionlint
         run: |
-          rustup default 1.95
+          rustup default 1.100
           go install github.com/rhysd/actionlint/cmd/actionlint@latest
           echo "$HOME/go/bin" >> "$GITHUB_PATH"
       - run: .ci/run
@@ -18,7 +18,7 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v6
-      - run: rustup default 1.95
+      - run: rustup default 1.100
       - name: Build the program and every test
         run: cargo build --locked --workspace --all-targets
       - name: Run the demo in the sandbox

@@ -12,7 +12,7 @@ jobs:
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v6
-      - run: rustup default 1.95
+      - run: rustup default 1.100
       - name: Build the archive, and run the demo from it
         run: |
           tar -xzf "$(scripts/archive.sh dist)" -C "$RUNNER_TEMP"

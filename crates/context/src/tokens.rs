@@ -2,8 +2,6 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
-
 /// Very long runs of one character are slow to encode, so the tokenizer only ever sees slices.
 const SLICE: usize = 16 * 1024;
 
@@ -22,32 +20,10 @@ pub fn count(mut text: &str) -> usize {
     let mut total = 0;
     while !text.is_empty() {
         let (slice, rest) = text.split_at(text.floor_char_boundary(SLICE));
-        total += count_slice(slice);
+        total += TOKENIZER.count(slice);
         text = rest;
     }
     total
-}
-
-/// The vocabulary ends a word after a contraction in any case, and `ſ` is a form of `s`. The
-/// tokenizer's fast path knows only ASCII contractions, so text that holds that letter is cut
-/// after each contraction for it.
-fn count_slice(text: &str) -> usize {
-    static CONTRACTION: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?:(\p{L})|\p{M})(?i:'s|'t|'re|'ve|'m|'ll|'d)")
-            .expect("a valid built-in pattern")
-    });
-    let (mut total, mut start) = (0, 0);
-    if text.contains('ſ') {
-        for found in CONTRACTION
-            .captures_iter(text)
-            .filter(|it| it.get(1).is_some())
-        {
-            let end = found.get_match().end();
-            total += TOKENIZER.count(&text[start..end]);
-            start = end;
-        }
-    }
-    total + TOKENIZER.count(&text[start..])
 }
 
 /// Whether `text` has at most `limit` tokens. The work is bounded by `limit`, not by the text.

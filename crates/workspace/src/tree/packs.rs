@@ -87,7 +87,7 @@ impl Packs {
             pack.seek(SeekFrom::End(-20))
                 .and_then(|_| pack.read_exact(&mut checksum))
                 .ok()?;
-            let name = String::from_iter(checksum.map(|byte| format!("{byte:02x}")));
+            let name = in_hex(&checksum);
             path.to_string_lossy().contains(&name).then_some(())
         };
         let packs = fs::read_dir(self.repository.join("objects/pack"))
@@ -186,7 +186,7 @@ impl PackLookup<'_> {
     /// that a filter converts.
     pub fn find(&self, bytes: &[u8]) -> Option<Digest> {
         let hash = Sha1::new_with_prefix(format!("blob {}\0", bytes.len())).chain_update(bytes);
-        let id = format!("{:x}", hash.finalize());
+        let id = in_hex(&hash.finalize());
         if !self.packed.contains(&id) {
             return None;
         }
@@ -236,4 +236,11 @@ fn stop(git: Option<Child>) {
     if let Some(mut git) = git {
         git.kill().and_then(|()| git.wait()).ok();
     }
+}
+
+fn in_hex(bytes: &[u8]) -> String {
+    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 0xf]);
+    digits
+        .filter_map(|digit| char::from_digit(digit.into(), 16))
+        .collect()
 }
