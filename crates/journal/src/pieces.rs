@@ -86,7 +86,7 @@ fn anchors(text: &str, from: usize) -> impl Iterator<Item = (usize, &[u8])> {
 fn common_length(first: &[u8], second: &[u8]) -> usize {
     // Whole blocks compare many times faster than single bytes.
     const BLOCK: usize = 256;
-    let blocks = first.chunks_exact(BLOCK).zip(second.chunks_exact(BLOCK));
+    let blocks = std::iter::zip(first.as_chunks::<BLOCK>().0, second.as_chunks::<BLOCK>().0);
     let whole = BLOCK * blocks.take_while(|(ours, theirs)| ours == theirs).count();
     whole
         + first[whole..]

@@ -118,7 +118,7 @@ fn listed(data: &Calculator, provider: &str, model: &str) -> Option<(String, Mod
         .find(|model| model.id() == found.model_id)
         .and_then(|model| model.context_window());
     // An entry without prices reads as free.
-    let prices = Some(prices).filter(|_| input > 0.0 || output > 0.0);
+    let prices = (input > 0.0 || output > 0.0).then_some(prices);
     let data = ModelData::published(window.map(|window| window as usize), prices);
     Some((found.model_id, data))
 }

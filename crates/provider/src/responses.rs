@@ -77,7 +77,7 @@ pub(crate) fn body(wire: &Wire, prompt: &Prompt) -> Value {
 fn assistant(said: &str, calls: &[Call], own: Option<&Value>, ids: &mut CallIds) -> Vec<Value> {
     let rebuilt = || {
         let message = json!({"type": "message", "role": "assistant", "content": said});
-        let message = Some(message).filter(|_| !said.is_empty());
+        let message = (!said.is_empty()).then_some(message);
         message
             .into_iter()
             .chain(calls.iter().map(|_| json!({"type": "function_call"})))

@@ -208,7 +208,7 @@ impl Shared {
                 let calls = calls.iter().enumerate().map(|(at, (name, arguments))| {
                     (format!("call_{}{at}", &thought[..8]), &**name, &**arguments)
                 });
-                let thought = Some(thought.as_str()).filter(|_| self.rules.thinks);
+                let thought = self.rules.thinks.then_some(thought.as_str());
                 Answer::events(&events(
                     request.api,
                     &text,

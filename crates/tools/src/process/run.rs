@@ -111,7 +111,7 @@ pub fn explained(
         && let Some(guess) = workspace.guess_denial(printed, has_failed)
     {
         explanation.notices.push(guess.notice());
-        explanation.denial = Some(guess).filter(|_| has_failed);
+        explanation.denial = has_failed.then_some(guess);
     }
     let is_refusal = |words| printed.contains(words);
     let masked = workspace.policy.unreadable_globs();

@@ -154,7 +154,7 @@ impl Supervisor {
         }
         let moved = [
             Some(&from),
-            Some(&to).filter(|_| flags & libc::RENAME_EXCHANGE != 0),
+            (flags & libc::RENAME_EXCHANGE != 0).then_some(&to),
         ];
         for place in moved.into_iter().flatten() {
             if let Some(refusal) = self.require(caller, place) {
