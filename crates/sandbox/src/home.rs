@@ -8,7 +8,10 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{layout::within, paths::below};
+use crate::{
+    layout::within,
+    paths::{below, real_path},
+};
 
 /// Compilers, package managers, their caches and settings, and skills.
 const TOOLCHAINS: &str = "
@@ -82,7 +85,7 @@ impl Home {
         if !path.exists() {
             return;
         }
-        let Ok(real) = path.canonicalize() else {
+        let Ok(real) = real_path(path) else {
             return;
         };
         if real != path && self.hides(path) {

@@ -22,8 +22,24 @@ pub fn below<'a>(folder: &Path, path: &'a Path) -> Option<&'a Path> {
     }
 }
 
+/// Whether a path is absolute and has no link and no `..` in it. To ask about each of its names would
+/// take most of the time of a step, since the limits have many paths.
+#[cfg(target_os = "linux")]
+fn is_plain(path: &Path) -> bool {
+    use rustix::fs::{CWD, OFlags, ResolveFlags, openat2};
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    let open = || openat2(CWD, path, flags, 0.into(), ResolveFlags::NO_SYMLINKS);
+    path.is_absolute()
+        && !path.components().any(|it| it == Component::ParentDir)
+        && matches!(open(), Ok(_) | Err(rustix::io::Errno::NOENT))
+}
+
 /// Where a path really leads, through links and `..`, even if its end does not exist yet.
 pub fn real_path(path: &Path) -> io::Result<PathBuf> {
+    #[cfg(target_os = "linux")]
+    if is_plain(path) {
+        return Ok(path.components().collect());
+    }
     match (
         path.canonicalize(),
         path.parent(),
