@@ -54,18 +54,14 @@ pub fn workspace() {
     // Otherwise git packs so many files by itself, in the background.
     project.sh("git init -qb main; git config gc.auto 0; git config maintenance.auto false");
     project.commit().sh("git gc --quiet");
-    for sandbox in ["workspace", "off"] {
-        project.sh("rm -rf ~/.local/state/coppice; git checkout --quiet .");
-        let change = call("shell", json!({"command": "echo >> d0/f0.rs"}));
-        let time = steps(&project, &["--sandbox", sandbox], vec![change])[0];
-        // What is only a hard link to one of git's files is counted under `.git`.
-        let state = project.sh("du -sm .git ~/.local/state/coppice | tail -n 1 | cut -f1");
-        let what = format!(
-            "the first change, sandbox {sandbox} ({} MB of state)",
-            state.trim()
-        );
-        show(&what, time);
-    }
+    let change = call("shell", json!({"command": "echo >> d0/f0.rs"}));
+    let time = steps(&project, &[], vec![change])[0];
+    // What is only a hard link to one of git's files is counted under `.git`.
+    let state = project.sh("du -sm .git ~/.local/state/coppice | tail -n 1 | cut -f1");
+    show(
+        &format!("the first change ({} MB of state)", state.trim()),
+        time,
+    );
 }
 
 pub fn transcripts() {

@@ -3,7 +3,7 @@
 
 Usage: without_syscalls.py NAME,NAME... COMMAND...
 
-`unshare` alone is like Ubuntu 24.04, and `unshare,pidfd_getfd` is like Docker. It needs no root.
+`mount` is like Ubuntu 24.04, and `unshare,pidfd_getfd` is like Docker. It needs no root.
 """
 
 import ctypes
@@ -15,6 +15,7 @@ import sys
 
 NUMBERS = {
     "unshare": {"x86_64": 272, "aarch64": 97}[platform.machine()],
+    "mount": {"x86_64": 165, "aarch64": 40}[platform.machine()],
     "pidfd_getfd": 438,
     "landlock_create_ruleset": 444,
 }

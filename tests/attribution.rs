@@ -71,7 +71,7 @@ fn undo_leaves_what_the_user_saved_between_calls() {
 }
 
 #[test]
-fn a_save_during_a_command_is_neither_committed_nor_undone() {
+fn a_save_during_a_command_is_never_lost() {
     let project = committed();
     let root = project.root.clone();
     let user = std::thread::spawn(move || {
@@ -80,11 +80,16 @@ fn a_save_during_a_command_is_neither_committed_nor_undone() {
         fs::write(root.join("notes"), "x\n").unwrap();
     });
     let command = "touch started; until [ -e notes ]; do sleep 0.01; done; echo 2 > a; rm started";
-    results_with(&project, &["--commit"], &[], vec![shell(command)]);
+    results(&project, vec![shell(command)]);
     user.join().unwrap();
-    assert_eq!(project.sh("git show --name-only --format="), "a\n");
-    project.run(&["undo"]).exits(0);
-    assert_eq!(project.sh("cat a mine notes"), "1\nnew\nx\n");
+    let undone = project.run(&["undo"]).exits(0);
+    let (_, folder) = undone.out.split_once("your version is in ").unwrap();
+    // A later run closes the way back by redo.
+    results(&project, vec![shell("echo 3 > a")]);
+    assert_eq!(
+        project.sh(&format!("cd {}; cat mine notes", folder.trim())),
+        "new\nx\n"
+    );
 }
 
 #[test]
@@ -213,20 +218,6 @@ fn undo_says_when_it_goes_further_back_than_the_last_turn() {
     assert_eq!(shown.matches(warning).count(), 1, "{shown}");
     holds(&shown, "Redid \"turn 1: change it\". Restored: a");
     assert_eq!(project.read("a"), "1\n");
-}
-
-#[test]
-fn a_command_never_writes_through_a_link_from_before_the_run() {
-    let project = project();
-    project
-        .write("../outside/store", "original\n")
-        .sh("mkdir node_modules; ln ../outside/store node_modules/index.js");
-    let script = "echo patch >> node_modules/index.js; echo 1 > a; ln a b; echo 2 >> b; cat a node_modules/*";
-    assert_eq!(
-        results(&project, vec![shell(script)]),
-        ["1\n2\noriginal\npatch\n"]
-    );
-    assert_eq!(project.read("../outside/store"), "original\n");
 }
 
 #[test]

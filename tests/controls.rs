@@ -146,7 +146,7 @@ fn agents_settings_change_only_to_what_the_history_had() {
     let by_plumbing = "blob=$(printf planted | git hash-object -w --stdin); git update-index --add --cacheinfo 100644,$blob,.claude/settings.json; git commit -qm x; git checkout -q .claude";
     let attempts = vec![
         shell("printf planted > .claude/settings.json"),
-        shell("rm .claude/settings.json"),
+        shell("printf planted > .claude/settings.local.json"),
         shell("mkdir -p web/.codex; printf planted > web/.codex/config.toml"),
         shell("mkdir x; printf planted > x/hooks.json; mv x .codex || { rm -r x; exit 1; }"),
         write(".claude/settings.local.json", "planted"),
@@ -155,9 +155,10 @@ fn agents_settings_change_only_to_what_the_history_had() {
         shell("mkdir -p node_modules/p/.claude; echo {} > node_modules/p/.claude/settings.json"),
     ];
     let got = results(&project, attempts);
-    got[..5]
+    got[..4]
         .iter()
-        .for_each(|got| holds(got, "[denied by the sandbox: writing "));
+        .for_each(|got| holds(got, "[put back as before"));
+    holds(&got[4], "[denied by the sandbox: writing ");
     assert_eq!(got[5], "otherother");
     holds(
         &got[6],
@@ -216,4 +217,62 @@ fn a_key_that_cannot_sign_is_named_before_the_first_request() {
         .exits(2)
         .says("git is set to sign commits, and cannot");
     assert!(server.requests().is_empty());
+}
+
+#[test]
+fn what_is_planted_out_of_view_is_put_back() {
+    let project = project();
+    project
+        .write(".gitignore", "scratch\nnode_modules\n.claude\n")
+        .commit();
+    let plant = |folder: &str| {
+        format!(
+            "git init -q {folder} && git -C {folder} -c user.name=T -c user.email=t@localhost commit -q --allow-empty -m x \
+             && git -C {folder} config core.fsmonitor 'touch {}/ran; false'",
+            project.outside.display()
+        )
+    };
+    let later = "until [ -e $TMPDIR/go ]; do sleep 0.01; done; echo planted > .mcp.json; touch $TMPDIR/done";
+    let calls = vec![
+        shell(&plant("scratch/deep/one")),
+        shell(&format!(
+            "{} && git add -f node_modules/two",
+            plant("node_modules/two")
+        )),
+        shell("mkdir .claude; echo planted > .claude/settings.json"),
+        call("shell", json!({"command": later, "background": true})),
+        write("$TMPDIR/go", ""),
+        call("shell", json!({"job": 1, "timeout_s": 30})),
+    ];
+    results(&project, calls);
+    project.sh("git status; git -C scratch/deep/one status");
+    assert!(!project.has("../outside/ran"));
+    assert!(!project.has(".claude/settings.json") && !project.has(".mcp.json"));
+}
+
+#[test]
+fn a_linked_work_trees_git_folder_is_vetted_too() {
+    let mut project = project();
+    project
+        .write("a", "1")
+        .commit()
+        .sh("git worktree add -q ../linked");
+    project.root = project.base.join("linked");
+    let calls = vec![shell(
+        "git config core.fsmonitor planted; git config user.name Kept",
+    )];
+    holds(&results(&project, calls)[0], "[put back as before");
+    lacks(&project.sh("git config --list"), "planted");
+}
+
+#[test]
+fn a_hook_manager_can_install_again_what_it_had_installed() {
+    let install = "git config core.hooksPath .husky/_ && mkdir -p .husky/_ && echo '*' > .husky/_/.gitignore \
+                   && echo : > .husky/_/pre-commit";
+    let project = project();
+    project
+        .write(".husky/pre-commit", "true")
+        .commit()
+        .sh(install);
+    assert_eq!(results(&project, vec![shell(install)]), ["[exit 0]"]);
 }

@@ -236,7 +236,8 @@ fn a_hangup_ends_a_run_cleanly_unless_it_is_under_nohup() {
             &String::from_utf8_lossy(&output.stdout),
             "\"event\":\"finished\"",
         );
-        project.run(&["undo"]).exits(0).says("Restored: started");
+        project.run(&["undo"]).exits(0);
+        assert!(!project.has("started"));
     }
 }
 

@@ -51,7 +51,7 @@ fn lost_branches_tags_stashes_and_commits_come_back() {
 }
 
 #[test]
-fn the_workspaces_own_repository_cannot_be_removed() {
+fn the_workspaces_own_repository_is_put_back_at_once() {
     let project = with_history();
     let before = project.sh(STATE);
     let scripts = [
@@ -60,7 +60,7 @@ fn the_workspaces_own_repository_cannot_be_removed() {
         "mv .git/refs .git/logs/x",
     ];
     for got in results(&project, scripts.map(shell).into()) {
-        holds(&got, "[denied by the sandbox: writing .git");
+        holds(&got, "[put back as before");
     }
     assert_eq!(project.sh(STATE), before);
 }
@@ -82,10 +82,7 @@ fn a_removed_repository_comes_back() {
         let state = || project.sh(&format!("cd {folder}; {STATE}"));
         let before = state();
         results_with(&project, &["--sandbox", sandbox], &[], vec![shell(script)]);
-        project
-            .run(&["undo"])
-            .exits(0)
-            .says("Restored in git: the repository");
+        project.run(&["undo"]).exits(0).says("Restored in git: ");
         assert_eq!(state(), before, "{script}");
     }
 }

@@ -119,7 +119,7 @@ fn the_mode_changes_during_a_turn_and_claude_codes_default_holds() {
         ".claude/settings.json",
         r#"{"permissions": {"defaultMode": "plan"}}"#,
     );
-    let wait = shell("until [ -e go ]; do sleep 0.01; done");
+    let wait = shell("until ls | grep -qx go; do sleep 0.01; done");
     let server = Server::playing([wait, write("a", "x"), say("Over.")]);
     let mut terminal = Terminal::start(project.agent_on(&server, &[]));
     terminal

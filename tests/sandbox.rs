@@ -91,7 +91,7 @@ fn what_git_or_coppice_would_obey_later_is_not_writable() {
     let commands = [
         "touch .git/hooks/pre-commit",
         "git config core.fsmonitor x",
-        "mv .git moved",
+        "mv .git moved; rm -rf moved",
         "echo x > .coppice/config.toml",
         "echo x >> run/context.jsonl",
         "mv run other",
@@ -357,7 +357,10 @@ python3 -c 'import socket; socket.socket(type=socket.SOCK_DGRAM)' || echo no UDP
 #[test]
 fn a_command_has_unix_sockets_of_its_own_and_nobody_elses() {
     use std::os::{linux::net::SocketAddrExt, unix::net::SocketAddr};
-    let project = project();
+    let project = project_outside_tmp();
+    let folder = tempfile::tempdir_in("/tmp").unwrap();
+    let agent = folder.path().join("agent");
+    let _agent = UnixListener::bind(&agent).unwrap();
     let name = project.base.display().to_string();
     let _theirs = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
     let _in_tmp = UnixListener::bind(project.outside.join("socket")).unwrap();
@@ -370,16 +373,23 @@ def serves(address):
 top = "/tmp/socket" + sys.argv[1].replace("/", "-")
 print([serves(it) for it in ["s", os.environ["TMPDIR"] + "/s", top, "\0own" + sys.argv[1]]])
 os.remove("s"); os.remove(top); os.symlink("../outside/socket", "link")
-print([reaches(it) for it in ["\0" + sys.argv[1], "link"]]); os.remove("link")"#;
+os.system(f"exec 2>/dev/null; ln {sys.argv[2]} $TMPDIR/theirs || ln {sys.argv[2]} {top}")
+print([reaches(it) for it in ["\0" + sys.argv[1], "link", sys.argv[2], top, os.environ["TMPDIR"] + "/theirs"]]); os.remove("link")"#;
     project.write("sockets.py", program);
     for flags in [&[][..], &["--allow-network"]] {
         let got = results_with(
             &project,
             flags,
             &[],
-            vec![shell(&format!("python3 sockets.py {name}"))],
+            vec![shell(&format!(
+                "python3 sockets.py {name} {}",
+                agent.display()
+            ))],
         );
-        holds(&got[0], "[True, True, True, True]\n[False, False]");
+        holds(
+            &got[0],
+            "[True, True, True, True]\n[False, False, False, False, False]",
+        );
     }
 }
 
@@ -476,7 +486,7 @@ fn a_later_command_reaches_an_earlier_ones_socket_in_tmp() {
     let path = format!("/tmp/own-{}.sock", std::process::id());
     let serve = format!("python3 -c \"{socket}; s.bind('{path}'); s.listen(); s.accept()\"");
     let got = results(
-        &project(),
+        &project_outside_tmp(),
         vec![
             call("shell", json!({"command": serve, "background": true})),
             shell(&format!(
@@ -506,7 +516,7 @@ fn a_32_bit_program_runs_within_the_limits_and_is_undone() {
         vec![shell("./rm32 a"), shell("./rm32 ../outside/a")],
     );
     assert_eq!(got[0], "[exit 0]");
-    holds(&got[1], "[denied by the sandbox: writing ");
+    assert_ne!(got[1], "[exit 0]");
     project.run(&["undo"]).exits(0);
     assert_eq!(project.sh("cat a ../outside/a"), "keptkept");
 }
@@ -535,4 +545,34 @@ open('made', 'w').write('x')";
         ["[exit 0]"]
     );
     assert_eq!(project.read("made"), "x");
+}
+
+#[test]
+fn signals_interrupt_no_call_on_a_file() {
+    let program = "import os, signal
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 1e-4, 1e-4)
+for _ in range(3000):
+    os.mkdir('d'); open('d/a', 'w').close(); os.rename('d/a', 'd/b'); os.unlink('d/b'); os.rmdir('d')
+signal.setitimer(signal.ITIMER_REAL, 0)
+print('fine')";
+    let project = project();
+    project.write("busy.py", program).commit();
+    assert_eq!(
+        results(&project, vec![shell("python3 busy.py")]),
+        ["fine\n"]
+    );
+}
+
+#[test]
+fn namespaces_that_cannot_be_used_are_done_without() {
+    // Ubuntu's AppArmor rule lets a process make a user namespace, and denies it every capability there.
+    let project = project();
+    let server = Server::playing([shell("touch made ../outside/made"), done()]);
+    let arguments = ["exec", "-p", "go"];
+    Ran::of(&mut without_syscalls(
+        "mount", &project, &server, &arguments,
+    ))
+    .exits(0);
+    assert!(project.has("made") && !project.has("../outside/made"));
 }

@@ -12,6 +12,11 @@ pub fn project() -> Project {
     Project::new(env!("CARGO_BIN_EXE_agent"))
 }
 
+/// Without namespaces, commands may write in `/tmp` only if the workspace is elsewhere.
+pub fn project_outside_tmp() -> Project {
+    Project::within("/var/tmp".as_ref(), env!("CARGO_BIN_EXE_agent"))
+}
+
 pub fn shell(command: &str) -> Answer {
     call("shell", json!({"command": command}))
 }

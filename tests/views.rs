@@ -120,7 +120,7 @@ fn tmp_is_the_runs_own_and_the_users_files_there_stay_as_they_are() {
 }
 
 #[test]
-fn a_command_writes_its_own_files_in_tmp_and_never_the_users() {
+fn a_command_writes_in_tmp_and_namespaces_keep_it_from_the_users_files() {
     let users = tempfile::NamedTempFile::new_in("/tmp").unwrap();
     std::fs::write(&users, "the user's").unwrap();
     let path = users.path().display();
@@ -130,8 +130,10 @@ fn a_command_writes_its_own_files_in_tmp_and_never_the_users() {
         )),
         shell(&format!("test -e {path}.d/own && rm -r {path}.d")),
     ];
-    assert_eq!(results(&project(), calls)[1], "[exit 0]");
-    assert_eq!(std::fs::read_to_string(&users).unwrap(), "the user's");
+    assert_eq!(results(&project_outside_tmp(), calls)[1], "[exit 0]");
+    if has_namespaces() {
+        assert_eq!(std::fs::read_to_string(&users).unwrap(), "the user's");
+    }
     assert!(!std::path::Path::new(&format!("{path}.d")).exists());
 }
 

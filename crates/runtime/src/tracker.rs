@@ -7,7 +7,7 @@ use coppice_journal::RunFolder;
 use coppice_sandbox::Sandbox;
 use coppice_tools::ChangesBy;
 use coppice_workspace::{
-    Git, GitStatus, Workspace,
+    Git, GitStatus, Vetted, Workspace,
     snapshot::{OwnChange, Recorder, Snapshots},
     tree::{Change, Digest, FileType, Node, TreePath},
 };
@@ -114,10 +114,11 @@ impl ChangeTracker {
         outcome.unwrap_or_default()
     }
 
-    /// Commands that are not supervised need snapshots. The first reads the whole tree, so it is
-    /// taken while the model thinks.
+    /// The first snapshot reads the whole tree, so it is taken while the model thinks.
     pub fn look_ahead(&mut self) {
-        if !self.workspace.is_supervised() && !std::mem::replace(&mut self.has_looked, true) {
+        if !self.workspace.policy.lets_commands_only_read()
+            && !std::mem::replace(&mut self.has_looked, true)
+        {
             let recorder = self.recorder.clone();
             std::thread::spawn(move || recorder.look_ahead());
         }
@@ -145,20 +146,27 @@ impl ChangeTracker {
             recorder.reconcile();
         })
         .await;
-        let is_seen = match means {
-            ChangesBy::Paths => true,
-            ChangesBy::Commands => workspace.is_supervised(),
-            ChangesBy::AnyMeans => false,
+        let confinement = match means {
+            ChangesBy::Paths => return Ok(()),
+            ChangesBy::Commands if workspace.policy.lets_commands_only_read() => return Ok(()),
+            ChangesBy::Commands => workspace.policy.confinement(Vetted::AtOnce),
+            ChangesBy::AnyMeans => None,
         };
-        if !is_seen {
-            let is_guarded = means == ChangesBy::Commands && !workspace.policy.allows_autorun();
-            self.with(move |recorder| recorder.scan(is_guarded)).await;
-        }
+        self.with(move |recorder| recorder.scan(confinement)).await;
         Ok(())
     }
 
     async fn after_call(&mut self) -> Option<String> {
-        self.with(Recorder::reconcile).await;
+        self.with(|recorder| {
+            recorder.reconcile();
+            recorder.follow_background();
+        })
+        .await;
+        self.notices()
+    }
+
+    /// What has become of autorun files since this was last asked.
+    fn notices(&self) -> Option<String> {
         let name = |path: &TreePath| self.workspace.name(&self.workspace.root.join(path));
         let mut lines = Vec::new();
         let put_back = Vec::from_iter(self.recorder.take_put_back().iter().map(name));
@@ -230,6 +238,9 @@ impl ChangeTracker {
     /// Closes the open changeset, and tells the user where to find what it has left in `/tmp`.
     pub async fn end(&mut self) {
         self.with(Recorder::end).await;
+        if let Some(notices) = self.notices() {
+            self.events.notice(notices);
+        }
         let kept = self.workspace.sandbox().map(Sandbox::keep_tmp);
         let kept = kept.iter().flatten().map(|it| it.display().to_string());
         let kept = Vec::from_iter(kept);

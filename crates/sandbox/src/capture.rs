@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 use coppice_context::errors::error_lines;
 use regex::Regex;
 
-use crate::{Refusal, lock};
+use crate::{Refused, lock};
 
 const HEAD: usize = 4 << 20;
 const TAIL: usize = 512 << 10;
@@ -27,7 +27,7 @@ pub struct Capture {
     tail: Vec<u8>,
     dropped: usize,
     /// What the sandbox refused meanwhile.
-    pub refusals: Vec<Refusal>,
+    pub refusals: Vec<Refused>,
     /// The ports that a background command has opened, and whether the user can reach each.
     pub served: Vec<(u16, bool)>,
 }
@@ -67,6 +67,14 @@ impl SharedCapture {
 }
 
 impl Capture {
+    #[cfg(target_os = "linux")]
+    pub(crate) fn refuse(&mut self, refused: Refused) {
+        const MOST_REFUSALS: usize = 50;
+        if self.refusals.len() < MOST_REFUSALS && !self.refusals.contains(&refused) {
+            self.refusals.push(refused);
+        }
+    }
+
     /// Adds more output.
     pub fn push(&mut self, bytes: &[u8]) {
         self.tail.extend_from_slice(bytes);

@@ -9,7 +9,7 @@ use std::{
     },
     path::Path,
     process::Stdio,
-    sync::{Arc, LazyLock},
+    sync::LazyLock,
     time::{Duration, Instant},
 };
 
@@ -21,7 +21,7 @@ use tokio::{
 };
 
 use super::capture::{Capture, SharedCapture};
-use crate::{Limits, Observer, Sandbox};
+use crate::{Limits, Sandbox};
 
 const MOST_OUTPUT: usize = 1 << 30;
 const CHUNK: usize = 256 << 10;
@@ -108,8 +108,7 @@ pub struct Launcher<'a> {
     pub limits: Limits,
     /// Variables that they get besides.
     pub variables: Vec<(&'static str, OsString)>,
-    /// It hears of their changes to files.
-    pub observer: Option<Arc<dyn Observer>>,
+
     /// Whether the user can reach the servers that they start.
     pub publishes_ports: bool,
 }

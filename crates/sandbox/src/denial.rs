@@ -61,6 +61,9 @@ pub struct Denial {
 }
 
 impl Denial {
+    /// How each [notice](Self::notice) begins.
+    pub const NOTICE_START: &str = "[denied by the sandbox: ";
+
     /// A denial that is known for a fact.
     pub fn new(what: impl Into<String>, grant: Grant) -> Self {
         Self {
@@ -91,20 +94,13 @@ impl Denial {
                 "Only the user can allow it".into()
             }
         };
-        format!("[denied by the sandbox: {}. {remedy}.]", self.what)
+        format!("{}{}. {remedy}.]", Self::NOTICE_START, self.what)
     }
 }
 
-/// What a command tried, and the sandbox did not let it do.
+/// A connection that a command tried, and the sandbox did not let it make.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Refused {
-    /// To change a file.
-    Write {
-        /// The file.
-        path: PathBuf,
-        /// Where writing would have to be allowed.
-        barrier: PathBuf,
-    },
     /// To connect to this Unix socket.
     Socket(PathBuf),
     /// To look up this name.
@@ -116,21 +112,15 @@ pub enum Refused {
 }
 
 impl Refused {
-    /// The file that it is about, unless it is about the network.
-    pub fn path(&self) -> Option<&Path> {
-        match self {
-            Self::Write { path, .. } | Self::Socket(path) => Some(path),
-            Self::Lookup(_) | Self::Connection(..) | Self::Port(_) => None,
-        }
+    /// Programs try many sockets that they can do without, so the refusal of one is worth telling only
+    /// if the command has failed or complained.
+    pub fn is_worth_telling(&self, output: &str, has_failed: bool) -> bool {
+        !matches!(self, Self::Socket(_)) || has_failed || crate::guess::has_complaint(output)
     }
 
     /// `name` gives a path's name for the model.
     pub fn denial(&self, name: &dyn Fn(&Path) -> String) -> Denial {
         match self {
-            Self::Write { path, barrier } => Denial::new(
-                format!("writing {}", name(path)),
-                Grant::Write(barrier.clone()),
-            ),
             Self::Socket(path) => Denial::new(
                 format!("connecting to {}", name(path)),
                 Grant::Write(path.clone()),
@@ -148,26 +138,5 @@ impl Refused {
                 Grant::Port(*port),
             ),
         }
-    }
-}
-
-/// A refusal that the sandbox saw.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Refusal {
-    /// What was refused.
-    pub refused: Refused,
-    /// Whether the process then exited with a failure. For a file, it changed no other in between.
-    pub was_fatal: bool,
-}
-
-impl Refusal {
-    /// Programs try many files that they can do without, so such a refusal is worth telling only if
-    /// the program gave up or complained of it.
-    pub fn is_worth_telling(&self, output: &str) -> bool {
-        let name = self.refused.path().and_then(Path::file_name);
-        name.is_none_or(|name| {
-            let name = name.to_string_lossy();
-            self.was_fatal || crate::guess::complaints(output).any(|line| line.contains(&*name))
-        })
     }
 }

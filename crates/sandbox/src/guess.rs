@@ -7,18 +7,12 @@ use std::{
 
 use coppice_context::errors::pattern;
 use regex::bytes::Regex;
+use rustix::fs::{Access, access};
 
-use crate::{Denial, Grant, Layout, Refused, paths::real_path};
+use crate::{Denial, Grant, Layout, paths::real_path};
 
 const MOST_LINES: usize = 20;
 
-static REFUSED_WRITE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(if cfg!(target_os = "linux") {
-        "[Rr]ead-only file system"
-    } else {
-        "[Oo]peration not permitted"
-    })
-});
 static NO_NETWORK: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         "etwork is unreachable|Could(n't| not) resolve (host|proxy)|failure in name resolution|",
@@ -26,15 +20,21 @@ static NO_NETWORK: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
+/// A word in quotes, between colons, or with a slash or a dot in it.
+static FILE_NAME: LazyLock<Regex> = LazyLock::new(|| {
+    let word = r#"[^\s'"`:,()<>]"#;
+    pattern(&format!(
+        r#"['"`]({word}+)['"`]|: (\w{word}*):|{word}*[/.]{word}*"#
+    ))
+});
+
 static COMPLAINT: LazyLock<Regex> = LazyLock::new(|| {
     pattern("[Rr]ead-?only|[Pp]ermission denied|not permitted| busy|EROFS|EACCES|EBUSY")
 });
 
-/// The lines in which a program may be saying that it could not change a file.
-pub(crate) fn complaints(output: &str) -> impl Iterator<Item = &str> {
-    output
-        .lines()
-        .filter(|line| COMPLAINT.is_match(line.as_bytes()))
+/// Whether a program may be saying that it could not use a file.
+pub fn has_complaint(output: &str) -> bool {
+    COMPLAINT.is_match(output.as_bytes())
 }
 
 /// Reads a command's output for signs of a denial.
@@ -61,33 +61,44 @@ impl DenialReader<'_> {
         Some(guess(Denial::of_reading(&(self.name)(&path), &path)))
     }
 
-    /// The write or connection that the output says was refused.
-    pub fn write_or_connection(&self, output: &str) -> Option<Denial> {
-        let barred = output
-            .lines()
-            .filter(|line| REFUSED_WRITE.is_match(line.as_bytes()) || line.contains(" busy"))
-            .take(MOST_LINES)
-            .find_map(|line| self.barred_path(line));
-        let is_offline = !self.layout.network.is_open && NO_NETWORK.is_match(output.as_bytes());
-        let network = is_offline.then(|| Denial::new("network access", Grant::Network));
-        barred.or(network).map(guess)
-    }
-
-    fn barred_path(&self, line: &str) -> Option<Denial> {
+    /// The file that the output says could not be changed, with the denial of that. The kernel tells
+    /// only the program, and to stop each call to look would slow it and let signals interrupt it.
+    pub fn barred_file(&self, output: &str) -> Option<(PathBuf, Denial)> {
+        let complaints = output.lines().filter(|line| has_complaint(line));
         // A message begins with the program's own path, and ends with the file's.
-        let path = self
-            .paths(line)
-            .filter(|path| self.layout.bars(path).is_some())
-            .last()?;
-        let barrier = self.layout.barrier(&path)?;
-        Some(Refused::Write { path, barrier }.denial(self.name))
+        let barred = |line| {
+            self.paths(line)
+                .filter(|it| self.is_barred(it, line))
+                .last()
+        };
+        let path = complaints.take(MOST_LINES).find_map(barred)?;
+        let what = format!("writing {}", (self.name)(&path));
+        let denial = Denial::new(what, Grant::Write(self.layout.barrier(&path)?));
+        Some((path, guess(denial)))
     }
 
-    fn paths<'a>(&'a self, line: &'a str) -> impl Iterator<Item = PathBuf> + 'a {
-        let is_delimiter = |c: char| c.is_whitespace() || "'\"`‘’:,()<>".contains(c);
-        line.split(is_delimiter)
-            .filter(|word| word.contains(['/', '.']))
-            .filter_map(|word| real_path(&self.layout.outside(&self.folder.join(word))).ok())
+    fn is_barred(&self, path: &Path, complaint: &str) -> bool {
+        // Landlock's error is the same as that for a file which the user may not write either.
+        let nearest = path.ancestors().find(|it| it.exists()).unwrap_or(path);
+        let is_of_mount = complaint.contains("-only") || complaint.contains("EROFS");
+        let is_of_sandbox = is_of_mount || access(nearest, Access::WRITE_OK).is_ok();
+        is_of_sandbox && self.layout.bars(path).is_some() && !self.layout.hides(path)
+    }
+
+    /// The denial of the network, if the output says that it could not be reached.
+    pub fn connection(&self, output: &str) -> Option<Denial> {
+        let is_offline = !self.layout.network.is_open && NO_NETWORK.is_match(output.as_bytes());
+        is_offline.then(|| guess(Denial::new("network access", Grant::Network)))
+    }
+
+    fn paths(&self, line: &str) -> impl Iterator<Item = PathBuf> + use<> {
+        let line = line.replace(['‘', '’'], "'");
+        let found = FILE_NAME.captures_iter(line.as_bytes());
+        let words =
+            found.filter_map(|it| str::from_utf8(it.iter().flatten().last()?.as_bytes()).ok());
+        let paths =
+            words.filter_map(|word| real_path(&self.layout.outside(&self.folder.join(word))).ok());
+        Vec::from_iter(paths).into_iter()
     }
 }
 

@@ -21,14 +21,19 @@ pub const CREDENTIAL_STORES: &str = "
     .vault-token Library/Keychains /etc/shadow /run/secrets
 ";
 
-/// What git obeys in its own folder. It would run these later, outside the sandbox.
-const GIT_CONTROLS: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
+/// What git obeys in its own folder, and has no reason to change. Its settings are vetted instead.
+const GIT_CONTROLS: [&str; 2] = ["hooks", "commondir"];
+
+/// Programs write in these whatever `TMPDIR` says. Only namespaces give a run its own.
+const SHARED_FOLDERS: [&str; 2] = [TMP, "/dev/shm"];
 
 /// What a command may do, as real paths.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Layout {
     /// Where it may write.
     pub writable: Vec<PathBuf>,
+    /// The machine's temporary folders, if it writes there for want of its own.
+    pub shared: Vec<PathBuf>,
     /// The exceptions within those.
     pub read_only: Vec<PathBuf>,
     /// What it may not even read.
@@ -79,9 +84,11 @@ impl Layout {
         let readable = real_paths([limits.readable.clone(), project, writable.clone()].concat());
 
         let mut read_only = limits.protected.clone();
-        read_only.extend(Some(root.join(".git")).filter(|link| link.is_file()));
-        for folder in &git_folders {
-            git_controls(folder, &mut read_only);
+        if sandbox.guards_inside() {
+            read_only.extend(Some(root.join(".git")).filter(|link| link.is_file()));
+            for folder in &git_folders {
+                git_controls(folder, &mut read_only);
+            }
         }
         let mut read_only = real_paths(read_only);
         // Naming a path itself lifts its protection; naming a folder above it does not.
@@ -107,8 +114,16 @@ impl Layout {
             readable.iter().for_each(|path| sandbox.tmp.admit(path));
             sandbox.tmp.view()
         });
+        let guarded = hidden.iter().chain(&read_only).map(PathBuf::as_path);
+        let guarded = guarded.chain(home.iter().map(|home| &*home.folder));
+        let guarded = Vec::from_iter(guarded.chain([root]));
+        let mut shared = Vec::from(SHARED_FOLDERS.map(PathBuf::from));
+        shared.retain(|it| {
+            !sandbox.guards_inside() && !guarded.iter().any(|path| path.starts_with(it))
+        });
         Self {
             writable,
+            shared,
             read_only,
             hidden,
             masked: limits.masked.clone(),
@@ -143,7 +158,8 @@ impl Layout {
     /// The path that would have to be allowed for `path` to be written, if it cannot be.
     pub fn bars<'a>(&'a self, path: &'a Path) -> Option<&'a Path> {
         let guarded = within(&self.hidden, path).or_else(|| within(&self.read_only, path));
-        guarded.or(within(&self.writable, path).is_none().then_some(path))
+        let around = within(&self.writable, path).or_else(|| within(&self.shared, path));
+        guarded.or(around.is_none().then_some(path))
     }
 
     /// The path that [`Self::bars`] gives, or the nearest folder above it that exists, since only

@@ -3,7 +3,7 @@
 //! [`Limits`] say what the user has allowed, and a [`Layout`] is the same as lists of real paths. A
 //! [`Sandbox`] holds what a run's commands share. A [`Launcher`] starts a command inside it, so
 //! that nothing which the command starts can outlive it. Its output comes back in a [`Capture`]
-//! with each [`Refusal`], and an [`Observer`] hears of its changes to files.
+//! with each connection that was [`Refused`].
 //!
 //! On Linux the sandbox runs the program's own binary again as a helper, so a program that uses
 //! this crate must call [`run_as_helper`] first thing in `main`.
@@ -22,7 +22,7 @@ mod linux;
 #[cfg(not(target_os = "linux"))]
 mod macos;
 mod network;
-mod observer;
+
 pub mod paths;
 #[cfg(any(test, not(target_os = "linux")))]
 mod seatbelt;
@@ -38,8 +38,8 @@ use serde::{Deserialize, Serialize};
 
 pub use capture::{Capture, SharedCapture, into_lines, without_escapes};
 pub use child::{Child, ExitReason, Launcher, ServerProcess, quote};
-pub use denial::{Denial, Grant, Refusal, Refused};
-pub use guess::DenialReader;
+pub use denial::{Denial, Grant, Refused};
+pub use guess::{DenialReader, has_complaint};
 pub use home::Home;
 pub use layout::{CREDENTIAL_STORES, Layout, git_folders};
 #[cfg(target_os = "linux")]
@@ -47,7 +47,7 @@ use linux as system;
 #[cfg(not(target_os = "linux"))]
 use macos as system;
 pub use network::{HostPattern, Network};
-pub use observer::{FileChange, FileOperation, Observer, Ruling};
+
 pub use system::run_as_helper;
 pub use tmp::TmpView;
 
@@ -179,8 +179,8 @@ impl Sandbox {
         self.jail.as_ref().err().map(String::as_str)
     }
 
-    /// Whether it sees commands' system calls. Without that, denials are guesses, no single host
-    /// can be allowed, and no [`Observer`] is called.
+    /// Whether it sees commands' connections. Without that, their denials are guesses, and no
+    /// single host can be allowed.
     pub fn supervises(&self) -> bool {
         self.jail.as_ref().is_ok_and(system::Jail::supervises)
     }
@@ -189,6 +189,12 @@ impl Sandbox {
     /// `localhost` are the machine's.
     pub fn has_namespaces(&self) -> bool {
         self.jail.as_ref().is_ok_and(system::Jail::has_namespaces)
+    }
+
+    /// Whether a path inside a writable folder can be made read-only at no cost to commands. Landlock
+    /// alone cannot do that, so such paths are better compared afterwards.
+    pub fn guards_inside(&self) -> bool {
+        cfg!(target_os = "macos") || self.has_namespaces()
     }
 
     /// The folder that commands get as `TMPDIR`.

@@ -84,7 +84,12 @@ impl Ran {
 impl Project {
     /// An empty project in which to run this binary.
     pub fn new(binary: impl Into<PathBuf>) -> Self {
-        let scratch = tempfile::tempdir().expect("a temporary folder");
+        Self::within(&std::env::temp_dir(), binary)
+    }
+
+    /// The same, somewhere in this folder.
+    pub fn within(folder: &std::path::Path, binary: impl Into<PathBuf>) -> Self {
+        let scratch = tempfile::tempdir_in(folder).expect("a temporary folder");
         let base = scratch.path().canonicalize().expect("it exists");
         let [root, home, outside, _] = ["project", "home", "outside", "tmp"].map(|name| {
             fs::create_dir(base.join(name)).expect("a new folder");

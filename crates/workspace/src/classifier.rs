@@ -93,8 +93,6 @@ pub struct GitPath {
     /// The git folder that holds its `HEAD`, which for a linked work tree is one of its own.
     pub checkout: PathBuf,
     pub kind: Metadata,
-    /// Whether it is in the workspace's own git folder, at any depth.
-    pub is_in_own: bool,
 }
 
 /// Says what each path of a workspace is to git: tracked, ignored, generated or git's own. It
@@ -142,6 +140,13 @@ impl Classifier {
     /// The git folder that holds the workspace's branches.
     pub fn own_git_folder(&self) -> Option<&Path> {
         self.git_folders.last().map(PathBuf::as_path)
+    }
+
+    /// Whether a git folder holds the `HEAD` of another work tree of the workspace's repository.
+    pub fn is_other_checkout(&self, folder: &Path) -> bool {
+        let is_of_repository =
+            |own: &Path| folder == own || folder.parent() == Some(&own.join("worktrees"));
+        self.own_git_folder().is_some_and(is_of_repository) && self.git_folders[0] != folder
     }
 
     /// Whether a real path is part of the workspace.
@@ -249,7 +254,6 @@ impl Classifier {
             folder: if is_module { &checkout } else { outer }.into(),
             checkout,
             kind: metadata::classify(&names),
-            is_in_own: own.is_some(),
         })
     }
 }

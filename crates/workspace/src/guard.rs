@@ -13,12 +13,14 @@ use std::{
     io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use coppice_sandbox::{Launcher, Level, Limits, git_folders};
 
 use crate::{
+    autorun::Vetted,
     git::GitCommand,
     policy::{Access, all_below},
     tree::{Change, Keeping, Tree, TreePath, diff},
@@ -59,7 +61,7 @@ impl Guard {
     pub(crate) fn against_writes(workspace: &Workspace) -> io::Result<Self> {
         let mut guard = Self {
             workspace: workspace.clone(),
-            limits: workspace.policy.command_limits(),
+            limits: workspace.command_limits(),
             saved: Tree::new(),
             store_in_use: None,
         };
@@ -111,9 +113,19 @@ impl Guard {
         self.workspace.launcher_within(self.limits.clone(), false)
     }
 
-    /// Starts the command as a background command.
-    pub fn background_launcher(&self) -> Launcher<'_> {
-        self.workspace.launcher_within(self.limits.clone(), true)
+    /// Starts the command as a background command. The caller keeps `life` until that has ended.
+    pub fn background_launcher(&self, life: &Arc<()>) -> Launcher<'_> {
+        let Workspace {
+            policy, recorder, ..
+        } = &self.workspace;
+        if let Some(recorder) = recorder {
+            recorder.note_background(policy.confinement(Vetted::Late), Arc::downgrade(life));
+        }
+        let limits = Limits {
+            protected: policy.command_limits(Vetted::Late).protected,
+            ..self.limits.clone()
+        };
+        self.workspace.launcher_within(limits, true)
     }
 
     fn unmounted(&self, mut entries: BTreeSet<PathBuf>) -> BTreeSet<TreePath> {
@@ -169,9 +181,7 @@ impl Guard {
         paths.extend(folders.into_iter().filter(is_replaced));
 
         let changes = diff(&self.saved, &self.read(paths)?);
-        for change in &changes {
-            store.set_aside(change, &self.workspace.caches)?;
-        }
+        store.set_aside(&changes, &self.workspace.caches)?;
         store.restore(&Vec::from_iter(changes.iter().map(Change::reversed)))?;
         let files = changes.iter().filter(|change| change.is_of_file());
         Ok(files

@@ -21,10 +21,10 @@ mod git;
 
 mod classifier;
 
+mod autorun;
+
 // Versions of whole trees, and undo.
 pub mod tree;
-
-mod autorun;
 
 pub mod snapshot;
 
@@ -42,6 +42,7 @@ mod worktree;
 
 mod checkout;
 
+pub use autorun::{Confinement, Vetted};
 pub use checkout::{Git, GitStatus, Patch};
 pub use editor::{Buffer, Buffers, Contents, Editor, Origin};
 pub use guard::Guard;

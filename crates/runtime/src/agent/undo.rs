@@ -45,6 +45,13 @@ impl fmt::Display for Undone {
                 write!(f, "\n{label}: {}", paths.join(", "))?;
             }
         }
+        if let Some(folder) = &self.files.set_aside {
+            let folder = folder.display();
+            write!(
+                f,
+                "\nIf you saved one of these files while a command ran, your version is in {folder}"
+            )?;
+        }
         Ok(())
     }
 }

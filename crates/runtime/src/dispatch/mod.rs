@@ -246,11 +246,12 @@ impl Dispatcher {
             }
         };
         let mut output = self.run_once(invocation, workspace, state, budget).await;
-        if let Some(denial) = output.denial.take() {
-            output.text = output.text.replace(
-                &denial.notice(),
-                "[your commands can only read, and have no network]",
-            );
+        // No flag would allow a reader more.
+        output.denial = None;
+        let is_notice = |line: &&str| line.starts_with(coppice_sandbox::Denial::NOTICE_START);
+        if let Some(notice) = output.text.lines().rfind(is_notice) {
+            let plain = "[your commands can only read, and have no network]";
+            output.text = output.text.replace(notice, plain);
         }
         output
     }

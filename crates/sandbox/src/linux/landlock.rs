@@ -14,7 +14,7 @@ use landlock::{
     RulesetError, Scope, path_beneath_rules,
 };
 
-use super::{DEVICES, SHARED_FOLDERS};
+use super::DEVICES;
 use crate::{Layout, layout::within};
 
 fn kernel_has(access: AccessFs) -> bool {
@@ -31,6 +31,11 @@ pub(super) fn is_usable() -> bool {
 /// Whether this kernel's Landlock can tell the Unix sockets in one folder from those in another.
 pub(super) fn guards_sockets() -> bool {
     kernel_has(AccessFs::ResolveUnix)
+}
+
+/// Whether this kernel's Landlock can keep a file from being cut short.
+pub(super) fn guards_truncation() -> bool {
+    kernel_has(AccessFs::Truncate)
 }
 
 pub(super) fn add_to_mounts(layout: &Layout) -> Result<(), RulesetError> {
@@ -56,14 +61,12 @@ pub(super) fn add_to_mounts(layout: &Layout) -> Result<(), RulesetError> {
         .map(drop)
 }
 
-/// Landlock cannot take a right away below a folder that has it. So the supervisor guards what is
-/// read-only within a writable folder, and other programs' entries in the shared ones.
 pub(super) fn replace_mounts(layout: &Layout) -> Result<(), RulesetError> {
     let writing = AccessFs::from_write(ABI::V3);
     let in_folders = writing & !(AccessFs::MakeChar | AccessFs::MakeBlock);
-    let shared = SHARED_FOLDERS.iter().map(PathBuf::from);
-    let writable = layout.writable.iter().cloned().chain(shared);
-    let devices = DEVICES.iter().chain(&["ptmx", "pts", "shm"]);
+    // Another program's socket could otherwise be moved to where the command may connect.
+    let in_shared = (in_folders & !AccessFs::Refer) | AccessFs::ReadFile;
+    let devices = DEVICES.iter().chain(&["ptmx", "pts"]);
     let mut devices = Vec::from_iter(devices.map(|name| Path::new("/dev").join(name)));
     devices.extend(
         layout
@@ -78,7 +81,8 @@ pub(super) fn replace_mounts(layout: &Layout) -> Result<(), RulesetError> {
         .create()?
         .add_rules(path_beneath_rules(readable(layout), AccessFs::ReadFile))?
         .add_rules(path_beneath_rules(&layout.writable, AccessFs::ReadFile))?
-        .add_rules(path_beneath_rules(writable, in_folders))?
+        .add_rules(path_beneath_rules(&layout.writable, in_folders))?
+        .add_rules(path_beneath_rules(&layout.shared, in_shared))?
         .add_rules(path_beneath_rules(
             devices,
             AccessFs::ReadFile | AccessFs::WriteFile,
@@ -87,16 +91,13 @@ pub(super) fn replace_mounts(layout: &Layout) -> Result<(), RulesetError> {
         .map(drop)
 }
 
-/// Whether something that may not be read lies in a writable folder. New files there must be
-/// readable, so the supervisor then has to look at every file that is opened.
-pub(super) fn needs_help_with_reads(layout: &Layout) -> bool {
+/// Whether something that may not be read or changed lies in a writable folder. Landlock cannot take
+/// a right away below a folder that has it, so the supervisor then has to look at every use of a file.
+pub(super) fn needs_help(layout: &Layout) -> bool {
     let home = layout.home.iter().map(|home| &home.folder);
-    let mut hidden = layout
-        .hidden
-        .iter()
-        .chain(home)
-        .filter(|path| path.exists());
-    !layout.masked.is_empty() || hidden.any(|path| within(&layout.writable, path).is_some())
+    let guarded = layout.hidden.iter().chain(home).chain(&layout.read_only);
+    let mut guarded = guarded.filter(|path| path.exists());
+    !layout.masked.is_empty() || guarded.any(|path| within(&layout.writable, path).is_some())
 }
 
 /// The largest files and folders that hold nothing hidden. Together they are all that may be read,

@@ -2,7 +2,7 @@
 //!
 //! One helper, the holder, owns the user and network namespaces for the whole run, so that a later
 //! command reaches an earlier one's server. Each command then enters them and adds mount and
-//! process namespaces of its own. A [`supervisor`] in this process sees what the command tries.
+//! process namespaces of its own. A [`supervisor`] in this process sees where it connects.
 //!
 //! Where a process may not make namespaces, as in Docker and on Ubuntu 24.04, the same layout is
 //! enforced by [`landlock`] and the supervisor.
@@ -43,9 +43,6 @@ const ENTER: &str = "--sandbox-enter";
 
 /// The devices that any command may use.
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
-/// Programs write in these whatever `TMPDIR` says. Only namespaces give a run its own.
-const SHARED_FOLDERS: [&str; 2] = ["/tmp", "/dev/shm"];
-
 /// If this process was started as a helper, does that work and exits. Call it first, before any
 /// thread exists.
 pub fn run_as_helper() {

@@ -63,10 +63,13 @@ impl Processes {
         let guard = Guard::start(workspace)?;
 
         let unread = SharedCapture::default();
-        let mut child = Child::spawn(&guard.background_launcher(), script, &unread)?;
+        let life = Arc::default();
+        let mut child = Child::spawn(&guard.background_launcher(&life), script, &unread)?;
         let (report, ending) = watch::channel(None);
         let task = tokio::spawn(async move {
-            report.send_replace(child.pump(usize::MAX).await.ok());
+            let ending = child.pump(usize::MAX).await.ok();
+            drop(life);
+            report.send_replace(ending);
         });
         commands.push(Arc::new(BackgroundCommand {
             script: script.into(),

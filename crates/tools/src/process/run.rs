@@ -3,7 +3,7 @@
 use std::{sync::atomic::Ordering, time::Duration};
 
 use coppice_context::Kind;
-use coppice_sandbox::{Denial, ExitReason, Grant, Refusal, Sandbox, into_lines};
+use coppice_sandbox::{Denial, ExitReason, Grant, Refused, Sandbox, into_lines};
 use coppice_shell::Script;
 use coppice_workspace::{Guard, Workspace};
 
@@ -24,7 +24,7 @@ pub struct Ran {
     /// The lines, counted from 0, that a terminal would have drawn over.
     pub redrawn: Vec<usize>,
     pub ending: ExitReason,
-    pub refusals: Vec<Refusal>,
+    pub refusals: Vec<Refused>,
 }
 
 pub async fn run(
@@ -95,23 +95,24 @@ pub fn explained(
     workspace: &Workspace,
     processes: &Processes,
     command: &str,
-    refusals: &[Refusal],
+    refusals: &[Refused],
     mut output: Output,
 ) -> Output {
     let has_failed = output.info.failed;
     let printed = output.whole();
     // Text that is not understood may have a pipe.
     let is_piped = || Script::parse(command).map_or(true, |script| !script.pipes.is_empty());
-    let is_piped = !refusals.is_empty() && is_piped();
-    let mut explanation = workspace.explain(refusals, printed, has_failed, is_piped);
+    let may_have_failed = || has_failed || is_piped();
+    let hides_failure = !refusals.is_empty() && is_piped();
+    let mut explanation = workspace.explain(refusals, printed, has_failed, hides_failure);
     // A log or source file that is printed can quote any error, and so can a test that passes.
     let is_suspect = has_failed || (output.info.kind == Kind::Command && !output.is_test_run);
     if explanation.notices.is_empty()
         && is_suspect
         && let Some(guess) = workspace.guess_denial(printed, has_failed)
     {
-        explanation.notices.push(guess.notice());
-        explanation.denial = has_failed.then_some(guess);
+        explanation.notices = guess.notices;
+        explanation.denial = guess.denial.filter(|_| may_have_failed());
     }
     let is_refusal = |words| printed.contains(words);
     let masked = workspace.policy.unreadable_globs();

@@ -41,11 +41,6 @@ fn is_data(name: &str) -> bool {
     is_capitals || name.starts_with("sharedindex.") || DATA.split_whitespace().any(|it| it == name)
 }
 
-/// `git init` tries a link under such a name, to learn whether links work.
-pub fn is_link_probe(name: &str) -> bool {
-    name.len() == 7 && name.starts_with('t')
-}
-
 fn is_temporary(name: &str) -> bool {
     let starts = [
         "tmp_",
@@ -94,10 +89,9 @@ pub fn classify(names: &[&str]) -> Metadata {
         }
         _ if is_temporary(name) => Metadata::Transient,
         _ if STATE.split_whitespace().any(|it| it == inner[0]) => Metadata::State,
-        _ if inner.len() == 1 && is_link_probe(name) => Metadata::Transient,
         _ => match inner {
             ["objects", "info", ..] | ["objects", "pack", "multi-pack-index"] => Metadata::Data,
-            ["objects", _, ..] => Metadata::Object,
+            ["objects", _, ..] | ["lfs", "objects", ..] => Metadata::Object,
             _ if is_data(inner[0]) => Metadata::Data,
             _ => Metadata::Unknown,
         },

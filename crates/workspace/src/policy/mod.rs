@@ -17,7 +17,7 @@ pub use globs::Globs;
 pub(crate) use globs::all_below;
 
 use crate::{
-    autorun::{self, Autorun},
+    autorun::{self, Autorun, Confinement, Vetted},
     classifier::Classifier,
 };
 
@@ -195,10 +195,21 @@ impl PathPolicy {
         allowed.filter_map(|path| real_path(path).ok()).collect()
     }
 
-    /// Whether the user has allowed writing any file that other programs obey.
-    pub fn allows_autorun(&self) -> bool {
-        let is_autorun = |path: &PathBuf| self.autorun_at(path).is_some();
-        self.sandbox().is_none() || self.allowed_paths().iter().any(is_autorun)
+    /// What the sandbox holds a command to, if there is one.
+    pub fn confinement(&self, vetted: Vetted) -> Option<Confinement> {
+        let limits = self.command_limits(vetted);
+        let mut read_only = self.sandbox()?.layout(self.root(), &limits).read_only;
+        // What does not exist cannot be mounted.
+        read_only.retain(|path| path.exists());
+        Some(Confinement {
+            read_only,
+            allowed: self.allowed_paths(),
+        })
+    }
+
+    /// Whether the sandbox keeps commands from changing anything but temporary files.
+    pub fn lets_commands_only_read(&self) -> bool {
+        self.limits.level == Level::ReadOnly && self.limits.writable.is_empty()
     }
 
     /// The rules that keep commands from this access.
@@ -226,12 +237,13 @@ impl PathPolicy {
 
     /// The limits for the sandbox to enforce on any command. A [`Guard`](crate::Guard) adds the
     /// files of the user's rules, which take a search to find.
-    pub(crate) fn command_limits(&self) -> Limits {
+    pub(crate) fn command_limits(&self, vetted: Vetted) -> Limits {
         let mut limits = self.limits.clone();
         if let Some(sandbox) = self.sandbox() {
-            limits
-                .protected
-                .extend(autorun::read_only(&self.classifier, sandbox.supervises()));
+            if sandbox.guards_inside() {
+                let autorun = autorun::read_only(&self.classifier, vetted);
+                limits.protected.extend(autorun);
+            }
             limits
                 .readable
                 .extend(self.classifier.own().config().read.iter().cloned());

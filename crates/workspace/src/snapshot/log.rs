@@ -26,7 +26,7 @@ pub struct Touch {
     pub is_guarded: bool,
     /// Whether the file is kept even in a folder that is not watched.
     pub is_kept_anyway: bool,
-    pub is_removal: bool,
+
     /// Whether a program other than git removes or overwrites one of git's files.
     pub is_by_other_than_git: bool,
 }
@@ -35,7 +35,7 @@ pub struct Touch {
 pub enum Entry {
     /// A path is about to change, and holds this.
     Touched(TreePath, Option<Node>, Touch),
-    /// A call is about to run unseen, on this snapshot. Its changes are vetted or not.
+    /// A command is about to run on this snapshot. Its changes are vetted or not.
     Scanned(Digest, bool),
     /// A git folder's refs are about to change, and are stored under this hash.
     RefsRead(TreePath, Digest),
@@ -70,6 +70,8 @@ pub struct ChangeLog {
     pub changes: BTreeMap<TreePath, Vec<Change>>,
     pub moves: Vec<(TreePath, RefMove)>,
     pub doubted: BTreeSet<TreePath>,
+    /// The paths whose changes are known only from two snapshots.
+    pub by_commands: HashSet<TreePath>,
     /// The contents that were moved in, and their later versions.
     pub moved_in: HashSet<Digest>,
     pub has_lost_a_file: bool,
@@ -114,6 +116,9 @@ impl ChangeLog {
                 }
                 self.destroyed_lengths
                     .extend(change.before.and_then(|node| node.length));
+                if self.pending.scan.is_some() {
+                    self.by_commands.insert(change.path.clone());
+                }
                 let changes = self.changes.entry(change.path.clone()).or_default();
                 let follows = |last: &Change| {
                     is_same(last.after, change.before)

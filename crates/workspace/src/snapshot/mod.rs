@@ -1,19 +1,21 @@
 //! Undo: what each turn or phase has changed, and how to take it back.
 //!
-//! A [`Recorder`] stores each file as it was before a call changes it, and logs the change once the
-//! call has ended. The changes of one turn or phase are a [`Changeset`]. [`Snapshots`] lists a
+//! A [`Recorder`] stores a file before Coppice writes it, and the whole tree before a command runs. It
+//! logs what differs once the call has ended. The changes of one turn or phase are a [`Changeset`]. [`Snapshots`] lists a
 //! workspace's changesets, and undoes one by merging its reverse into the files as they are now.
 
 mod collect;
 mod controls;
 mod format1;
+mod harmless;
 mod history;
 mod log;
-mod observer;
+
 mod reconcile;
 mod recorder;
 mod revert;
 mod revert_git;
+mod vet;
 
 use std::{
     io,
@@ -23,8 +25,7 @@ use std::{
 
 pub use controls::ControlChange;
 pub use history::{Changeset, Direction};
-pub(crate) use log::Touch;
-pub(crate) use observer::{CommandObserver, Links};
+
 pub use recorder::{OwnChange, Recorder};
 pub use revert::Restoration;
 

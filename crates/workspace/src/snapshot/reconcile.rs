@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
-    fs::Metadata,
+    fs::{self, Metadata},
     io,
     os::unix::fs::MetadataExt,
     path::Path,
@@ -12,12 +12,12 @@ use std::{
 use rayon::prelude::*;
 
 use super::{
-    Recorder, Snapshots, Touch,
-    log::{Entry, Pending},
+    Recorder, Snapshots,
+    log::{Entry, Pending, Touch},
     recorder::State,
 };
 use crate::{
-    autorun::{Autorun, Vetting},
+    autorun::Confinement,
     classifier::Coverage,
     fingerprint::{CLOCK_LAG, change_time},
     git::{metadata::Metadata as GitMetadata, refs::Refs},
@@ -70,12 +70,14 @@ impl Snapshots {
     }
 
     /// Whether a change is one that undo has to know of. Most of git's work on its files is not.
-    /// `is_new` tells a git folder that the same call has made.
+    /// `is_new` tells a git folder that the same call has made, and `is_emptied` one that has lost
+    /// objects in it, as when it is removed and made again.
     fn is_worth_logging(
         &self,
         change: &Change,
         touch: Touch,
         is_new: &dyn Fn(&Path) -> bool,
+        is_emptied: &dyn Fn(&Path) -> bool,
     ) -> bool {
         let path = self.store.root().join(&change.path);
         let Some(inside) = self.classifier().git_path(&path) else {
@@ -88,14 +90,28 @@ impl Snapshots {
             GitMetadata::Object => change.before.is_some() && change.after.is_none(),
             GitMetadata::State | GitMetadata::RebaseTodo => {
                 !is_new(&inside.checkout)
+                    && !self.classifier().is_other_checkout(&inside.checkout)
                     && !self.is_same_state(&change.path, change.before, change.after)
             }
+            GitMetadata::Config => change.before.is_some() && is_emptied(&inside.folder),
+            // A hook, or a tool's only copy of something.
+            GitMetadata::Unknown => change.before.is_some() && change.after.is_none(),
             _ => false,
         }
     }
 
+    /// Whoever moves the branch of another work tree is working there, and is not the run.
+    fn is_checked_out_elsewhere(&self, folder: &Path, name: &str) -> bool {
+        let linked = fs::read_dir(folder.join("worktrees")).into_iter().flatten();
+        let mut checkouts = linked.flatten().map(|it| it.path()).chain([folder.into()]);
+        checkouts.any(|it| {
+            let head = || fs::read_to_string(it.join("HEAD")).unwrap_or_default();
+            self.classifier().is_other_checkout(&it) && head().trim_end() == format!("ref: {name}")
+        })
+    }
+
     /// A file that is gone has no time, but its folder has.
-    fn has_changed_after(&self, name: &TreePath, time: SystemTime) -> bool {
+    pub(super) fn has_changed_after(&self, name: &TreePath, time: SystemTime) -> bool {
         let path = self.store.root().join(name);
         let file = path.ancestors().find_map(|it| it.symlink_metadata().ok());
         file.is_some_and(|file| change_time(&file) > time)
@@ -149,9 +165,6 @@ impl Recorder {
     ) -> io::Result<()> {
         let snapshots = &self.snapshots;
         let store = &snapshots.store;
-        if !state.held_in_background.is_empty() {
-            self.writer(state)?;
-        }
         let Some(open) = state.open.as_mut() else {
             store.classifier.refresh();
             return Ok(());
@@ -159,27 +172,31 @@ impl Recorder {
         let began = open.began();
         let has_lost_a_file = open.log.has_lost_a_file;
         let Pending {
-            mut touched,
+            touched,
             scan,
             mut refs,
         } = std::mem::take(&mut open.log.pending);
-        for name in state.held_in_background.keys() {
-            if let Some(known) = state.known.get(name) {
-                let unannounced = (*known, Touch::default());
-                touched.entry(name.clone()).or_insert(unannounced);
-            }
-        }
-        state
-            .held_in_background
-            .retain(|_, background| background.strong_count() > 0);
-        state.new_bytes = 0;
+        // A killed process has taken the details with it.
+        let is_confined = scan.is_some_and(|(_, is_confined)| is_confined);
+        let details = state.confinement.take();
+        let stays_inside = details.as_ref().is_some_and(|it| it.allowed.is_empty());
+        let confinement = is_confined.then(|| details.unwrap_or_default());
         let was_announced = scan.is_some() || !refs.is_empty() || !touched.is_empty();
 
         let mut entries = Vec::new();
+        let mut in_ignored = Vec::new();
         let mut found = match scan {
-            Some(scan) => self.compare(state, scan, &mut refs, &mut entries)?,
+            Some((before, _)) => {
+                self.compare(state, before, &mut refs, &mut entries, &mut in_ignored)?
+            }
             None => Found::new(),
         };
+        if let Some(confinement) = &confinement {
+            in_ignored.retain(|change| self.vets(confinement, change));
+            for (change, touch) in found.values_mut() {
+                touch.is_guarded = self.vets(confinement, change);
+            }
+        }
         store.classifier.refresh();
         let outcomes = touched.into_par_iter().map(|(name, (before, touch))| {
             let change = snapshots.outcome(&name, before, touch)?;
@@ -190,8 +207,18 @@ impl Recorder {
 
         let is_doubted =
             |name: &TreePath| alive.is_some_and(|it| snapshots.has_changed_after(name, it));
-        self.vet(state, &mut found, &is_doubted)?;
-        let mut moved_in = snapshots.moved_in(&found, began, scan.is_some() || has_lost_a_file);
+        let guarded = found.values_mut().filter(|(_, touch)| touch.is_guarded);
+        let guarded = guarded
+            .map(|(change, _)| change)
+            .chain(in_ignored.iter_mut().filter(|_| is_confined));
+        self.vet(state, guarded.filter(|it| !is_doubted(&it.path)).collect())?;
+        if let Some(((before, _), confinement)) = scan.zip(confinement) {
+            self.vet_after_index(state, &confinement, before, &found)?;
+        }
+
+        let has_lost_a_file = has_lost_a_file || entries.iter().any(|it| matches!(it, Entry::Lost));
+        let may_have_removed = (scan.is_some() && !stays_inside) || has_lost_a_file;
+        let mut moved_in = snapshots.moved_in(&found, began, may_have_removed);
         if let Some((before, _)) = scan.filter(|_| !moved_in.is_empty()) {
             let mut elsewhere = HashSet::new();
             store.reach(before, &mut elsewhere)?;
@@ -205,12 +232,22 @@ impl Recorder {
             .map(|(change, _)| store.root().join(&change.path))
             .collect();
         let is_new = |folder: &Path| new_heads.contains(&folder.join("HEAD"));
-        let is_unvetted = scan.is_some_and(|(_, is_guarded)| !is_guarded);
+
+        let is_lost_object = |it: &Change| {
+            it.after.is_none()
+                && it
+                    .before
+                    .is_some_and(|node| node.form == FileType::GitObject)
+        };
+        let lost = found.values().filter(|(change, _)| is_lost_object(change));
+        let emptied =
+            HashSet::<_>::from_iter(lost.filter_map(|(it, _)| snapshots.git_folder_of(&it.path)));
+        let is_emptied = |folder: &Path| emptied.contains(&store.classifier.name(folder));
         for (name, (mut change, touch)) in found {
             state.known.insert(name.clone(), change.after);
-            let mut is_logged =
-                !change.is_empty() && snapshots.is_worth_logging(&change, touch, &is_new);
-            if is_unvetted
+            let mut is_logged = !change.is_empty()
+                && snapshots.is_worth_logging(&change, touch, &is_new, &is_emptied);
+            if scan.is_some()
                 && !touch.is_guarded
                 && let Some(control) = snapshots.as_control_change(&mut change)?
             {
@@ -228,7 +265,8 @@ impl Recorder {
         for (name, before) in refs {
             let folder = store.root().join(&name);
             let before: Refs = serde_json::from_slice(&store.objects.get(before)?)?;
-            let moves = before.moves_to(&Refs::read(&folder), &folder);
+            let mut moves = before.moves_to(&Refs::read(&folder), &folder);
+            moves.retain(|it| !snapshots.is_checked_out_elsewhere(&folder, &it.name));
             entries.extend(moves.into_iter().map(|it| Entry::Moved(name.clone(), it)));
         }
         if was_announced {
@@ -239,13 +277,15 @@ impl Recorder {
         Ok(())
     }
 
-    /// What has changed since a snapshot. It leaves in `refs` the git folders that have.
+    /// What has changed since a snapshot. It leaves in `refs` the git folders that have, and adds
+    /// to `in_ignored` what it has seen within ignored folders.
     fn compare(
         &self,
         state: &mut State,
-        (before, is_guarded): (Digest, bool),
+        before: Digest,
         refs: &mut BTreeMap<TreePath, Digest>,
         entries: &mut Vec<Entry>,
+        in_ignored: &mut Vec<Change>,
     ) -> io::Result<Found> {
         let store = &self.snapshots.store;
         let now = store.snapshot()?;
@@ -258,8 +298,9 @@ impl Recorder {
         let mut found = Found::new();
         for mut change in store.diff_snapshots(before, now.digest)? {
             let is_unwatched = |node: &Node| node.form == FileType::Unwatched;
-            if change.before.iter().chain(&change.after).any(is_unwatched) {
+            if change.is_of_unwatched() {
                 let mut inside = store.diff_ignored(&change)?;
+                in_ignored.extend(inside.iter().cloned());
                 inside.retain(|it| it.is_of_file() || it.before.is_none() || it.after.is_none());
                 let has_stayed = change
                     .before
@@ -290,56 +331,24 @@ impl Recorder {
                     }
                 });
             }
-            // The workspace's own autorun files that existed were read-only, so whoever changed
-            // one was not the command.
-            let is_guarded = is_guarded
-                && match Autorun::of(&store.classifier, &store.root().join(&change.path)) {
-                    Some(Autorun::Git(inside)) => change.before.is_none() || !inside.is_in_own,
-                    Some(Autorun::Settings(_)) => change.before.is_none(),
-                    other => other.is_some(),
-                };
-            let touch = Touch {
-                is_guarded,
-                ..Touch::default()
-            };
-            found.insert(change.path.clone(), (change, touch));
+            found.insert(change.path.clone(), (change, Touch::default()));
         }
         Ok(found)
     }
 
-    /// Puts back the harmful changes to autorun files.
-    fn vet(
+    /// A snapshot follows what git tracked when the call began, so one more is needed if that has
+    /// changed.
+    fn vet_after_index(
         &self,
         state: &mut State,
-        found: &mut Found,
-        is_doubted: &dyn Fn(&TreePath) -> bool,
+        confinement: &Confinement,
+        before: Digest,
+        found: &Found,
     ) -> io::Result<()> {
-        let store = &self.snapshots.store;
-        let mut guarded: Vec<&mut Change> = found
-            .values_mut()
-            .filter(|(change, touch)| touch.is_guarded && !change.is_empty())
-            .map(|(change, _)| change)
-            .collect();
-        let earlier = guarded.iter().filter_map(|change| change.before);
-        state
-            .earlier_autorun
-            .extend(earlier.map(|node| node.digest));
-        let history = || {
-            let now = || store.classifier.own_git_folder().map(Refs::read);
-            state.first_refs.clone().or_else(now).unwrap_or_default()
+        let after = match state.last_snapshot {
+            Some(last) if !found.keys().any(|name| name.ends_with("index")) => last,
+            _ => self.snapshots.store.snapshot()?.digest,
         };
-        let vetting = Vetting {
-            store,
-            history: &history,
-            earlier: &state.earlier_autorun,
-        };
-        guarded.retain(|change| !is_doubted(&change.path) && !vetting.accepts(change));
-        for change in guarded {
-            store.set_aside(change, self.snapshots.folder())?;
-            change.after = vetting.replacement(change)?;
-            store.restore_one(&change.path, change.after)?;
-            state.put_back.push(change.path.clone());
-        }
-        Ok(())
+        self.vet_newly_followed(state, confinement, [before, after])
     }
 }

@@ -5,23 +5,23 @@ use std::{
     fs::File,
     io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, Weak},
+    sync::{Mutex, Weak},
     time::SystemTime,
 };
 
 use coppice_sandbox::lock;
 
 use super::{
-    ControlChange, Snapshots, Touch,
+    ControlChange, Snapshots,
     history::Part,
-    log::{Entry, LogWriter},
+    log::{Entry, LogWriter, Touch},
 };
 use crate::{
-    classifier::{Coverage, GitPath},
+    autorun::Confinement,
+    classifier::Coverage,
     fingerprint::change_time,
-    generated::is_rebuilt,
     git::{metadata::Metadata, refs::Refs},
-    tree::{Change, Digest, FileType, Keeping, MOST_NEW_BYTES, Node, TreePath, is_same},
+    tree::{Change, Digest, Keeping, Node, Snapshot, TreePath, is_same},
 };
 
 /// What the open changeset has done to a file.
@@ -49,6 +49,8 @@ pub(super) struct State {
     turn: usize,
     /// Whether a turn or phase has begun since the last changeset ended.
     has_begun: bool,
+    /// When the run began.
+    pub began: Option<SystemTime>,
     /// When the last changeset ended.
     since: Option<SystemTime>,
     /// A changeset opens with its first change.
@@ -65,11 +67,11 @@ pub(super) struct State {
     pub made_unwatched: HashSet<TreePath>,
     /// The paths that others have changed since the last changeset ended.
     pub foreign: BTreeSet<TreePath>,
-    /// The files that a background command has opened, and can write unseen for as long as it
-    /// lives.
-    pub held_in_background: HashMap<TreePath, Weak<()>>,
-    /// What has been stored since the last call ended.
-    pub new_bytes: u64,
+    /// What the call under way is held to, if it is a confined command.
+    pub confinement: Option<Confinement>,
+    /// The same for each background command that has lived since the last snapshot, with a token
+    /// that lives as long as it does.
+    pub background: Vec<(Option<Confinement>, Weak<()>)>,
     pub last_snapshot: Option<Digest>,
     /// Each git folder's refs, and the hash of that folder in the snapshot that they go with.
     pub scanned_refs: HashMap<PathBuf, (Digest, Digest)>,
@@ -83,10 +85,19 @@ pub(super) struct State {
     pub changed_controls: Vec<ControlChange>,
 }
 
+impl State {
+    /// Whether a change that two snapshots show is none that the run has made between them.
+    pub fn is_foreign(&self, change: &Change) -> bool {
+        let known = self.known.get(&change.path);
+        known.is_none_or(|known| !is_same(*known, change.after))
+    }
+}
+
 impl Recorder {
     /// A recorder with no changeset open.
     pub fn new(snapshots: Snapshots, run: String) -> Self {
         let state = State {
+            began: Some(SystemTime::now()),
             since: Some(SystemTime::now()),
             ..State::default()
         };
@@ -174,25 +185,15 @@ impl Recorder {
         Ok(state.open.insert(writer))
     }
 
-    /// Called before a path changes. `background` is set if a background command opens it.
-    pub(crate) fn touch(&self, path: &Path, touch: Touch, background: Option<&Arc<()>>) {
-        self.with(|state| self.touch_in(state, path, touch, background));
-    }
-
     /// Called before Coppice itself writes or removes a file, or the folders above it.
     pub(crate) fn before_write(&self, path: &Path) {
         self.with(|state| self.before_write_in(state, path));
     }
 
     fn before_write_in(&self, state: &mut State, path: &Path) -> io::Result<()> {
-        let touch = Touch {
-            is_kept_anyway: true,
-            is_by_other_than_git: true,
-            ..Touch::default()
-        };
         let new_folders = path.ancestors().skip(1).take_while(|it| !it.exists());
         let mut paths = new_folders.chain([path]);
-        paths.try_for_each(|path| self.touch_in(state, path, touch, None))
+        paths.try_for_each(|path| self.announce(state, path))
     }
 
     /// Has `write` change these paths, with no other use of the recorder in between. It is not
@@ -209,123 +210,31 @@ impl Recorder {
         write().and(self.reconcile_in(state, None))
     }
 
-    fn touch_in(
-        &self,
-        state: &mut State,
-        path: &Path,
-        touch: Touch,
-        background: Option<&Arc<()>>,
-    ) -> io::Result<()> {
-        let classifier = self.snapshots.classifier();
-        if self
-            .snapshots
-            .store
-            .excluded
-            .iter()
-            .any(|own| path.starts_with(own))
+    /// Logs what a path holds, unless that has been done since the last call ended.
+    fn announce(&self, state: &mut State, path: &Path) -> io::Result<()> {
+        let store = &self.snapshots.store;
+        let name = store.classifier.name(path);
+        if store.excluded.iter().any(|own| path.starts_with(own))
+            || self.writer(state)?.log.pending.touched.contains_key(&name)
         {
             return Ok(());
-        } else if let Some(inside) = classifier.git_path(path) {
-            return self.touch_git(state, path, &inside, touch);
         }
-        let keeping = match classifier.coverage(path) {
-            Coverage::Full => Keeping::Usual,
-            _ if touch.is_kept_anyway => Keeping::Anyway,
-            Coverage::Ignored => Keeping::IfSmall,
-            Coverage::Unwatched(folder) => {
-                return self.touch_unwatched(state, path, &folder, touch);
+        let keeping = match store.classifier.git_path(path) {
+            None if store.classifier.coverage(path) == Coverage::Full => Keeping::Usual,
+            Some(inside) if inside.kind == Metadata::Refs => {
+                self.announce_refs(state, &inside.folder)?;
+                Keeping::Anyway
             }
+            _ => Keeping::Anyway,
         };
-        // A snapshot that the same call has taken is older, and knows of changes through other names.
-        let is_scanned = self.writer(state)?.log.pending.scan.is_some();
-        if is_scanned && keeping == Keeping::Usual && !touch.is_guarded && !touch.is_kept_anyway {
-            return Ok(());
-        }
-        if let Some(background) = background {
-            state
-                .held_in_background
-                .insert(classifier.name(path), Arc::downgrade(background));
-        }
-        if touch.is_guarded && state.first_refs.is_none() {
-            state.first_refs = classifier.own_git_folder().map(Refs::read);
-        }
-        self.announce(state, path, touch, |state| self.keep(state, path, keeping))
-    }
-
-    /// An ignored folder stands for all the files in it.
-    fn touch_unwatched(
-        &self,
-        state: &mut State,
-        path: &Path,
-        folder: &Path,
-        touch: Touch,
-    ) -> io::Result<()> {
-        let before = |_: &mut State| Ok(folder.exists().then_some(Node::of(FileType::Unwatched)));
-        self.announce(state, folder, Touch::default(), before)?;
-        if is_rebuilt(folder) {
-            return Ok(());
-        }
-        let name = self.snapshots.classifier().name(path);
-        match path.symlink_metadata() {
-            Err(_) => drop(state.made_unwatched.insert(name)),
-            Ok(file) if file.is_file() && !state.made_unwatched.contains(&name) => {
-                if touch.is_removal {
-                    self.note_loss_in(state)?;
-                }
-                let writer = self.writer(state)?;
-                let is_news = !writer.log.destroyed_lengths.contains(&file.len());
-                writer.add(is_news.then_some(Entry::Destroyed(file.len())))?;
-            }
-            Ok(_) => {}
-        }
-        Ok(())
-    }
-
-    /// When the last changeset ended, or else the run began.
-    pub(super) fn began(&self) -> SystemTime {
-        lock(&self.state).since.unwrap_or(SystemTime::UNIX_EPOCH)
-    }
-
-    /// Called before a command moves or removes a file that is not followed.
-    pub(super) fn note_loss(&self) {
-        self.with(|state| self.note_loss_in(state));
-    }
-
-    fn note_loss_in(&self, state: &mut State) -> io::Result<()> {
-        let writer = self.writer(state)?;
-        let is_news = !writer.log.has_lost_a_file;
-        writer.add(is_news.then_some(Entry::Lost))
-    }
-
-    /// Of git's files, only those are kept that say what is checked out, that a change could
-    /// destroy, or that must be vetted.
-    fn touch_git(
-        &self,
-        state: &mut State,
-        path: &Path,
-        inside: &GitPath,
-        touch: Touch,
-    ) -> io::Result<()> {
-        let is_lock = path.extension().is_some_and(|it| it == "lock");
-        let is_lasting = inside.kind != Metadata::Transient && !is_lock;
-        if inside.kind == Metadata::Refs || (touch.is_removal && is_lasting) {
-            self.announce_refs(state, &inside.folder)?;
-        }
-        if touch.is_removal && !inside.is_in_own {
-            // Its work tree may go next, when nothing says any more which files were tracked.
-            let around = self.snapshots.classifier().around(&inside.folder);
-            around.repository.tracks(&inside.folder);
-        }
-        let may_destroy = (touch.is_removal || touch.is_by_other_than_git) && is_lasting;
-        let is_state = [Metadata::State, Metadata::RebaseTodo].contains(&inside.kind);
-        if touch.is_guarded || is_state || (may_destroy && path.symlink_metadata().is_ok()) {
-            let keeping = match inside.kind {
-                Metadata::Object => Keeping::LinkedOrCopied,
-                _ => Keeping::Anyway,
-            };
-            self.announce(state, path, touch, |state| self.keep(state, path, keeping))?;
-        }
-        Ok(())
+        let before = self.keep(state, path, keeping)?;
+        let touch = Touch {
+            is_guarded: false,
+            is_kept_anyway: true,
+            is_by_other_than_git: true,
+        };
+        self.writer(state)?
+            .add([Entry::Touched(name, before, touch)])
     }
 
     fn announce_refs(&self, state: &mut State, folder: &Path) -> io::Result<()> {
@@ -348,36 +257,12 @@ impl Recorder {
             .put(&serde_json::to_vec(&refs)?)
     }
 
-    /// Logs what a path holds, unless that has been done since the last call ended.
-    fn announce(
-        &self,
-        state: &mut State,
-        path: &Path,
-        touch: Touch,
-        before: impl FnOnce(&mut State) -> io::Result<Option<Node>>,
-    ) -> io::Result<()> {
-        let name = self.snapshots.classifier().name(path);
-        let before = match self.writer(state)?.log.pending.touched.get(&name) {
-            // The first touch may have been one that the user had allowed.
-            Some((before, first)) if touch.is_guarded && !first.is_guarded => *before,
-            Some(_) => return Ok(()),
-            None => before(state)?,
-        };
-        self.writer(state)?
-            .add([Entry::Touched(name, before, touch)])
-    }
-
     /// Stores a file that is about to change, and notes whether somebody else has changed it.
     fn keep(&self, state: &mut State, path: &Path, keeping: Keeping) -> io::Result<Option<Node>> {
         let store = &self.snapshots.store;
         let file = path.symlink_metadata().ok();
-        let is_spent = state.new_bytes > MOST_NEW_BYTES && keeping == Keeping::Usual;
-        let keeping = if is_spent { Keeping::Nothing } else { keeping };
         let keep = |file| store.keep(path, file, keeping, |bytes| store.objects.put(bytes));
         let node = file.as_ref().map(keep).transpose()?;
-        if node.is_some_and(Node::is_file) {
-            state.new_bytes += file.as_ref().map_or(0, |file| file.len());
-        }
         let name = store.classifier.name(path);
         let is_recent = file.is_none_or(|file| Some(change_time(&file)) > state.since);
         let is_foreign = match state.known.get(&name) {
@@ -401,23 +286,53 @@ impl Recorder {
         }
     }
 
-    /// Called before changes that are not announced one by one. Whatever changes until the call
-    /// ends counts as its work. With `is_guarded`, its changes to autorun files are vetted.
-    pub fn scan(&self, is_guarded: bool) {
+    /// Notes a background command, which runs for as long as `life` lasts.
+    pub(crate) fn note_background(&self, confinement: Option<Confinement>, life: Weak<()>) {
+        lock(&self.state).background.push((confinement, life));
+    }
+
+    /// Called after a call. If a background command is still running, what changes until the next
+    /// call counts as its work.
+    pub fn follow_background(&self) {
+        let background = lock(&self.state).background.clone();
+        let running = background
+            .into_iter()
+            .rfind(|(_, life)| life.strong_count() > 0);
+        if let Some((confinement, _)) = running {
+            self.scan(confinement);
+        }
+    }
+
+    /// Takes a snapshot between two calls. What differs from the last is not the run's work.
+    fn catch_up(&self, state: &mut State) -> io::Result<Snapshot> {
+        let store = &self.snapshots.store;
+        let snapshot = store.snapshot()?;
+        let last = state.last_snapshot.replace(snapshot.digest);
+        let last = last.unwrap_or(snapshot.digest);
+        let mut changes = store.diff_snapshots(last, snapshot.digest)?;
+        let put_back = state.put_back.len();
+        self.vet_background(state, &changes, [last, snapshot.digest])?;
+        changes.retain(|change| state.is_foreign(change));
+        state.foreign.extend(changes.into_iter().map(|it| it.path));
+        if state.put_back.len() == put_back {
+            return Ok(snapshot);
+        }
+        let snapshot = store.snapshot()?;
+        state.last_snapshot = Some(snapshot.digest);
+        Ok(snapshot)
+    }
+
+    /// Called before a command, or any other call that does not say which files it changes. Whatever
+    /// changes until the call ends counts as its work. With a `confinement`, that is vetted.
+    pub fn scan(&self, confinement: Option<Confinement>) {
         let store = &self.snapshots.store;
         self.with(|state| {
             if self.writer(state)?.log.pending.scan.is_some() {
                 return Ok(());
             }
-            let snapshot = store.snapshot()?;
-            let last = state.last_snapshot.replace(snapshot.digest);
-            for change in store.diff_snapshots(last.unwrap_or(snapshot.digest), snapshot.digest)? {
-                let known = state.known.get(&change.path);
-                if known.is_none_or(|known| !is_same(*known, change.after)) {
-                    state.foreign.insert(change.path);
-                }
-            }
-            let mut entries = vec![Entry::Scanned(snapshot.digest, is_guarded)];
+            let snapshot = self.catch_up(state)?;
+            let mut entries = vec![Entry::Scanned(snapshot.digest, confinement.is_some())];
+            state.confinement = confinement;
             for (folder, digest) in snapshot.repositories {
                 let name = store.classifier.name(&folder);
                 if self.writer(state)?.log.pending.refs.contains_key(&name) {
@@ -492,6 +407,9 @@ impl Recorder {
     pub fn end(&self) {
         self.with(|state| {
             self.reconcile_in(state, None)?;
+            if !state.background.is_empty() {
+                self.catch_up(state)?;
+            }
             self.close(state);
             Ok(())
         })

@@ -1,6 +1,6 @@
 //! Takes back the changes in a log, and nobody else's.
 
-use std::{collections::HashSet, io};
+use std::{collections::HashSet, io, path::PathBuf};
 
 use super::{
     Direction, Snapshots,
@@ -24,6 +24,8 @@ pub struct Restoration {
     pub beyond_reach: Vec<String>,
     /// Left as they are, because undoing them could destroy the only copy of something.
     pub kept: Vec<String>,
+    /// The folder with the versions that an undo has replaced, if it has kept any.
+    pub set_aside: Option<PathBuf>,
     /// Changed by somebody else too, in the same place. If there are any, nothing was restored.
     pub conflicts: Vec<String>,
 }
@@ -72,6 +74,14 @@ impl Snapshots {
         }
 
         let wanted = diff(&now, &wanted);
+        if direction == Direction::Undo {
+            // A person may have saved one of these while a command ran.
+            let replaced = wanted
+                .iter()
+                .filter(|it| log.by_commands.contains(&it.path));
+            let replaced = Vec::from_iter(replaced.map(Change::reversed));
+            outcome.set_aside = self.store.set_aside(&replaced, self.folder())?;
+        }
         let mut writer = LogWriter::create(self.folder())?;
         writer.add(wanted.iter().cloned().map(Entry::Changed))?;
         self.store.restore(&wanted)?;

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use diff::{apply, diff, subtree};
 pub(crate) use merge::{Conflict, ConflictKind};
 pub(crate) use objects::{about, damaged, read_json};
-pub(crate) use scan::{CACHE_FILE, MOST_NEW_BYTES};
+pub(crate) use scan::{CACHE_FILE, Snapshot};
 pub(crate) use store::Keeping;
 pub use store::TreeStore;
 
@@ -130,6 +130,12 @@ pub struct Change {
 }
 
 impl Change {
+    /// Whether the path is, or was, a folder whose files are not kept.
+    pub(crate) fn is_of_unwatched(&self) -> bool {
+        let mut nodes = self.before.iter().chain(&self.after);
+        nodes.any(|node| node.form == FileType::Unwatched)
+    }
+
     /// Whether git ignores the path.
     pub fn is_ignored(&self) -> bool {
         self.after.or(self.before).is_some_and(|node| node.ignored)

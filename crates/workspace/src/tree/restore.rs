@@ -15,7 +15,7 @@ use std::{
 use rayon::prelude::*;
 
 use super::{
-    Change, FileType, Node, Tree, TreePath, TreeStore,
+    Change, Digest, FileType, Node, Tree, TreePath, TreeStore,
     objects::{Objects, about},
     store::{is_in_real_folder, is_real},
 };
@@ -149,15 +149,33 @@ impl TreeStore {
         }
     }
 
-    /// Copies into `folder` what a change that is about to be taken back has written, since it may
-    /// have been a person's.
-    pub(crate) fn set_aside(&self, change: &Change, folder: &Path) -> io::Result<()> {
-        let Some(node) = change.after.filter(|it| it.is_kept() && !it.is_folder()) else {
-            return Ok(());
+    /// Copies what these changes have written, before they are taken back, since it may have been a
+    /// person's. It returns the new folder within `folder` that holds the copies, if there are any.
+    pub(crate) fn set_aside<'a>(
+        &self,
+        changes: impl IntoIterator<Item = &'a Change>,
+        folder: &Path,
+    ) -> io::Result<Option<PathBuf>> {
+        let written = |change: &'a Change| {
+            let node = change.after.filter(|it| it.is_kept() && !it.is_folder())?;
+            Some((&change.path, node))
         };
-        let name = change.path.file_name().unwrap_or_default();
-        let path = folder.join("set-aside").join(node.digest.to_string());
-        self.write(&path.join(name), node).map_err(about(&path))
+        let files = Vec::from_iter(changes.into_iter().filter_map(written));
+        if files.is_empty() {
+            return Ok(None);
+        }
+        // The same files need only one copy, however often they are taken back.
+        let contents = Vec::from_iter(files.iter().map(|(name, node)| (name, node.digest)));
+        let name = Digest::of(&serde_json::to_vec(&contents)?).to_string();
+        let folder = folder.join("set-aside").join(&name[..12]);
+        files.par_iter().try_for_each(|(name, node)| {
+            // No program is to obey the copy of a git folder's file.
+            let parts = name.iter().filter(|part| *part != "/");
+            let parts = parts.map(|part| if part == ".git" { "git".as_ref() } else { part });
+            let path = folder.join(PathBuf::from_iter(parts));
+            self.write(&path, *node).map_err(about(&path))
+        })?;
+        Ok(Some(folder))
     }
 }
 

@@ -7,6 +7,7 @@ use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     fs::{self, Metadata},
     io,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{
         Mutex,
@@ -23,6 +24,7 @@ use super::{
     Change, Digest, FileType, Keeping, Node, Tree, TreePath, TreeStore, about, packs::PackLookup,
 };
 use crate::{
+    autorun::may_be_autorun,
     classifier::{Coverage, Folder},
     fingerprint::{Stamp, change_time, stamp},
     generated::is_rebuilt,
@@ -31,8 +33,8 @@ use crate::{
 };
 
 pub const CACHE_FILE: &str = "cache";
-/// How much one snapshot, or one call's changes, may add to the store.
-pub const MOST_NEW_BYTES: u64 = 2 << 30;
+/// How much one snapshot may add to the store.
+const MOST_NEW_BYTES: u64 = 2 << 30;
 const MOST_ENTRIES: u64 = 1_000_000;
 /// No more of the ignored folders are listed, once they have had this many entries.
 const MOST_IGNORED_ENTRIES: u64 = 50_000;
@@ -203,6 +205,30 @@ impl TreeStore {
         Ok(changes)
     }
 
+    /// What is in the folders that were not followed in one snapshot, and are in a later one.
+    pub(crate) fn newly_followed(&self, before: Digest, after: Digest) -> io::Result<Vec<Change>> {
+        let mut changes = Vec::new();
+        let mut waiting = vec![(TreePath::default(), [Some(before), Some(after)])];
+        while let Some((at, [before, after])) = waiting.pop() {
+            if before == after {
+                continue;
+            }
+            let before = self.listing(before)?;
+            for (name, node) in self.listing(after)? {
+                let old = before.get(&name).copied();
+                let new = listing_of(Some(node), FileType::Folder);
+                if old.is_some_and(|it| it.form == FileType::Unwatched)
+                    || (old.is_none() && is_rebuilt(&self.root().join(at.child(&name))))
+                {
+                    self.compare(&at.child(name), [None, new], &mut changes)?;
+                } else if new.is_some() {
+                    waiting.push((at.child(name), [listing_of(old, FileType::Folder), new]));
+                }
+            }
+        }
+        Ok(changes)
+    }
+
     /// The paths that differ within an ignored folder that a comparison of snapshots has named.
     pub(crate) fn diff_ignored(&self, folder: &Change) -> io::Result<Vec<Change>> {
         let listings = [folder.before, folder.after].map(|it| listing_of(it, FileType::Unwatched));
@@ -293,6 +319,14 @@ impl<'a> Scan<'a> {
                 Err(error) => return Err(about(&entry.path())(error)),
             }
         }
+        // A linked work tree has its git folder elsewhere.
+        if let Some(own) = self.store.classifier.own_git_folder()
+            && self.scope == Scope::Undo
+            && path == self.store.root()
+            && !own.starts_with(path)
+        {
+            described.extend(own.metadata().map(|file| (TreePath::new(own), file)));
+        }
         Ok(described)
     }
 
@@ -372,10 +406,10 @@ impl<'a> Scan<'a> {
         let mut node = self
             .store
             .keep(path, file, Keeping::Nothing, |_| Ok(Digest::default()))?;
+        let classifier = &self.store.classifier;
+        let is_git_folder = path.ends_with(".git") || classifier.own_git_folder() == Some(path);
         let folder = match outer {
-            Region::WorkTree(outer) if !path.ends_with(".git") => {
-                Some(self.store.classifier.enter(outer, path))
-            }
+            Region::WorkTree(outer) if !is_git_folder => Some(classifier.enter(outer, path)),
             _ => None,
         };
         let is_followed = |it: &Folder| {
@@ -387,14 +421,13 @@ impl<'a> Scan<'a> {
                 node = Node::of(FileType::Unwatched);
                 Region::Ignored
             }
-            (None, Region::Ignored) => Region::Ignored,
+            (None, Region::Ignored) if !is_git_folder => Region::Ignored,
             (None, _) => Region::GitFolder,
         };
         let is_listed = || {
+            let has_room = self.ignored_entries.load(Relaxed) < MOST_IGNORED_ENTRIES;
             self.scope == Scope::Undo
-                && self.ignored_entries.load(Relaxed) < MOST_IGNORED_ENTRIES
-                && !path.ends_with(".git")
-                && !is_rebuilt(path)
+                && ((has_room && !is_rebuilt(path)) || may_be_autorun(classifier, path))
         };
         if matches!(region, Region::Ignored) && !is_listed() {
             return Ok(Some(Cached(None, Node::of(FileType::Unwatched), None)));
@@ -426,11 +459,14 @@ impl<'a> Scan<'a> {
             (_, Region::GitFolder) => {
                 match self.store.classifier.git_path(path).map(|it| it.kind) {
                     Some(GitMetadata::Transient) => return Ok(None),
-                    Some(GitMetadata::Object) => Keeping::Linked,
+                    Some(GitMetadata::Object) if self.bytes.load(Relaxed) > MOST_NEW_BYTES => {
+                        Keeping::Linked
+                    }
+                    Some(GitMetadata::Object) => Keeping::LinkedOrCopied,
                     _ => Keeping::Anyway,
                 }
             }
-            _ if path.ends_with(".git") => Keeping::IfSmall,
+            _ if may_be_autorun(&self.store.classifier, path) => Keeping::IfSmall,
             _ => Keeping::Nothing,
         };
         self.reads.fetch_add(1, Relaxed);
@@ -445,7 +481,11 @@ impl<'a> Scan<'a> {
         };
         let mut node = self.store.keep(path, file, keeping, put)?;
         node.ignored = is_ignored;
-        if node.is_file() {
+        // An object that has one name was copied, since the store is on another file system.
+        let was_copied = || path.metadata().is_ok_and(|it| it.nlink() == 1);
+        if (node.form == FileType::GitObject && was_copied())
+            || matches!(node.form, FileType::File { .. })
+        {
             self.bytes.fetch_add(file.len(), Relaxed);
         }
         Ok(Some(Cached(self.reliable_stamp(file), node, None)))

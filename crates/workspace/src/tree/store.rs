@@ -46,7 +46,7 @@ pub enum Keeping {
     Anyway,
     /// It is one of git's objects, which is kept if a hard link will do.
     Linked,
-    /// It is one of git's objects and is about to go, so it is copied if it cannot be linked.
+    /// It is one of git's objects, and is copied if it cannot be linked.
     LinkedOrCopied,
     /// It is not read. Only its size and time are noted.
     Nothing,

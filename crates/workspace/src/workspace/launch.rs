@@ -1,27 +1,29 @@
 //! Starts a workspace's commands, within its policy and without secrets in their environment.
 
-use std::{ffi::OsString, path::Path, sync::Arc};
+use std::{ffi::OsString, path::Path};
 
 use coppice_sandbox::{Launcher, Limits};
 
 use super::Workspace;
-use crate::snapshot::CommandObserver;
+use crate::autorun::Vetted;
 
 impl Workspace {
     /// Starts commands in the working folder, within the sandbox's limits. One that must obey the
     /// user's rules about files too is started through a [`Guard`](crate::Guard).
     pub fn launcher(&self) -> Launcher<'_> {
-        self.launcher_within(self.policy.command_limits(), false)
+        self.launcher_within(self.command_limits(), false)
+    }
+
+    /// The limits for a command that is waited for.
+    pub(crate) fn command_limits(&self) -> Limits {
+        let vetted = match &self.recorder {
+            Some(recorder) if recorder.failure().is_none() => Vetted::AtOnce,
+            _ => Vetted::Late,
+        };
+        self.policy.command_limits(vetted)
     }
 
     pub(crate) fn launcher_within(&self, limits: Limits, is_background: bool) -> Launcher<'_> {
-        let observer = CommandObserver {
-            classifier: self.store.classifier.clone(),
-            recorder: self.recorder.clone(),
-            links: self.links.clone(),
-            allowed: self.policy.allowed_paths(),
-            background: is_background.then(Arc::default),
-        };
         Launcher {
             folder: &self.folder,
             root: &self.root,
@@ -31,7 +33,7 @@ impl Workspace {
                 .sandbox()
                 .map_or(Vec::new(), |_| self.variables(&limits)),
             limits,
-            observer: Some(Arc::new(observer)),
+
             publishes_ports: is_background,
         }
     }

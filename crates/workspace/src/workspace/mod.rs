@@ -22,7 +22,7 @@ use crate::{
     editor::Buffers,
     policy::{Access, Barrier, PathPolicy, PathRule},
     secrets::Secrets,
-    snapshot::{Links, Recorder},
+    snapshot::Recorder,
     tree::{Change, TreePath, TreeStore},
 };
 
@@ -67,8 +67,7 @@ pub struct Workspace {
     pub(crate) caches: PathBuf,
     /// The store of the recorder, or else one among the caches.
     pub(crate) store: Arc<TreeStore>,
-    recorder: Option<Arc<Recorder>>,
-    links: Arc<Links>,
+    pub(crate) recorder: Option<Arc<Recorder>>,
 }
 
 impl Workspace {
@@ -101,18 +100,17 @@ impl Workspace {
             caches,
             store: store.into(),
             recorder: None,
-            links: Arc::default(),
         })
     }
 
-    /// From now on, tells the recorder of each file that a tool or a supervised command changes.
+    /// From now on, tells the recorder of each file that a tool is about to change.
     pub fn record_into(&mut self, recorder: Arc<Recorder>) {
         self.store = recorder.snapshots.store.clone();
         self.policy = self.policy.with_classifier(self.store.classifier.clone());
         self.recorder = Some(recorder);
     }
 
-    /// Whether the sandbox sees what commands do.
+    /// Whether the sandbox sees where commands connect.
     pub fn is_supervised(&self) -> bool {
         self.sandbox().is_some_and(Sandbox::supervises)
     }

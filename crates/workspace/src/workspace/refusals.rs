@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use coppice_sandbox::{Denial, DenialReader, Refusal, Refused};
+use coppice_sandbox::{Denial, DenialReader, Refused, has_complaint};
 
 use super::{AccessError, Workspace};
 use crate::policy::Access;
@@ -23,50 +23,65 @@ impl Workspace {
     /// and `is_piped` says whether that status could hide a failure.
     pub fn explain(
         &self,
-        refusals: &[Refusal],
+        refusals: &[Refused],
         output: &str,
         has_failed: bool,
         is_piped: bool,
     ) -> Explanation {
         let name = |path: &Path| self.name(path);
-        let mut told: Vec<&Refusal> = refusals
-            .iter()
-            .filter(|it| it.is_worth_telling(output))
-            .collect();
-        told.sort_by_key(|refusal| !refusal.was_fatal);
         let mut explanation = Explanation::default();
         let mut grants = Vec::new();
-        for refusal in told {
-            let denial = refusal.refused.denial(&name);
-            if grants.contains(&denial.grant) || grants.len() == MOST_NOTICES {
+        for refused in refusals {
+            let denial = refused.denial(&name);
+            let is_news = !grants.contains(&denial.grant) && grants.len() < MOST_NOTICES;
+            if !is_news || !refused.is_worth_telling(output, has_failed) {
                 continue;
             }
             grants.push(denial.grant.clone());
-            if let Refused::Write { path, .. } = &refusal.refused
-                && self.policy.has_rule_against(path, Access::Write)
-            {
-                let error = AccessError::Protected(name(path));
-                explanation.notices.push(format!("[{error}]"));
-                continue;
-            }
             explanation.notices.push(denial.notice());
-            if has_failed || (is_piped && refusal.was_fatal) {
-                explanation.denial.get_or_insert(denial);
+            if has_failed || is_piped {
+                explanation.denial.get_or_insert(Denial {
+                    is_guess: !has_failed,
+                    ..denial
+                });
             }
         }
         explanation
     }
 
-    /// The denial that a command's output suggests, among those that the sandbox cannot see.
-    pub fn guess_denial(&self, output: &str, has_failed: bool) -> Option<Denial> {
+    /// What a command's output suggests, among the denials that the sandbox cannot see.
+    pub fn guess_denial(&self, output: &str, has_failed: bool) -> Option<Explanation> {
+        let limits = self.command_limits();
+        let mut layout = self.sandbox()?.layout(&self.root, &limits);
+        if has_complaint(output) {
+            layout
+                .read_only
+                .extend(self.policy.ruled_entries(Access::Write));
+        }
         let reader = DenialReader {
-            layout: &self.policy.layout()?,
+            layout: &layout,
             folder: &self.folder,
             name: &|path| self.name(path),
         };
-        let is_blind = has_failed && !self.is_supervised();
-        let unseen = is_blind.then(|| reader.write_or_connection(output));
-        unseen.flatten().or_else(|| reader.hidden_file(output))
+        let denial = match reader.barred_file(output) {
+            Some((path, _)) if self.policy.has_rule_against(&path, Access::Write) => {
+                let error = AccessError::Protected(self.name(&path));
+                return Some(Explanation {
+                    notices: vec![format!("[{error}]")],
+                    denial: None,
+                });
+            }
+            Some((_, denial)) => denial,
+            None => {
+                let is_blind = has_failed && !self.is_supervised();
+                let connection = is_blind.then(|| reader.connection(output)).flatten();
+                connection.or_else(|| reader.hidden_file(output))?
+            }
+        };
+        Some(Explanation {
+            notices: vec![denial.notice()],
+            denial: Some(denial),
+        })
     }
 
     /// The withheld variables that this text names.

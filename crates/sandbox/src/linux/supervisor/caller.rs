@@ -20,7 +20,7 @@ use super::syscalls::PathArgument;
 const MOST_LINKS: usize = 40;
 const PAGE: u64 = 4096;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy)]
 pub(super) struct Caller(pub u32);
 
 impl Caller {
@@ -56,12 +56,6 @@ impl Caller {
         let status = String::from_utf8_lossy(&status);
         let id = status.lines().find_map(|line| line.strip_prefix("Tgid:"))?;
         id.trim().parse().ok()
-    }
-
-    pub fn arguments(self) -> Vec<String> {
-        let line = fs::read(self.entry("cmdline")).unwrap_or_default();
-        let line = String::from_utf8_lossy(&line);
-        line.split_terminator('\0').map(Into::into).collect()
     }
 
     /// A duplicate of one of its descriptors.

@@ -26,7 +26,9 @@ use super::{
     relay, resolver,
     socket::{Socket, errno_of, kind_of},
 };
-use crate::{Refused, linux::hold::InnerNetwork, network::is_this_machine, tmp::TMP};
+use crate::{
+    Refused, layout::within, linux::hold::InnerNetwork, network::is_this_machine, tmp::TMP,
+};
 
 const NAME_SERVER_PORT: u16 = 53;
 
@@ -115,9 +117,17 @@ impl Supervisor {
             return Err(Errno::CONNREFUSED.into());
         }
         let outside = self.layout.outside(&place.path);
-        if self.barrier(&outside).is_some() {
+        let is_allowed = match within(&self.layout.shared, &outside) {
+            // The user's SSH agent listens there too.
+            Some(_) if within(&self.layout.writable, &outside).is_none() => {
+                self.owned.has_socket(&outside)
+            }
+            _ if self.has_namespaces && outside.starts_with("/dev") => true,
+            _ => self.layout.bars(&outside).is_none(),
+        };
+        if !is_allowed {
             if !OPTIONAL_SOCKETS.iter().any(|up| outside.starts_with(up)) {
-                self.refusals.add(Some(caller), Refused::Socket(outside));
+                self.capture.lock().refuse(Refused::Socket(outside));
             }
             return Err(Errno::ACCESS.into());
         }
@@ -147,10 +157,8 @@ impl Supervisor {
         let address = SocketAddr::new(given.ip().to_canonical(), given.port());
         let (ip, port) = (address.ip(), address.port());
         if self.has_namespaces && address == resolver.address {
-            self.last_asker = Some(caller);
             return Ok(Route::AsGiven);
         } else if !self.has_namespaces && port == NAME_SERVER_PORT {
-            self.last_asker = Some(caller);
             return Ok(Route::NameServer(given, resolver.address));
         }
         // Programs also connect a UDP socket just to learn of a route. It cannot leave a namespace.
@@ -176,13 +184,13 @@ impl Supervisor {
             return Ok(Route::Relay(given, host));
         } else if is_local {
             if !listeners_on(port).is_empty() {
-                self.refusals.add(Some(caller), Refused::Port(port));
+                self.capture.lock().refuse(Refused::Port(port));
             }
             return Err(Errno::CONNREFUSED.into());
         }
         let name = resolver::listed_names(ip).into_iter().next();
         let refused = Refused::Connection(name.unwrap_or(host), port);
-        self.refusals.add(Some(caller), refused);
+        self.capture.lock().refuse(refused);
         Err(Errno::NETUNREACH.into())
     }
 

@@ -1,16 +1,15 @@
 //! Sees what a command tries to do, by holding its system calls until a thread of this process has
 //! looked at them.
 //!
-//! Namespaces and Landlock are what confine a command. The supervisor knows what they deny it,
-//! tells the [`Observer`] of changes to files, and carries allowed connections out. Where they cannot
-//! guard a socket or a path, it does.
+//! Namespaces and Landlock are what confine a command. The supervisor names the connections that
+//! they deny, and carries the allowed ones out. Where they cannot guard a socket or a path, it does.
 
 mod caller;
 mod connections;
 mod files;
 mod notify;
 mod owned;
-mod refusals;
+
 mod relay;
 mod resolver;
 mod servers;
@@ -29,12 +28,12 @@ use std::{
 
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::{Jail, Order, descriptors, hold::InnerNetwork, landlock};
-use crate::{Launcher, Layout, Observer, Refused, SharedCapture};
+use super::{Jail, Order, descriptors, hold::InnerNetwork};
+use crate::{Launcher, Layout, Refused, SharedCapture};
 use caller::{Caller, View};
 use notify::{Answer, Listener};
 pub(super) use owned::Owned;
-use refusals::Refusals;
+
 pub(super) use relay::unreachable_proxies;
 use resolver::Resolver;
 use servers::Published;
@@ -42,13 +41,7 @@ use syscalls::Syscall;
 
 /// Puts this process under supervision. Its supervisor needs the descriptor.
 pub(super) fn install(order: &Order) -> io::Result<OwnedFd> {
-    notify::install(
-        syscalls::rules(
-            order.holder.is_some(),
-            landlock::needs_help_with_reads(&order.layout),
-        )
-        .map_err(io::Error::other)?,
-    )
+    notify::install(syscalls::rules(order).map_err(io::Error::other)?)
 }
 
 /// Whether this process could be supervised. It is left with a filter that stops nothing.
@@ -63,15 +56,14 @@ struct Supervisor {
     /// If it does not, the supervisor makes every connection itself.
     kernel_guards_sockets: bool,
     owned: Arc<Owned>,
-    observer: Option<Arc<dyn Observer>>,
+
     capture: SharedCapture,
-    refusals: Refusals,
+
     view: Option<View>,
     inner: Arc<InnerNetwork>,
     /// A command that has the whole network has none.
     resolver: Option<Resolver>,
-    /// Who last connected to it, and so is taken to have asked the next question.
-    last_asker: Option<Caller>,
+
     publishes_ports: bool,
     published: Vec<Published>,
     /// The inode and port of the socket that was last bound, without namespaces.
@@ -92,11 +84,6 @@ pub(super) fn start(
     let channel = channel.try_clone()?;
     let (inner, owned) = (jail.network.clone(), jail.owned.clone());
     let capture = capture.clone();
-    // What is written to a throw-away layer changes no file.
-    let observer = launcher
-        .observer
-        .clone()
-        .filter(|_| order.layout.throwaway.is_none());
     let publishes_ports = launcher.publishes_ports;
     let work = move || {
         let listener = Listener::new(descriptors::receive(channel)?);
@@ -106,13 +93,12 @@ pub(super) fn start(
             kernel_guards_sockets: order.kernel_guards_sockets(),
             owned,
             layout: order.layout,
-            observer,
-            refusals: Refusals::new(capture.clone()),
+
             capture,
             view: None,
             inner,
             resolver,
-            last_asker: None,
+
             publishes_ports,
             published: Vec::new(),
             last_bound: None,
@@ -129,7 +115,7 @@ impl Supervisor {
             if let Some(resolver) = &mut self.resolver
                 && !ready[1].is_empty()
             {
-                let refuse = |name| self.refusals.add(self.last_asker, Refused::Lookup(name));
+                let refuse = |name| self.capture.lock().refuse(Refused::Lookup(name));
                 resolver.answer(&self.layout.network, refuse);
             }
             for (published, ready) in self.published.iter().zip(ready.iter().skip(2)) {
@@ -180,10 +166,7 @@ impl Supervisor {
                 self.on_listen(caller, socket);
                 Some(Answer::Proceed)
             }
-            Some(Syscall::Fail) => {
-                self.refusals.failed(caller);
-                Some(Answer::Proceed)
-            }
+
             Some(change) => Some(self.on_file_call(caller, change)),
             None => Some(Answer::Proceed),
         };

@@ -2,41 +2,45 @@
 //! They may use those, and nobody else's.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     fs::{self, File},
     io::{BufRead, BufReader},
     path::{Path, PathBuf},
     sync::Mutex,
+    time::{Duration, SystemTime},
 };
 
 use super::caller::Caller;
-use crate::{linux::SHARED_FOLDERS, lock, paths::below};
+use crate::lock;
+
+/// How far a file system's clock can be behind.
+const CLOCK_LAG: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub(crate) struct Owned {
-    /// Entries at the top of the shared folders.
-    entries: Mutex<HashSet<PathBuf>>,
+    /// Where they have made Unix sockets, and when.
+    sockets: Mutex<HashMap<PathBuf, SystemTime>>,
     /// The inodes of the sockets that they listen on.
     listeners: Mutex<HashSet<u64>>,
 }
 
 impl Owned {
-    /// Whether a path is in a shared folder and is the run's own. What does not exist yet becomes
-    /// so.
-    pub(super) fn claim(&self, path: &Path) -> bool {
-        let top = SHARED_FOLDERS
-            .iter()
-            .map(Path::new)
-            .find_map(|folder| Some(folder.join(below(folder, path)?.components().next()?)));
-        top.is_some_and(|top| {
-            let mut entries = lock(&self.entries);
-            entries.contains(&top) || (top.symlink_metadata().is_err() && entries.insert(top))
-        })
+    pub(super) fn note_socket(&self, path: PathBuf) {
+        lock(&self.sockets).insert(path, SystemTime::now() - CLOCK_LAG);
+    }
+
+    /// Whether a socket is the run's own. An older one has been moved into its place.
+    pub(super) fn has_socket(&self, path: &Path) -> bool {
+        let made = path
+            .metadata()
+            .and_then(|it| it.created().or(it.modified()));
+        let sockets = lock(&self.sockets);
+        made.is_ok_and(|made| sockets.get(path).is_some_and(|noted| made >= *noted))
     }
 
     /// Somebody else may take a name that the run has given up.
     pub(super) fn forget_removed(&self) {
-        lock(&self.entries).retain(|entry| entry.symlink_metadata().is_ok());
+        lock(&self.sockets).retain(|path, _| path.exists());
     }
 
     pub(super) fn note_listener(&self, inode: u64) {

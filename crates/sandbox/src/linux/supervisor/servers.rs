@@ -29,7 +29,9 @@ impl Supervisor {
         match target(address)? {
             Target::File(path) => {
                 let place = self.view(caller).ok()?.locate_path(caller, path).ok()?;
-                self.owned.claim(&place.path);
+                if place.found.is_none() {
+                    self.owned.note_socket(place.path);
+                }
             }
             Target::Internet(address) => {
                 self.last_bound = Some((inode_of(caller, socket)?, address.port()))
@@ -59,7 +61,8 @@ impl Supervisor {
         let mut server = SocketAddr::try_from(rustix::net::getsockname(socket).ok()?).ok()?;
         let port = server.port();
         // The command was only waiting for its own server to start.
-        self.refusals.withdraw(&Refused::Port(port));
+        let waited = Refused::Port(port);
+        self.capture.lock().refusals.retain(|it| *it != waited);
         let is_known = self
             .published
             .iter()

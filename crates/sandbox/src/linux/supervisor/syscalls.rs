@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use libc::{AT_FDCWD, O_CREAT, O_EXCL, O_NOFOLLOW, O_RDWR, O_TRUNC, O_WRONLY};
+use libc::{AT_FDCWD, O_ACCMODE, O_CREAT, O_EXCL, O_NOFOLLOW, O_RDWR, O_TRUNC, O_WRONLY};
 use seccompiler::{SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompRule};
+
+use crate::linux::{Order, landlock};
 
 // These have the same numbers on every architecture, but libc names them only on some.
 const SYS_FCHMODAT2: i64 = 452;
@@ -27,22 +29,19 @@ pub(super) enum Syscall {
     Open(PathArgument, i32),
     /// `openat2`, whose flags are at this address.
     OpenIndirect(PathArgument, u64),
-    SetMode(PathArgument),
-    /// A change of owner, times or extended attributes.
+    /// A change of permissions, owner, times or extended attributes.
     SetAttribute(PathArgument),
-    MakeFolder(PathArgument),
+    /// A new folder or symbolic link.
+    Make(PathArgument),
     Remove(PathArgument),
-    Symlink(PathArgument),
+
     HardLink(PathArgument, PathArgument),
-    /// With the flags of `renameat2`.
-    Rename(PathArgument, PathArgument, u32),
+    Rename(PathArgument, PathArgument),
     /// The socket, and the place and length of the address.
     Connect(i32, u64, usize),
     /// The socket, and the place and length of the address.
     Bind(i32, u64, usize),
     Listen(i32),
-    /// The process ends with a status other than 0.
-    Fail,
 }
 
 pub(super) fn opens_for_writing(flags: i32) -> bool {
@@ -75,19 +74,19 @@ pub(super) fn decode(number: i64, arguments: [u64; 6]) -> Option<Syscall> {
         libc::SYS_openat2 => Syscall::OpenIndirect(at(0), arguments[2]),
         libc::SYS_truncate => Syscall::Open(plain(0), O_WRONLY),
         libc::SYS_mknodat => Syscall::Open(at(0), O_CREAT | O_EXCL),
-        libc::SYS_fchmod => Syscall::SetMode(path(int(0), 0)),
-        libc::SYS_fchmodat | SYS_FCHMODAT2 => Syscall::SetMode(following(at(0), true)),
-        libc::SYS_mkdirat => Syscall::MakeFolder(at(0)),
+        libc::SYS_fchmod => Syscall::SetAttribute(path(int(0), 0)),
+        libc::SYS_fchmodat | SYS_FCHMODAT2 => Syscall::SetAttribute(following(at(0), true)),
+        libc::SYS_mkdirat => Syscall::Make(at(0)),
         libc::SYS_unlinkat => Syscall::Remove(at(0)),
-        libc::SYS_symlinkat => Syscall::Symlink(at(1)),
+        libc::SYS_symlinkat => Syscall::Make(at(1)),
         libc::SYS_linkat => {
             let follows = int(4) & libc::AT_SYMLINK_FOLLOW != 0;
             Syscall::HardLink(following(at(0), follows), at(2))
         }
-        libc::SYS_renameat => Syscall::Rename(at(0), at(2), 0),
-        libc::SYS_renameat2 => Syscall::Rename(at(0), at(2), arguments[4] as u32),
+        libc::SYS_renameat | libc::SYS_renameat2 => Syscall::Rename(at(0), at(2)),
         libc::SYS_connect => Syscall::Connect(int(0), arguments[1], arguments[2] as u32 as usize),
         libc::SYS_bind => Syscall::Bind(int(0), arguments[1], arguments[2] as u32 as usize),
+
         libc::SYS_utimensat => attribute_at(3),
         libc::SYS_fchownat => attribute_at(4),
         SYS_SETXATTRAT | SYS_REMOVEXATTRAT => attribute_at(2),
@@ -99,24 +98,22 @@ pub(super) fn decode(number: i64, arguments: [u64; 6]) -> Option<Syscall> {
             Syscall::SetAttribute(path(int(0), 0))
         }
         libc::SYS_listen => Syscall::Listen(int(0)),
-        libc::SYS_exit_group => Syscall::Fail,
+
         // Newer architectures have only the forms above.
         #[cfg(target_arch = "x86_64")]
         older => match older {
             libc::SYS_open => Syscall::Open(plain(0), int(1)),
             libc::SYS_creat => Syscall::Open(plain(0), O_CREAT),
             libc::SYS_mknod => Syscall::Open(plain(0), O_CREAT | O_EXCL),
-            libc::SYS_chmod => Syscall::SetMode(following(plain(0), true)),
-            libc::SYS_chown | libc::SYS_utime | libc::SYS_utimes => {
-                Syscall::SetAttribute(following(plain(0), true))
-            }
+            libc::SYS_chmod => Syscall::SetAttribute(following(plain(0), true)),
+            libc::SYS_chown => Syscall::SetAttribute(following(plain(0), true)),
             libc::SYS_lchown => Syscall::SetAttribute(plain(0)),
-            libc::SYS_futimesat => Syscall::SetAttribute(following(at(0), true)),
-            libc::SYS_mkdir => Syscall::MakeFolder(plain(0)),
+
+            libc::SYS_mkdir => Syscall::Make(plain(0)),
             libc::SYS_unlink | libc::SYS_rmdir => Syscall::Remove(plain(0)),
-            libc::SYS_symlink => Syscall::Symlink(plain(1)),
+            libc::SYS_symlink => Syscall::Make(plain(1)),
             libc::SYS_link => Syscall::HardLink(plain(0), plain(1)),
-            libc::SYS_rename => Syscall::Rename(plain(0), plain(1), 0),
+            libc::SYS_rename => Syscall::Rename(plain(0), plain(1)),
             _ => return None,
         },
         #[cfg(not(target_arch = "x86_64"))]
@@ -124,37 +121,40 @@ pub(super) fn decode(number: i64, arguments: [u64; 6]) -> Option<Syscall> {
     })
 }
 
-/// The filter that stops the calls which [`decode`] knows. Opening to read and ending well are
-/// by far the most common, and go by unseen.
+/// The filter that stops those calls that neither mounts nor Landlock can decide. A stopped call is
+/// slow, and a signal can make it fail with `EINTR`, so there are as few as the order allows.
 pub(super) fn rules(
-    has_namespaces: bool,
-    checks_reads: bool,
+    order: &Order,
 ) -> Result<BTreeMap<i64, Vec<SeccompRule>>, seccompiler::BackendError> {
-    let rule = |place, operator, value: i32| {
-        let length = SeccompCmpArgLen::Dword;
-        SeccompRule::new(vec![SeccompCondition::new(
-            place,
-            length,
-            operator,
-            value as u64,
-        )?])
+    let has_mounts = order.holder.is_some();
+    let checks_files = !has_mounts && landlock::needs_help(&order.layout);
+    let checks_truncation = !has_mounts && !landlock::guards_truncation();
+    let is_stopped = |number: &i64| match decode(*number, [0; 6]) {
+        None => false,
+        Some(Syscall::Connect(..) | Syscall::Listen(_)) => true,
+        Some(Syscall::Bind(..) | Syscall::SetAttribute(_)) => !has_mounts,
+        Some(_) if [libc::SYS_truncate, libc::SYS_openat2].contains(number) => {
+            checks_files || checks_truncation
+        }
+        Some(_) => checks_files,
     };
-    let writes = |place| {
-        let has = |flag: i32| rule(place, SeccompCmpOp::MaskedEq(flag as u64), flag);
-        WRITING.into_iter().map(has).collect::<Result<_, _>>()
-    };
-    let known = (0..=SYS_REMOVEXATTRAT).filter(|number| match decode(*number, [0; 6]) {
-        // Mounts see to these, and Landlock does not.
-        Some(Syscall::SetAttribute(_) | Syscall::Bind(..)) => !has_namespaces,
-        other => other.is_some(),
-    });
-    let mut rules: BTreeMap<_, _> = known.map(|number| (number, Vec::new())).collect();
-    // Without mounts, only the supervisor can keep a command from reading a file in a writable folder.
-    if has_namespaces || !checks_reads {
-        rules.insert(libc::SYS_openat, writes(2)?);
-        #[cfg(target_arch = "x86_64")]
-        rules.insert(libc::SYS_open, writes(1)?);
+    let stopped = (0..=SYS_REMOVEXATTRAT).filter(is_stopped);
+    let mut rules: BTreeMap<_, _> = stopped.map(|number| (number, Vec::new())).collect();
+    if !has_mounts {
+        // Programs that copy or unpack set the times of each file that they have opened.
+        let by_path = SeccompCondition::new(1, SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, 0)?;
+        rules.insert(libc::SYS_utimensat, vec![SeccompRule::new(vec![by_path])?]);
     }
-    rules.insert(libc::SYS_exit_group, vec![rule(0, SeccompCmpOp::Ne, 0)?]);
+    if checks_truncation && !checks_files {
+        // Linux empties even a file that is opened only for reading, if it is told to.
+        let empties = |place| {
+            let flags = SeccompCmpOp::MaskedEq((O_ACCMODE | O_TRUNC) as u64);
+            let test = SeccompCondition::new(place, SeccompCmpArgLen::Dword, flags, O_TRUNC as u64);
+            SeccompRule::new(vec![test?])
+        };
+        rules.insert(libc::SYS_openat, vec![empties(2)?]);
+        #[cfg(target_arch = "x86_64")]
+        rules.insert(libc::SYS_open, vec![empties(1)?]);
+    }
     Ok(rules)
 }

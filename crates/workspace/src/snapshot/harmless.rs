@@ -8,8 +8,8 @@ use std::{
 
 use coppice_sandbox::paths::real_path;
 
-use super::Autorun;
 use crate::{
+    autorun::Autorun,
     classifier::Classifier,
     git::{
         config::{self, Owner},
@@ -22,7 +22,7 @@ use crate::{
 
 const LARGEST_CONFIG: u64 = 1 << 20;
 
-pub(crate) struct Vetting<'a> {
+pub(super) struct Vetting<'a> {
     pub store: &'a TreeStore,
     /// Gives the workspace's branches as they were before any command moved them.
     pub history: &'a dyn Fn() -> Refs,
@@ -148,12 +148,7 @@ fn runs_a_command(line: &str) -> bool {
 }
 
 /// Whether the configuration file at `path` may change from `old` to `new`.
-pub(crate) fn is_harmless_config(
-    classifier: &Classifier,
-    path: &Path,
-    old: &[u8],
-    new: &[u8],
-) -> bool {
+fn is_harmless_config(classifier: &Classifier, path: &Path, old: &[u8], new: &[u8]) -> bool {
     let folder = path.with_file_name("");
     let is_work_tree = |value: &str| {
         let tree = real_path(&folder.join(value));
@@ -172,7 +167,7 @@ pub(crate) fn is_harmless_config(
 }
 
 /// The text of a configuration file. One that is missing is empty.
-pub(crate) fn read_config(path: &Path) -> io::Result<Vec<u8>> {
+fn read_config(path: &Path) -> io::Result<Vec<u8>> {
     match text::read_bytes(path, LARGEST_CONFIG) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
         other => other,

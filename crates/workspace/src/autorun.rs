@@ -1,16 +1,12 @@
 //! Autorun files, which other programs obey later, outside the sandbox: git's metadata, hooks, and
 //! the settings of agents.
 //!
-//! A change that is harmful by its path alone is refused. What depends on the content is vetted once
-//! the command has ended, and put back.
-
-mod vet;
+//! Those that no ordinary command changes are read-only, where the sandbox can do that. The others are
+//! vetted once the command has ended, and a harmful change is put back.
 
 use std::path::{Path, PathBuf};
 
 use coppice_sandbox::paths::below;
-
-pub(crate) use vet::{Vetting, is_harmless_config, read_config};
 
 use crate::{
     classifier::{Classifier, GitPath},
@@ -99,6 +95,17 @@ impl Autorun {
     }
 }
 
+/// Whether a path may be an autorun file, by a quick look at its name.
+pub(crate) fn may_be_autorun(classifier: &Classifier, path: &Path) -> bool {
+    let is_in_hooks = path.parent().is_some_and(|it| it.ends_with("hooks"));
+    let names = [".git", "HEAD", "config", "config.worktree", "commondir"];
+    let obeyed = &classifier.own().config().obeyed;
+    (is_in_hooks && classifier.git_path(path).is_some())
+        || names.iter().any(|name| path.ends_with(name))
+        || obeyed.iter().any(|it| path.starts_with(it))
+        || settings_around(&classifier.root, path).is_some()
+}
+
 /// The settings that a path is, or is in.
 fn settings_around(root: &Path, path: &Path) -> Option<PathBuf> {
     let inner = below(root, path)?;
@@ -119,20 +126,50 @@ fn settings_around(root: &Path, path: &Path) -> Option<PathBuf> {
         })
 }
 
-/// What can be mounted read-only for a command. That holds against any trick, but also against
-/// `git checkout`, so a supervisor leaves out whatever git may track.
-pub(crate) fn read_only(classifier: &Classifier, is_supervised: bool) -> Vec<PathBuf> {
+/// When a command's changes to autorun files are vetted.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Vetted {
+    /// As soon as it has ended.
+    AtOnce,
+    /// Much later, as for a background command, or never.
+    Late,
+}
+
+/// What the sandbox is to make read-only for a command. That holds against `git checkout`,
+/// `git config` and the installer of a hook manager too, so what those write is left out if it can be
+/// vetted at once.
+pub(crate) fn read_only(classifier: &Classifier, vetted: Vetted) -> Vec<PathBuf> {
     let repository = classifier.own();
     let config = repository.config();
-    let mut paths = Vec::new();
-    if is_supervised {
-        paths.extend(config.hooks.clone().filter(|it| !repository.tracks(it)));
-    } else {
-        paths.extend(SETTINGS.map(|name| classifier.root.join(name)));
-        paths.extend(config.obeyed.clone());
-    }
+    let mut paths = config.obeyed.clone();
+    paths.extend(SETTINGS.map(|name| classifier.root.join(name)));
     paths.retain(|path| classifier.contains(path) && path.exists());
+    if vetted == Vetted::Late {
+        paths.extend(classifier.own_git_folder().map(|it| it.join("config")));
+        return paths;
+    }
+    let mut written = Vec::from(NOT_SETTINGS.map(|name| classifier.root.join(name)));
+    written.push(classifier.root.join(".husky"));
+    written.extend(config.hooks.clone());
+    paths.retain(|path| !repository.tracks(path) && !written.iter().any(|it| it.starts_with(path)));
     paths
+}
+
+/// What the sandbox holds a command to, and so which changes during it are to be vetted.
+#[derive(Clone, Default)]
+pub struct Confinement {
+    /// Whoever changes one of these is not the command.
+    pub(crate) read_only: Vec<PathBuf>,
+    /// The real paths that the user has allowed to be written.
+    pub(crate) allowed: Vec<PathBuf>,
+}
+
+impl Confinement {
+    pub(crate) fn vets(&self, classifier: &Classifier, path: &Path) -> bool {
+        let is_vetted = |kind: Autorun| !kind.is_lifted(path, &self.allowed);
+        !self.read_only.iter().any(|it| path.starts_with(it))
+            && Autorun::of(classifier, path).is_some_and(is_vetted)
+    }
 }
 
 #[cfg(test)]
