@@ -7,7 +7,7 @@ jobs:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v6
-            - uses: actions/setup-node@v6
+      - uses: actions/setup-node@v6
         with:
           node-version: 26
       - name: Install the toolchain and actionlint
