@@ -19,6 +19,7 @@ mod exits;
 mod export;
 mod faults;
 mod files;
+mod final_gate;
 mod formats;
 mod going_back;
 mod history;

@@ -57,7 +57,7 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
             plan,
             write: Some(task),
         } => return plan::write(app, &task, plan).await,
-        Command::Plan { plan, write: None } => plan::show(app, &plan.unwrap_or_default())?,
+        Command::Plan { plan, write: None } => plan::show(app, &plan.unwrap_or_default()).await?,
         Command::Log(command) => return log::run(app, command).await,
         Command::Stats { sources } => return analysis::stats(app, &sources),
         Command::Replay { source, requests } => return analysis::replay(app, &source, requests),

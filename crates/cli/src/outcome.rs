@@ -25,10 +25,13 @@ impl RunResult {
                 "exit": self.exit.0,
                 "reason": self.reason,
                 "phases": self.overview.phases,
+                "gate": self.overview.gate,
+                "tests": self.overview.tests,
                 "spend": self.overview.spend,
             }));
         } else if self.overview.job == Some(JobKind::Plan) {
-            terminal::print(&phases(&self.overview.phases));
+            terminal::print(&phases(&self.with_gate()));
+            self.about_tests().iter().for_each(|it| terminal::print(it));
         } else if let Some(task) = self.overview.phases.last() {
             task.summary
                 .iter()
@@ -48,6 +51,23 @@ impl RunResult {
                 .for_each(|remark| terminal::warn(remark));
         }
         self.print_ending()
+    }
+
+    fn with_gate(&self) -> Vec<PhaseReport> {
+        let Overview { phases, gate, .. } = &*self.overview;
+        phases.iter().chain(gate).cloned().collect()
+    }
+
+    fn about_tests(&self) -> Option<String> {
+        let tests = self
+            .overview
+            .tests
+            .as_ref()
+            .filter(|it| !it.passed_before)?;
+        Some(format!(
+            "The project's tests ({}) did not pass before the plan, so it was not held to them.",
+            tests.command
+        ))
     }
 
     pub fn print_ending(&self) -> Exit {
@@ -95,10 +115,10 @@ impl RunResult {
             self.exit.0,
             escaped(&self.reason)
         );
+        text.extend(self.about_tests().map(|it| escaped(&it) + "\n\n"));
+        let phases = self.with_gate();
         text += "| Phase | Status | Steps | Tokens in | Tokens out | Cost |\n|---|---|--:|--:|--:|--:|\n";
-        let rows = self
-            .overview
-            .phases
+        let rows = phases
             .iter()
             .map(|phase| (escaped(&phase.title), status(phase), phase.spend));
         for (
@@ -116,12 +136,7 @@ impl RunResult {
                 lines::cost(cost)
             );
         }
-        for phase in self
-            .overview
-            .phases
-            .iter()
-            .filter(|phase| has_started(phase))
-        {
+        for phase in phases.iter().filter(|phase| has_started(phase)) {
             text += &format!(
                 "\n### {}\n\n{}\n\n",
                 escaped(&phase.title),

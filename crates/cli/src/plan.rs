@@ -16,10 +16,17 @@ use crate::{
     lines, terminal,
 };
 
-pub fn show(app: &App, path: &Path) -> anyhow::Result<()> {
+pub async fn show(app: &App, path: &Path) -> anyhow::Result<()> {
     let text = read_plan_text(&app.locate(path))?;
+    // A plan can be read where it could not be run.
+    let tests = app.agent.project_tests().await.ok().flatten();
     if !app.json {
         terminal::print(&described(&text, path)?);
+        if let Some(tests) = tests {
+            terminal::print(&format!(
+                "\nThe project's tests run before the first phase and after the last: {tests}"
+            ));
+        }
         return Ok(());
     }
     let plan = coppice_plan::parse(&text);
@@ -45,7 +52,7 @@ pub fn show(app: &App, path: &Path) -> anyhow::Result<()> {
     });
     let phases: Vec<_> = phases.collect();
     terminal::print_json(
-        &serde_json::json!({"phases": phases, "waves": waves, "basis": plan.basis}),
+        &serde_json::json!({"phases": phases, "waves": waves, "basis": plan.basis, "tests": tests}),
     );
     Ok(())
 }

@@ -80,11 +80,25 @@ pub enum Site {
     Merge,
     /// In the checkout, after a merge of the phase's worktree was left unfinished.
     Repair,
+    /// In the checkout, before the first phase. The project's tests run, and no model is asked.
+    Baseline,
+    /// In the checkout, after the last phase. Every check runs, and the model is asked only if one
+    /// fails.
+    Gate,
 }
 
 impl Site {
     /// Whether the phase has no worktree.
     pub fn is_checkout(&self) -> bool {
+        matches!(self, Self::Checkout | Self::Baseline | Self::Gate)
+    }
+
+    /// Whether it is for the whole plan, and starts by running checks.
+    pub fn is_of_plan(self) -> bool {
+        matches!(self, Self::Baseline | Self::Gate)
+    }
+
+    fn is_usual(&self) -> bool {
         *self == Self::Checkout
     }
 
@@ -112,6 +126,6 @@ pub struct Assignment {
     /// Whether finishing it finishes the phase, so that the phase's checks are due.
     pub completes_phase: bool,
     /// Where it is done.
-    #[serde(default, skip_serializing_if = "Site::is_checkout")]
+    #[serde(default, skip_serializing_if = "Site::is_usual")]
     pub site: Site,
 }

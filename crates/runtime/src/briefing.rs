@@ -293,7 +293,7 @@ fn assignment(job: &Job, order: &PhaseOrder, subjects: &str) -> String {
                 work.title
             )
         }
-        (1, _) => body.into(),
+        (1, _) | (_, None) => body.into(),
         (count, _) => format!("# Your phase ({} of {count})\n\n{body}", work.phase + 1),
     };
     if work.attempt > 0 {

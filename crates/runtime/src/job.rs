@@ -33,6 +33,12 @@ pub struct Job {
     /// How many phases may run side by side, if more than one.
     #[serde(default, skip_serializing_if = "Option::is_none", rename = "jobs")]
     pub side_by_side: Option<NonZeroUsize>,
+    /// Whether every check runs again after the last phase.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_gate: bool,
+    /// The command of the project's own tests. They must pass in the gate if they did at the start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tests: Option<String>,
 }
 
 /// What sort of work a job is.
@@ -184,6 +190,8 @@ impl Job {
             revises: false,
             messages: Vec::new(),
             side_by_side: selection.side_by_side,
+            has_gate: kind == JobKind::Plan,
+            tests: None,
         })
     }
 
@@ -196,6 +204,8 @@ impl Job {
     ) -> Result<Self> {
         let mut job = Self {
             revises: true,
+            has_gate: self.has_gate,
+            tests: self.tests.clone(),
             ..Self::new(self.kind, plan, selection)?
         };
         if job.verify.is_empty() {
@@ -274,7 +284,10 @@ impl Job {
 impl Maskable for Job {
     fn texts(&mut self) -> Vec<&mut String> {
         let texts = self.plan.texts().chain(&mut self.verify);
-        texts.chain(&mut self.messages).collect()
+        texts
+            .chain(&mut self.messages)
+            .chain(&mut self.tests)
+            .collect()
     }
 }
 

@@ -56,7 +56,7 @@ pub use error::{Error, Result, UsageError, Warning};
 pub use job::{Job, JobKind, JobRequest, Selection, Share, read_plan, read_plan_text};
 pub use permissions::{Hook, HookEvent, HookGroup};
 pub use protocol::{Approval, Event, Operation, PermissionRequest, Preview, Response, WorkMode};
-pub use report::{ContextUsage, Ending, Limit, Overview, PhaseReport, Spend};
+pub use report::{ContextUsage, Ending, Limit, Overview, PhaseReport, ProjectTests, Spend};
 pub use session::{Session, SessionSender};
 pub use state::ConversationState;
 pub use stored::{Divergence, Past, Review, StoredPhase, StoredRun, Verified, Visit};

@@ -120,7 +120,23 @@ impl Purpose {
 }
 
 impl PhaseOrder {
-    pub(crate) fn new(assignment: Assignment, job: &Job) -> Self {
+    /// `final_checks` are those of the whole plan.
+    pub(crate) fn new(assignment: Assignment, job: &Job, final_checks: Vec<String>) -> Self {
+        if assignment.site.is_of_plan() {
+            let is_gate = assignment.site == Site::Gate;
+            let commits = is_gate && job.commit;
+            return Self {
+                assignment,
+                kind: job.kind,
+                checks: if is_gate {
+                    final_checks
+                } else {
+                    Vec::from_iter(job.tests.clone())
+                },
+                commit: commits.then(|| "Make every check of the plan pass".into()),
+                wants_subject: commits,
+            };
+        }
         let phase = job
             .plan
             .phases

@@ -106,6 +106,15 @@ pub struct Spend {
     pub cost: Option<f64>,
 }
 
+/// The project's own tests, as a plan found them.
+#[derive(Clone, Debug, Serialize)]
+pub struct ProjectTests {
+    /// What runs them.
+    pub command: String,
+    /// Whether they passed before the first phase. If not, the plan is not held to them.
+    pub passed_before: bool,
+}
+
 /// What became of one phase.
 #[derive(Clone, Debug, Serialize)]
 pub struct PhaseReport {
@@ -153,6 +162,10 @@ pub struct Overview {
     pub job: Option<crate::JobKind>,
     /// That job's phases.
     pub phases: Vec<PhaseReport>,
+    /// The run of every check on the final tree, unless the last phase's own checks were all.
+    pub gate: Option<PhaseReport>,
+    /// The project's own tests, if the plan has run them.
+    pub tests: Option<ProjectTests>,
     /// What the user's own conversation holds, once anything has been said in it.
     pub context: Option<ContextUsage>,
     /// The messages in it that the user can go back to: each one's number, and its first line.

@@ -29,7 +29,7 @@ pub use files::shown_text;
 pub use mcp::{Login, OAuthConfig, ServerConfig, ServerStatus, StartedServers, start_servers};
 pub use memory::todo_item;
 pub use output::{Directive, Output};
-pub use process::{Check, Commit};
+pub use process::{Check, Commit, test_command};
 pub use registry::Registry;
 pub use tool::{ChangesBy, DynTool, Effects, Hint, RawArguments, Tool, ToolError, erase};
 

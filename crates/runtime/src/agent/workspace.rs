@@ -89,6 +89,18 @@ impl Agent {
         Ok(workspace)
     }
 
+    pub(crate) async fn tests_in(&self, workspace: &Workspace) -> Result<Option<String>> {
+        if self.config()?.check_project_tests == Some(false) {
+            return Ok(None);
+        }
+        Ok(coppice_tools::test_command(workspace).await.ok())
+    }
+
+    /// The command of the project's own tests, which a plan is held to.
+    pub async fn project_tests(&self) -> Result<Option<String>> {
+        self.tests_in(&self.workspace(None)?).await
+    }
+
     fn workspace_with(&self, run: Option<&Path>, caches: &Path) -> Result<Workspace> {
         let config = self.config()?;
         let root = self.root();

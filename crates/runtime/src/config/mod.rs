@@ -125,8 +125,10 @@ pub struct Config {
     /// How long a turn must take for the terminal to ring at its end.
     pub bell_after: Option<TimeSpan>,
 
-    /// What the `test` tool runs.
+    /// What runs the project's tests.
     pub test_command: Option<String>,
+    /// Whether a plan must leave them passing, if they passed before it.
+    pub check_project_tests: Option<bool>,
     /// MCP servers, by name.
     #[serde(rename = "mcpServers", alias = "mcp_servers")]
     #[merge(strategy = add_entries)]

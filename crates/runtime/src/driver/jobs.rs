@@ -19,7 +19,7 @@ const PLAN_AT_STOP: &str = "plan-at-stop.md";
 
 impl RunDriver {
     /// Runs a job, within the time limit if nobody is there to stop it.
-    pub async fn run_request(&mut self, request: JobRequest) -> Result<Ending> {
+    pub async fn run_request(&mut self, mut request: JobRequest) -> Result<Ending> {
         let folder = self.services.folder.clone();
         self.running_plan = request
             .file
@@ -30,6 +30,9 @@ impl RunDriver {
         }
         for name in [PLAN_AT_STOP, WAITING] {
             folder.remove(name)?;
+        }
+        if request.job.has_gate && !request.job.revises {
+            request.job.tests = self.agent.tests_in(&self.services.workspace).await?;
         }
         self.start_job(request.job).await?;
         self.start_spending();

@@ -131,7 +131,7 @@ impl RunDriver {
             .job
             .as_ref()
             .ok_or_else(|| Error::Inconsistent("a phase has no job".into()))?;
-        let order = PhaseOrder::new(assignment, job);
+        let order = PhaseOrder::new(assignment, job, state.final_checks());
         let mut subjects = String::new();
         if order.wants_subject {
             subjects = Git(&self.services.workspace).latest_subjects().await;

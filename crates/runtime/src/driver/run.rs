@@ -291,7 +291,11 @@ impl RunDriver {
     /// The user's conversation gains only each phase's summary and the name of its handoff.
     fn end_job(&mut self, ending: &Ending) -> Result<()> {
         let mut text = format!("[The plan was run by subagents and has ended: {ending}]");
-        for phase in self.phases() {
+        for phase in self
+            .phases()
+            .into_iter()
+            .chain(self.log.state.gate_report())
+        {
             let has_run = matches!(phase.state, PhaseState::Done | PhaseState::Unfinished);
             if let (true, Some(status), Some(handoff), Some(summary)) =
                 (has_run, phase.status, phase.handoff, phase.summary)
@@ -393,6 +397,8 @@ impl RunDriver {
             spend: self.tally().spend(),
             job: self.log.state.job.as_ref().map(|job| job.kind),
             phases: self.phases(),
+            gate: self.log.state.gate_report(),
+            tests: self.log.state.project_tests(),
             context,
             messages: chat.map(ConversationState::rewindable).unwrap_or_default(),
             servers: self.services.servers.clone(),

@@ -314,7 +314,7 @@ impl Converter<'_> {
                     attempt,
                     completes_phase,
                 };
-                Purpose::Phase(PhaseOrder::new(assignment, job))
+                Purpose::Phase(PhaseOrder::new(assignment, job, Vec::new()))
             }
         })
     }

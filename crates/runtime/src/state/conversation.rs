@@ -7,7 +7,7 @@ use coppice_context::{
     ToolSpec,
 };
 use coppice_journal::ConversationId;
-use coppice_plan::Outcome;
+use coppice_plan::{Outcome, Status};
 use coppice_provider::Usage;
 use coppice_tools::{Finish, OutputBudget};
 
@@ -121,6 +121,11 @@ impl ConversationState {
         }
         let mut work = Work::default();
         work.tally.records = 1;
+        // Its checks run first, as if a model had reported that it is done.
+        let finish = purpose
+            .site()
+            .is_of_plan()
+            .then(|| Finish::new(Status::Done, "Every check passes."));
         Ok(Self {
             id,
             purpose,
@@ -144,7 +149,7 @@ impl ConversationState {
             is_constrained: false,
             steering: Steering::default(),
             subagents: Subagents::default(),
-            finish: None,
+            finish,
             gate: Gate::default(),
             closed: None,
         })

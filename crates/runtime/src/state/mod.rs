@@ -1,6 +1,7 @@
 //! The pure core: the folds of the logs, and what each says comes next. Nothing here does any I/O.
 
 mod conversation;
+mod final_gate;
 mod hooks;
 mod inheritance;
 mod next;

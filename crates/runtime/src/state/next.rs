@@ -1,7 +1,7 @@
 //! What comes next in a conversation, as a pure function of its state.
 
 use coppice_context::Reply;
-use coppice_plan::Status;
+use coppice_plan::{Site, Status};
 use coppice_provider::ToolCalls;
 use coppice_tools::Finish;
 
@@ -53,6 +53,9 @@ impl ConversationState {
             Action::RunCalls
         } else if let Some(why) = &self.last_step.halt {
             self.halt(why.clone())
+        } else if self.purpose.site() == Site::Baseline && self.gate.failures > 0 {
+            let why = "They do not pass, so the plan is not held to them.";
+            Action::Close(Finish::new(Status::BlockedPrereq, why))
         } else if self.gate.failures >= MOST_FAILED_CHECKS {
             partial("It reported DONE, but its checks kept failing.")
         } else if let Some(finish) = &self.finish {
@@ -136,6 +139,9 @@ impl ConversationState {
         };
         if let Some(check) = order.checks.get(self.gate.passed) {
             Action::Check(check.clone())
+        } else if order.assignment.site.is_of_plan() && self.gate.failures == 0 {
+            // No model has worked here, and what the checks have left is nothing to commit.
+            Action::Close(finish)
         } else if !self.gate.only_changed.is_empty() && !self.gate.was_challenged {
             let files = listed(&self.gate.only_changed);
             Action::Challenge(format!("{}\n\n{files}", prompt!("only-checks-changed")))

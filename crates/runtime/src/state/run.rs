@@ -4,11 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use coppice_journal::ConversationId;
 use coppice_plan::{
-    Assignment, Orchestrator, Outcome, PhaseId, PhaseState, Schedule, Site, Status, TrackedPhase,
+    Assignment, Orchestrator, Outcome, Phase, PhaseId, PhaseState, Schedule, Site, Status,
+    TrackedPhase,
 };
 use coppice_tools::Finish;
 
-use super::{Inheritance, Tally, conversation::inconsistent};
+use super::{
+    Inheritance, Tally,
+    conversation::inconsistent,
+    final_gate::{self, FinalGate},
+};
 use crate::{
     Ending, Job, PhaseReport, Result,
     check_files::FileRole,
@@ -33,6 +38,7 @@ pub(crate) struct RunState {
     pub ended: Vec<(Purpose, Outcome)>,
     /// Files that had uncommitted changes which the run did not make.
     pub foreign: BTreeSet<String>,
+    pub(super) gate: FinalGate,
     phases: BTreeMap<PhaseId, PhaseNotes>,
     /// How the job ends, although its last phase could be resumed.
     stop: Option<Ending>,
@@ -67,7 +73,11 @@ impl RunState {
                     self.phases.clear();
                     self.ended.clear();
                     self.foreign.clear();
+                    self.gate = FinalGate::default();
                 }
+                // Anybody may have changed the tree while the job was stopped.
+                self.gate.passed.clear();
+                self.gate.outcome = None;
                 self.orchestrator
                     .adopt(&job.plan, &phases, job.chosen.as_deref());
                 self.job = Some(job);
@@ -106,6 +116,10 @@ impl RunState {
                 .in_checkout
                 .extend(joined.work.changed.keys().cloned());
         }
+        self.gate.join(order, &joined.outcome);
+        if order.assignment.site == Site::Baseline {
+            return Ok(());
+        }
         notes.status = Some(joined.outcome.status);
         notes.handoff = Some(joined.handoff_name);
         self.orchestrator.report(&order.assignment, &joined.outcome);
@@ -141,9 +155,14 @@ impl RunState {
         }
         let side_by_side = self.job.as_ref().map_or(1, Job::most_at_once);
         let ending = match self.orchestrator.next(side_by_side) {
-            Schedule::Run(assignments) => return RunAction::Start(assignments),
+            Schedule::Run(assignments) => {
+                return RunAction::Start(self.baseline().map_or(assignments, |it| vec![it]));
+            }
             Schedule::Halt(halt) => Ending::NeedsPerson(halt.to_string()),
-            Schedule::Finish => Ending::Done,
+            Schedule::Finish => match self.final_gate().filter(|_| self.later_stop.is_none()) {
+                Some(gate) => return RunAction::Start(vec![gate]),
+                None => self.verdict(),
+            },
         };
         RunAction::Stop(self.later_stop.clone().unwrap_or(ending))
     }
@@ -169,6 +188,7 @@ impl RunState {
         let plan = &self.job.as_ref()?.plan;
         let places = match assignment.site {
             Site::Merge | Site::Repair => return Some(self.merged_beside(assignment.id)),
+            Site::Baseline | Site::Gate => Vec::from_iter(0..plan.phases.len()),
             Site::Checkout if plan.phases.iter().all(|it| it.depends_on.is_none()) => return None,
             Site::Checkout | Site::Worktree => plan.prerequisites(assignment.phase),
         };
@@ -237,8 +257,8 @@ impl RunState {
     pub fn title_of(&self, id: PhaseId) -> String {
         let tracked = self.orchestrator.phases().find(|tracked| tracked.id == id);
         tracked
-            .map(|tracked| tracked.phase.title.clone())
-            .unwrap_or_default()
+            .map_or(final_gate::TITLE, |tracked| &tracked.phase.title)
+            .into()
     }
 
     /// What the subagents of a phase that have ended did.
@@ -280,6 +300,40 @@ impl RunState {
 
     /// `open` holds the work so far of each phase whose subagent has not ended.
     pub fn reports(&self, open: &BTreeMap<PhaseId, Work>) -> Vec<PhaseReport> {
+        self.reports_of(self.orchestrator.phases(), open)
+    }
+
+    /// What became of the final gate, if it has come to an end.
+    pub fn gate_report(&self) -> Option<PhaseReport> {
+        let outcome = self.gate.outcome.as_ref()?;
+        let phase = Phase {
+            title: final_gate::TITLE.into(),
+            ..Phase::default()
+        };
+        let state = match outcome.status {
+            Status::Done => PhaseState::Done,
+            _ => PhaseState::Unfinished,
+        };
+        let tracked = TrackedPhase {
+            id: final_gate::ID,
+            phase: &phase,
+            state,
+            summary: Some(&outcome.summary),
+        };
+        let report = self
+            .reports_of([tracked].into_iter(), &BTreeMap::new())
+            .pop()?;
+        Some(PhaseReport {
+            checks: self.final_checks().len(),
+            ..report
+        })
+    }
+
+    fn reports_of<'a>(
+        &self,
+        phases: impl Iterator<Item = TrackedPhase<'a>>,
+        open: &BTreeMap<PhaseId, Work>,
+    ) -> Vec<PhaseReport> {
         let shared_checks = self.job.as_ref().map_or(&[][..], |job| &job.verify);
         // A phase may change the script of a later one's check.
         let own_checks = self
@@ -333,6 +387,6 @@ impl RunState {
                 spend: work.tally.spend(),
             }
         };
-        self.orchestrator.phases().map(report).collect()
+        phases.map(report).collect()
     }
 }

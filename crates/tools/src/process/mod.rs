@@ -12,5 +12,6 @@ mod verdict;
 
 pub use commit::Commit;
 pub use processes::Processes;
+pub use runner::test_command;
 pub use shell::Shell;
 pub use test::{Check, Test};

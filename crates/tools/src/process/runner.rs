@@ -28,8 +28,12 @@ impl Runner {
     }
 }
 
-/// The error tells the model what was looked for.
-pub async fn detect(workspace: &Workspace) -> Result<String, String> {
+/// The command that the user has set, or else the one that is found. The error tells the model what
+/// was looked for.
+pub async fn test_command(workspace: &Workspace) -> Result<String, String> {
+    if let Some(command) = &workspace.test_command {
+        return Ok(command.clone());
+    }
     let mut missing = Vec::new();
     for (levels, folder) in workspace.folders_upwards().enumerate() {
         let there = |command: &str| match levels {

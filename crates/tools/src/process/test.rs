@@ -61,9 +61,9 @@ async fn test(
     budget: OutputBudget,
 ) -> Attempt {
     let command = command.filter(|command| !command.trim().is_empty());
-    let command = match command.or_else(|| workspace.test_command.clone()) {
+    let command = match command {
         Some(command) => command,
-        None => runner::detect(workspace).await?,
+        None => runner::test_command(workspace).await?,
     };
     let ran = run(
         workspace,

@@ -1,0 +1,117 @@
+//! The checks around a whole plan: the project's own tests before it, and every check after it.
+
+use coppice_plan::{Assignment, Outcome, PhaseId, PhaseState, Site, Status};
+
+use super::RunState;
+use crate::{Ending, ProjectTests, prompt, record::PhaseOrder};
+
+/// No phase has this id, since theirs count from 1.
+pub(super) const ID: PhaseId = PhaseId(0);
+pub(super) const TITLE: &str = "Final gate";
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct FinalGate {
+    /// Whether the project's tests passed before the first phase, once that is known.
+    pub tests_passed: Option<bool>,
+    /// The checks that have passed on the tree as it is now.
+    pub passed: Vec<String>,
+    /// How it has ended, since the job was last taken up.
+    pub outcome: Option<Outcome>,
+    pub attempts: usize,
+}
+
+impl FinalGate {
+    pub fn join(&mut self, order: &PhaseOrder, outcome: &Outcome) {
+        let site = order.assignment.site;
+        let is_done = outcome.status == Status::Done;
+        self.passed.clear();
+        match site {
+            // It was cut off.
+            Site::Baseline if outcome.status == Status::PartialResumable => {}
+            Site::Baseline => self.tests_passed = Some(is_done),
+            Site::Gate => {
+                self.attempts += 1;
+                self.outcome = Some(outcome.clone());
+            }
+            _ if is_done && site != Site::Worktree => self.passed.clone_from(&order.checks),
+            _ => {}
+        }
+    }
+}
+
+impl RunState {
+    fn assignment(&self, site: Site, label: &str, title: &str, body: String) -> Assignment {
+        Assignment {
+            id: ID,
+            phase: self.orchestrator.phases().count(),
+            label: label.into(),
+            title: title.into(),
+            body,
+            attempt: self.gate.attempts,
+            completes_phase: true,
+            site,
+        }
+    }
+
+    /// The run of the project's tests, if that is still to come before the first phase.
+    pub(super) fn baseline(&self) -> Option<Assignment> {
+        self.job.as_ref()?.tests.as_ref()?;
+        let is_due = self.gate.tests_passed.is_none() && self.ended.is_empty();
+        let title = "The project's tests, before the plan";
+        is_due.then(|| self.assignment(Site::Baseline, "-baseline", title, String::new()))
+    }
+
+    /// The gate, unless its checks are known to pass on the final tree.
+    pub(super) fn final_gate(&self) -> Option<Assignment> {
+        self.job.as_ref().filter(|job| job.has_gate)?;
+        let has_passed = |check: &String| self.gate.passed.contains(check);
+        if self.gate.outcome.is_some() || self.final_checks().iter().all(has_passed) {
+            return None;
+        }
+        let mut body = prompt!("final-gate").to_owned();
+        for tracked in self.orchestrator.phases() {
+            let checks = tracked.phase.checks.iter();
+            let checks = checks.filter(|_| tracked.state == PhaseState::Done);
+            body.extend(checks.map(|it| format!("\n- `{it}` is of \"{}\".", tracked.phase.title)));
+        }
+        Some(self.assignment(Site::Gate, "-gate", TITLE, body))
+    }
+
+    /// How the job ends, once every phase is done and the gate is behind it.
+    pub(super) fn verdict(&self) -> Ending {
+        match &self.gate.outcome {
+            Some(outcome) if outcome.status != Status::Done => {
+                Ending::NeedsPerson(format!("the final gate did not pass: {}", outcome.summary))
+            }
+            _ => Ending::Done,
+        }
+    }
+
+    /// Each distinct check of the phases that are done, and the project's tests if they passed before.
+    pub fn final_checks(&self) -> Vec<String> {
+        let Some(job) = &self.job else {
+            return Vec::new();
+        };
+        let phases = self.orchestrator.phases();
+        let done = Vec::from_iter(phases.filter(|it| it.state == PhaseState::Done));
+        let tests = job
+            .tests
+            .iter()
+            .filter(|_| self.gate.tests_passed == Some(true));
+        let shared = job.verify.iter().chain(tests).filter(|_| !done.is_empty());
+        let mut checks = Vec::new();
+        for check in done.iter().flat_map(|it| &it.phase.checks).chain(shared) {
+            if !checks.contains(check) {
+                checks.push(check.clone());
+            }
+        }
+        checks
+    }
+
+    pub fn project_tests(&self) -> Option<ProjectTests> {
+        Some(ProjectTests {
+            command: self.job.as_ref()?.tests.clone()?,
+            passed_before: self.gate.tests_passed?,
+        })
+    }
+}
