@@ -324,3 +324,24 @@ fn the_forms_of_openspec_kiro_and_gsd() {
         "# Design\n## 1. Goals\n## 2. Data\n## 3. Risks\n## 4. Work\n- [ ] a\n## 5. Tests\n- [ ] b\n",
     );
 }
+
+#[test]
+fn a_check_is_a_command_whose_success_is_asked_for() {
+    let cases: [(&str, &[&str]); 5] = [
+        (
+            "- Acceptance: `go test ./store` passes.",
+            &["go test ./store"],
+        ),
+        ("Acceptance: the list is sorted.", &[]),
+        (
+            "Run: `bash -n run.sh`\nExpected: no output (exit 0)",
+            &["bash -n run.sh"],
+        ),
+        ("Run: `grep -r old src`\nExpected: no output (success)", &[]),
+        ("Verify:\n```sh\n./serve.sh &\n```", &[]),
+    ];
+    for (text, checks) in cases {
+        let plan = coppice_plan::parse(&format!("## Phase 1: A\n{text}\n\n## Phase 2: B\nMore.\n"));
+        assert_eq!(plan.phases[0].checks, checks, "{text}");
+    }
+}

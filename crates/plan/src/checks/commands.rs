@@ -78,7 +78,10 @@ fn read_if_fit(text: &str) -> Option<Script> {
     // A shell would take `<file>` for two redirections.
     let script = Script::parse(&ANGLED_PLACEHOLDER.replace_all(text, "{placeholder}")).ok()?;
     let is_name = NAME.is_match(text) && !text.contains("bin/");
+    // A shell reports success for whatever it sends to the background.
+    let is_waited_for = script.commands.iter().any(|it| !it.place.is_background);
     let is_fit = !is_name
+        && is_waited_for
         && !PLACEHOLDER.is_match(&script.unquoted)
         && !WIPES_BY_SQL.is_match(text)
         && script.commands.iter().all(is_fit_command);

@@ -3,7 +3,7 @@
 use super::{
     Checks,
     commands::{self, CODE},
-    vocabulary::{EXPECTED, FAILURE, RUN, SHELLS, SUCCESS, TESTS},
+    vocabulary::{EXPECTED, FAILURE, GLOSSED_SUCCESS, RUN, SEARCH, SHELLS, SUCCESS, TESTS},
 };
 use crate::{
     Cited,
@@ -33,8 +33,11 @@ impl Checks {
                 continue;
             }
             let prose = CODE.replace_all(expected, "");
-            let must_pass = SUCCESS.is_match(&prose) && !FAILURE.is_match(&prose);
-            if FAILURE.is_match(&prose) {
+            let is_glossed =
+                GLOSSED_SUCCESS.is_match(&prose) && !found.iter().any(|it| SEARCH.is_match(it));
+            let may_fail = FAILURE.is_match(&prose) && !is_glossed;
+            let must_pass = SUCCESS.is_match(&prose) && !may_fail;
+            if may_fail {
                 // A label above it does not make it a check.
                 self.commands.retain(|step| !is_listed(step));
             }

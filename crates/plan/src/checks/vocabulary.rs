@@ -17,6 +17,7 @@ const VERIFY_LABELS: &[&str] = &[
 const CRITERIA_LABELS: &[&str] = &[
     "(?:automated |final )?(?:validation|verification)(?: (?:commands?|check ?list|steps|criteria|gates?))?",
     "(?:acceptance|success|exit|completion) criteria",
+    "acceptance",
     "definition of done",
     "done when",
     "검증 ?(?:기준|체크리스트)",
@@ -188,6 +189,10 @@ pub(super) static NAME: Words = Words::new(|| any("^", NAMES, "$"));
 pub(super) static OTHER_SUBJECT: Words = Words::new(|| any("(?i)", OTHER_SUBJECTS, ""));
 pub(super) static FAILURE: Words = Words::new(|| any("(?i)", FAILURES, ""));
 pub(super) static SUCCESS: Words = Words::new(|| any("(?i)", SUCCESSES, ""));
+/// As in "No output (success)", where the brackets say what the rest means.
+pub(super) static GLOSSED_SUCCESS: Words = Words::new(|| any(r"(?i)\((?:", SUCCESSES, r")\)\W*$"));
+/// Programs that fail when they find nothing.
+pub(super) static SEARCH: Words = Words::new(|| pattern(r"\b(?:[ef]?grep|rg|ag|ack|which)\b"));
 pub(super) static ONLY_SUCCESS: Words =
     Words::new(|| any(r"(?i)^(?:\W|", &[SUCCESSES, SMALL_WORDS].concat(), ")*$"));
 
