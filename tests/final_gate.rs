@@ -117,3 +117,20 @@ fn the_projects_tests_must_pass_afterwards_if_they_did_before() {
         .says("(make test) did not pass before the plan");
     ending("good", "check_project_tests = false").exits(0);
 }
+
+#[test]
+fn a_phase_knows_of_each_earlier_one_once() {
+    let project = with_plan(&plan_of(8));
+    let said = |number| finish("DONE", &format!("Choice {number}."));
+    let retried = [
+        checkpoint("Half of it."),
+        finish("PARTIAL_RESUMABLE", "An older word."),
+    ];
+    let server = Server::playing(retried.into_iter().chain((1..=8).map(said)));
+    project.run_on(&server, &["exec", "plan.md"]).exits(0);
+    let last = server.last();
+    for number in 1..8 {
+        assert_eq!(last.raw.matches(&format!("Choice {number}.")).count(), 1);
+    }
+    assert!(!last.has("An older word.") && server.requests()[0].has("Phase 8"));
+}

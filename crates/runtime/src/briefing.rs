@@ -1,7 +1,7 @@
 //! The messages that a conversation opens with. What many conversations share comes first, so that
 //! it stays cached.
 
-use std::{path::PathBuf, sync::LazyLock};
+use std::{collections::HashSet, ops::RangeInclusive, path::PathBuf, sync::LazyLock};
 
 use coppice_context::{Message, Policy, Role};
 use coppice_sandbox::{Level, Network};
@@ -19,9 +19,12 @@ pub(crate) const RUN_THE_PLAN: &str = "Run the plan ";
 /// How the user's conversation shows that they ran a plan that the model wrote in its reply.
 pub(crate) const RUN_THE_DRAFT: &str = "Run the plan that you wrote.";
 
-const SUMMARIES_SHOWN: usize = 5;
+const TITLES_SHOWN: usize = 20;
+
 const HANDOFFS_SHOWN: usize = 4;
-const SUMMARY_TOKENS: usize = 250;
+/// The summaries of earlier phases share this much, and each has a least and a most.
+const SUMMARIES_TOKENS: usize = 3_000;
+const SUMMARY_TOKENS: RangeInclusive<usize> = 40..=250;
 const HANDOFF_TOKENS: usize = 1_600;
 
 /// What the runtime has found out about the place.
@@ -241,36 +244,24 @@ fn runtime(text: String) -> Message {
     Message::pinned(Role::Runtime, text)
 }
 
-/// The handoffs that it builds on, and the summaries of a few subagents before the last.
+/// The handoffs that it builds on, and the latest summary of each other phase or part.
 fn earlier_work(run: &RunState, purpose: &Purpose) -> Vec<Message> {
-    let Some(((previous, _), earlier)) = run.ended.split_last() else {
+    let Some((previous, _)) = run.ended.last() else {
         return Vec::new();
     };
-    let mut messages = Vec::new();
-    let mut summaries = String::new();
-    for (purpose, outcome) in &earlier[earlier.len().saturating_sub(SUMMARIES_SHOWN - 1)..] {
-        let summary = handoff::leading(&outcome.summary, SUMMARY_TOKENS).trim_end();
-        summaries += &format!(
-            "## {}: {} ({})\n{summary}\n",
-            purpose.title(),
-            outcome.status,
-            purpose.handoff_name()
-        );
-    }
-    if !summaries.is_empty() {
-        messages.push(runtime(format!(
-            "{}\n\n{summaries}",
-            prompt!("earlier-work")
-        )));
-    }
     // After a person's revision, the last subagent need not have been this phase's.
     let needed = purpose
         .phase()
         .and_then(|order| run.handoffs_for(&order.assignment));
     let mut names = needed.unwrap_or_else(|| vec![previous.handoff_name()]);
-    names.drain(..names.len().saturating_sub(HANDOFFS_SHOWN));
+    let mut seen = HashSet::from([purpose.handoff_name()]);
+    names.reverse();
+    names.retain(|name| seen.insert(name.clone()));
+    names.truncate(HANDOFFS_SHOWN);
+    names.reverse();
     names.push(purpose.handoff_name());
-    names.dedup();
+
+    let mut messages = Vec::from_iter(summaries(run, &names));
     for name in names {
         if let Some(text) = run.handoffs.get(&name) {
             messages.push(runtime(format!(
@@ -280,6 +271,28 @@ fn earlier_work(run: &RunState, purpose: &Purpose) -> Vec<Message> {
         }
     }
     messages
+}
+
+/// It leaves out those whose handoffs are `shown`. The oldest go too, if there is no room for all.
+fn summaries(run: &RunState, shown: &[String]) -> Option<Message> {
+    let mut seen = HashSet::<_>::from_iter(shown.iter().cloned());
+    let latest = run.ended.iter().rev();
+    let latest = latest.filter(|(purpose, _)| seen.insert(purpose.handoff_name()));
+    let latest = Vec::from_iter(latest.take(SUMMARIES_TOKENS / SUMMARY_TOKENS.start()));
+    let room = SUMMARIES_TOKENS
+        .checked_div(latest.len())?
+        .min(*SUMMARY_TOKENS.end());
+    let mut text = format!("{}\n\n", prompt!("earlier-work"));
+    for (purpose, outcome) in latest.into_iter().rev() {
+        let summary = handoff::leading(&outcome.summary, room).trim_end();
+        text += &format!(
+            "## {}: {} ({})\n{summary}\n",
+            purpose.title(),
+            outcome.status,
+            purpose.handoff_name()
+        );
+    }
+    Some(runtime(text))
 }
 
 fn assignment(job: &Job, order: &PhaseOrder, subjects: &str) -> String {
@@ -296,6 +309,19 @@ fn assignment(job: &Job, order: &PhaseOrder, subjects: &str) -> String {
         (1, _) | (_, None) => body.into(),
         (count, _) => format!("# Your phase ({} of {count})\n\n{body}", work.phase + 1),
     };
+    let later = job
+        .plan
+        .phases
+        .iter()
+        .skip(work.phase + 1)
+        .filter(|it| !it.done);
+    let later = Vec::from_iter(later.take(TITLES_SHOWN).map(|it| &*it.title));
+    if !later.is_empty() {
+        text += &format!(
+            "\n\nOthers will do these, so leave them: {}",
+            later.join("; ")
+        );
+    }
     if work.attempt > 0 {
         text.extend(["\n\n", prompt!("resumed")]);
     }
