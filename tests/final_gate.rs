@@ -52,7 +52,7 @@ fn a_gate_that_keeps_failing_fails_the_run_until_the_tree_is_mended() {
     let project = with_plan(PLAN);
     let server = breaking([done(), done(), done(), done()]);
     project
-        .run_on(&server, &["exec", "plan.md"])
+        .run_on(&server, &["exec", "plan.md", "--tries", "1"])
         .exits(1)
         .says("\"Final gate\" failed 3 times");
     project.run(&["resume"]).exits(1);
@@ -109,7 +109,7 @@ fn the_projects_tests_must_pass_afterwards_if_they_did_before() {
         let shown = project.run(&["plan", "plan.md"]).exits(0).out;
         assert_eq!(shown.contains("make test"), settings.is_empty());
         let server = Server::playing([write("state", "bad"), done(), done(), done(), done()]);
-        project.run_on(&server, &["exec", "plan.md"])
+        project.run_on(&server, &["exec", "plan.md", "--tries", "1"])
     };
     ending("good", "").exits(1);
     ending("broken", "")
@@ -133,4 +133,19 @@ fn a_phase_knows_of_each_earlier_one_once() {
         assert_eq!(last.raw.matches(&format!("Choice {number}.")).count(), 1);
     }
     assert!(!last.has("An older word.") && server.requests()[0].has("Phase 8"));
+}
+
+#[test]
+fn a_fresh_subagent_gets_another_try_and_is_told_what_failed() {
+    let project = with_plan(PLAN);
+    let server = Server::playing([done(), done(), done(), shell("touch a b"), done(), done()]);
+    project.run_on(&server, &["exec", "plan.md"]).exits(0);
+    assert!(server.requests()[3].has("its checks kept failing"));
+    project.run(&["log", "verify"]).exits(0);
+
+    let server = Server::start(Rules::default(), |_| done());
+    with_plan(PLAN)
+        .run_on(&server, &["exec", "plan.md", "--tries", "3"])
+        .exits(1);
+    assert_eq!(server.requests().len(), 9);
 }

@@ -223,6 +223,9 @@ pub struct JobFlags {
     /// A command that must pass after each phase
     #[arg(long, value_name = "COMMAND")]
     pub verify: Vec<String>,
+    /// Give a phase whose checks keep failing this many fresh conversations [default: 2, or 1 for -p]
+    #[arg(long, value_name = "N")]
+    pub tries: Option<NonZeroUsize>,
     /// Make a git commit for each finished phase
     #[arg(long)]
     pub commit: bool,
@@ -249,6 +252,7 @@ impl From<JobFlags> for Selection {
             commit: choice.commit,
             force: choice.force,
             side_by_side: choice.jobs,
+            tries: choice.tries,
             message: None,
             share: match choice.work_on {
                 Some(label) => Share::One(label),

@@ -275,6 +275,20 @@ impl Orchestrator {
             .for_each(|track| track.is_set_aside = true);
     }
 
+    /// Takes the outcome of an assignment whose checks kept failing, and has it tried again whether or
+    /// not it made progress. The caller bounds how often.
+    pub fn retry(&mut self, assignment: &Assignment, outcome: &Outcome) {
+        let outcome = Outcome {
+            progress: Progress::ChangedTree,
+            ..outcome.clone()
+        };
+        let track = self.tracks.iter_mut().find(|it| it.id == assignment.id);
+        if let Some(work) = track.and_then(|track| track.work.first_mut()) {
+            work.guard = LoopGuard::default();
+        }
+        self.report(assignment, &outcome);
+    }
+
     /// Takes the outcome of an assignment.
     pub fn report(&mut self, &Assignment { id, site, .. }: &Assignment, outcome: &Outcome) {
         let Some(track) = self

@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Result, UsageError, error::invalid};
 
+const USUAL_TRIES: usize = 2;
+
 /// Work for subagents, as it is logged.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
@@ -39,6 +41,9 @@ pub struct Job {
     /// The command of the project's own tests. They must pass in the gate if they did at the start.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tests: Option<String>,
+    /// How many subagents may fail a phase's checks, if more than one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tries: Option<NonZeroUsize>,
 }
 
 /// What sort of work a job is.
@@ -70,6 +75,8 @@ pub struct Selection {
     pub side_by_side: Option<NonZeroUsize>,
     /// Which of those this process runs.
     pub share: Share,
+    /// How many subagents may fail a phase's checks. A plan has two, and a task one.
+    pub tries: Option<NonZeroUsize>,
     /// What the user says on resuming: an answer to a blocked phase, or a task that follows up.
     pub message: Option<String>,
 }
@@ -192,6 +199,9 @@ impl Job {
             side_by_side: selection.side_by_side,
             has_gate: kind == JobKind::Plan,
             tests: None,
+            tries: selection
+                .tries
+                .or(NonZeroUsize::new(USUAL_TRIES).filter(|_| kind == JobKind::Plan)),
         })
     }
 
@@ -206,6 +216,7 @@ impl Job {
             revises: true,
             has_gate: self.has_gate,
             tests: self.tests.clone(),
+            tries: selection.tries.or(self.tries),
             ..Self::new(self.kind, plan, selection)?
         };
         if job.verify.is_empty() {

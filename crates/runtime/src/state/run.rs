@@ -40,6 +40,8 @@ pub(crate) struct RunState {
     pub foreign: BTreeSet<String>,
     pub(super) gate: FinalGate,
     phases: BTreeMap<PhaseId, PhaseNotes>,
+    /// How many subagents have failed each phase's checks, since the job was last taken up.
+    failed_tries: BTreeMap<PhaseId, usize>,
     /// How the job ends, although its last phase could be resumed.
     stop: Option<Ending>,
     /// An ending from a phase in a worktree, which ends the job once no other phase can go on.
@@ -78,6 +80,7 @@ impl RunState {
                 // Anybody may have changed the tree while the job was stopped.
                 self.gate.passed.clear();
                 self.gate.outcome = None;
+                self.failed_tries.clear();
                 self.orchestrator
                     .adopt(&job.plan, &phases, job.chosen.as_deref());
                 self.job = Some(job);
@@ -122,6 +125,12 @@ impl RunState {
         }
         notes.status = Some(joined.outcome.status);
         notes.handoff = Some(joined.handoff_name);
+        if joined.stop == Some(Stop::ChecksFailed) && self.takes_another_try(order.assignment.id) {
+            self.orchestrator.retry(&order.assignment, &joined.outcome);
+            self.gate.outcome = None;
+            self.ended.push((purpose, joined.outcome));
+            return Ok(());
+        }
         self.orchestrator.report(&order.assignment, &joined.outcome);
         let stop = joined.stop.map(|stop| match stop {
             Stop::ChecksFailed => Ending::CheckFailed(self.title_of(order.assignment.id)),
@@ -135,6 +144,14 @@ impl RunState {
         }
         self.ended.push((purpose, joined.outcome));
         Ok(())
+    }
+
+    /// Counts a try that has failed, and says whether any is left.
+    fn takes_another_try(&mut self, id: PhaseId) -> bool {
+        let failed = self.failed_tries.entry(id).or_default();
+        *failed += 1;
+        let tries = self.job.as_ref().and_then(|job| job.tries);
+        tries.is_some_and(|tries| *failed < tries.get())
     }
 
     /// The conversations of the phases that are being worked on.
