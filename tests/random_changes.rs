@@ -145,7 +145,7 @@ fn undo_and_redo(sandbox: &str) {
         let left = said
             .lines()
             .skip(1)
-            .filter(|line| !line.starts_with("Restored"));
+            .filter(|line| !line.starts_with("Restored") && !line.starts_with("If you saved"));
         let named =
             Vec::from_iter(left.flat_map(|line| line.split_once("): ").unwrap().1.split(", ")));
         let differing = differences(&before, &undone);
