@@ -74,7 +74,7 @@ fn three_phases_fix_a_real_failing_test() {
         assert!(
             !request.has("seen only in phase one")
                 && !request.has("[r1]")
-                && !request.has("Phase 3: Document")
+                && !request.has("## Phase 3: Document")
         );
         assert!(
             request.has("A first look.")

@@ -23,8 +23,8 @@ const TITLES_SHOWN: usize = 20;
 
 const HANDOFFS_SHOWN: usize = 4;
 /// The summaries of earlier phases share this much, and each has a least and a most.
-const SUMMARIES_TOKENS: usize = 3_000;
-const SUMMARY_TOKENS: RangeInclusive<usize> = 40..=250;
+const SUMMARIES_TOKENS: usize = 2_000;
+const SUMMARY_TOKENS: RangeInclusive<usize> = 60..=250;
 const HANDOFF_TOKENS: usize = 1_600;
 
 /// What the runtime has found out about the place.
