@@ -108,7 +108,7 @@ fn the_projects_tests_must_pass_afterwards_if_they_did_before() {
             .commit();
         let shown = project.run(&["plan", "plan.md"]).exits(0).out;
         assert_eq!(shown.contains("make test"), settings.is_empty());
-        let server = Server::playing([write("state", "bad"), done(), done(), done(), done()]);
+        let server = Server::playing([shell("echo bad > state"), done(), done(), done(), done()]);
         project.run_on(&server, &["exec", "plan.md", "--tries", "1"])
     };
     ending("good", "").exits(1);

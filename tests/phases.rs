@@ -21,9 +21,10 @@ fn play(plan: &str, flags: &[&str], script: Vec<Answer>) -> (Ran, Vec<Request>, 
     let project = project();
     let length = script.len();
     let server = Server::playing(script);
-    let ran = project
-        .write("plan.md", plan)
-        .run_on(&server, &[&["exec", "plan.md"], flags].concat());
+    let ran = project.write("plan.md", plan).run_on(
+        &server,
+        &[&["exec", "plan.md", "--tries", "1"], flags].concat(),
+    );
     assert_eq!(server.count(), length, "{ran:?}");
     (ran, server.requests(), project)
 }

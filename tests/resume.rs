@@ -210,7 +210,10 @@ fn what_the_model_did_to_the_plan_does_not_count_on_resume() {
         .write("plan.md", "Do it.\n\nVerify: `false`\n")
         .run_on(&server, &["exec", "plan.md"])
         .exits(3);
-    project.run(&["resume"]).exits(1).says("failed 3 times");
+    project
+        .run(&["resume", "--tries", "1"])
+        .exits(1)
+        .says("failed 3 times");
 }
 
 #[test]
