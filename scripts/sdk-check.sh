@@ -17,14 +17,14 @@ find_browser >/dev/null ||
 BROWSER_PROGRAM=$(find_browser)
 export BROWSER_PROGRAM
 
-# Harbor needs Python 3.12.
+# Harbor needs Python 3.12. Its later releases depend on harbor-framework-client, which could not be installed.
 harbor=$SDK_FOLDER/harbor
 if python3 -c 'import sys; sys.exit(sys.version_info < (3, 12))'; then
     python3 -m venv "$harbor"
 elif [ ! -x "$harbor/bin/python" ]; then
     micromamba create --quiet --yes --prefix "$harbor" --channel conda-forge python=3.13 pip
 fi
-"$harbor/bin/pip" install --quiet --no-compile harbor==0.32.0 mypy
+"$harbor/bin/pip" install --quiet --no-compile harbor==0.26.0 mypy
 "$harbor/bin/mypy" --strict --follow-untyped-imports --cache-dir "$harbor/mypy" evals/harbor_agent.py
 
 cargo test --locked --workspace --test end-to-end -- --ignored sdks:: report::
