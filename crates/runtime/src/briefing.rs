@@ -24,7 +24,9 @@ const TITLES_SHOWN: usize = 20;
 const HANDOFFS_SHOWN: usize = 4;
 /// The summaries of earlier phases share this much, and each has a least and a most.
 const SUMMARIES_TOKENS: usize = 2_000;
-const SUMMARY_TOKENS: RangeInclusive<usize> = 60..=250;
+const SUMMARY_TOKENS: RangeInclusive<usize> = 60..=270;
+/// What the line above a summary takes of its share.
+const HEADING_TOKENS: usize = 20;
 const HANDOFF_TOKENS: usize = 1_600;
 
 /// What the runtime has found out about the place.
@@ -284,7 +286,7 @@ fn summaries(run: &RunState, shown: &[String]) -> Option<Message> {
         .min(*SUMMARY_TOKENS.end());
     let mut text = format!("{}\n\n", prompt!("earlier-work"));
     for (purpose, outcome) in latest.into_iter().rev() {
-        let summary = handoff::leading(&outcome.summary, room).trim_end();
+        let summary = handoff::leading(&outcome.summary, room - HEADING_TOKENS).trim_end();
         text += &format!(
             "## {}: {} ({})\n{summary}\n",
             purpose.title(),
