@@ -27,4 +27,5 @@ fi
 "$harbor/bin/pip" install --quiet --no-compile harbor==0.26.0 mypy
 "$harbor/bin/mypy" --strict --follow-untyped-imports --cache-dir "$harbor/mypy" evals/harbor_agent.py
 
+[ "${1:-}" != --install-only ] || exit 0
 cargo test --locked --workspace --test end-to-end -- --ignored sdks:: report::
