@@ -92,6 +92,8 @@ struct Scan<'a> {
     ignored_entries: AtomicU64,
     reads: AtomicU64,
     bytes: AtomicU64,
+    /// Counted apart, so that a long history leaves room for the work tree.
+    copied_objects: AtomicU64,
     repositories: Mutex<BTreeMap<PathBuf, Digest>>,
 }
 
@@ -283,6 +285,7 @@ impl<'a> Scan<'a> {
             ignored_entries: 0.into(),
             reads: 0.into(),
             bytes: 0.into(),
+            copied_objects: 0.into(),
             repositories: Mutex::default(),
         }
     }
@@ -459,7 +462,9 @@ impl<'a> Scan<'a> {
             (_, Region::GitFolder) => {
                 match self.store.classifier.git_path(path).map(|it| it.kind) {
                     Some(GitMetadata::Transient) => return Ok(None),
-                    Some(GitMetadata::Object) if self.bytes.load(Relaxed) > MOST_NEW_BYTES => {
+                    Some(GitMetadata::Object)
+                        if self.copied_objects.load(Relaxed) + file.len() > MOST_NEW_BYTES =>
+                    {
                         Keeping::Linked
                     }
                     Some(GitMetadata::Object) => Keeping::LinkedOrCopied,
@@ -483,9 +488,9 @@ impl<'a> Scan<'a> {
         node.ignored = is_ignored;
         // An object that has one name was copied, since the store is on another file system.
         let was_copied = || path.metadata().is_ok_and(|it| it.nlink() == 1);
-        if (node.form == FileType::GitObject && was_copied())
-            || matches!(node.form, FileType::File { .. })
-        {
+        if node.form == FileType::GitObject && was_copied() {
+            self.copied_objects.fetch_add(file.len(), Relaxed);
+        } else if matches!(node.form, FileType::File { .. }) {
             self.bytes.fetch_add(file.len(), Relaxed);
         }
         Ok(Some(Cached(self.reliable_stamp(file), node, None)))
