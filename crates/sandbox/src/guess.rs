@@ -29,7 +29,9 @@ static FILE_NAME: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 static COMPLAINT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern("[Rr]ead-?only|[Pp]ermission denied|not permitted| busy|EROFS|EACCES|EBUSY")
+    pattern(
+        "[Rr]ead-only file sys|[Pp]ermission denied|not permitted|resource busy|EROFS|EACCES|EBUSY",
+    )
 });
 
 /// Whether a program may be saying that it could not use a file.
