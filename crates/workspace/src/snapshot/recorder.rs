@@ -314,6 +314,10 @@ impl Recorder {
         self.vet_background(state, &changes, [last, snapshot.digest])?;
         changes.retain(|change| state.is_foreign(change));
         state.foreign.extend(changes.into_iter().map(|it| it.path));
+        let early = std::mem::take(&mut *lock(&store.changed_early)).into_iter();
+        state
+            .foreign
+            .extend(early.filter(|it| !state.known.contains_key(it)));
         if state.put_back.len() == put_back {
             return Ok(snapshot);
         }

@@ -87,6 +87,7 @@ struct Scan<'a> {
     scope: Scope,
     /// Only a first snapshot has one, since later ones read few files.
     packs: Option<PackLookup<'a>>,
+    is_first: bool,
     racy_since: SystemTime,
     entries: AtomicU64,
     ignored_entries: AtomicU64,
@@ -143,6 +144,7 @@ impl TreeStore {
         let objects = &self.objects;
         objects.create()?;
         let mut cache = lock(&self.cache);
+        let is_first = cache.is_none();
         let known = cache.take().or_else(|| self.stored_cache());
         // Once a pack has proved damaged, every file that relied on the packs is read again.
         objects.packs.check()?;
@@ -151,6 +153,7 @@ impl TreeStore {
             |it: &Cache| objects.has(it.digest) && it.is_without_packs == is_without_packs;
         let known = known.filter(is_usable).unwrap_or_default();
         let mut scan = Scan::new(self, Scope::Undo);
+        scan.is_first = is_first;
         if known.entries.is_empty() {
             scan.packs = objects.packs.link_from(self.root());
         }
@@ -280,6 +283,7 @@ impl<'a> Scan<'a> {
             store,
             scope,
             packs: None,
+            is_first: false,
             racy_since: SystemTime::now() - RACY_PERIOD,
             entries: 0.into(),
             ignored_entries: 0.into(),
@@ -475,6 +479,9 @@ impl<'a> Scan<'a> {
             _ => Keeping::Nothing,
         };
         self.reads.fetch_add(1, Relaxed);
+        if self.is_first && change_time(file) > self.store.made {
+            lock(&self.store.changed_early).push(self.store.classifier.name(path));
+        }
         let put = |bytes: &[u8]| {
             let objects = &self.store.objects;
             let packed = match &self.packs {

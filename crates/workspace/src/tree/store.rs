@@ -7,6 +7,7 @@ use std::{
     os::unix::{ffi::OsStringExt, fs::MetadataExt},
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
+    time::SystemTime,
 };
 
 use coppice_sandbox::paths::real_path;
@@ -31,6 +32,9 @@ pub struct TreeStore {
     pub(crate) excluded: Vec<PathBuf>,
     pub(crate) objects: Objects,
     pub(super) cache: Mutex<Option<Cache>>,
+    pub(super) made: SystemTime,
+    /// The files that changed between then and the first snapshot, which no comparison can show.
+    pub(crate) changed_early: Mutex<Vec<TreePath>>,
 }
 
 /// How much it is worth to keep a file.
@@ -71,6 +75,8 @@ impl TreeStore {
             excluded,
             objects: Objects::new(folder),
             cache: Mutex::default(),
+            made: SystemTime::now(),
+            changed_early: Mutex::default(),
         }
     }
 
