@@ -61,6 +61,20 @@ fn a_gate_that_keeps_failing_fails_the_run_until_the_tree_is_mended() {
 }
 
 #[test]
+fn a_fix_that_the_gate_had_made_before_it_stopped_is_committed() {
+    let project = with_plan(PLAN);
+    let server = breaking([
+        shell("echo again > a"),
+        finish("BLOCKED_PREREQ", "Is it right?"),
+    ]);
+    project
+        .run_on(&server, &["exec", "plan.md", "--commit"])
+        .exits(3);
+    project.run(&["resume"]).exits(0);
+    assert_eq!(project.sh("git status -s; git show HEAD:a"), "again\n");
+}
+
+#[test]
 fn an_obsolete_check_is_for_a_person() {
     let project = with_plan(PLAN);
     let server = breaking([finish("BLOCKED_PREREQ", "Phase 2 removes the file.")]);

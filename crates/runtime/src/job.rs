@@ -35,9 +35,6 @@ pub struct Job {
     /// How many phases may run side by side, if more than one.
     #[serde(default, skip_serializing_if = "Option::is_none", rename = "jobs")]
     pub side_by_side: Option<NonZeroUsize>,
-    /// Whether every check runs again after the last phase.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub has_gate: bool,
     /// The command of the project's own tests. They must pass in the gate if they did at the start.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tests: Option<String>,
@@ -197,7 +194,7 @@ impl Job {
             revises: false,
             messages: Vec::new(),
             side_by_side: selection.side_by_side,
-            has_gate: kind == JobKind::Plan,
+
             tests: None,
             tries: selection
                 .tries
@@ -214,7 +211,7 @@ impl Job {
     ) -> Result<Self> {
         let mut job = Self {
             revises: true,
-            has_gate: self.has_gate,
+
             tests: self.tests.clone(),
             tries: selection.tries.or(self.tries),
             ..Self::new(self.kind, plan, selection)?

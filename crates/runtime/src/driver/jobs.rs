@@ -31,7 +31,7 @@ impl RunDriver {
         for name in [PLAN_AT_STOP, WAITING] {
             folder.remove(name)?;
         }
-        if request.job.has_gate && !request.job.revises {
+        if request.job.kind == JobKind::Plan && !request.job.revises {
             request.job.tests = self.agent.tests_in(&self.services.workspace).await?;
         }
         self.start_job(request.job).await?;

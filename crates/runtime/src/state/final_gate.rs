@@ -3,7 +3,10 @@
 use coppice_plan::{Assignment, Outcome, PhaseId, PhaseState, Site, Status};
 
 use super::RunState;
-use crate::{Ending, ProjectTests, prompt, record::PhaseOrder};
+use crate::{
+    Ending, JobKind, ProjectTests, prompt,
+    record::{Joined, PhaseOrder},
+};
 
 /// No phase has this id, since theirs count from 1.
 pub(super) const ID: PhaseId = PhaseId(0);
@@ -17,11 +20,12 @@ pub(super) struct FinalGate {
     pub passed: Vec<String>,
     /// How it has ended, since the job was last taken up.
     pub outcome: Option<Outcome>,
+    /// How many of its subagents have asked the model, since one last finished and committed.
     pub attempts: usize,
 }
 
 impl FinalGate {
-    pub fn join(&mut self, order: &PhaseOrder, outcome: &Outcome) {
+    pub fn join(&mut self, order: &PhaseOrder, Joined { outcome, work, .. }: &Joined) {
         let site = order.assignment.site;
         let is_done = outcome.status == Status::Done;
         self.passed.clear();
@@ -30,7 +34,10 @@ impl FinalGate {
             Site::Baseline if outcome.status == Status::PartialResumable => {}
             Site::Baseline => self.tests_passed = Some(is_done),
             Site::Gate => {
-                self.attempts += 1;
+                self.attempts += usize::from(work.tally.steps > 0);
+                if is_done {
+                    self.attempts = 0;
+                }
                 self.outcome = Some(outcome.clone());
             }
             _ if is_done && site != Site::Worktree => self.passed.clone_from(&order.checks),
@@ -63,9 +70,10 @@ impl RunState {
 
     /// The gate, unless its checks are known to pass on the final tree.
     pub(super) fn final_gate(&self) -> Option<Assignment> {
-        self.job.as_ref().filter(|job| job.has_gate)?;
+        self.job.as_ref().filter(|job| job.kind == JobKind::Plan)?;
         let has_passed = |check: &String| self.gate.passed.contains(check);
-        if self.gate.outcome.is_some() || self.final_checks().iter().all(has_passed) {
+        let is_needless = self.gate.attempts == 0 && self.final_checks().iter().all(has_passed);
+        if self.gate.outcome.is_some() || is_needless {
             return None;
         }
         let mut body = prompt!("final-gate").to_owned();

@@ -137,9 +137,10 @@ impl ConversationState {
         else {
             return Action::Close(finish);
         };
+        let is_first = order.assignment.attempt == 0 && self.gate.failures == 0;
         if let Some(check) = order.checks.get(self.gate.passed) {
             Action::Check(check.clone())
-        } else if order.assignment.site.is_of_plan() && self.gate.failures == 0 {
+        } else if order.assignment.site.is_of_plan() && is_first {
             // No model has worked here, and what the checks have left is nothing to commit.
             Action::Close(finish)
         } else if !self.gate.only_changed.is_empty() && !self.gate.was_challenged {

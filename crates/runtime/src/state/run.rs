@@ -108,7 +108,7 @@ impl RunState {
         self.tally += joined.work.tally;
         self.inherited.merge(&joined.inherited);
         self.handoffs
-            .insert(joined.handoff_name.clone(), joined.handoff);
+            .insert(joined.handoff_name.clone(), joined.handoff.clone());
         let Some(order) = purpose.phase() else {
             return Ok(());
         };
@@ -119,7 +119,7 @@ impl RunState {
                 .in_checkout
                 .extend(joined.work.changed.keys().cloned());
         }
-        self.gate.join(order, &joined.outcome);
+        self.gate.join(order, &joined);
         if order.assignment.site == Site::Baseline {
             return Ok(());
         }
