@@ -163,3 +163,39 @@ fn a_fresh_subagent_gets_another_try_and_is_told_what_failed() {
         .exits(1);
     assert_eq!(server.requests().len(), 9);
 }
+
+#[test]
+fn stubs_and_weakened_tests_are_named_and_end_no_run() {
+    let project = project();
+    project
+        .write("plan.md", UNCHECKED)
+        .write(
+            "test_sum.py",
+            "def test_one():\n    assert 1\ndef test_two():\n    pass\n",
+        )
+        .commit();
+    let server = Server::playing([
+        shell("echo '# TODO: gone by the end' > a.py; echo 'raise NotImplementedError' > b.py"),
+        finish("PARTIAL_RESUMABLE", "Half."),
+        shell("echo 'pass' > a.py; sed -i 3,4d test_sum.py"),
+        done(),
+        done(),
+    ]);
+    let ran = project
+        .run_on(&server, &["exec", "plan.md", "--json"])
+        .exits(0);
+    let hints = json!([
+        {"kind": "test_removed", "path": "test_sum.py", "line": 3, "text": "test_two"},
+        {"kind": "stub", "path": "b.py", "line": 1, "text": "raise NotImplementedError"},
+    ]);
+    assert_eq!(ran.json()["phases"][0]["hints"], hints);
+    assert!(server.last().has("b.py:1: stub"));
+    holds(
+        &project.read(project.last_run().join("summary.md")),
+        "test removed",
+    );
+    project
+        .run(&["resume"])
+        .exits(0)
+        .says("b.py:1: stub: raise");
+}

@@ -4,7 +4,7 @@ use std::{io::Write, sync::Arc};
 
 use coppice_context::tokens::short;
 use coppice_plan::PhaseState;
-use coppice_runtime::{JobKind, Overview, PhaseReport, RunFolder, Spend};
+use coppice_runtime::{Hint, JobKind, Overview, PhaseReport, RunFolder, Spend};
 
 use crate::{exit::Exit, lines, terminal};
 
@@ -206,6 +206,7 @@ pub fn changes(phase: &PhaseReport) -> Vec<String> {
             phase.changed_checks.join(", ")
         ));
     }
+    lines.extend(Hint::listed(&phase.hints));
     lines
 }
 

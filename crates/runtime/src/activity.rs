@@ -4,14 +4,11 @@
 use std::fmt::Write;
 
 use coppice_journal::{ConversationId, RunFolder};
-use coppice_workspace::{
-    Source, Workspace,
-    tree::{Digest, TreePath, TreeStore},
-};
+use coppice_workspace::{Workspace, tree::TreeStore};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::record::Changed;
+use crate::{changes, record::Changed};
 
 /// The files that come after this many bytes of diff are only counted.
 const LONGEST_DIFF: usize = 1 << 20;
@@ -43,26 +40,12 @@ impl Activity {
 
 /// A unified diff that shows no more than the model may read.
 pub(crate) fn diff(changes: &[Changed], store: &TreeStore, workspace: &Workspace) -> String {
-    let paths = Vec::from_iter(
-        changes
-            .iter()
-            .map(|it| workspace.root.join(TreePath::parse(&it.path))),
-    );
-    let is_readable = workspace.policy.readable_below(&workspace.root);
-    workspace.secrets.refresh(paths.iter().cloned());
     let mut diff = String::new();
-    for (at, change) in changes.iter().enumerate() {
+    for (at, (change, texts)) in changes::with_texts(changes, store, workspace).enumerate() {
         if diff.len() > LONGEST_DIFF {
             writeln!(diff, "{} more files have changed", changes.len() - at).ok();
             break;
         }
-        let source = Source::Output(&change.path);
-        let text = |content: Option<Digest>| {
-            let text = content.map_or(Some(String::new()), |it| store.text(it))?;
-            (is_readable(&paths[at]) && text.len() <= LONGEST_DIFF)
-                .then(|| workspace.secrets.mask(text, source).into_inner())
-        };
-        let texts = text(change.before).zip(text(change.after));
         diff += &coppice_workspace::file_diff(&change.path, texts);
     }
     diff

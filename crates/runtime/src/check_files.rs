@@ -44,6 +44,10 @@ static DOCUMENT: LazyLock<Regex> = LazyLock::new(|| pattern(&[r"\.(md|rst|adoc)$
 static BYPRODUCT: LazyLock<Regex> =
     LazyLock::new(|| pattern(&[r"\.(txt|log|xml|out|tmp|bak|old|orig|rej|lcov|coverage|pyc)$"]));
 
+static GENERATED: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(&[r"(\.lock|-lock\.(json|yaml)|(^|/)go\.sum|\.min\.(js|css)|\.(js|css)\.map)$"])
+});
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum FileRole {
     Test,
@@ -103,6 +107,11 @@ fn runs(check: &str, path: &str) -> bool {
 /// Whether a file of this name is more likely some command's output than anybody's work.
 pub(crate) fn is_byproduct(path: &str) -> bool {
     BYPRODUCT.is_match(path)
+}
+
+/// Whether a tool writes the file of this name, and nobody reads it.
+pub(crate) fn is_generated(path: &str) -> bool {
+    GENERATED.is_match(path)
 }
 
 /// The tests and check files among `changes`, if those hold none of the work that the checks judge.

@@ -4,6 +4,8 @@ use coppice_context::tokens;
 
 use coppice_tools::Finish;
 
+use crate::Hint;
+
 const SUMMARY_LINES: usize = 10;
 const SUMMARY_BYTES: usize = 2_000;
 const FILES_LISTED: usize = 40;
@@ -28,10 +30,21 @@ pub(crate) fn limit_summary(finish: &mut Finish) {
     finish.summary = kept[..kept.floor_char_boundary(SUMMARY_BYTES)].to_owned();
 }
 
-pub(crate) fn result(finish: &Finish, changed: &[&str], failure: Option<&str>) -> String {
+pub(crate) fn result(
+    finish: &Finish,
+    changed: &[&str],
+    hints: &[Hint],
+    failure: Option<&str>,
+) -> String {
     let mut text = format!("{RESULT_HEADING}{}\n\n{}\n", finish.status, finish.summary);
     if !changed.is_empty() {
         text += &format!("\nChanged files: {}\n", listed(changed));
+    }
+    if !hints.is_empty() {
+        text += &format!(
+            "\n### Lines worth a look\n\n{}\n",
+            Hint::listed(hints).join("\n")
+        );
     }
     if let Some(failure) = failure {
         let errors: Vec<&str> = coppice_context::errors::error_lines(failure.as_bytes())

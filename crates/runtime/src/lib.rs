@@ -18,6 +18,7 @@
 mod activity;
 mod agent;
 mod briefing;
+mod changes;
 mod check_files;
 pub mod config;
 mod constrained;
@@ -26,6 +27,7 @@ mod driver;
 mod error;
 mod format1;
 mod handoff;
+mod hints;
 mod job;
 mod logs;
 mod permissions;
@@ -53,6 +55,7 @@ pub use coppice_tools::{
     schema::nearest, todo_item,
 };
 pub use error::{Error, Result, UsageError, Warning};
+pub use hints::{Hint, HintKind};
 pub use job::{Job, JobKind, JobRequest, Selection, Share, read_plan, read_plan_text};
 pub use permissions::{Hook, HookEvent, HookGroup};
 pub use protocol::{Approval, Event, Operation, PermissionRequest, Preview, Response, WorkMode};

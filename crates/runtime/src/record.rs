@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use crate::purpose::{PhaseOrder, Purpose};
 pub use crate::state::{Inheritance, Tally};
-use crate::{HookEvent, Job};
+use crate::{Hint, HookEvent, Job};
 
 /// A line of `context.jsonl`, the run's own log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -297,6 +297,9 @@ pub struct Closing {
     /// Whether snapshots failed, so that `changed` may lack files.
     #[serde(default)]
     pub is_incomplete: bool,
+    /// The hints in all that its phase has changed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hints: Vec<Hint>,
     /// Why the runtime stopped it, if a fresh subagent would do no better.
     #[serde(default)]
     pub halt: Option<String>,
@@ -321,6 +324,9 @@ pub struct Joined {
     pub work: Work,
     /// What it used up and learned.
     pub inherited: Inheritance,
+    /// The hints in all that its phase has changed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hints: Vec<Hint>,
 }
 
 /// Why a job stops although its last phase could be resumed.

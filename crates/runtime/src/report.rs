@@ -135,6 +135,8 @@ pub struct PhaseReport {
     pub changed: Option<Vec<String>>,
     /// The changed files that are tests or check files, and were there before the phase.
     pub changed_checks: Vec<String>,
+    /// The lines of its change that are worth a look.
+    pub hints: Vec<crate::Hint>,
     /// Steps that the plan leaves to a person.
     pub outstanding: Vec<String>,
     /// What the sandbox denied it.

@@ -157,6 +157,7 @@ impl ConversationDriver {
             progress: Progress::None,
         };
         self.record(Record::Closed(Closing {
+            hints: Vec::new(),
             outcome,
             handoff,
             changed: Vec::new(),

@@ -3,18 +3,18 @@
 use std::collections::BTreeSet;
 
 use coppice_context::{Message, Role, cut};
-use coppice_plan::{Outcome, Progress, Status};
+use coppice_plan::{Outcome, Progress, Site, Status};
 use coppice_tools::{Check, Commit, Finish};
 use coppice_workspace::{Git, Worktree, tree::TreePath};
 use serde_json::json;
 
-use super::conversation::ConversationDriver;
+use super::{conversation::ConversationDriver, worktrees::blocking};
 use crate::{
-    Error, Result,
+    Error, Hint, Result, changes,
     check_files::{self, FileRole},
     dispatch::Invocation,
-    handoff, prompt,
-    record::{Closing, Record, Work},
+    handoff, hints, prompt,
+    record::{Changed, Closing, Record, Work},
 };
 
 /// What a phase's checks and commit must know of the rest of its job.
@@ -22,8 +22,8 @@ use crate::{
 pub(crate) struct JobHistory {
     /// What the earlier subagents of this phase did.
     pub earlier: Work,
-    /// The files that they changed in the checkout, as opposed to a worktree.
-    pub in_checkout: BTreeSet<String>,
+    /// What they did in the checkout, as opposed to a worktree.
+    pub in_checkout: Work,
     /// The files that any phase has changed.
     pub changed: BTreeSet<String>,
     /// The files that had uncommitted changes which the run did not make.
@@ -93,7 +93,7 @@ impl ConversationDriver {
         let now = BTreeSet::from_iter(now.iter().map(|change| &change.path));
         work.changed.retain(|path, _| {
             now.contains(path)
-                || self.job.in_checkout.contains(path)
+                || self.job.in_checkout.changed.contains_key(path)
                 || self.state().work.changed.contains_key(path)
         });
         let mut tracker = self.services.tracker.lock().await;
@@ -165,6 +165,29 @@ impl ConversationDriver {
         })
     }
 
+    /// The hints in what the phase has changed here, with these last changes.
+    async fn hints(&mut self, last: &[Changed]) -> Result<Vec<Hint>> {
+        let mut work = match self.state().purpose.site() {
+            Site::Worktree => self.job.earlier.clone(),
+            _ => self.job.in_checkout.clone(),
+        };
+        work.add(&self.state().work);
+        work.add_changes(last.iter().cloned());
+        if work.changed.is_empty() {
+            return Ok(Vec::new());
+        }
+        let workspace = self.services.workspace.clone();
+        let recorder = self.services.tracker.lock().await.recorder.clone();
+        let find = move || {
+            let changed = Vec::from_iter(work.changed.into_values());
+            let files = changes::with_texts(&changed, &recorder.snapshots.store, &workspace);
+            Ok(hints::of(files.filter_map(|(change, texts)| {
+                Some((&*change.path, texts?))
+            })))
+        };
+        blocking("the changed files", find).await
+    }
+
     /// `halt` says why the job must stop too, if it must.
     pub(super) async fn close(&mut self, mut finish: Finish, halt: Option<String>) -> Result<()> {
         let mut changed = Vec::new();
@@ -174,6 +197,7 @@ impl ConversationDriver {
             changed = tracker.changes().await;
             is_incomplete = tracker.has_failed;
         }
+        let hints = self.hints(&changed).await?;
         let state = self.state();
         let earlier = state.work.changed.keys();
         let paths: BTreeSet<&str> = earlier
@@ -205,6 +229,7 @@ impl ConversationDriver {
         let handoff = handoff::result(
             &finish,
             &Vec::from_iter(paths),
+            &hints,
             failed_check.or(failed_call),
         );
         let Finish {
@@ -226,6 +251,7 @@ impl ConversationDriver {
             handoff,
             changed,
             is_incomplete,
+            hints,
             halt,
         }))
     }

@@ -173,7 +173,7 @@ impl RunDriver {
         };
         let job = JobHistory {
             earlier: state.work_of(phase),
-            in_checkout: state.paths_changed_in_checkout(phase),
+            in_checkout: state.work_in_checkout(phase),
             changed: state.changed_paths().cloned().collect(),
             foreign: state.foreign.clone(),
             to_merge,

@@ -13,7 +13,7 @@ use coppice_tools::{Finish, OutputBudget};
 
 use super::{Inheritance, hooks::HookProgress, repetition::Repetition, rewind::RewindPoint};
 use crate::{
-    ContextUsage, Error, Result,
+    ContextUsage, Error, Hint, Result,
     constrained::Steering,
     handoff,
     record::{
@@ -59,6 +59,7 @@ pub struct ConversationState {
     /// How the model wants to end.
     pub(crate) finish: Option<Finish>,
     pub(crate) gate: Gate,
+    hints: Vec<Hint>,
     pub(crate) closed: Option<(Outcome, Option<Stop>)>,
 }
 
@@ -151,6 +152,7 @@ impl ConversationState {
             subagents: Subagents::default(),
             finish,
             gate: Gate::default(),
+            hints: Vec::new(),
             closed: None,
         })
     }
@@ -209,6 +211,7 @@ impl ConversationState {
             stop,
             work: self.work.clone(),
             inherited: self.inherited.clone(),
+            hints: self.hints.clone(),
         })
     }
 
@@ -498,6 +501,7 @@ impl ConversationState {
     fn close(&mut self, closing: Closing) {
         self.add_to_handoff(&closing.handoff);
         self.work.add_changes(closing.changed);
+        self.hints = closing.hints;
         self.work.is_incomplete |= closing.is_incomplete;
         let failed = (self.gate.failures >= MOST_FAILED_CHECKS).then_some(Stop::ChecksFailed);
         self.closed = Some((closing.outcome, failed.or(closing.halt.map(Stop::Halted))));

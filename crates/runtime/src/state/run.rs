@@ -15,7 +15,7 @@ use super::{
     final_gate::{self, FinalGate},
 };
 use crate::{
-    Ending, Job, PhaseReport, Result,
+    Ending, Hint, Job, PhaseReport, Result,
     check_files::FileRole,
     record::{Changed, Joined, PhaseOrder, Purpose, RunRecord, Stop, Work},
 };
@@ -52,8 +52,9 @@ pub(crate) struct RunState {
 #[derive(Clone, Debug, Default)]
 struct PhaseNotes {
     work: Work,
-    /// The files that they changed in the checkout, as opposed to a worktree.
-    in_checkout: BTreeSet<String>,
+    /// What they did in the checkout, as opposed to a worktree.
+    in_checkout: Work,
+    hints: Vec<Hint>,
     status: Option<Status>,
     handoff: Option<String>,
 }
@@ -115,14 +116,13 @@ impl RunState {
         let notes = self.phases.entry(order.assignment.id).or_default();
         notes.work.add(&joined.work);
         if order.assignment.site != Site::Worktree {
-            notes
-                .in_checkout
-                .extend(joined.work.changed.keys().cloned());
+            notes.in_checkout.add(&joined.work);
         }
         self.gate.join(order, &joined);
         if order.assignment.site == Site::Baseline {
             return Ok(());
         }
+        notes.hints = joined.hints;
         notes.status = Some(joined.outcome.status);
         notes.handoff = Some(joined.handoff_name);
         if joined.stop == Some(Stop::ChecksFailed) && self.takes_another_try(order.assignment.id) {
@@ -262,7 +262,7 @@ impl RunState {
             let phases = self
                 .phases
                 .values()
-                .filter(|it| it.in_checkout.contains(path));
+                .filter(|it| it.in_checkout.changed.contains_key(path));
             let is_its_own = |work: &Work| work.changed.get(path).is_some_and(|it| !it.is_shared);
             let mut works = phases.map(|notes| &notes.work).chain(open);
             works.any(|work| work.commit.is_none() && is_its_own(work))
@@ -286,7 +286,7 @@ impl RunState {
             .unwrap_or_default()
     }
 
-    pub fn paths_changed_in_checkout(&self, id: PhaseId) -> BTreeSet<String> {
+    pub fn work_in_checkout(&self, id: PhaseId) -> Work {
         let notes = self.phases.get(&id);
         notes.map(|it| it.in_checkout.clone()).unwrap_or_default()
     }
@@ -371,6 +371,7 @@ impl RunState {
                 mut work,
                 status,
                 handoff,
+                hints,
                 ..
             } = self.phases.get(&id).cloned().unwrap_or_default();
             if let Some(more) = open.get(&id) {
@@ -394,6 +395,7 @@ impl RunState {
                     .filter(is_check)
                     .map(|change| change.path.clone())
                     .collect(),
+                hints,
                 outstanding: phase.manual.clone(),
                 denied: work.denied.iter().cloned().collect(),
                 commit: work
