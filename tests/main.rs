@@ -41,6 +41,7 @@ mod refusals;
 mod repl;
 mod report;
 mod resume;
+mod review;
 mod room;
 #[cfg(target_os = "linux")]
 mod sandbox;

@@ -1,10 +1,14 @@
 //! The command line.
 
-use std::{ffi::OsString, num::NonZeroUsize, path::PathBuf};
+use std::{
+    ffi::OsString,
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+};
 
 use clap::{Args, CommandFactory, Parser, Subcommand, error::ErrorKind};
 
-use coppice_runtime::{Selection, Share, config::TimeSpan};
+use coppice_runtime::{ReviewRequest, Selection, Share, config::TimeSpan, read_plan_text};
 
 use crate::flags::Flags;
 
@@ -96,7 +100,7 @@ impl Cli {
 fn with_short_help() -> clap::Command {
     fn shorten(command: clap::Command) -> clap::Command {
         let groups: &[&str] = match command.get_name() {
-            "exec" | "resume" | "plan" | "acp" | "doctor" => return command,
+            "exec" | "resume" | "plan" | "review" | "acp" | "doctor" => return command,
             "replay" | "report" => &["Model", "Context"],
             "login" | "logout" => &["Model"],
             "rerun" => &["Sandbox"],
@@ -154,6 +158,8 @@ pub enum Command {
         #[arg(long, value_name = "TASK")]
         write: Option<String>,
     },
+    /// Have a fresh conversation review the uncommitted changes, or a branch
+    Review(ReviewFlags),
     /// Serve an editor through the Agent Client Protocol, on standard input and output
     Acp {
         /// Do what `agent login` does. Editors start this
@@ -209,6 +215,35 @@ pub enum Command {
     Demo,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+}
+
+/// What a review covers.
+#[derive(Args)]
+pub struct ReviewFlags {
+    /// Review all that has changed since the work forked from this branch or commit
+    #[arg(long, value_name = "REF")]
+    pub base: Option<String>,
+    /// What the change is meant to do
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub prompt: Option<String>,
+    /// A file that says what the change is meant to do
+    #[arg(long, value_name = "FILE")]
+    pub plan: Option<PathBuf>,
+}
+
+impl ReviewFlags {
+    /// `locate` finds the plan's file.
+    pub fn into_request(
+        self,
+        locate: impl Fn(&Path) -> PathBuf,
+    ) -> coppice_runtime::Result<ReviewRequest> {
+        let plan = self.plan.map(|file| read_plan_text(&locate(&file)));
+        let asked = plan.transpose()?.into_iter().chain(self.prompt);
+        Ok(ReviewRequest {
+            base: self.base,
+            asked: Vec::from_iter(asked).join("\n\n"),
+        })
+    }
 }
 
 /// What a job covers.

@@ -58,6 +58,13 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
             write: Some(task),
         } => return plan::write(app, &task, plan).await,
         Command::Plan { plan, write: None } => plan::show(app, &plan.unwrap_or_default()).await?,
+        Command::Review(flags) => {
+            let session = app
+                .agent
+                .review(flags.into_request(|it| app.locate(it))?)
+                .await?;
+            return Ok(exec::follow(app, session).await?.print(app.json));
+        }
         Command::Log(command) => return log::run(app, command).await,
         Command::Stats { sources } => return analysis::stats(app, &sources),
         Command::Replay { source, requests } => return analysis::replay(app, &source, requests),

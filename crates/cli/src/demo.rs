@@ -3,7 +3,7 @@
 use std::fs;
 
 use coppice_context::{Call, Reply};
-use coppice_runtime::{Config, JobRequest, Level, Selection, provider::ScriptedModel};
+use coppice_runtime::{Config, JobRequest, Level, ReviewTime, Selection, provider::ScriptedModel};
 use serde::Deserialize;
 
 use crate::{
@@ -66,6 +66,7 @@ pub async fn demo(flags: Flags, json: bool) -> anyhow::Result<Exit> {
         run_dir: flags.run_dir,
         sandbox: flags.sandbox,
         policy: flags.policy,
+        review: Some(Some(ReviewTime::Off)),
         ..Flags::default()
     };
     let builder = app::builder(flags)

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use coppice_context::Mode;
 use coppice_runtime::{
-    Config, HostPattern, Level, WorkMode,
+    Config, HostPattern, Level, ReviewTime, WorkMode,
     config::{TimeSpan, parse_keyword},
     provider::{Api, Prices, ToolCalls},
 };
@@ -129,6 +129,11 @@ pub struct Flags {
     #[arg(long, global = true, value_name = "DURATION", help_heading = "Limits")]
     pub max_time: Option<TimeSpan>,
 
+    /// When a fresh conversation reviews the work: off, end or phase [default: end for a plan of
+    /// several phases, else off]
+    #[arg(long, global = true, env = "AGENT_REVIEW", value_name = "WHEN", value_parser = review_time, help_heading = "Review")]
+    pub review: Option<std::option::Option<ReviewTime>>,
+
     /// Keep the run in this folder
     #[arg(long, global = true, value_name = "DIR")]
     pub run_dir: Option<PathBuf>,
@@ -168,6 +173,7 @@ impl Flags {
             max_cost: self.max_cost,
             max_tokens: self.max_tokens,
             max_time: self.max_time,
+            review: self.review.flatten(),
             ..Config::default()
         }
     }
@@ -183,6 +189,12 @@ fn tokens(text: &str) -> Result<usize, &'static str> {
         .unwrap_or(text)
         .parse()
         .map_err(|_| "expected a number of tokens, such as 128000 or 128k")
+}
+
+/// A CI template leaves what it does not set empty.
+fn review_time(text: &str) -> Result<Option<ReviewTime>, String> {
+    let given = Some(text).filter(|it| !it.trim().is_empty());
+    given.map(parse_keyword).transpose()
 }
 
 fn dollars(text: &str) -> Result<f64, &'static str> {

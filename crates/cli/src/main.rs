@@ -33,7 +33,7 @@ fn main() {
     let wants_events = cli.json
         && matches!(
             cli.command,
-            Some(Command::Exec { .. } | Command::Resume { .. })
+            Some(Command::Exec { .. } | Command::Resume { .. } | Command::Review(_))
         );
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()

@@ -4,7 +4,9 @@ use std::{io::Write, sync::Arc};
 
 use coppice_context::tokens::short;
 use coppice_plan::PhaseState;
-use coppice_runtime::{Hint, JobKind, Overview, PhaseReport, RunFolder, Spend};
+use coppice_runtime::{
+    Hint, JobKind, Overview, PhaseReport, ReviewReport, ReviewState, RunFolder, Spend,
+};
 
 use crate::{exit::Exit, lines, terminal};
 
@@ -26,11 +28,12 @@ impl RunResult {
                 "reason": self.reason,
                 "phases": self.overview.phases,
                 "gate": self.overview.gate,
+                "review": self.overview.review,
                 "tests": self.overview.tests,
                 "spend": self.overview.spend,
             }));
-        } else if self.overview.job == Some(JobKind::Plan) {
-            terminal::print(&phases(&self.with_gate()));
+        } else if self.overview.job.is_none_or(|kind| kind == JobKind::Plan) {
+            terminal::print(&of_job(&self.overview, self.overview.job.is_none()));
             self.about_tests().iter().for_each(|it| terminal::print(it));
         } else if let Some(task) = self.overview.phases.last() {
             task.summary
@@ -49,13 +52,12 @@ impl RunResult {
             remarks(task)
                 .iter()
                 .for_each(|remark| terminal::warn(remark));
+            let rest = sections(self.overview.gate.iter(), self.overview.review.as_ref());
+            if !rest.is_empty() {
+                terminal::print(&text_of(&rest));
+            }
         }
         self.print_ending()
-    }
-
-    fn with_gate(&self) -> Vec<PhaseReport> {
-        let Overview { phases, gate, .. } = &*self.overview;
-        phases.iter().chain(gate).cloned().collect()
     }
 
     fn about_tests(&self) -> Option<String> {
@@ -116,41 +118,107 @@ impl RunResult {
             escaped(&self.reason)
         );
         text.extend(self.about_tests().map(|it| escaped(&it) + "\n\n"));
-        let phases = self.with_gate();
+        let Overview {
+            phases,
+            gate,
+            review,
+            spend,
+            ..
+        } = &*self.overview;
+        let sections = sections(phases.iter().chain(gate), review.as_ref());
         text += "| Phase | Status | Steps | Tokens in | Tokens out | Cost |\n|---|---|--:|--:|--:|--:|\n";
-        let rows = phases
+        let rows = sections
             .iter()
-            .map(|phase| (escaped(&phase.title), status(phase), phase.spend));
-        for (
-            title,
-            status,
-            Spend {
-                steps, usage, cost, ..
-            },
-        ) in rows.chain([("**Total**".into(), String::new(), self.overview.spend)])
-        {
+            .map(|it| (escaped(&it.title), &*it.status, &it.spend));
+        for (title, status, spend) in rows.chain([("**Total**".into(), "", spend)]) {
             text += &format!(
-                "| {title} | {status} | {steps} | {} | {} | {} |\n",
-                short(usage.input),
-                short(usage.output),
-                lines::cost(cost)
+                "| {title} | {status} | {} | {} | {} | {} |\n",
+                spend.steps,
+                short(spend.usage.input),
+                short(spend.usage.output),
+                lines::cost(spend.cost)
             );
         }
-        for phase in phases.iter().filter(|phase| has_started(phase)) {
+        for section in sections.iter().filter(|it| it.has_started) {
             text += &format!(
                 "\n### {}\n\n{}\n\n",
-                escaped(&phase.title),
-                escaped(phase.summary.as_deref().unwrap_or_default())
+                escaped(&section.title),
+                escaped(&section.summary)
             );
             text.extend(
-                changes(phase)
+                section
+                    .facts
                     .iter()
-                    .chain(&remarks(phase))
                     .map(|line| format!("- {}\n", escaped(line))),
             );
         }
         text
     }
+}
+
+/// What is said of a phase, of the final gate or of the review.
+pub struct Section {
+    pub title: String,
+    pub status: String,
+    pub summary: String,
+    pub facts: Vec<String>,
+    pub spend: Spend,
+    has_started: bool,
+}
+
+impl Section {
+    pub fn of_phase(phase: &PhaseReport) -> Self {
+        Self {
+            title: phase.title.clone(),
+            status: status(phase),
+            summary: phase.summary.clone().unwrap_or_default(),
+            facts: [changes(phase), remarks(phase)].concat(),
+            spend: phase.spend,
+            has_started: has_started(phase),
+        }
+    }
+
+    pub fn of_review(report: &ReviewReport) -> Self {
+        let mut status = match report.state {
+            ReviewState::Passed => "nothing must be fixed",
+            ReviewState::Skipped => "skipped",
+            ReviewState::Unfinished => "unfinished",
+            ReviewState::MustFix => "MUST BE FIXED",
+        }
+        .to_owned();
+        let requirements = &report.review.requirements;
+        if !requirements.is_empty() {
+            let met = requirements.iter().filter(|it| it.met).count();
+            status += &format!(
+                ", {met} of {} met",
+                lines::count(requirements.len(), "requirement")
+            );
+        }
+        if report.fixes > 0 {
+            status += &format!(", after {} of fixes", lines::count(report.fixes, "round"));
+        }
+        Self {
+            title: "Review".into(),
+            status,
+            summary: report.summary.clone(),
+            facts: report.review.lines(),
+            spend: report.spend,
+            has_started: true,
+        }
+    }
+}
+
+/// A review that has found something that must be fixed comes first, and any other last.
+fn sections<'a>(
+    phases: impl Iterator<Item = &'a PhaseReport>,
+    review: Option<&ReviewReport>,
+) -> Vec<Section> {
+    let mut sections = Vec::from_iter(phases.map(Section::of_phase));
+    match review {
+        Some(it) if it.state == ReviewState::MustFix => sections.insert(0, Section::of_review(it)),
+        _ => sections.extend(review.map(Section::of_review)),
+    }
+    sections
 }
 
 /// Text from a model or a plan, with nothing left in it that Markdown or HTML would act on.
@@ -167,7 +235,7 @@ fn escaped(text: &str) -> String {
         .collect()
 }
 
-pub fn status(phase: &PhaseReport) -> String {
+fn status(phase: &PhaseReport) -> String {
     match (phase.state, phase.status) {
         (PhaseState::Done, _) if phase.checks == 0 => "DONE, unchecked".into(),
         (PhaseState::Done, _) => format!("DONE, {} passed", lines::count(phase.checks, "check")),
@@ -186,7 +254,7 @@ fn has_started(phase: &PhaseReport) -> bool {
 }
 
 /// What the runtime saw change, whatever the model says.
-pub fn changes(phase: &PhaseReport) -> Vec<String> {
+fn changes(phase: &PhaseReport) -> Vec<String> {
     const NAMED: usize = 20;
     let files = match phase.changed.as_deref() {
         _ if !has_started(phase) => return Vec::new(),
@@ -210,7 +278,7 @@ pub fn changes(phase: &PhaseReport) -> Vec<String> {
     lines
 }
 
-pub fn remarks(phase: &PhaseReport) -> Vec<String> {
+fn remarks(phase: &PhaseReport) -> Vec<String> {
     let outstanding = phase
         .outstanding
         .iter()
@@ -233,19 +301,23 @@ pub fn remarks(phase: &PhaseReport) -> Vec<String> {
         .collect()
 }
 
-pub fn phases(phases: &[PhaseReport]) -> String {
+/// The result of a plan as text, or that of a review alone.
+pub fn of_job(overview: &Overview, is_review: bool) -> String {
+    let phases = overview.phases.iter().chain(&overview.gate);
+    text_of(&sections(
+        phases.filter(|_| !is_review),
+        overview.review.as_ref(),
+    ))
+}
+
+fn text_of(sections: &[Section]) -> String {
     let mut text = Vec::new();
-    for phase in phases {
-        text.push(format!("{} [{}]", phase.title, status(phase)));
-        let summary = phase
-            .summary
-            .iter()
-            .flat_map(|summary| summary.lines())
-            .map(String::from);
+    for section in sections {
+        text.push(format!("{} [{}]", section.title, section.status));
+        let parts = [&section.summary].into_iter().chain(&section.facts);
         text.extend(
-            summary
-                .chain(changes(phase))
-                .chain(remarks(phase))
+            parts
+                .flat_map(|it| it.lines())
                 .map(|line| format!("    {line}")),
         );
     }

@@ -1,10 +1,10 @@
 //! The slash commands, as far as the REPL and editors share them.
 
 use anyhow::{anyhow, bail};
-use coppice_runtime::{Operation, ResultId};
+use coppice_runtime::{Operation, ResultId, ReviewRequest};
 use coppice_workspace::{Workspace, instructions::Commands};
 
-use crate::args::JobFlags;
+use crate::args::{JobFlags, ReviewFlags};
 
 /// Each name, what follows it, and what it does.
 pub const COMMANDS: &[(&str, &str, &str)] = &[
@@ -37,6 +37,11 @@ pub const COMMANDS: &[(&str, &str, &str)] = &[
         "exec",
         "[PLAN]",
         "run a plan, or the model's own; takes exec's flags",
+    ),
+    (
+        "review",
+        "[TEXT]",
+        "have the changes reviewed; TEXT says what they are for",
     ),
     (
         "mode",
@@ -83,10 +88,22 @@ struct ExecLine {
     choice: JobFlags,
 }
 
+#[derive(clap::Parser)]
+#[command(name = "/review", no_binary_name = true)]
+struct ReviewLine {
+    #[command(flatten)]
+    flags: ReviewFlags,
+}
+
 const ALIASES: [&str; 4] = ["new", "?", "exit", "q"];
 
 pub fn is_built_in(name: &str) -> bool {
     ALIASES.contains(&name) || COMMANDS.iter().any(|command| command.0 == name)
+}
+
+/// Whether the user's own command of this name is used. Many have a `/review` of their own.
+pub fn gives_way(name: &str) -> bool {
+    name == "review" || !is_built_in(name)
 }
 
 /// The name of the command that a line starts with, and the rest of the line.
@@ -98,14 +115,18 @@ pub fn split(line: &str) -> Option<(&str, &str)> {
 
 /// The message that one of the user's own commands or skills stands for.
 pub fn prompt(workspace: &Workspace, name: &str, arguments: &str) -> Option<String> {
-    (!is_built_in(name)).then_some(())?;
+    gives_way(name).then_some(())?;
     let plain = || arguments.split_whitespace().map(Into::into).collect();
     let words = shlex::split(arguments).unwrap_or_else(plain);
     Commands::find(workspace).expand(name, arguments, &words)
 }
 
 /// The operation of a command that is no more than that.
-pub fn operation(name: &str, argument: &str) -> anyhow::Result<Option<Operation>> {
+pub fn operation(
+    workspace: &Workspace,
+    name: &str,
+    argument: &str,
+) -> anyhow::Result<Option<Operation>> {
     let id = || match argument {
         "" => Err(anyhow!("/{name} needs a result's id, such as r17")),
         id => id.parse::<ResultId>().map_err(|problem| anyhow!(problem)),
@@ -126,13 +147,30 @@ pub fn operation(name: &str, argument: &str) -> anyhow::Result<Option<Operation>
         ("undo", _) => Operation::Undo,
         ("redo", _) => Operation::Redo,
         ("exec", _) => run_plan(argument)?,
+        ("review", _) => Operation::Review(review(workspace, argument)?),
         _ => return Ok(None),
     }))
 }
 
-fn run_plan(line: &str) -> anyhow::Result<Operation> {
+fn parse<T: clap::Parser>(line: &str) -> anyhow::Result<T> {
     let words = shlex::split(line).ok_or(anyhow!("a quote is not closed"))?;
-    let ExecLine { plan, choice } = clap::Parser::try_parse_from(words)?;
+    Ok(T::try_parse_from(words)?)
+}
+
+/// The line is the flags of `agent review`, or else what the changes are for.
+fn review(workspace: &Workspace, line: &str) -> anyhow::Result<ReviewRequest> {
+    if !line.starts_with('-') {
+        return Ok(ReviewRequest {
+            base: None,
+            asked: line.into(),
+        });
+    }
+    let ReviewLine { flags } = parse(line)?;
+    Ok(flags.into_request(|file| workspace.folder.join(file))?)
+}
+
+fn run_plan(line: &str) -> anyhow::Result<Operation> {
+    let ExecLine { plan, choice } = parse(line)?;
     Ok(Operation::RunPlan {
         file: plan.map(|name| name.trim_start_matches('@').into()),
         selection: choice.into(),

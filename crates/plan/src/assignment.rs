@@ -85,12 +85,17 @@ pub enum Site {
     /// In the checkout, after the last phase. Every check runs, and the model is asked only if one
     /// fails.
     Gate,
+    /// In the checkout, after a review has found something that must be fixed.
+    Fix,
 }
 
 impl Site {
     /// Whether the phase has no worktree.
     pub fn is_checkout(&self) -> bool {
-        matches!(self, Self::Checkout | Self::Baseline | Self::Gate)
+        matches!(
+            self,
+            Self::Checkout | Self::Baseline | Self::Gate | Self::Fix
+        )
     }
 
     /// Whether it is for the whole plan, and starts by running checks.
@@ -98,8 +103,8 @@ impl Site {
         matches!(self, Self::Baseline | Self::Gate)
     }
 
-    fn is_usual(&self) -> bool {
-        *self == Self::Checkout
+    fn is_default(&self) -> bool {
+        *self == Self::default()
     }
 
     /// Whether the phase's worktree is merged before the subagent starts.
@@ -126,6 +131,6 @@ pub struct Assignment {
     /// Whether finishing it finishes the phase, so that the phase's checks are due.
     pub completes_phase: bool,
     /// Where it is done.
-    #[serde(default, skip_serializing_if = "Site::is_usual")]
+    #[serde(default, skip_serializing_if = "Site::is_default")]
     pub site: Site,
 }

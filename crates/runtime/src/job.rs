@@ -10,7 +10,7 @@ use coppice_sandbox::Level;
 use coppice_workspace::{Git, Maskable, Workspace, text::read_document};
 use serde::{Deserialize, Serialize};
 
-use crate::{Result, UsageError, error::invalid};
+use crate::{Result, ReviewTime, UsageError, error::invalid};
 
 const USUAL_TRIES: usize = 2;
 
@@ -41,6 +41,9 @@ pub struct Job {
     /// How many subagents may fail a phase's checks, if more than one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tries: Option<NonZeroUsize>,
+    /// When its work is reviewed.
+    #[serde(default, skip_serializing_if = "ReviewTime::is_off")]
+    pub review: ReviewTime,
 }
 
 /// What sort of work a job is.
@@ -185,9 +188,15 @@ impl Job {
                     .collect::<std::result::Result<_, _>>()?,
             ),
         };
+        let has_several = plan.phases.len() > 1;
         Ok(Self {
             kind,
             plan,
+            review: if has_several {
+                ReviewTime::End
+            } else {
+                ReviewTime::Off
+            },
             chosen,
             verify: selection.verify.clone(),
             commit: selection.commit,
@@ -213,6 +222,7 @@ impl Job {
             revises: true,
 
             tests: self.tests.clone(),
+            review: self.review,
             tries: selection.tries.or(self.tries),
             ..Self::new(self.kind, plan, selection)?
         };

@@ -35,6 +35,7 @@ mod protocol;
 mod purpose;
 pub mod record;
 mod report;
+mod review;
 mod session;
 mod state;
 mod stored;
@@ -51,8 +52,8 @@ pub use coppice_journal::{ConversationId, Meta, RunFolder};
 pub use coppice_provider as provider;
 pub use coppice_sandbox::{Denial, Grant, HostPattern, Level, Limits, lock, run_as_helper};
 pub use coppice_tools::{
-    ChangesBy, Effects, Output, Question, ServerConfig, ServerStatus, Tool, ToolContext, ToolError,
-    schema::nearest, todo_item,
+    ChangesBy, Effects, Finding, Output, Question, Requirement, Review, ServerConfig, ServerStatus,
+    Tool, ToolContext, ToolError, schema::nearest, todo_item,
 };
 pub use error::{Error, Result, UsageError, Warning};
 pub use hints::{Hint, HintKind};
@@ -60,9 +61,10 @@ pub use job::{Job, JobKind, JobRequest, Selection, Share, read_plan, read_plan_t
 pub use permissions::{Hook, HookEvent, HookGroup};
 pub use protocol::{Approval, Event, Operation, PermissionRequest, Preview, Response, WorkMode};
 pub use report::{ContextUsage, Ending, Limit, Overview, PhaseReport, ProjectTests, Spend};
+pub use review::{ReviewReport, ReviewRequest, ReviewState, ReviewTime};
 pub use session::{Session, SessionSender};
 pub use state::ConversationState;
-pub use stored::{Divergence, Past, Review, StoredPhase, StoredRun, Verified, Visit};
+pub use stored::{Divergence, Past, Retrospect, StoredPhase, StoredRun, Verified, Visit};
 
 /// The text of a file in `prompts/`.
 macro_rules! prompt {

@@ -12,7 +12,7 @@ use coppice_sandbox::Denial;
 use coppice_tools::Question;
 use serde::{Deserialize, Serialize};
 
-use crate::{Ending, Overview, PhaseReport, Result, Selection, Spend, Undone};
+use crate::{Ending, Overview, PhaseReport, Result, ReviewRequest, Selection, Spend, Undone};
 pub(crate) use sink::EventSink;
 
 /// Something for a session to do.
@@ -40,6 +40,8 @@ pub enum Operation {
         /// What to run of it.
         selection: Selection,
     },
+    /// Has a fresh conversation review changes, and tells the model what it found.
+    Review(ReviewRequest),
     /// Shows the model a stored result or handoff again.
     Recall(String),
     /// Keeps a result, recalling it first if it was pruned.

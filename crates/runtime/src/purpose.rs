@@ -4,7 +4,7 @@ use coppice_plan::{Assignment, Site};
 use coppice_tools::Effects;
 use serde::{Deserialize, Serialize};
 
-use crate::{Job, JobKind};
+use crate::{Job, JobKind, record::ReviewOrder};
 
 /// What a conversation is for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,6 +17,8 @@ pub enum Purpose {
     },
     /// One attempt at a phase, or at a part of one.
     Phase(PhaseOrder),
+    /// A fresh look at finished work, or at one part of it.
+    Review(ReviewOrder),
     /// A question that the `task` tool asked.
     Task {
         /// Names its handoff file.
@@ -52,6 +54,7 @@ impl Purpose {
         match self {
             Self::Chat { number } => format!("handoff-chat{number}.md"),
             Self::Phase(order) => format!("handoff-phase{}.md", order.assignment.label),
+            Self::Review(order) => format!("handoff-review{}.md", order.number),
             Self::Task { number, .. } => task_handoff_name(*number),
         }
     }
@@ -61,6 +64,7 @@ impl Purpose {
         match self {
             Self::Chat { .. } => "conversation",
             Self::Phase(order) => &order.assignment.title,
+            Self::Review(order) => &order.title,
             Self::Task { title, .. } => title,
         }
     }
@@ -68,6 +72,10 @@ impl Purpose {
     /// Whether it is the user's own conversation.
     pub fn is_chat(&self) -> bool {
         matches!(self, Self::Chat { .. })
+    }
+
+    pub(crate) fn is_review(&self) -> bool {
+        matches!(self, Self::Review(_))
     }
 
     pub(crate) fn phase(&self) -> Option<&PhaseOrder> {
@@ -84,8 +92,9 @@ impl Purpose {
 
     /// Whether it is the whole of a job that is a single task, so that its answer is for a person.
     pub(crate) fn is_whole_task(&self) -> bool {
-        self.phase()
-            .is_some_and(|order| order.kind != JobKind::Plan && !order.is_part())
+        self.phase().is_some_and(|order| {
+            order.kind != JobKind::Plan && !order.is_part() && !order.is_outside_phases()
+        })
     }
 
     fn is_draft(&self) -> bool {
@@ -100,7 +109,7 @@ impl Purpose {
 
     /// Whether it must leave the workspace as it is.
     pub(crate) fn only_reads(&self) -> bool {
-        matches!(self, Self::Task { .. }) || self.is_draft()
+        matches!(self, Self::Task { .. } | Self::Review(_)) || self.is_draft()
     }
 
     /// Whether its model is offered tools of this kind.
@@ -108,7 +117,8 @@ impl Purpose {
         match effects {
             Effects::Reads | Effects::RunsCommands => true,
             Effects::Writes => !self.only_reads(),
-            Effects::Delegates => !matches!(self, Self::Task { .. }),
+            Effects::Delegates => !matches!(self, Self::Task { .. } | Self::Review(_)),
+            Effects::Judges => self.is_review(),
             Effects::Asks => self.is_chat(),
             Effects::Reports => self.reports(),
         }
@@ -120,44 +130,45 @@ impl Purpose {
 }
 
 impl PhaseOrder {
-    /// `final_checks` are those of the whole plan.
-    pub(crate) fn new(assignment: Assignment, job: &Job, final_checks: Vec<String>) -> Self {
-        if assignment.site.is_of_plan() {
-            let is_gate = assignment.site == Site::Gate;
-            let commits = is_gate && job.commit;
-            return Self {
-                assignment,
-                kind: job.kind,
-                checks: if is_gate {
-                    final_checks
-                } else {
-                    Vec::from_iter(job.tests.clone())
-                },
-                commit: commits.then(|| "Make every check of the plan pass".into()),
-                wants_subject: commits,
-            };
-        }
-        let phase = job
-            .plan
-            .phases
-            .get(assignment.phase)
-            .filter(|_| assignment.completes_phase);
-        let checks = phase
-            .iter()
-            .flat_map(|phase| phase.checks.iter().chain(&job.verify))
-            .cloned()
-            .collect();
+    /// `final_checks` gives those of the whole plan.
+    pub(crate) fn new(
+        assignment: Assignment,
+        job: &Job,
+        final_checks: impl FnOnce() -> Vec<String>,
+    ) -> Self {
+        let phase = job.plan.phases.get(assignment.phase);
+        let checks = match phase {
+            _ if !assignment.completes_phase => Vec::new(),
+            _ if assignment.site == Site::Baseline => Vec::from_iter(job.tests.clone()),
+            Some(phase) => [&phase.checks[..], &job.verify].concat(),
+            None => final_checks(),
+        };
+        let (given, otherwise) = match assignment.site {
+            Site::Baseline => (None, None),
+            Site::Gate => (None, Some("Make every check of the plan pass")),
+            Site::Fix => (None, Some("Fix what the review found")),
+            _ => (
+                phase.and_then(|it| it.commit.as_deref()),
+                phase.map(|it| &*it.title),
+            ),
+        };
+        let subject = given
+            .or(otherwise)
+            .filter(|_| job.commit && assignment.completes_phase);
         // A worktree's work is committed once it has been merged.
-        let commit = phase
-            .filter(|_| job.commit && assignment.site != Site::Worktree)
-            .map(|phase| phase.commit.as_ref().unwrap_or(&phase.title).clone());
+        let commit = subject.filter(|_| assignment.site != Site::Worktree);
         Self {
             assignment,
             kind: job.kind,
             checks,
-            commit,
-            wants_subject: job.commit && phase.is_some_and(|phase| phase.commit.is_none()),
+            commit: commit.map(Into::into),
+            wants_subject: subject.is_some() && given.is_none(),
         }
+    }
+
+    /// Whether it is for the final gate or a review's findings, which count towards no phase.
+    pub(crate) fn is_outside_phases(&self) -> bool {
+        self.assignment.site.is_of_plan() || self.assignment.site == Site::Fix
     }
 
     pub(crate) fn is_part(&self) -> bool {

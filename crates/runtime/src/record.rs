@@ -9,13 +9,14 @@ use coppice_context::{Call, Edit, Message, Policy, Reply, ResultId, ToolResult, 
 use coppice_journal::{ConversationId, pieces::Piece};
 use coppice_plan::{Outcome, PhaseId};
 use coppice_provider::{ModelInfo, Usage};
-use coppice_tools::Finish;
+use coppice_tools::{Finish, Review};
 use coppice_workspace::tree::Digest;
 use serde::{Deserialize, Serialize};
 
 pub use crate::purpose::{PhaseOrder, Purpose};
+pub use crate::review::{DiffPlace, ReviewOrder, Subject};
 pub use crate::state::{Inheritance, Tally};
-use crate::{Hint, HookEvent, Job};
+use crate::{Hint, HookEvent, Job, ReviewRequest};
 
 /// A line of `context.jsonl`, the run's own log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,6 +29,8 @@ pub enum RunRecord {
         /// Which phase each of its plan's is.
         phases: Vec<PhaseId>,
     },
+    /// A person asks for a review, which runs as a job does. Its base is a commit.
+    Review(ReviewRequest),
     /// The job has stopped, and the user's conversation goes on.
     JobEnded {},
     /// Files have uncommitted changes which the run did not make, and so are not its to commit.
@@ -327,6 +330,9 @@ pub struct Joined {
     /// The hints in all that its phase has changed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hints: Vec<Hint>,
+    /// What it found, if it is a reviewer.
+    #[serde(default, skip_serializing_if = "Review::is_empty")]
+    pub review: Review,
 }
 
 /// Why a job stops although its last phase could be resumed.
@@ -337,6 +343,8 @@ pub enum Stop {
     ChecksFailed,
     /// The model is stuck, in this way.
     Halted(String),
+    /// It was to review, which a model whose calls are constrained is not asked to do.
+    Constrained,
 }
 
 /// What the runtime saw a conversation or a phase do, whatever the model says.
@@ -423,6 +431,8 @@ pub enum Effect {
     Pins(Vec<(ResultId, bool)>),
     /// It adds this to the handoff file.
     Checkpoint(String),
+    /// It adds this to the reviewer's verdict.
+    Review(Review),
     /// It ends the subagent, if the checks agree.
     Finish(Finish),
     /// The sandbox denied it this.

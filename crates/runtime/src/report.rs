@@ -18,6 +18,8 @@ pub enum Ending {
     Done,
     /// The checks or the commit of the phase with this title kept failing.
     CheckFailed(String),
+    /// A review that a person asked for has found something that must be fixed.
+    MustFix,
     /// It cannot go on without a person, for this reason.
     NeedsPerson(String),
     /// A limit stands in the way.
@@ -54,7 +56,7 @@ impl Ending {
     pub fn exit_code(&self) -> u8 {
         match self {
             Self::Done => 0,
-            Self::CheckFailed(_) => 1,
+            Self::CheckFailed(_) | Self::MustFix => 1,
             Self::NeedsPerson(_) => 3,
             Self::Limit(_) => 4,
             Self::Interrupted => 130,
@@ -72,6 +74,7 @@ impl fmt::Display for Ending {
                     "the checks or the commit of \"{title}\" failed {MOST_FAILED_CHECKS} times"
                 )
             }
+            Self::MustFix => f.write_str("the review has found something that must be fixed"),
             Self::NeedsPerson(why) => f.write_str(why),
             Self::Limit(Limit::Steps(steps)) => write!(f, "the limit of {steps} steps was reached"),
             Self::Limit(Limit::Cost { spent, limit }) => {
@@ -166,6 +169,8 @@ pub struct Overview {
     pub phases: Vec<PhaseReport>,
     /// The run of every check on the final tree, unless the last phase's own checks were all.
     pub gate: Option<PhaseReport>,
+    /// What the job's reviews came to, or the one that a person has asked for since.
+    pub review: Option<crate::ReviewReport>,
     /// The project's own tests, if the plan has run them.
     pub tests: Option<ProjectTests>,
     /// What the user's own conversation holds, once anything has been said in it.

@@ -177,7 +177,9 @@ impl Server {
                     Some(operation) => {
                         self.is_awaited = matches!(
                             operation,
-                            Operation::Prompt { .. } | Operation::RunPlan { .. }
+                            Operation::Prompt { .. }
+                                | Operation::RunPlan { .. }
+                                | Operation::Review(_)
                         );
                         self.attend(run.perform(operation)).await
                     }

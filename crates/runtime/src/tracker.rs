@@ -291,7 +291,7 @@ fn watched(changes: impl IntoIterator<Item = OwnChange>) -> Vec<Changed> {
 }
 
 /// A file that was too large to read is known only by its times, which must stay out of the log.
-fn content(node: Option<Node>) -> Option<Digest> {
+pub(crate) fn content(node: Option<Node>) -> Option<Digest> {
     node.filter(|node| node.form != FileType::Folder)
         .map(|node| {
             if node.form == FileType::Unkept {

@@ -144,7 +144,9 @@ impl Project {
         }
         command
             .env("PATH", std::env::var_os("PATH").unwrap_or_default())
-            .env("GIT_CONFIG_NOSYSTEM", "1");
+            .env("GIT_CONFIG_NOSYSTEM", "1")
+            // A reviewer would take the scripted replies that are meant for the work.
+            .env("AGENT_REVIEW", "off");
         command
     }
 

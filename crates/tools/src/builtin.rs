@@ -2,7 +2,7 @@
 
 use coppice_workspace::instructions::{Personas, Skills};
 
-use crate::{Registry, control, files, memory, process};
+use crate::{Registry, control, files, memory, process, review};
 
 impl Registry {
     /// The tools that every run has.
@@ -24,6 +24,7 @@ impl Registry {
         registry.add(control::Task);
         registry.add(control::AskUser);
         registry.add(control::Checkpoint);
+        registry.add(review::Report);
         registry.add(control::FinishTool);
         registry
     }

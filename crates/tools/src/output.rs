@@ -4,7 +4,7 @@ use coppice_context::{Image, Kind, ResultId, ResultInfo};
 use coppice_sandbox::Denial;
 use coppice_workspace::{AccessError, Maskable};
 
-use crate::{Finish, Question, TaskRequest};
+use crate::{Finish, Question, Review, TaskRequest};
 
 /// What a call gives back.
 #[derive(Clone, Debug, Default)]
@@ -44,6 +44,8 @@ pub enum Directive {
     Pins(Vec<(ResultId, bool)>),
     /// Add this to the handoff file.
     Checkpoint(String),
+    /// Add this to the reviewer's verdict.
+    Review(Review),
     /// End the subagent.
     Finish(Finish),
     /// Start a subagent. What it finds becomes the call's result.

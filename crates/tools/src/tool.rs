@@ -31,6 +31,15 @@ pub enum Effects {
     Asks,
     /// It reports a subagent's progress. Its whole effect is its line in the log.
     Reports,
+    /// It reports what a reviewer has found, so only reviewers have it.
+    Judges,
+}
+
+impl Effects {
+    /// Whether a call's whole effect is its line in the log.
+    pub fn is_only_logged(self) -> bool {
+        matches!(self, Self::Reports | Self::Judges)
+    }
 }
 
 /// How a tool changes files, and so how its changes are told from anybody else's.

@@ -12,9 +12,9 @@ use crate::{
 };
 
 /// The editor has its own way to do the others.
-const OFFERED: [&str; 16] = [
+const OFFERED: [&str; 17] = [
     "compact", "cost", "diff", "exec", "handoff", "mcp", "mode", "model", "pin", "plan", "prune",
-    "recall", "redo", "show", "undo", "unpin",
+    "recall", "redo", "review", "show", "undo", "unpin",
 ];
 
 /// What a prompt asks for.
@@ -37,7 +37,8 @@ pub fn available(session: &Session) -> Vec<AvailableCommand> {
         .map(|it| command(it.0, it.1, it.2.split(" (also").next().unwrap_or(it.2)))
         .collect();
     let own = Commands::find(session.workspace());
-    for name in own.names().filter(|name| !slash::is_built_in(name)) {
+    for name in own.names().filter(|name| slash::gives_way(name)) {
+        all.retain(|it| it.name != name);
         let [about, hint] = own.about(name);
         all.push(command(
             name,
@@ -56,7 +57,9 @@ pub fn meaning(prompt: &Prompt, session: &Session) -> anyhow::Result<Meaning> {
     let overview = session.overview();
     let mut meaning = Meaning::default();
     let (name, argument) = slash::split(&prompt.text).unwrap_or_default();
+    let own = (!name.is_empty()).then(|| slash::prompt(session.workspace(), name, argument));
     match (name, argument) {
+        _ if let Some(Some(text)) = &own => meaning.operation = Some(message(text)),
         ("plan", _) => {
             meaning.mode = Some(WorkMode::Plan);
             meaning.operation = (!argument.is_empty()).then(|| message(argument));
@@ -71,15 +74,13 @@ pub fn meaning(prompt: &Prompt, session: &Session) -> anyhow::Result<Meaning> {
         ("show", _) => {
             meaning.text = Some(super::updates::fenced("", &session.stored_text(argument)?))
         }
-        _ if OFFERED.contains(&name) => meaning.operation = slash::operation(name, argument)?,
+        _ if OFFERED.contains(&name) => {
+            meaning.operation = slash::operation(session.workspace(), name, argument)?
+        }
         _ if slash::is_built_in(name) => {
             meaning.text = Some(format!("/{name} works only in the terminal."))
         }
-        _ => {
-            let own =
-                (!name.is_empty()).then(|| slash::prompt(session.workspace(), name, argument));
-            meaning.operation = Some(message(&own.flatten().unwrap_or(prompt.text.clone())));
-        }
+        _ => meaning.operation = Some(message(&prompt.text)),
     }
     Ok(meaning)
 }

@@ -42,6 +42,7 @@ struct Turn {
     /// Its pictures are files until it ends.
     _prompt: Prompt,
     runs_a_plan: bool,
+    is_review: bool,
     is_cancelled: bool,
 }
 
@@ -215,10 +216,12 @@ impl OpenSession {
             return respond(responder, Ok(PromptResponse::new(StopReason::EndTurn)));
         };
         let runs_a_plan = matches!(operation, Operation::RunPlan { .. });
+        let is_review = matches!(operation, Operation::Review(_));
         self.turn = Some(Turn {
             responder,
             _prompt: prompt,
             runs_a_plan,
+            is_review,
             is_cancelled: false,
         });
         self.session.send(operation);
@@ -261,8 +264,12 @@ impl OpenSession {
         self.updates.usage(overview);
         if turn.runs_a_plan && response.is_ok() {
             self.updates.phases(&overview.phases, false);
-            self.updates
-                .note(&updates::fenced("", &outcome::phases(&overview.phases)));
+        }
+        if (turn.runs_a_plan || turn.is_review) && response.is_ok() {
+            self.updates.note(&updates::fenced(
+                "",
+                &outcome::of_job(overview, turn.is_review),
+            ));
         }
         let reason = match &response {
             _ if turn.is_cancelled => StopReason::Cancelled,

@@ -30,9 +30,11 @@ impl Repl {
     }
 
     pub async fn command(&mut self, name: &str, argument: &str) -> anyhow::Result<()> {
-        match slash::operation(name, argument)? {
+        match slash::operation(self.session.workspace(), name, argument)? {
             Some(Operation::Undo) => self.undo().await,
-            Some(operation @ Operation::RunPlan { .. }) => self.run_plan(operation).await,
+            Some(operation @ (Operation::RunPlan { .. } | Operation::Review(_))) => {
+                self.run_job(operation).await
+            }
             Some(operation) => {
                 if matches!(operation, Operation::Recall(_)) {
                     self.screen.show_next_output();
@@ -87,7 +89,7 @@ impl Repl {
         };
         let mut rows: Vec<_> = COMMANDS.iter().map(|it| row(it.0, it.1, it.2)).collect();
         let prompts = Commands::find(self.session.workspace());
-        for name in prompts.names().filter(|name| !is_built_in(name)) {
+        for name in prompts.names().filter(|name| slash::gives_way(name)) {
             let [about, _] = prompts.about(name);
             rows.push(row(name, "", &about.unwrap_or_default()));
         }
@@ -131,10 +133,11 @@ impl Repl {
         Ok(())
     }
 
-    pub async fn run_plan(&mut self, operation: Operation) -> anyhow::Result<()> {
+    pub async fn run_job(&mut self, operation: Operation) -> anyhow::Result<()> {
+        let is_review = matches!(operation, Operation::Review(_));
         self.perform(operation).await?;
         self.screen
-            .plain(&outcome::phases(&self.session.overview().phases));
+            .plain(&outcome::of_job(self.session.overview(), is_review));
         Ok(())
     }
 

@@ -235,7 +235,7 @@ impl Repl {
             self.perform(Operation::Command(command.trim().into()))
                 .await
         } else if let Some(plan) = self.plan_to_run(line) {
-            self.run_plan(Operation::RunPlan {
+            self.run_job(Operation::RunPlan {
                 file: Some(plan.into()),
                 selection: Selection::default(),
             })

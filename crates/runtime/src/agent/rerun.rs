@@ -243,10 +243,10 @@ fn replayed(visit: &Visit, dispatcher: &Dispatcher) -> Option<Replayed> {
             let invocation = dispatcher
                 .resolve(state.conversation().unanswered().first()?, &state.tools)
                 .ok()?;
-            let reads_the_run = matches!(
-                invocation.tool.effects(),
-                Effects::Delegates | Effects::Asks | Effects::Reports
-            ) || record.result.info.kind == coppice_context::Kind::Recall;
+            let effects = invocation.tool.effects();
+            let reads_the_run = matches!(effects, Effects::Delegates | Effects::Asks)
+                || effects.is_only_logged()
+                || record.result.info.kind == coppice_context::Kind::Recall;
             if reads_the_run || record.effect == Some(Effect::Refused) {
                 return None;
             }

@@ -15,7 +15,8 @@ use tokio::sync::mpsc;
 
 use super::{Agent, SavedRun};
 use crate::{
-    Config, Event, JobRequest, Result, Selection, Session, UsageError, Warning, WorkMode,
+    Config, Event, JobRequest, Operation, Result, ReviewRequest, Selection, Session, UsageError,
+    Warning, WorkMode,
     dispatch::{Dispatcher, Person},
     driver::{Models, RunDriver, Services},
     format1,
@@ -53,6 +54,21 @@ impl Agent {
         Ok(Session::spawn(run, events, Some(request)))
     }
 
+    /// Has changes reviewed in a new run, with nobody to ask. It ends with an [`Event::Idle`].
+    pub async fn review(&self, request: ReviewRequest) -> Result<Session> {
+        self.check_unattended()?;
+        let models = self.connect_all().await?;
+        let workspace = self.unattended_workspace(self.run_folder.as_deref())?;
+        let request = request.resolved(&workspace).await?;
+        let folder = self.create_run("review", Attendance::Unattended)?;
+        let (run, events) = self
+            .open(folder, workspace, models, Attendance::Unattended)
+            .await?;
+        let session = Session::spawn(run, events, None);
+        session.send(Operation::Review(request));
+        Ok(session)
+    }
+
     /// Goes on with the job of an unattended run, with the edits that a person has made to its
     /// plan. Call it on the agent that [`Self::for_run`] gives. `plan` names another file for the
     /// plan.
@@ -68,6 +84,12 @@ impl Agent {
         let (mut run, events) = self
             .open(folder.clone(), workspace, models, Attendance::Unattended)
             .await?;
+        if let Some(request) = run.requested_review() {
+            self.adopt_run(&folder)?;
+            let session = Session::spawn(run, events, None);
+            session.send(Operation::Review(request));
+            return Ok(session);
+        }
         let request = run.revision(plan, selection).await?;
         self.check_phase_models(&request)?;
         self.adopt_run(&folder)?;

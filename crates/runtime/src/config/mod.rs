@@ -19,7 +19,7 @@ pub(crate) use files::{Loaded, explain, load, remember_model, trust};
 pub(crate) use places::Places;
 pub use values::{TimeSpan, parse_keyword};
 
-use crate::{HookGroup, Result, WorkMode, driver::Budget, error::invalid};
+use crate::{HookGroup, Result, ReviewTime, WorkMode, driver::Budget, error::invalid};
 
 /// The window that is assumed of a model which does not say.
 pub const DEFAULT_WINDOW: usize = 128_000;
@@ -129,6 +129,9 @@ pub struct Config {
     pub test_command: Option<String>,
     /// Whether a plan must leave them passing, if they passed before it.
     pub check_project_tests: Option<bool>,
+    /// When a job's work is reviewed.
+    #[serde(deserialize_with = "values::keyword")]
+    pub review: Option<ReviewTime>,
     /// MCP servers, by name.
     #[serde(rename = "mcpServers", alias = "mcp_servers")]
     #[merge(strategy = add_entries)]

@@ -12,7 +12,7 @@ use crate::{
     Event, Result, constrained,
     dispatch::{Authority, Invocation},
     prompt,
-    record::{Effect, Record, ResultRecord},
+    record::{Effect, Purpose, Record, ResultRecord},
     state::fingerprint,
 };
 
@@ -36,10 +36,7 @@ impl ConversationDriver {
         let mut budgets = Vec::new();
         for (place, invocation) in batch.iter().enumerate() {
             budgets.push(self.state().budget(place));
-            if !matches!(
-                invocation.tool.effects(),
-                Effects::Delegates | Effects::Reports
-            ) {
+            if !is_answered_by_runtime(invocation) {
                 self.announce(place, invocation.call(), true);
             }
         }
@@ -67,10 +64,7 @@ impl ConversationDriver {
             return self.start_subagents(requests).await;
         }
         for (invocation, output) in batch.iter().zip(outputs) {
-            if matches!(
-                invocation.tool.effects(),
-                Effects::Delegates | Effects::Reports
-            ) {
+            if is_answered_by_runtime(invocation) {
                 // A `task` call comes here only with a mistake, and those after it start a batch of
                 // their own.
                 return self.answer_without_running(output.into_inner());
@@ -93,7 +87,7 @@ impl ConversationDriver {
         let most = match effects {
             Effects::Reads => MOST_READS,
             Effects::Delegates => MOST_SUBAGENTS,
-            Effects::Writes | Effects::RunsCommands | Effects::Asks | Effects::Reports => 1,
+            _ => 1,
         };
         let alike = resolved
             .take(most - 1)
@@ -131,7 +125,10 @@ impl ConversationDriver {
     }
 
     /// Answers the first open call with words of the runtime's own.
-    fn answer_without_running(&mut self, output: Output) -> Result<()> {
+    fn answer_without_running(&mut self, mut output: Output) -> Result<()> {
+        if let Purpose::Review(order) = &self.state().purpose {
+            super::reviews::check_places(&mut output, order, &self.services.workspace);
+        }
         let Some(written) = self.state().conversation().unanswered().first() else {
             return Ok(());
         };
@@ -198,6 +195,7 @@ impl ConversationDriver {
             Some(Directive::Pins(pins)) => Some(Effect::Pins(pins)),
             Some(Directive::Checkpoint(text)) => Some(Effect::Checkpoint(text)),
             Some(Directive::Finish(finish)) => Some(Effect::Finish(finish)),
+            Some(Directive::Review(review)) => Some(Effect::Review(review)),
             Some(Directive::Refused) => Some(Effect::Refused),
             Some(Directive::Delegate(_) | Directive::Ask(_) | Directive::Interrupted) | None => {
                 denial
@@ -275,7 +273,7 @@ impl ConversationDriver {
                 .and_then(|batch| batch.into_iter().next());
             // No kill can leave a report half made.
             let report = first.filter(|first| {
-                first.tool.effects() == Effects::Reports && !self.state().last_step.has_failed
+                first.tool.effects().is_only_logged() && !self.state().last_step.has_failed
             });
             let output = match report {
                 Some(report) => self.run_internal(&report).await?.into_inner(),
@@ -317,6 +315,11 @@ impl ConversationDriver {
             .run(invocation, authority, &self.tool_state, budget)
             .await
     }
+}
+
+fn is_answered_by_runtime(invocation: &Invocation) -> bool {
+    let effects = invocation.tool.effects();
+    effects == Effects::Delegates || effects.is_only_logged()
 }
 
 fn interrupted(printed: String) -> Output {

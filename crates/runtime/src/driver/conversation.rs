@@ -17,7 +17,7 @@ use crate::{
     lock,
     logs::ConversationLog,
     prompt,
-    record::{Effect, Opening, Purpose, Record, ResultRecord, Work},
+    record::{Effect, Opening, Record, ResultRecord, Work},
     state::Action,
 };
 
@@ -81,20 +81,14 @@ impl ConversationDriver {
         let driver = Self::new(services, log);
         let title = driver.state().purpose.title().into();
         let conversation = driver.state().id.clone();
-        match &driver.state().purpose {
-            Purpose::Chat { .. } => {}
-            Purpose::Phase(order) => services.events.send(Event::Started {
+        let purpose = &driver.state().purpose;
+        if !purpose.is_chat() {
+            services.events.send(Event::Started {
                 title,
-                attempt: order.assignment.attempt + 1,
-                is_phase: true,
+                attempt: purpose.phase().map_or(0, |it| it.assignment.attempt) + 1,
+                is_phase: !driver.is_task(),
                 conversation,
-            }),
-            Purpose::Task { .. } => services.events.send(Event::Started {
-                title,
-                attempt: 1,
-                is_phase: false,
-                conversation,
-            }),
+            });
         }
         Ok(driver)
     }

@@ -210,6 +210,10 @@ impl ConversationDriver {
         {
             handoff::limit_summary(&mut finish);
         }
+        let found = state.review.lines();
+        if !found.is_empty() {
+            finish.findings = format!("- {}\n\n{}", found.join("\n- "), finish.findings);
+        }
         let progress = if !paths.is_empty() {
             Progress::ChangedTree
         } else if state.checkpoints > 0 {

@@ -7,7 +7,7 @@ use coppice_workspace::Source;
 
 use super::{RunDriver, phases::WAITING};
 use crate::{
-    Ending, Event, Job, JobKind, JobRequest, Limit, Result, Selection, UsageError, WorkMode,
+    Ending, Event, Job, JobKind, JobRequest, Result, Selection, UsageError, WorkMode,
     agent::SavedRun,
     briefing::{RUN_THE_DRAFT, RUN_THE_PLAN},
     error::{IoContext, invalid},
@@ -18,7 +18,7 @@ use crate::{
 const PLAN_AT_STOP: &str = "plan-at-stop.md";
 
 impl RunDriver {
-    /// Runs a job, within the time limit if nobody is there to stop it.
+    /// Takes up a job, and runs it.
     pub async fn run_request(&mut self, mut request: JobRequest) -> Result<Ending> {
         let folder = self.services.folder.clone();
         self.running_plan = request
@@ -34,14 +34,16 @@ impl RunDriver {
         if request.job.kind == JobKind::Plan && !request.job.revises {
             request.job.tests = self.agent.tests_in(&self.services.workspace).await?;
         }
-        self.start_job(request.job).await?;
-        self.start_spending();
-        match self.agent.config()?.max_time.filter(|_| !self.is_chat) {
-            Some(limit) => tokio::time::timeout(limit.0, self.run_job(&request.share))
-                .await
-                .unwrap_or(Ok(Ending::Limit(Limit::Time))),
-            None => self.run_job(&request.share).await,
+        if let Some(time) = self
+            .agent
+            .config()?
+            .review
+            .filter(|_| request.job.kind != JobKind::Draft)
+        {
+            request.job.review = time;
         }
+        self.start_job(request.job).await?;
+        self.run_in_time(&request.share).await
     }
 
     /// Keeps the plan file as the job leaves it.

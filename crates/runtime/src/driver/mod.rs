@@ -16,6 +16,7 @@ mod models;
 mod operations;
 mod phases;
 mod request;
+mod reviews;
 mod run;
 mod services;
 mod tasks;

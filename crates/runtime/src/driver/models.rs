@@ -42,7 +42,7 @@ impl Models {
 
     pub fn of(&self, purpose: &Purpose) -> &ModelChoice {
         let other = match purpose {
-            Purpose::Chat { .. } => None,
+            Purpose::Chat { .. } | Purpose::Review(_) => None,
             Purpose::Phase(order) => self.by_place.get(&order.assignment.phase),
             Purpose::Task { .. } => self.for_tasks.as_ref(),
         };

@@ -30,6 +30,7 @@ impl RunDriver {
             Operation::RunPlan { file, selection } => {
                 return self.run_plan(file, &selection).await.map(Response::Ended);
             }
+            Operation::Review(request) => return self.review(request).await.map(Response::Ended),
             Operation::HandOff => return self.hand_off("").await,
             Operation::Compact(focus) => return self.compact(&focus).await,
             Operation::Rewind {

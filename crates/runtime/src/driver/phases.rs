@@ -21,13 +21,25 @@ pub(super) const WAITING: &str = "waiting.json";
 
 impl RunDriver {
     /// Runs the job that has been taken up, until it ends or a limit is reached.
-    pub(super) async fn run_job(&mut self, share: &Share) -> Result<Ending> {
+    /// Time counts only if nobody is there to stop it.
+    pub(super) async fn run_in_time(&mut self, share: &Share) -> Result<Ending> {
+        self.start_spending();
+        match self.agent.config()?.max_time.filter(|_| !self.is_chat) {
+            Some(limit) => tokio::time::timeout(limit.0, self.run_job(share))
+                .await
+                .unwrap_or(Ok(Ending::Limit(Limit::Time))),
+            None => self.run_job(share).await,
+        }
+    }
+
+    async fn run_job(&mut self, share: &Share) -> Result<Ending> {
         if let Share::One(label) = share {
             return self.work_on(label).await;
         }
         loop {
             match self.log.state.next() {
                 RunAction::Start(assignments) => self.start_phases(assignments).await?,
+                RunAction::Review(subject) => self.start_review(subject).await?,
                 RunAction::Drive(_) if *share == Share::None && !self.waiting().is_empty() => {
                     return self.spread();
                 }
@@ -131,7 +143,7 @@ impl RunDriver {
             .job
             .as_ref()
             .ok_or_else(|| Error::Inconsistent("a phase has no job".into()))?;
-        let order = PhaseOrder::new(assignment, job, state.final_checks());
+        let order = PhaseOrder::new(assignment, job, || state.final_checks());
         let mut subjects = String::new();
         if order.wants_subject {
             subjects = Git(&self.services.workspace).latest_subjects().await;
@@ -165,8 +177,10 @@ impl RunDriver {
     /// Tells a phase's driver of the rest of the job, and opens its changeset.
     async fn brief_driver(&mut self, id: &ConversationId) -> Result<()> {
         let state = &self.log.state;
-        let order = state.open.get(id).and_then(Purpose::phase);
-        let phase = order.map(|order| order.assignment.id).unwrap_or_default();
+        let Some(order) = state.open.get(id).and_then(Purpose::phase) else {
+            return Ok(());
+        };
+        let phase = order.assignment.id;
         let to_merge = match state.finish_in_worktree(phase) {
             Some(finish) => Some((self.worktree(phase)?, finish)),
             None => None,
@@ -178,7 +192,11 @@ impl RunDriver {
             foreign: state.foreign.clone(),
             to_merge,
         };
-        let title = state.title_of(phase);
+        let title = if order.is_outside_phases() {
+            order.assignment.title.clone()
+        } else {
+            state.title_of(phase)
+        };
         let driver = self.driver(id)?;
         driver.services.tracker.lock().await.recorder.begin(title);
         driver.job = job;

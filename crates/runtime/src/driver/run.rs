@@ -247,11 +247,14 @@ impl RunDriver {
                 ..known
             } == job
         });
-        if is_same && !self.log.state.open_phases().is_empty() {
+        if !is_same {
+            self.abandon_phases("It was stopped, and the plan was revised.")
+                .await?;
+        }
+        // A reviewer goes on too. It runs no checks, so the record below has the gate run them again.
+        if self.log.state.open.values().any(|it| it.phase().is_some()) {
             return Ok(());
         }
-        self.abandon_phases("It was stopped, and the plan was revised.")
-            .await?;
         self.log.record(self.log.state.job_record(job))
     }
 
@@ -288,20 +291,25 @@ impl RunDriver {
         Ok(())
     }
 
-    /// The user's conversation gains only each phase's summary and the name of its handoff.
+    /// The user's conversation gains only each phase's summary, the name of its handoff, and what a
+    /// review found.
     fn end_job(&mut self, ending: &Ending) -> Result<()> {
-        let mut text = format!("[The plan was run by subagents and has ended: {ending}]");
-        for phase in self
-            .phases()
-            .into_iter()
-            .chain(self.log.state.gate_report())
-        {
-            let has_run = matches!(phase.state, PhaseState::Done | PhaseState::Unfinished);
-            if let (true, Some(status), Some(handoff), Some(summary)) =
-                (has_run, phase.status, phase.handoff, phase.summary)
-            {
-                text += &format!("\n\n{}: {status} ({handoff})\n{summary}", phase.title);
+        let state = &self.log.state;
+        let mut text = format!("[The user had the changes reviewed by a subagent: {ending}]");
+        if state.reviews.request.is_none() {
+            text = format!("[The plan was run by subagents and has ended: {ending}]");
+            for phase in self.phases().into_iter().chain(state.gate_report()) {
+                let has_run = matches!(phase.state, PhaseState::Done | PhaseState::Unfinished);
+                if let (true, Some(status), Some(handoff), Some(summary)) =
+                    (has_run, phase.status, phase.handoff, phase.summary)
+                {
+                    text += &format!("\n\n{}: {status} ({handoff})\n{summary}", phase.title);
+                }
             }
+        }
+        if let Some(report) = state.review_report() {
+            text += &format!("\n\nThe review: {}", report.summary);
+            text.extend(report.review.lines().iter().map(|it| format!("\n- {it}")));
         }
         let inherited = self.log.state.inherited.clone();
         self.chat()?.record(Record::JobEnded {
@@ -398,6 +406,7 @@ impl RunDriver {
             job: self.log.state.job.as_ref().map(|job| job.kind),
             phases: self.phases(),
             gate: self.log.state.gate_report(),
+            review: self.log.state.review_report(),
             tests: self.log.state.project_tests(),
             context,
             messages: chat.map(ConversationState::rewindable).unwrap_or_default(),

@@ -264,7 +264,7 @@ impl Converter<'_> {
                 })?;
                 id
             }
-            Purpose::Chat { .. } | Purpose::Phase(_) => {
+            Purpose::Chat { .. } | Purpose::Phase(_) | Purpose::Review(_) => {
                 let id = self.run.next_id();
                 self.run.record(RunRecord::Started {
                     id: id.clone(),
@@ -314,7 +314,7 @@ impl Converter<'_> {
                     attempt,
                     completes_phase,
                 };
-                Purpose::Phase(PhaseOrder::new(assignment, job, Vec::new()))
+                Purpose::Phase(PhaseOrder::new(assignment, job, Vec::new))
             }
         })
     }

@@ -15,6 +15,7 @@ impl Maskable for RunRecord {
     fn texts(&mut self) -> Vec<&mut String> {
         match self {
             Self::Job { job, .. } => job.texts(),
+            Self::Review(request) => vec![&mut request.asked],
             Self::JobEnded {}
             | Self::Uncommitted { .. }
             | Self::Started { .. }
@@ -111,6 +112,7 @@ fn of_result(record: &mut ResultRecord) -> Vec<&mut String> {
                     .flat_map(|Part { title, body }| [title, body]),
             );
         }
+        Some(Effect::Review(review)) => texts.extend(review.texts()),
         Some(Effect::Pins(_) | Effect::Refused) | None => {}
     }
     texts

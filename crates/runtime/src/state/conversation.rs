@@ -9,7 +9,7 @@ use coppice_context::{
 use coppice_journal::ConversationId;
 use coppice_plan::{Outcome, Status};
 use coppice_provider::Usage;
-use coppice_tools::{Finish, OutputBudget};
+use coppice_tools::{Finish, OutputBudget, Review};
 
 use super::{Inheritance, hooks::HookProgress, repetition::Repetition, rewind::RewindPoint};
 use crate::{
@@ -60,6 +60,7 @@ pub struct ConversationState {
     pub(crate) finish: Option<Finish>,
     pub(crate) gate: Gate,
     hints: Vec<Hint>,
+    pub(crate) review: Review,
     pub(crate) closed: Option<(Outcome, Option<Stop>)>,
 }
 
@@ -153,6 +154,7 @@ impl ConversationState {
             finish,
             gate: Gate::default(),
             hints: Vec::new(),
+            review: Review::default(),
             closed: None,
         })
     }
@@ -212,6 +214,7 @@ impl ConversationState {
             work: self.work.clone(),
             inherited: self.inherited.clone(),
             hints: self.hints.clone(),
+            review: self.review.clone(),
         })
     }
 
@@ -453,6 +456,7 @@ impl ConversationState {
                 self.checkpoints += 1;
                 self.add_to_handoff(&handoff::checkpoint(&text));
             }
+            Some(Effect::Review(review)) => self.review.revise(review),
             Some(Effect::Finish(finish)) => self.finish = Some(finish),
             Some(Effect::Denied(what)) => {
                 self.last_step.denied = Some(what.clone());
@@ -503,8 +507,14 @@ impl ConversationState {
         self.work.add_changes(closing.changed);
         self.hints = closing.hints;
         self.work.is_incomplete |= closing.is_incomplete;
-        let failed = (self.gate.failures >= MOST_FAILED_CHECKS).then_some(Stop::ChecksFailed);
-        self.closed = Some((closing.outcome, failed.or(closing.halt.map(Stop::Halted))));
+        let stop = if self.gate.failures >= MOST_FAILED_CHECKS {
+            Some(Stop::ChecksFailed)
+        } else if self.cannot_review() {
+            Some(Stop::Constrained)
+        } else {
+            closing.halt.map(Stop::Halted)
+        };
+        self.closed = Some((closing.outcome, stop));
     }
 }
 

@@ -2,14 +2,14 @@
 
 use coppice_plan::{Assignment, Outcome, PhaseId, PhaseState, Site, Status};
 
-use super::RunState;
+use super::{RunAction, RunState};
 use crate::{
     Ending, JobKind, ProjectTests, prompt,
     record::{Joined, PhaseOrder},
 };
 
 /// No phase has this id, since theirs count from 1.
-pub(super) const ID: PhaseId = PhaseId(0);
+pub(crate) const ID: PhaseId = PhaseId(0);
 pub(super) const TITLE: &str = "Final gate";
 
 #[derive(Clone, Debug, Default)]
@@ -25,7 +25,9 @@ pub(super) struct FinalGate {
 }
 
 impl FinalGate {
-    pub fn join(&mut self, order: &PhaseOrder, Joined { outcome, work, .. }: &Joined) {
+    /// `is_last` says that it came after the last phase.
+    pub fn join(&mut self, order: &PhaseOrder, joined: &Joined, is_last: bool) {
+        let Joined { outcome, work, .. } = joined;
         let site = order.assignment.site;
         let is_done = outcome.status == Status::Done;
         self.passed.clear();
@@ -33,12 +35,12 @@ impl FinalGate {
             // It was cut off.
             Site::Baseline if outcome.status == Status::PartialResumable => {}
             Site::Baseline => self.tests_passed = Some(is_done),
-            Site::Gate => {
+            Site::Gate | Site::Fix => {
                 self.attempts += usize::from(work.tally.steps > 0);
                 if is_done {
                     self.attempts = 0;
                 }
-                self.outcome = Some(outcome.clone());
+                self.outcome = is_last.then(|| outcome.clone());
             }
             _ if is_done && site != Site::Worktree => self.passed.clone_from(&order.checks),
             _ => {}
@@ -47,7 +49,13 @@ impl FinalGate {
 }
 
 impl RunState {
-    fn assignment(&self, site: Site, label: &str, title: &str, body: String) -> Assignment {
+    pub(super) fn assignment(
+        &self,
+        site: Site,
+        label: &str,
+        title: &str,
+        body: String,
+    ) -> Assignment {
         Assignment {
             id: ID,
             phase: self.orchestrator.phases().count(),
@@ -68,12 +76,18 @@ impl RunState {
         is_due.then(|| self.assignment(Site::Baseline, "-baseline", title, String::new()))
     }
 
-    /// The gate, unless its checks are known to pass on the final tree.
-    pub(super) fn final_gate(&self) -> Option<Assignment> {
-        self.job.as_ref().filter(|job| job.kind == JobKind::Plan)?;
+    /// The gate, unless its checks are known to pass on the final tree, or the end that it has come to.
+    pub(super) fn next_for_gate(&self) -> Option<RunAction> {
+        let job = self.job.as_ref()?;
+        if let Some(outcome) = &self.gate.outcome {
+            let why = format!("the final gate did not pass: {}", outcome.summary);
+            return (outcome.status != Status::Done)
+                .then_some(RunAction::Stop(Ending::NeedsPerson(why)));
+        }
         let has_passed = |check: &String| self.gate.passed.contains(check);
-        let is_needless = self.gate.attempts == 0 && self.final_checks().iter().all(has_passed);
-        if self.gate.outcome.is_some() || is_needless {
+        let needs_checks = job.kind == JobKind::Plan && !self.final_checks().iter().all(has_passed);
+        // Work outside the phases may have left something to commit.
+        if !needs_checks && self.work_of(ID).tally.steps == 0 {
             return None;
         }
         let mut body = prompt!("final-gate").to_owned();
@@ -82,17 +96,8 @@ impl RunState {
             let checks = checks.filter(|_| tracked.state == PhaseState::Done);
             body.extend(checks.map(|it| format!("\n- `{it}` is of \"{}\".", tracked.phase.title)));
         }
-        Some(self.assignment(Site::Gate, "-gate", TITLE, body))
-    }
-
-    /// How the job ends, once every phase is done and the gate is behind it.
-    pub(super) fn verdict(&self) -> Ending {
-        match &self.gate.outcome {
-            Some(outcome) if outcome.status != Status::Done => {
-                Ending::NeedsPerson(format!("the final gate did not pass: {}", outcome.summary))
-            }
-            _ => Ending::Done,
-        }
+        let gate = self.assignment(Site::Gate, "-gate", TITLE, body);
+        Some(RunAction::Start(vec![gate]))
     }
 
     /// Each distinct check of the phases that are done, and the project's tests if they passed before.

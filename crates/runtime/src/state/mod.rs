@@ -6,12 +6,14 @@ mod hooks;
 mod inheritance;
 mod next;
 mod repetition;
+mod reviews;
 mod rewind;
 mod run;
 mod tally;
 mod text_calls;
 
 pub use conversation::ConversationState;
+pub(crate) use final_gate::ID as GATE_ID;
 pub use inheritance::Inheritance;
 pub(crate) use next::Action;
 pub(crate) use repetition::{fingerprint, without_varying};

@@ -56,6 +56,9 @@ impl ConversationState {
         } else if self.purpose.site() == Site::Baseline && self.gate.failures > 0 {
             let why = "They do not pass, so the plan is not held to them.";
             Action::Close(Finish::new(Status::BlockedPrereq, why))
+        } else if self.cannot_review() {
+            let why = "Nothing was reviewed, since the model cannot make tool calls by itself.";
+            Action::Close(Finish::new(Status::BlockedPrereq, why))
         } else if self.gate.failures >= MOST_FAILED_CHECKS {
             partial("It reported DONE, but its checks kept failing.")
         } else if let Some(finish) = &self.finish {
@@ -110,7 +113,7 @@ impl ConversationState {
                 let why = format!("The sandbox denied {what}.\n{}", reply.text);
                 Action::Close(Finish::new(Status::BlockedPrereq, why))
             }
-            _ if is_answer && (is_whole_task || self.purpose.phase().is_none()) => {
+            _ if is_answer && (is_whole_task || matches!(self.purpose, Purpose::Task { .. })) => {
                 self.through_gate(Finish::new(Status::Done, reply.text.trim()))
             }
             _ if self.replies_without_call < MOST_SILENT_REPLIES => {
@@ -179,6 +182,10 @@ impl ConversationState {
         }
     }
 
+    pub(super) fn cannot_review(&self) -> bool {
+        self.purpose.is_review() && self.needs_constraint()
+    }
+
     pub(crate) fn can_be_constrained(&self) -> bool {
         self.settings.model.tool_calls == ToolCalls::Auto && !self.needs_constraint()
     }
@@ -186,7 +193,8 @@ impl ConversationState {
     /// Why a reply without a call shows that the model needs constraining, if it does and that can
     /// be done.
     fn reason_to_constrain(&self, is_text_call: bool) -> Option<&'static str> {
-        if !self.can_be_constrained() {
+        // To constrain a reviewer would be to pass over the review.
+        if !self.can_be_constrained() || self.purpose.is_review() {
             None
         } else if is_text_call {
             Some("The model wrote a tool call as text")

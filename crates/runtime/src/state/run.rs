@@ -13,11 +13,12 @@ use super::{
     Inheritance, Tally,
     conversation::inconsistent,
     final_gate::{self, FinalGate},
+    reviews::Reviews,
 };
 use crate::{
     Ending, Hint, Job, PhaseReport, Result,
     check_files::FileRole,
-    record::{Changed, Joined, PhaseOrder, Purpose, RunRecord, Stop, Work},
+    record::{Changed, Joined, PhaseOrder, Purpose, RunRecord, Stop, Subject, Work},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -39,6 +40,9 @@ pub(crate) struct RunState {
     /// Files that had uncommitted changes which the run did not make.
     pub foreign: BTreeSet<String>,
     pub(super) gate: FinalGate,
+    pub reviews: Reviews,
+    /// What the job's subagents have done in the checkout, in the order in which they did it.
+    pub(super) in_checkout: Work,
     phases: BTreeMap<PhaseId, PhaseNotes>,
     /// How many subagents have failed each phase's checks, since the job was last taken up.
     failed_tries: BTreeMap<PhaseId, usize>,
@@ -62,6 +66,8 @@ struct PhaseNotes {
 #[derive(Debug, PartialEq)]
 pub(crate) enum RunAction {
     Start(Vec<Assignment>),
+    /// Start a reviewer on this work, or on its next part.
+    Review(Subject),
     /// Drive these conversations to their ends, and join them in this order.
     Drive(Vec<ConversationId>),
     Stop(Ending),
@@ -77,7 +83,9 @@ impl RunState {
                     self.ended.clear();
                     self.foreign.clear();
                     self.gate = FinalGate::default();
+                    self.in_checkout = Work::default();
                 }
+                self.reviews.take_job(job.revises);
                 // Anybody may have changed the tree while the job was stopped.
                 self.gate.passed.clear();
                 self.gate.outcome = None;
@@ -89,11 +97,17 @@ impl RunState {
                 self.stop = None;
                 self.later_stop = None;
             }
+            RunRecord::Review(request) => {
+                self.reviews.take_request(request);
+                self.is_job_running = true;
+                self.stop = None;
+            }
             RunRecord::JobEnded {} => self.is_job_running = false,
             RunRecord::Uncommitted { paths } => self.foreign.extend(paths),
             RunRecord::Started { id, purpose } => {
                 self.started += 1;
                 self.chats += usize::from(purpose.is_chat());
+                self.reviews.started += usize::from(purpose.is_review());
                 self.open.insert(id, purpose);
             }
             RunRecord::Joined(joined) => self.join(*joined)?,
@@ -110,40 +124,66 @@ impl RunState {
         self.inherited.merge(&joined.inherited);
         self.handoffs
             .insert(joined.handoff_name.clone(), joined.handoff.clone());
-        let Some(order) = purpose.phase() else {
-            return Ok(());
-        };
+        match &purpose {
+            Purpose::Phase(order) => self.join_phase(order, joined),
+            Purpose::Review(order) => self.stop = self.reviews.join_reviewer(order, joined),
+            Purpose::Chat { .. } | Purpose::Task { .. } => {}
+        }
+        Ok(())
+    }
+
+    fn join_phase(&mut self, order: &PhaseOrder, joined: Joined) {
+        let site = order.assignment.site;
+        let subject = self.subject_of(&order.assignment);
         let notes = self.phases.entry(order.assignment.id).or_default();
         notes.work.add(&joined.work);
-        if order.assignment.site != Site::Worktree {
+        if site != Site::Worktree {
             notes.in_checkout.add(&joined.work);
         }
-        self.gate.join(order, &joined);
-        if order.assignment.site == Site::Baseline {
-            return Ok(());
+        self.gate.join(order, &joined, subject == Subject::Plan);
+        if site == Site::Baseline {
+            return;
         }
-        notes.hints = joined.hints;
+        notes.hints.clone_from(&joined.hints);
         notes.status = Some(joined.outcome.status);
-        notes.handoff = Some(joined.handoff_name);
-        if joined.stop == Some(Stop::ChecksFailed) && self.takes_another_try(order.assignment.id) {
-            self.orchestrator.retry(&order.assignment, &joined.outcome);
-            self.gate.outcome = None;
-            self.ended.push((purpose, joined.outcome));
-            return Ok(());
+        notes.handoff = Some(joined.handoff_name.clone());
+        if joined.work.tally.steps > 0 && joined.work.commit.is_none() {
+            // An earlier commit does not hold this work.
+            notes.work.commit = None;
         }
-        self.orchestrator.report(&order.assignment, &joined.outcome);
-        let stop = joined.stop.map(|stop| match stop {
-            Stop::ChecksFailed => Ending::CheckFailed(self.title_of(order.assignment.id)),
-            Stop::Halted(why) => Ending::NeedsPerson(why),
+        if site != Site::Worktree {
+            self.in_checkout.add(&joined.work);
+        }
+        self.ended
+            .push((Purpose::Phase(order.clone()), joined.outcome.clone()));
+        if site == Site::Fix {
+            self.stop = self.reviews.join_fix(subject, order, &joined);
+            return;
+        }
+        if site != Site::Gate || joined.work.tally.steps > 0 {
+            self.reviews.note_work(site);
+        }
+        self.take_outcome(&order.assignment, joined);
+    }
+
+    fn take_outcome(&mut self, assignment: &Assignment, joined: Joined) {
+        if joined.stop == Some(Stop::ChecksFailed) && self.takes_another_try(assignment.id) {
+            self.orchestrator.retry(assignment, &joined.outcome);
+            self.gate.outcome = None;
+            return;
+        }
+        self.orchestrator.report(assignment, &joined.outcome);
+        let stop = joined.stop.and_then(|stop| match stop {
+            Stop::ChecksFailed => Some(Ending::CheckFailed(self.title_of(assignment.id))),
+            Stop::Halted(why) => Some(Ending::NeedsPerson(why)),
+            Stop::Constrained => None,
         });
-        if order.assignment.site != Site::Worktree {
+        if assignment.site != Site::Worktree {
             self.stop = stop;
         } else if stop.is_some() {
-            self.orchestrator.set_aside(order.assignment.id);
+            self.orchestrator.set_aside(assignment.id);
             self.later_stop = self.later_stop.take().or(stop);
         }
-        self.ended.push((purpose, joined.outcome));
-        Ok(())
     }
 
     /// Counts a try that has failed, and says whether any is left.
@@ -154,7 +194,7 @@ impl RunState {
         tries.is_some_and(|tries| *failed < tries.get())
     }
 
-    /// The conversations of the phases that are being worked on.
+    /// The conversations of the phases that are being worked on or reviewed.
     pub fn open_phases(&self) -> Vec<ConversationId> {
         let phases = self.open.iter().filter(|(_, purpose)| !purpose.is_chat());
         phases.map(|(id, _)| id.clone()).collect()
@@ -170,15 +210,18 @@ impl RunState {
         if let Some(ending) = &self.stop {
             return RunAction::Stop(ending.clone());
         }
+        if let Some(action) = self.next_for_request().or_else(|| self.next_for_phases()) {
+            return action;
+        }
         let side_by_side = self.job.as_ref().map_or(1, Job::most_at_once);
         let ending = match self.orchestrator.next(side_by_side) {
             Schedule::Run(assignments) => {
                 return RunAction::Start(self.baseline().map_or(assignments, |it| vec![it]));
             }
             Schedule::Halt(halt) => Ending::NeedsPerson(halt.to_string()),
-            Schedule::Finish => match self.final_gate().filter(|_| self.later_stop.is_none()) {
-                Some(gate) => return RunAction::Start(vec![gate]),
-                None => self.verdict(),
+            Schedule::Finish => match self.next_for_plan().filter(|_| self.later_stop.is_none()) {
+                Some(action) => return action,
+                None => Ending::Done,
             },
         };
         RunAction::Stop(self.later_stop.clone().unwrap_or(ending))
@@ -205,7 +248,8 @@ impl RunState {
         let plan = &self.job.as_ref()?.plan;
         let places = match assignment.site {
             Site::Merge | Site::Repair => return Some(self.merged_beside(assignment.id)),
-            Site::Baseline | Site::Gate => Vec::from_iter(0..plan.phases.len()),
+            Site::Fix if assignment.phase < plan.phases.len() => vec![assignment.phase],
+            Site::Baseline | Site::Gate | Site::Fix => Vec::from_iter(0..plan.phases.len()),
             Site::Checkout if plan.phases.iter().all(|it| it.depends_on.is_none()) => return None,
             Site::Checkout | Site::Worktree => plan.prerequisites(assignment.phase),
         };

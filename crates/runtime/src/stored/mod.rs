@@ -2,7 +2,7 @@
 
 mod compare;
 mod past;
-mod review;
+mod retrospect;
 mod verify;
 mod walk;
 
@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 pub use compare::Divergence;
 pub use past::Past;
-pub use review::{Review, StoredPhase};
+pub use retrospect::{Retrospect, StoredPhase};
 pub use verify::Verified;
 pub use walk::Visit;
 

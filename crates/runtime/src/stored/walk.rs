@@ -6,10 +6,10 @@ use coppice_journal::{ConversationId, Reader};
 
 use super::{
     StoredRun,
-    review::{Attempt, phases_of_job},
+    retrospect::{Attempt, phases_of_job},
 };
 use crate::{
-    ConversationState, Error, PhaseReport, Result,
+    ConversationState, Error, PhaseReport, Result, ReviewReport,
     logs::{ConversationReader, restore_text},
     record::{Joined, Record, RunRecord, Tally, Work},
     state::RunState,
@@ -32,6 +32,7 @@ pub(super) struct Walked {
     /// What each handoff file must hold.
     pub handoffs: BTreeMap<String, String>,
     pub phases: Vec<(PhaseReport, Vec<Attempt>)>,
+    pub reviews: Vec<(ReviewReport, Vec<ConversationId>)>,
 }
 
 impl StoredRun {
@@ -78,10 +79,12 @@ impl StoredRun {
             requests: 0,
             ends: BTreeMap::new(),
             attempts: Vec::new(),
+            reviewers: Vec::new(),
             walked: Walked {
                 tally: Tally::default(),
                 handoffs: BTreeMap::new(),
                 phases: Vec::new(),
+                reviews: Vec::new(),
             },
         };
         walk.run_log()?;
@@ -101,6 +104,7 @@ struct Walk<'a, 'b> {
     ends: BTreeMap<ConversationId, (String, Work)>,
     /// The subagents of the job in hand.
     attempts: Vec<Attempt>,
+    reviewers: Vec<ConversationId>,
     walked: Walked,
 }
 
@@ -126,6 +130,8 @@ impl Walk<'_, '_> {
                         assignment: order.assignment.clone(),
                         handoff_name: purpose.handoff_name(),
                     }));
+                    self.reviewers
+                        .extend(purpose.is_review().then(|| id.clone()));
                     let mut cursor = self.open(id)?;
                     self.read_to_job_end(&mut cursor)?;
                     if purpose.is_chat() {
@@ -146,7 +152,9 @@ impl Walk<'_, '_> {
                     self.check_join(joined)?;
                 }
                 RunRecord::Job { job, .. } if !job.revises => self.close_job(&state),
-                RunRecord::Job { .. } | RunRecord::Uncommitted { .. } => {}
+                RunRecord::Job { .. } if state.reviews.request.is_none() => {}
+                RunRecord::Job { .. } | RunRecord::Review(_) => self.close_reviews(&state),
+                RunRecord::Uncommitted { .. } => {}
             }
             state
                 .apply(line.record)
@@ -167,6 +175,13 @@ impl Walk<'_, '_> {
         let attempts = std::mem::take(&mut self.attempts);
         let phases = phases_of_job(state, attempts, |id| Some(&self.ends.get(id)?.1));
         self.walked.phases.extend(phases);
+        self.close_reviews(state);
+    }
+
+    fn close_reviews(&mut self, state: &RunState) {
+        let reviewers = std::mem::take(&mut self.reviewers);
+        let report = state.review_report().filter(|_| !reviewers.is_empty());
+        self.walked.reviews.extend(report.map(|it| (it, reviewers)));
     }
 
     fn open(&mut self, id: &ConversationId) -> Result<Cursor> {

@@ -3,7 +3,11 @@
 mod commit;
 mod patch;
 
-use std::{collections::HashSet, io, path::Path};
+use std::{
+    collections::{BTreeMap, HashSet},
+    io,
+    path::Path,
+};
 
 pub use patch::Patch;
 
@@ -146,6 +150,33 @@ impl Git<'_> {
         let command = GitCommand::new(["status", "--porcelain=v2"]).args(options);
         let listing = self.run(command.setting("core.fsmonitor=false")).await?;
         Ok(GitStatus::parse(&listing))
+    }
+
+    /// The newest commit that HEAD shares with `other`.
+    pub async fn fork_point(&self, other: &str) -> io::Result<String> {
+        let command = GitCommand::new(["merge-base", "--end-of-options", other, "HEAD"]);
+        self.unconfined(|folder| command.text_in(folder)).await
+    }
+
+    /// Each file of the work tree that may differ from a commit, and whether that commit has it.
+    /// Without a commit, they are all new.
+    pub async fn changed_since(&self, commit: Option<&str>) -> io::Result<BTreeMap<String, bool>> {
+        let status = self.status().await?;
+        let mut files = BTreeMap::from_iter(status.changed.iter().map(|it| (it.clone(), false)));
+        if let Some(commit) = commit {
+            files.retain(|path, _| status.untracked.contains(path));
+            let options = ["--name-status", "--no-renames", "-z", "--end-of-options"];
+            let command = GitCommand::new(["diff-index"])
+                .args(options)
+                .args([commit, "--"]);
+            let listing = self.run(command.setting("core.fsmonitor=false")).await?;
+            let fields = Vec::from_iter(listing.split(|byte| *byte == 0));
+            for [kind, path] in fields.as_chunks().0 {
+                files.insert(TreePath::from_bytes(*path).to_string(), *kind != b"A");
+            }
+        }
+        files.retain(|path, _| status.is_work(&self.0.root, path));
+        Ok(files)
     }
 
     /// The subjects of the latest commits, a line each, which show the project's convention. A

@@ -18,7 +18,7 @@ use super::{
     objects::{LARGEST_IN_MEMORY, Objects, about},
     scan::Cache,
 };
-use crate::{classifier::Classifier, text};
+use crate::{classifier::Classifier, git::GitCommand, text};
 
 const LARGEST_FILE: u64 = LARGEST_IN_MEMORY;
 const LARGEST_IGNORED_FILE: u64 = 256 << 10;
@@ -96,7 +96,7 @@ impl TreeStore {
     }
 
     /// Makes the store's folder. Nothing in it is deleted until the returned file is dropped.
-    pub(crate) fn open(&self) -> io::Result<File> {
+    pub fn open(&self) -> io::Result<File> {
         let file = self.in_use_file()?;
         file.lock_shared()?;
         Ok(file)
@@ -189,6 +189,15 @@ impl TreeStore {
     pub fn current(&self, name: &TreePath) -> io::Result<Option<Node>> {
         self.objects.create()?;
         self.look(name, Keeping::Usual)
+    }
+
+    /// Stores what a path held at a commit of the repository.
+    pub fn at_commit(&self, commit: &str, name: &TreePath) -> io::Result<Digest> {
+        let mut object = std::ffi::OsString::from(format!("{commit}:"));
+        object.push(name.as_os_str());
+        let read = GitCommand::new(["cat-file", "blob", "--end-of-options"]).args([object]);
+        self.objects
+            .put(&read.output_in(&self.root().join(".git"))?)
     }
 
     /// Brings `tree` up to date at these paths. So that a merge sees what is in their way, it also

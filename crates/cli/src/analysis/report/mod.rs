@@ -140,7 +140,7 @@ fn page_of(app: &App, source: &Source) -> anyhow::Result<File> {
 fn add_run(timeline: &mut Timeline, folder: &RunFolder) -> anyhow::Result<Heading> {
     let mut setup = String::new();
     let mut checks = Checks::default();
-    let review = StoredRun::open(folder)?.review(|visit| {
+    let retrospect = StoredRun::open(folder)?.look_back(|visit| {
         add_record(timeline, &visit, folder);
         checks.add(&visit);
         let model = &visit.state.settings.model.name;
@@ -149,8 +149,8 @@ fn add_run(timeline: &mut Timeline, folder: &RunFolder) -> anyhow::Result<Headin
     })?;
     let meta = folder.meta()?;
     Ok(Heading {
-        note: format!("{setup}{}.", lines::spend(&review.spend)),
-        outcome: Some(Outcome::of(&meta, review.phases, &checks, timeline)),
+        note: format!("{setup}{}.", lines::spend(&retrospect.spend)),
+        outcome: Some(Outcome::of(&meta, retrospect, &checks, timeline)),
         title: meta.title,
     })
 }

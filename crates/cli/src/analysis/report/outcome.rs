@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use coppice_journal::{ConversationId, Meta};
 use coppice_plan::PhaseState;
-use coppice_runtime::{Runs, StoredPhase, Visit, record::Record};
+use coppice_runtime::{Retrospect, ReviewState, Runs, StoredPhase, Visit, record::Record};
 use serde::Serialize;
 
 use super::{texts::legible, timeline::Timeline};
-use crate::{exit::Exit, lines, outcome, terminal};
+use crate::{exit::Exit, lines, outcome::Section, terminal};
 
 #[derive(Serialize)]
 pub struct Outcome {
@@ -67,7 +67,11 @@ impl Checks {
 impl Outcome {
     pub fn of(
         meta: &Meta,
-        mut phases: Vec<StoredPhase>,
+        Retrospect {
+            mut phases,
+            reviews,
+            ..
+        }: Retrospect,
         checks: &Checks,
         timeline: &Timeline,
     ) -> Self {
@@ -80,6 +84,14 @@ impl Outcome {
         // That the user left says nothing of how the work went.
         let was_left = meta.exit == Some(Exit::DONE.0) && Runs::is_chat(meta);
         let phases = phases.iter().map(|it| Phase::of(it, checks, timeline));
+        let reviews = reviews.iter().map(|(report, reviewers)| {
+            let state = match report.state {
+                ReviewState::Passed => PhaseState::Done,
+                ReviewState::Skipped => PhaseState::Skipped,
+                ReviewState::Unfinished | ReviewState::MustFix => PhaseState::Unfinished,
+            };
+            Phase::new(&Section::of_review(report), state, reviewers, timeline)
+        });
         Self {
             verdict: match meta.exit.map(Exit) {
                 None => "Not ended: it is still running, or was killed",
@@ -92,31 +104,47 @@ impl Outcome {
             },
             exit: meta.exit.filter(|_| !was_left),
             reason: meta.reason.as_deref().map(legible),
-            phases: phases.collect(),
+            phases: phases.chain(reviews).collect(),
         }
     }
 }
 
 impl Phase {
+    fn new(
+        section: &Section,
+        state: PhaseState,
+        conversations: &[ConversationId],
+        timeline: &Timeline,
+    ) -> Self {
+        let numbers = conversations
+            .iter()
+            .flat_map(|id| timeline.number_of(&id.to_string()));
+        Self {
+            title: legible(&section.title),
+            state,
+            status: section.status.clone(),
+            summary: legible(&section.summary),
+            remarks: section.facts.iter().map(|it| legible(it)).collect(),
+            spend: lines::spend(&section.spend),
+            conversations: numbers.collect(),
+            checks: Vec::new(),
+            diff: String::new(),
+            handoff: String::new(),
+            spans: Vec::new(),
+        }
+    }
+
     fn of(phase: &StoredPhase, checks: &Checks, timeline: &Timeline) -> Self {
-        let report = &phase.report;
-        let ids = || phase.conversations.iter();
-        let remarks = [outcome::changes(report), outcome::remarks(report)].concat();
-        let checks = ids().filter_map(|id| checks.0.get(id)).flatten();
+        let section = Section::of_phase(&phase.report);
+        let checks = phase.conversations.iter().filter_map(|id| checks.0.get(id));
         let spans = phase.spans.iter();
         Self {
-            title: legible(&report.title),
-            state: report.state,
-            status: outcome::status(report),
-            summary: legible(report.summary.as_deref().unwrap_or_default()),
-            remarks: remarks.iter().map(|it| legible(it)).collect(),
-            spend: lines::spend(&report.spend),
-            checks: checks.cloned().collect(),
+            checks: checks.flatten().cloned().collect(),
             // An escape code in a file is part of the change.
             diff: terminal::harmless(&phase.diff).into(),
             handoff: legible(&phase.handoff),
-            conversations: Vec::from_iter(ids().flat_map(|id| timeline.number_of(&id.to_string()))),
             spans: Vec::from_iter(spans.map(|it| (it.0.as_millisecond(), it.1.as_millisecond()))),
+            ..Self::new(&section, phase.report.state, &phase.conversations, timeline)
         }
     }
 }

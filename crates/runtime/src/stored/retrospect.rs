@@ -7,14 +7,21 @@ use coppice_plan::{Assignment, Site};
 use jiff::Timestamp;
 
 use super::{StoredRun, Visit};
-use crate::{PhaseReport, Result, Spend, activity::Activity, record::Work, state::RunState};
+use crate::{
+    PhaseReport, Result, ReviewReport, Spend,
+    activity::Activity,
+    record::Work,
+    state::{GATE_ID, RunState},
+};
 
 /// A whole run, looked back on.
-pub struct Review {
+pub struct Retrospect {
     /// What it cost.
     pub spend: Spend,
-    /// The phases of all of its jobs.
+    /// The phases and the final gates of all of its jobs.
     pub phases: Vec<StoredPhase>,
+    /// What the reviews of each job came to, with the reviewers' conversations.
+    pub reviews: Vec<(ReviewReport, Vec<ConversationId>)>,
 }
 
 /// One phase, with what its subagents left behind.
@@ -41,16 +48,17 @@ pub(super) struct Attempt {
 
 impl StoredRun {
     /// Walks the run as [`Self::walk`] does, and then says what each phase did.
-    pub fn review(
+    pub fn look_back(
         &self,
         mut visit: impl FnMut(Visit) -> Result<ControlFlow<()>>,
-    ) -> Result<Review> {
+    ) -> Result<Retrospect> {
         let walked = self.walk_all(&mut visit)?;
         let phases = walked.phases.into_iter();
         let stored = |(report, attempts): (PhaseReport, Vec<Attempt>)| {
             StoredPhase::of(report, &attempts, &self.folder, &walked.handoffs)
         };
-        Ok(Review {
+        Ok(Retrospect {
+            reviews: walked.reviews,
             spend: walked.tally.spend(),
             phases: phases.map(stored).collect(),
         })
@@ -70,9 +78,10 @@ pub(super) fn phases_of_job<'a>(
         open.extend(unjoined(&attempt.id).map(|work| (phase, work.clone())));
         by_phase.entry(phase).or_default().push(attempt);
     }
-    let phases = state.orchestrator.phases();
-    let attempts = phases.map(|phase| by_phase.remove(&phase.id).unwrap_or_default());
-    state.reports(&open).into_iter().zip(attempts).collect()
+    let ids = state.orchestrator.phases().map(|it| it.id).chain([GATE_ID]);
+    let attempts = ids.map(|id| by_phase.remove(&id).unwrap_or_default());
+    let reports = state.reports(&open).into_iter().chain(state.gate_report());
+    reports.zip(attempts).collect()
 }
 
 impl StoredPhase {

@@ -1,6 +1,8 @@
 //! The messages that a conversation opens with. What many conversations share comes first, so that
 //! it stays cached.
 
+pub(crate) mod review;
+
 use std::{collections::HashSet, ops::RangeInclusive, path::PathBuf, sync::LazyLock};
 
 use coppice_context::{Message, Policy, Role};
@@ -87,6 +89,7 @@ pub(crate) fn role(purpose: &Purpose) -> Option<&'static str> {
     match purpose {
         Purpose::Chat { .. } => None,
         Purpose::Task { .. } => Some(prompt!("explore")),
+        Purpose::Review(_) => Some(prompt!("review")),
         Purpose::Phase(order) if order.kind == JobKind::Draft => Some(&DRAFT),
         Purpose::Phase(_) if purpose.is_whole_task() => Some(prompt!("task")),
         Purpose::Phase(_) => Some(prompt!("phase")),

@@ -1,0 +1,179 @@
+//! Starts reviewers, and holds their findings to places that exist.
+
+use std::{io, path::Path};
+
+use coppice_context::{ResultId, cut};
+use coppice_tools::{Directive, Finding, Output};
+use coppice_workspace::{
+    Git, Source, Workspace, text,
+    tree::{Digest, TreePath, TreeStore},
+};
+
+use super::{RunDriver, worktrees::blocking};
+use crate::{
+    Ending, Error, Result, ReviewRequest, Share,
+    briefing::review::{self, Diff},
+    changes, lock,
+    record::{Changed, Purpose, ReviewOrder, RunRecord, Subject},
+    state::RunAction,
+    tracker::content,
+};
+
+impl RunDriver {
+    /// The review that a person has asked for, if that is the last thing that the run did.
+    pub fn requested_review(&self) -> Option<ReviewRequest> {
+        self.log.state.reviews.request.clone()
+    }
+
+    /// Runs the review that a person asks for, or goes on with it.
+    pub(super) async fn review(&mut self, request: ReviewRequest) -> Result<Ending> {
+        let state = &self.log.state;
+        let was_cut_off = !self.is_chat
+            && state.reviews.request.is_some()
+            && matches!(state.next(), RunAction::Drive(_) | RunAction::Review(_));
+        if !was_cut_off {
+            let request = request.resolved(&self.services.workspace).await?;
+            self.log.record(RunRecord::Review(request))?;
+        }
+        self.run_in_time(&Share::All).await
+    }
+
+    pub(super) async fn start_review(&mut self, subject: Subject) -> Result<()> {
+        let diff = self.diff_under_review(subject).await?;
+        let place = self.services.surroundings().await;
+        self.note_beginning(&place).await?;
+        let (state, services) = (&self.log.state, self.services.clone());
+        let window = lock(&services.models).main.settings.policy.window;
+        let part = diff.part(state.reviews.progress(subject).rest.as_ref(), window);
+
+        // A plan that is too long for the window can be recalled.
+        let mut inherited = self.inheritance();
+        let whole = review::asked(state, subject);
+        let id = ResultId(inherited.results.ahead(0));
+        let asked = cut(&whole, window / 4, id).into_owned();
+        if asked != whole {
+            let whole = services.workspace.secrets.mask(whole, Source::Words);
+            services.folder.set_output(id, whole.borrowed())?;
+            inherited.results.pass(id.0);
+        }
+
+        let briefing = place.for_review(state, subject, &asked, &diff, &part);
+        let mut title = match subject {
+            Subject::Phase(id) => format!("Review of {}", state.title_of(id)),
+            Subject::Plan | Subject::Checkout => "Review".into(),
+        };
+        if !part.is_first {
+            title += " (a further part)";
+        }
+        let order = ReviewOrder {
+            subject,
+            number: state.reviews.started + 1,
+            title,
+            rest: part.rest,
+            removed: diff.removed,
+        };
+        let opening = services.opening(Purpose::Review(order), &place, briefing, inherited);
+        self.start(&services, opening).await
+    }
+
+    /// From the files as they were before the work to the files as they are now.
+    async fn diff_under_review(&mut self, subject: Subject) -> Result<Diff> {
+        let state = &self.log.state;
+        let work = state.work_under_review(subject);
+        let (commit, asks_git) = match &state.reviews.request {
+            Some(request) => (request.base.clone(), true),
+            None => {
+                let commit = self.services.folder.meta()?.commit;
+                let asks_git = work.is_incomplete && commit.is_some();
+                (commit, asks_git)
+            }
+        };
+        let workspace = self.services.workspace.clone();
+        let mut files = Vec::from_iter(work.changed.into_values().map(|it| (it.path, it.before)));
+        if asks_git {
+            let listed = Git(&workspace).changed_since(commit.as_deref()).await;
+            let listed = listed.map_err(Error::git)?.into_iter();
+            files = listed
+                .map(|(path, existed)| (path, existed.then(Digest::default)))
+                .collect();
+        }
+        let recorder = self.services.tracker.lock().await.recorder.clone();
+        let compare = move || {
+            let store = &recorder.snapshots.store;
+            let _in_use = store.open()?;
+            let changes = files
+                .into_iter()
+                .map(|(path, before)| until_now(store, commit.as_deref(), path, before));
+            let mut changes = changes.collect::<io::Result<Vec<_>>>()?;
+            changes.retain(|it| it.before != it.after || it.after == Some(Digest::default()));
+            Ok(Diff::new(
+                &changes,
+                changes::with_texts(&changes, store, &workspace),
+            ))
+        };
+        blocking("the change to review", compare).await
+    }
+}
+
+/// The store lacks what a file held before if the run began on another machine. Git has it then.
+fn until_now(
+    store: &TreeStore,
+    commit: Option<&str>,
+    path: String,
+    before: Option<Digest>,
+) -> io::Result<Changed> {
+    let name = TreePath::parse(&path);
+    let from_git = |lost: Digest| match commit {
+        Some(commit) if store.text(lost).is_none() => {
+            store.at_commit(commit, &name).unwrap_or(lost)
+        }
+        _ => lost,
+    };
+    Ok(Changed {
+        before: before.map(from_git),
+        after: content(store.current(&name)?),
+        path,
+        is_shared: false,
+    })
+}
+
+/// Drops the findings of a report whose place does not exist, and tells the reviewer. The others
+/// get their paths from the git root.
+pub(super) fn check_places(output: &mut Output, order: &ReviewOrder, workspace: &Workspace) {
+    let Some(Directive::Review(review)) = &mut output.directive else {
+        return;
+    };
+    let mut dropped = Vec::new();
+    review.findings.retain_mut(|finding| {
+        match place_of(finding, order, workspace) {
+            Some(path) => finding.path = path,
+            None => {
+                dropped.push(format!("{}:{}", finding.path, finding.line));
+                return false;
+            }
+        }
+        true
+    });
+    if !dropped.is_empty() {
+        output.info.failed = true;
+        output.text = format!(
+            "These places do not exist, so their findings were dropped: {}. The rest is saved. Report them again at a line that exists.",
+            dropped.join(", ")
+        );
+    }
+}
+
+fn place_of(finding: &Finding, order: &ReviewOrder, workspace: &Workspace) -> Option<String> {
+    // The tools name files from the working folder, and the diff from the git root.
+    let from_root = workspace.root.join(&finding.path).display().to_string();
+    let paths = [&finding.path, &from_root].map(|it| workspace.readable(it).ok());
+    let has_line = |path: &Path| {
+        let lines = text::read_bytes(path, text::LARGEST_FILE)
+            .map(|it| text::decode(&it).text.lines().count());
+        lines.is_ok_and(|lines| (1..=lines.max(1)).contains(&finding.line))
+    };
+    paths.into_iter().flatten().find_map(|path| {
+        let name = TreePath::new(path.strip_prefix(&workspace.root).ok()?).to_string();
+        (has_line(&path) || order.removed.contains(&name)).then_some(name)
+    })
+}
