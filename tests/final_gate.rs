@@ -150,21 +150,6 @@ fn a_phase_knows_of_each_earlier_one_once() {
 }
 
 #[test]
-fn a_fresh_subagent_gets_another_try_and_is_told_what_failed() {
-    let project = with_plan(PLAN);
-    let server = Server::playing([done(), done(), done(), shell("touch a b"), done(), done()]);
-    project.run_on(&server, &["exec", "plan.md"]).exits(0);
-    assert!(server.requests()[3].has("its checks kept failing"));
-    project.run(&["log", "verify"]).exits(0);
-
-    let server = Server::start(Rules::default(), |_| done());
-    with_plan(PLAN)
-        .run_on(&server, &["exec", "plan.md", "--tries", "3"])
-        .exits(1);
-    assert_eq!(server.requests().len(), 9);
-}
-
-#[test]
 fn stubs_and_weakened_tests_are_named_and_end_no_run() {
     let project = project();
     project

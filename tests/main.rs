@@ -55,5 +55,6 @@ mod switching;
 mod tasks;
 mod text_calls;
 mod tools;
+mod tries;
 mod undo;
 mod views;

@@ -258,7 +258,7 @@ pub struct JobFlags {
     /// A command that must pass after each phase
     #[arg(long, value_name = "COMMAND")]
     pub verify: Vec<String>,
-    /// Give a phase whose checks keep failing this many fresh conversations [default: 2, or 1 for -p]
+    /// Give a phase that keeps failing, or is stuck, this many fresh conversations [default: 2]
     #[arg(long, value_name = "N")]
     pub tries: Option<NonZeroUsize>,
     /// Make a git commit for each finished phase

@@ -275,40 +275,43 @@ impl Orchestrator {
             .for_each(|track| track.is_set_aside = true);
     }
 
-    /// Takes the outcome of an assignment whose checks kept failing, and has it tried again whether or
-    /// not it made progress. The caller bounds how often.
+    /// Takes the outcome of an assignment that has failed, and has it tried again whether or not it
+    /// made progress. The caller bounds how often.
     pub fn retry(&mut self, assignment: &Assignment, outcome: &Outcome) {
-        let outcome = Outcome {
-            progress: Progress::ChangedTree,
-            ..outcome.clone()
-        };
-        let track = self.tracks.iter_mut().find(|it| it.id == assignment.id);
-        if let Some(work) = track.and_then(|track| track.work.first_mut()) {
-            work.guard = LoopGuard::default();
+        if let Some(track) = Self::note(&mut self.tracks, assignment, outcome) {
+            track.work[0].guard = LoopGuard::default();
         }
-        self.report(assignment, &outcome);
     }
 
-    /// Takes the outcome of an assignment.
-    pub fn report(&mut self, &Assignment { id, site, .. }: &Assignment, outcome: &Outcome) {
-        let Some(track) = self
-            .tracks
+    /// Counts an attempt at an unfinished phase, and returns that phase.
+    fn note<'a>(
+        tracks: &'a mut [Track],
+        &Assignment { id, site, .. }: &Assignment,
+        outcome: &Outcome,
+    ) -> Option<&'a mut Track> {
+        let track = tracks
             .iter_mut()
-            .find(|track| track.id == id && !track.work.is_empty())
-        else {
-            return;
-        };
+            .find(|track| track.id == id && !track.work.is_empty())?;
         track.started = true;
         track.summary = Some(outcome.summary.clone());
         track.work[0].attempts += 1;
         track.progress_since_split |=
             outcome.status == Status::Done || outcome.progress == Progress::ChangedTree;
-        let title = track.work[0].part.title.clone();
         track.site = if site == Site::Merge {
             Site::Repair
         } else {
             site
         };
+        Some(track)
+    }
+
+    /// Takes the outcome of an assignment.
+    pub fn report(&mut self, assignment: &Assignment, outcome: &Outcome) {
+        let &Assignment { id, site, .. } = assignment;
+        let Some(track) = Self::note(&mut self.tracks, assignment, outcome) else {
+            return;
+        };
+        let title = track.work[0].part.title.clone();
         let halt = match outcome.status {
             Status::Done => {
                 track.work.remove(0);

@@ -80,6 +80,10 @@ pub(crate) fn body(wire: &Wire, prompt: &Prompt, schema: &Value) -> Value {
     // Local servers sample at 0.8 or 1, Ollama whatever the model says, and a small model then
     // wanders.
     body["temperature"] = 0.into();
+    if let Some(seed) = prompt.seed {
+        body["temperature"] = 0.8.into();
+        body["seed"] = seed.into();
+    }
     body["messages"] = messages.into();
     body
 }

@@ -130,6 +130,8 @@ pub struct Prompt<'a> {
     pub cache_key: &'a str,
     /// The JSON schema that the reply must follow. With one, the API's own tools are not used.
     pub schema: Option<&'a Value>,
+    /// With a schema, the likeliest reply is asked for, unless this gives a seed to sample with.
+    pub seed: Option<usize>,
 }
 
 impl Prompt<'_> {

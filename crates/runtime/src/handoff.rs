@@ -34,7 +34,7 @@ pub(crate) fn result(
     finish: &Finish,
     changed: &[&str],
     hints: &[Hint],
-    failure: Option<&str>,
+    failures: &[&str],
 ) -> String {
     let mut text = format!("{RESULT_HEADING}{}\n\n{}\n", finish.status, finish.summary);
     if !changed.is_empty() {
@@ -46,24 +46,26 @@ pub(crate) fn result(
             Hint::listed(hints).join("\n")
         );
     }
-    if let Some(failure) = failure {
-        let errors: Vec<&str> = coppice_context::errors::error_lines(failure.as_bytes())
-            .map(|line| &failure[line])
-            .collect();
-        let lines = if tokens::fits(failure, FAILURE_TOKENS) || errors.is_empty() {
-            failure.lines().collect()
-        } else {
-            errors
-        };
-        text += &format!(
-            "\n### Latest failure\n\n{}\n",
-            leading(&lines.join("\n"), FAILURE_TOKENS).trim_end()
-        );
+    if let [earlier @ .., latest] = failures {
+        for failure in earlier.iter().map(|it| gist(it, FAILURE_TOKENS / 2)) {
+            text += &format!("\n### Earlier failure\n\n{failure}\n");
+        }
+        text += &format!("\n### Latest failure\n\n{}\n", gist(latest, FAILURE_TOKENS));
     }
     if !finish.findings.trim().is_empty() {
         text += &format!("\n### Findings\n\n{}\n", finish.findings.trim());
     }
     text
+}
+
+/// A failure in about `room` tokens: all of it, or else its error lines.
+fn gist(failure: &str, room: usize) -> String {
+    let errors = coppice_context::errors::error_lines(failure.as_bytes());
+    let mut lines = Vec::from_iter(errors.map(|line| &failure[line]));
+    if tokens::fits(failure, room) || lines.is_empty() {
+        lines = failure.lines().collect();
+    }
+    leading(&lines.join("\n"), room).trim_end().into()
 }
 
 pub(crate) fn listed(paths: &[impl AsRef<str>]) -> String {

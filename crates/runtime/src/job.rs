@@ -38,7 +38,7 @@ pub struct Job {
     /// The command of the project's own tests. They must pass in the gate if they did at the start.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tests: Option<String>,
-    /// How many subagents may fail a phase's checks, if more than one.
+    /// How many subagents may fail at a phase, if more than one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tries: Option<NonZeroUsize>,
     /// When its work is reviewed.
@@ -75,7 +75,7 @@ pub struct Selection {
     pub side_by_side: Option<NonZeroUsize>,
     /// Which of those this process runs.
     pub share: Share,
-    /// How many subagents may fail a phase's checks. A plan has two, and a task one.
+    /// How many subagents may fail at a phase, if not two.
     pub tries: Option<NonZeroUsize>,
     /// What the user says on resuming: an answer to a blocked phase, or a task that follows up.
     pub message: Option<String>,
@@ -205,9 +205,7 @@ impl Job {
             side_by_side: selection.side_by_side,
 
             tests: None,
-            tries: selection
-                .tries
-                .or(NonZeroUsize::new(USUAL_TRIES).filter(|_| kind == JobKind::Plan)),
+            tries: selection.tries.or(NonZeroUsize::new(USUAL_TRIES)),
         })
     }
 

@@ -42,6 +42,20 @@ pub struct PhaseOrder {
     /// Whether that is only the title, so that the model's own is better.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub wants_subject: bool,
+    /// Which of its phase's tries it belongs to.
+    #[serde(default)]
+    pub tries: Tries,
+}
+
+/// Where a phase stands among the fresh conversations that may fail at it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tries {
+    /// How many have failed.
+    pub failed: usize,
+    /// How many come after this one, if it fails too.
+    pub left: usize,
+    /// Whether what they changed can be put back, without any other work.
+    pub may_start_over: bool,
 }
 
 pub(crate) fn task_handoff_name(number: u32) -> String {
@@ -119,9 +133,14 @@ impl Purpose {
             Effects::Writes => !self.only_reads(),
             Effects::Delegates => !matches!(self, Self::Task { .. } | Self::Review(_)),
             Effects::Judges => self.is_review(),
+            Effects::StartsOver => self.tries().may_start_over,
             Effects::Asks => self.is_chat(),
             Effects::Reports => self.reports(),
         }
+    }
+
+    pub(crate) fn tries(&self) -> Tries {
+        self.phase().map(|it| it.tries).unwrap_or_default()
     }
 
     pub(crate) fn checks(&self) -> &[String] {
@@ -163,6 +182,7 @@ impl PhaseOrder {
             checks,
             commit: commit.map(Into::into),
             wants_subject: subject.is_some() && given.is_none(),
+            tries: Tries::default(),
         }
     }
 

@@ -13,7 +13,7 @@ use coppice_tools::{Finish, Review};
 use coppice_workspace::tree::Digest;
 use serde::{Deserialize, Serialize};
 
-pub use crate::purpose::{PhaseOrder, Purpose};
+pub use crate::purpose::{PhaseOrder, Purpose, Tries};
 pub use crate::review::{DiffPlace, ReviewOrder, Subject};
 pub use crate::state::{Inheritance, Tally};
 use crate::{Hint, HookEvent, Job, ReviewRequest};
@@ -209,6 +209,13 @@ pub enum Record {
         /// What the model is told, if it failed.
         failure: Option<Message>,
     },
+    /// What the phase had changed was put back, if that could be done.
+    StartedOver {
+        /// What the model is told.
+        message: Message,
+        /// The files that were put back.
+        changed: Vec<Changed>,
+    },
     /// A process stops or starts in the middle of a phase.
     Paused {
         /// What the phase has changed since the last pause.
@@ -228,6 +235,7 @@ impl Record {
             | Self::Planning { message, .. }
             | Self::JobEnded { message, .. }
             | Self::Merged { message, .. }
+            | Self::StartedOver { message, .. }
             | Self::Challenge { message } => Some(message),
             Self::Check { failure, .. } | Self::Commit { failure, .. } => failure.as_ref(),
             // A message that is blocked has no objection sent in its place.
@@ -341,7 +349,9 @@ pub struct Joined {
 pub enum Stop {
     /// Its checks or its commit kept failing.
     ChecksFailed,
-    /// The model is stuck, in this way.
+    /// The model kept repeating itself, in this way.
+    Stuck(String),
+    /// The runtime or a hook stopped it, for this reason.
     Halted(String),
     /// It was to review, which a model whose calls are constrained is not asked to do.
     Constrained,
@@ -375,6 +385,7 @@ impl Work {
     /// Adds what was done after this.
     pub(crate) fn add(&mut self, later: &Self) {
         self.tally += later.tally;
+
         self.add_changes(later.changed.values().cloned());
         self.is_incomplete |= later.is_incomplete;
         self.denied.extend(later.denied.iter().cloned());
@@ -433,6 +444,8 @@ pub enum Effect {
     Checkpoint(String),
     /// It adds this to the reviewer's verdict.
     Review(Review),
+    /// It asks for what the phase has changed to be put back.
+    StartOver,
     /// It ends the subagent, if the checks agree.
     Finish(Finish),
     /// The sandbox denied it this.

@@ -8,7 +8,7 @@ use coppice_sandbox::Sandbox;
 use coppice_tools::ChangesBy;
 use coppice_workspace::{
     Git, GitStatus, Vetted, Workspace,
-    snapshot::{OwnChange, Recorder, Snapshots},
+    snapshot::{Direction, OwnChange, Recorder, Snapshots},
     tree::{Change, Digest, FileType, Node, TreePath},
 };
 
@@ -65,6 +65,23 @@ pub(crate) async fn with_history<T: Send + 'static>(
     outcome
         .map_err(std::io::Error::from)
         .about("the undo history")?
+}
+
+/// Takes back all that the phase in hand has changed. It is known by its title.
+pub(crate) async fn undo_phase(tracker: &SharedTracker, title: String) -> Result<()> {
+    with_history(tracker, move |recorder| {
+        let Recorder { snapshots, run, .. } = recorder;
+        recorder.end();
+        let newest = snapshots.next_changeset(Direction::Undo, Some(run));
+        if newest
+            .about("the snapshots")?
+            .is_some_and(|it| it.name == title)
+        {
+            crate::agent::go_through(snapshots, Direction::Undo, Some(run))?;
+        }
+        Ok(())
+    })
+    .await
 }
 
 impl ChangeTracker {
@@ -252,17 +269,22 @@ impl ChangeTracker {
         }
     }
 
-    /// The paths among `changes` that are as they were before.
-    pub async fn reverted(&mut self, mut changes: Vec<Changed>) -> Vec<String> {
+    /// What has become of the files that are no longer as these changes left them.
+    pub async fn changed_since(&mut self, changes: Vec<Changed>) -> Vec<Changed> {
         self.with(move |recorder| {
-            changes.retain(|change| {
+            let since = |change: Changed| {
                 let now = recorder
                     .snapshots
                     .store
                     .current(&TreePath::parse(&change.path));
-                now.is_ok_and(|now| content(now) == change.before)
-            });
-            changes.into_iter().map(|change| change.path).collect()
+                Some(Changed {
+                    before: change.after,
+                    after: content(now.ok()?),
+                    ..change
+                })
+            };
+            let later = changes.into_iter().filter_map(since);
+            later.filter(|it| it.before != it.after).collect()
         })
         .await
     }

@@ -24,6 +24,7 @@ impl Registry {
         registry.add(control::Task);
         registry.add(control::AskUser);
         registry.add(control::Checkpoint);
+        registry.add(control::StartOver);
         registry.add(review::Report);
         registry.add(control::FinishTool);
         registry

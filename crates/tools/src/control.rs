@@ -197,6 +197,30 @@ impl Tool for Checkpoint {
     }
 }
 
+pub struct StartOver;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct StartOverArguments {
+    /// Why the work so far is of no use
+    reason: String,
+}
+
+impl Tool for StartOver {
+    type Arguments = StartOverArguments;
+
+    const NAME: &'static str = "start_over";
+    const DESCRIPTION: &'static str = description!("start_over");
+    const EFFECTS: Effects = Effects::StartsOver;
+    const IS_EXEMPT: bool = true;
+
+    async fn run(&self, arguments: StartOverArguments, _: &ToolContext) -> Attempt {
+        if arguments.reason.trim().is_empty() {
+            return refuse("`reason` is empty.");
+        }
+        directing("Received.", Directive::StartOver)
+    }
+}
+
 pub struct FinishTool;
 
 #[derive(Deserialize, JsonSchema)]

@@ -46,6 +46,8 @@ pub enum Directive {
     Checkpoint(String),
     /// Add this to the reviewer's verdict.
     Review(Review),
+    /// Put back what the phase has changed.
+    StartOver,
     /// End the subagent.
     Finish(Finish),
     /// Start a subagent. What it finds becomes the call's result.

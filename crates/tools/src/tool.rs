@@ -33,12 +33,14 @@ pub enum Effects {
     Reports,
     /// It reports what a reviewer has found, so only reviewers have it.
     Judges,
+    /// It asks for a phase's files to be put back, so only a further try at that phase has it.
+    StartsOver,
 }
 
 impl Effects {
     /// Whether a call's whole effect is its line in the log.
     pub fn is_only_logged(self) -> bool {
-        matches!(self, Self::Reports | Self::Judges)
+        matches!(self, Self::Reports | Self::Judges | Self::StartsOver)
     }
 }
 

@@ -124,6 +124,7 @@ async fn call_ls(
     );
     let ask = async |messages: &[Shown<'_>]| -> Result<Reply> {
         let body = model.encode(&Prompt {
+            seed: None,
             tools: &tools,
             messages,
             marks: &[],

@@ -11,7 +11,7 @@ use coppice_context::ResultId;
 use coppice_journal::{ConversationId, Meta, RunFolder};
 use coppice_sandbox::Grant;
 use coppice_tools::{Check, Commit, Effects, OutputBudget, ToolState, schema};
-use coppice_workspace::{Git, instructions::Skills};
+use coppice_workspace::{Git, Workspace, instructions::Skills, snapshot::Snapshots};
 use regex::Regex;
 use serde_json::json;
 
@@ -22,6 +22,7 @@ use crate::{
     error::{IoContext, invalid},
     record::{Effect, Record, ResultRecord},
     state::without_varying,
+    tracker::{ChangeTracker, undo_phase},
 };
 
 /// A run that began with no uncommitted changes lacks this file.
@@ -69,6 +70,9 @@ enum Replayed {
         invocation: Invocation,
         budget: OutputBudget,
     },
+    /// The subagent of the phase with this title begins.
+    Start(String),
+    StartOver(String),
     Reply,
     Interruption,
     End,
@@ -83,7 +87,7 @@ impl RerunOutcome {
             .prefix("coppice-rerun-")
             .tempdir()
             .about("a temporary folder")?;
-        let dispatcher = check_out(agent, folder, &meta, scratch.path()).await?;
+        let mut dispatcher = check_out(agent, folder, &meta, scratch.path()).await?;
         let mut replays = Vec::new();
         let mut has_worktrees = false;
         StoredRun::open(folder)?.walk(|visit| {
@@ -97,6 +101,20 @@ impl RerunOutcome {
             return Err(UsageError::RanSideBySide.into());
         }
 
+        // To put a phase's files back takes a history of their changes.
+        let history = tempfile::tempdir().about("a temporary folder")?;
+        if replays
+            .iter()
+            .any(|(_, it)| matches!(it, Replayed::StartOver(_)))
+        {
+            let workspace = Workspace::clone(&dispatcher.workspace);
+            let snapshots = Snapshots::new(&workspace.root, history.path(), Vec::new());
+            let (workspace, tracker) =
+                ChangeTracker::attach(workspace, snapshots, folder, &dispatcher.events)?;
+            dispatcher.workspace = workspace;
+            dispatcher.tracker = Some(tracker);
+        }
+
         let mut states: BTreeMap<ConversationId, ToolState> = BTreeMap::new();
         let mut agreed = 0;
         let mut follows_interruption = false;
@@ -105,6 +123,19 @@ impl RerunOutcome {
                 .entry(conversation.clone())
                 .or_insert_with(|| tool_state(folder));
             match replay {
+                Replayed::Start(title) => {
+                    if let Some(tracker) = &dispatcher.tracker {
+                        let mut tracker = tracker.lock().await;
+                        tracker.end().await;
+                        tracker.recorder.begin(title);
+                    }
+                }
+                Replayed::StartOver(title) => {
+                    if let Some(tracker) = &dispatcher.tracker {
+                        undo_phase(tracker, title).await?;
+                    }
+                    state.forget_all();
+                }
                 Replayed::Reply => state.replied(),
                 Replayed::Interruption => follows_interruption = true,
                 Replayed::End => drop(states.remove(&conversation)),
@@ -220,6 +251,12 @@ fn replayed(visit: &Visit, dispatcher: &Dispatcher) -> Option<Replayed> {
         ..state.budget(0)
     };
     Some(match visit.record {
+        Record::Opened(_) if state.purpose.phase().is_some() => {
+            Replayed::Start(state.purpose.title().into())
+        }
+        Record::StartedOver { changed, .. } if !changed.is_empty() => {
+            Replayed::StartOver(state.purpose.title().into())
+        }
         Record::Reply { .. } => Replayed::Reply,
         Record::Closed(_) => Replayed::End,
         Record::Commit {

@@ -212,13 +212,14 @@ impl Surroundings {
     }
 
     /// What follows the system prompt for a phase's subagent. `subjects` are those of the latest
-    /// commits.
+    /// commits, and `changed` is the diff that failed tries have left.
     pub fn for_phase(
         &self,
         run: &RunState,
         job: &Job,
         order: &PhaseOrder,
         subjects: &str,
+        changed: &str,
     ) -> Vec<Message> {
         let mut messages = Vec::new();
         let shared = job.plan.shared.trim();
@@ -230,6 +231,17 @@ impl Surroundings {
         let purpose = Purpose::Phase(order.clone());
         messages.push(self.note(purpose.only_reads()));
         messages.extend(earlier_work(run, &purpose));
+        if !changed.is_empty() {
+            let shown = handoff::leading(changed, HANDOFF_TOKENS);
+            let rest = if shown.len() < changed.len() {
+                "[and more]"
+            } else {
+                ""
+            };
+            messages.push(runtime(format!(
+                "# What has been changed so far\n\n{shown}{rest}"
+            )));
+        }
         messages.push(Message::pinned(
             Role::User,
             assignment(job, order, subjects),
@@ -327,7 +339,9 @@ fn assignment(job: &Job, order: &PhaseOrder, subjects: &str) -> String {
             later.join("; ")
         );
     }
-    if work.attempt > 0 {
+    if order.tries.failed > 0 {
+        text.extend(["\n\n", prompt!("retried")]);
+    } else if work.attempt > 0 {
         text.extend(["\n\n", prompt!("resumed")]);
     }
     for message in &job.messages {

@@ -52,6 +52,8 @@ pub struct Config {
     pub prices: Option<Prices>,
     /// Another model for `task` subagents.
     pub task_model: Option<String>,
+    /// Another model for the tries after the first, and for reviews.
+    pub retry_model: Option<String>,
     /// Other models for single phases, by the phase's label, number or title.
     #[merge(strategy = replace_entries)]
     pub phase_models: BTreeMap<String, String>,
@@ -232,6 +234,7 @@ impl Config {
                 effort: self.effort,
                 max_output: self.max_output,
                 task_model: self.task_model,
+                retry_model: self.retry_model,
                 phase_models: self.phase_models,
                 prices: self.prices,
                 ..harmless

@@ -21,6 +21,8 @@ pub(crate) struct Steering {
     tested: Vec<String>,
     tests_fail: bool,
     has_changed: bool,
+    /// How many states of the files the tests have failed on.
+    pub failed_runs: usize,
     /// The last result was a pass, after a change.
     has_just_passed: bool,
     /// The tools whose calls have come again since anything new happened.
@@ -54,7 +56,9 @@ impl Steering {
             };
         }
         if call.name == "test" {
-            self.tests_fail = info.failed || (self.tests_fail && !self.tested.is_empty());
+            let had_failed = self.tests_fail && !self.tested.is_empty();
+            self.failed_runs += usize::from(info.failed && !had_failed);
+            self.tests_fail = info.failed || had_failed;
             self.tested.push(argument("command").unwrap_or_default());
             self.has_just_passed = self.has_changed && !self.tests_fail;
         } else if call.name == "shell" || matches!(info.kind, Kind::Edit | Kind::Write) {

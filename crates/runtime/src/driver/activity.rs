@@ -2,11 +2,33 @@
 
 use jiff::Timestamp;
 
-use super::conversation::ConversationDriver;
+use super::{Services, conversation::ConversationDriver, worktrees::blocking};
 use crate::{
     Ending, Result,
     activity::{self, Activity},
+    record::Work,
 };
+
+impl Services {
+    /// What some work has changed here, as a unified diff that shows no more than the model may read.
+    pub(super) async fn diff_of(&self, work: &Work) -> Result<String> {
+        let changes = Vec::from_iter(
+            work.net_changes()
+                .filter(|it| it.before != it.after)
+                .cloned(),
+        );
+        let workspace = self.workspace.clone();
+        let recorder = self.tracker.lock().await.recorder.clone();
+        let diff = move || {
+            Ok(activity::diff(
+                &changes,
+                &recorder.snapshots.store,
+                &workspace,
+            ))
+        };
+        blocking("the changed files", diff).await
+    }
+}
 
 impl ConversationDriver {
     /// Runs a phase's subagent, and notes its activity if it ends.
@@ -37,14 +59,8 @@ impl ConversationDriver {
             }
         };
         activity.spans.push((start, Timestamp::now()));
-        let changes = self.state().work.net_changes();
-        let changes = Vec::from_iter(changes.filter(|it| it.before != it.after).cloned());
-        let recorder = services.tracker.lock().await.recorder.clone();
-        let write = move || {
-            activity.diff =
-                activity::diff(&changes, &recorder.snapshots.store, &services.workspace);
-            activity.write(&services.folder, &id);
-        };
-        tokio::task::spawn_blocking(write).await.ok();
+        let work = self.state().work.clone();
+        activity.diff = services.diff_of(&work).await.unwrap_or_default();
+        activity.write(&services.folder, &id);
     }
 }

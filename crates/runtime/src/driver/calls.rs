@@ -196,6 +196,7 @@ impl ConversationDriver {
             Some(Directive::Checkpoint(text)) => Some(Effect::Checkpoint(text)),
             Some(Directive::Finish(finish)) => Some(Effect::Finish(finish)),
             Some(Directive::Review(review)) => Some(Effect::Review(review)),
+            Some(Directive::StartOver) => Some(Effect::StartOver),
             Some(Directive::Refused) => Some(Effect::Refused),
             Some(Directive::Delegate(_) | Directive::Ask(_) | Directive::Interrupted) | None => {
                 denial
@@ -224,12 +225,16 @@ impl ConversationDriver {
         Ok(())
     }
 
-    /// Why a subagent cannot end as it asks to.
+    /// Why a subagent cannot end, or start over, as it asks to.
     fn objection_to(&self, output: &Output) -> Option<&'static str> {
+        let is_last = self.state().conversation().unanswered().len() <= 1;
+        if output.directive == Some(Directive::StartOver) && !is_last {
+            return Some("Not done: `start_over` must be the last call of its reply.");
+        }
         let Some(Directive::Finish(finish)) = &output.directive else {
             return None;
         };
-        if self.state().conversation().unanswered().len() > 1 {
+        if !is_last {
             Some("Not finished: `finish` must be the last call of its reply.")
         } else if finish.status == Status::Done && self.state().last_step.has_failed {
             Some("Not finished: an earlier call in this reply failed. Read its result first.")

@@ -59,6 +59,7 @@ impl ConversationDriver {
                         reason: reason.into(),
                     })?,
                     Action::Rebrief => self.rebrief().await?,
+                    Action::StartOver => self.start_over().await?,
                     Action::Merge => self.merge().await?,
                     Action::Check(command) => self.check(command).await?,
                     Action::Challenge(text) => self.challenge(text)?,

@@ -49,8 +49,11 @@ impl ConversationDriver {
             let work = self.phase_work().await;
             let state = self.state();
             let changes = Vec::from_iter(work.net_changes());
-            only_changed =
-                check_files::only_checks(&changes, state.purpose.checks(), state.gate.failures > 0);
+            only_changed = check_files::only_checks(
+                &changes,
+                state.purpose.checks(),
+                !state.gate.failures.is_empty(),
+            );
         }
         let here = self.services.workspace.redirected(&command);
         let output = self
@@ -221,21 +224,16 @@ impl ConversationDriver {
         } else {
             Progress::None
         };
-        let failed_check = state
+        let failed_checks = state
             .gate
-            .latest_failure
-            .as_deref()
+            .failures
+            .iter()
             .filter(|_| finish.status != Status::Done);
-        let failed_call = state
-            .conversation()
-            .latest_failure()
-            .map(|result| result.text.as_str());
-        let handoff = handoff::result(
-            &finish,
-            &Vec::from_iter(paths),
-            &hints,
-            failed_check.or(failed_call),
-        );
+        let mut failures = Vec::from_iter(failed_checks.map(String::as_str));
+        if failures.is_empty() {
+            failures.extend(state.conversation().latest_failure().map(|it| &*it.text));
+        }
+        let handoff = handoff::result(&finish, &Vec::from_iter(paths), &hints, &failures);
         let Finish {
             status,
             summary,

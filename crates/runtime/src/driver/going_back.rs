@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use coppice_context::Edit;
+use coppice_context::{Edit, Message, Role};
 use coppice_workspace::snapshot::{Direction, Recorder};
 
-use super::RunDriver;
+use super::{RunDriver, conversation::ConversationDriver};
 use crate::{
     Response, Result, Undone,
     agent::{self, SavedRun},
     error::{IoContext, invalid},
     prompt,
-    tracker::with_history,
+    record::Record,
+    tracker::{undo_phase, with_history},
 };
 
 impl RunDriver {
@@ -112,5 +113,38 @@ impl RunDriver {
             },
         )
         .await
+    }
+}
+
+impl ConversationDriver {
+    /// Undoes what the phase has changed. If that cannot be done, its work goes on from where it is.
+    pub(super) async fn start_over(&mut self) -> Result<()> {
+        let title = self.state().purpose.title().to_owned();
+        // The undo would hide this subagent's own changes from its log.
+        let changed = self.services.tracker.lock().await.changes().await;
+        if !changed.is_empty() {
+            self.record(Record::Paused { changed })?;
+        }
+        let undone = undo_phase(&self.services.tracker, title).await;
+        let mut work = self.job.earlier.clone();
+        work.add(&self.state().work);
+        let changed = Vec::from_iter(work.changed.into_values());
+        let changed = self
+            .services
+            .tracker
+            .lock()
+            .await
+            .changed_since(changed)
+            .await;
+        self.tool_state.forget_all();
+        let text = match &undone {
+            Ok(()) => "The files are back as they were before this work began.".into(),
+            Err(error) => format!("The files were not put back: {error}"),
+        };
+        self.services.events.notice(&text);
+        self.record(Record::StartedOver {
+            message: Message::new(Role::Runtime, format!("[{text}]")),
+            changed,
+        })
     }
 }

@@ -1,6 +1,9 @@
 //! Which job a plan file stands for: a new one, or a person's revision of the one that stopped.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
 
 use coppice_plan::{PhaseState, Plan};
 use coppice_workspace::Source;
@@ -222,7 +225,17 @@ impl RunDriver {
     /// Refuses a tree in which what finished phases changed is back as it was before the run.
     async fn check_finished_work(&mut self) -> Result<()> {
         let changes = self.log.state.finished_changes();
-        let files = self.services.tracker.lock().await.reverted(changes).await;
+        let before =
+            HashMap::<_, _>::from_iter(changes.iter().map(|it| (it.path.clone(), it.before)));
+        let mut since = self
+            .services
+            .tracker
+            .lock()
+            .await
+            .changed_since(changes)
+            .await;
+        since.retain(|it| before[&it.path] == it.after);
+        let files = Vec::from_iter(since.into_iter().map(|it| it.path));
         if files.is_empty() {
             return Ok(());
         }

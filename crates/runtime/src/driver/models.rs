@@ -17,6 +17,7 @@ pub(crate) struct ModelChoice {
 pub(crate) struct Models {
     pub main: ModelChoice,
     pub for_tasks: Option<ModelChoice>,
+    pub for_retries: Option<ModelChoice>,
     /// By the name that the user gave the phase.
     pub for_phases: BTreeMap<String, ModelChoice>,
     /// The models chosen for phases, by each phase's place in the plan in hand.
@@ -28,6 +29,7 @@ impl Models {
         Self {
             main,
             for_tasks: None,
+            for_retries: None,
             for_phases: BTreeMap::new(),
             by_place: BTreeMap::new(),
         }
@@ -40,10 +42,18 @@ impl Models {
             .collect();
     }
 
+    pub fn for_reviews(&self) -> &ModelChoice {
+        self.for_retries.as_ref().unwrap_or(&self.main)
+    }
+
     pub fn of(&self, purpose: &Purpose) -> &ModelChoice {
         let other = match purpose {
-            Purpose::Chat { .. } | Purpose::Review(_) => None,
-            Purpose::Phase(order) => self.by_place.get(&order.assignment.phase),
+            Purpose::Chat { .. } => None,
+            Purpose::Review(_) => Some(self.for_reviews()),
+            Purpose::Phase(order) => {
+                let stronger = self.for_retries.as_ref().filter(|_| order.tries.failed > 0);
+                stronger.or(self.by_place.get(&order.assignment.phase))
+            }
             Purpose::Task { .. } => self.for_tasks.as_ref(),
         };
         other.unwrap_or(&self.main)

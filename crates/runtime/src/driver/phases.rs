@@ -143,13 +143,27 @@ impl RunDriver {
             .job
             .as_ref()
             .ok_or_else(|| Error::Inconsistent("a phase has no job".into()))?;
-        let order = PhaseOrder::new(assignment, job, || state.final_checks());
+        let order = PhaseOrder {
+            tries: state.tries(&assignment),
+            ..PhaseOrder::new(assignment, job, || state.final_checks())
+        };
         let mut subjects = String::new();
         if order.wants_subject {
             subjects = Git(&self.services.workspace).latest_subjects().await;
         }
-        let briefing = place.for_phase(state, job, &order, &subjects);
-        let mut opening = services.opening(Purpose::Phase(order), place, briefing, inherited);
+        let purpose = Purpose::Phase(order.clone());
+        let mut changed = String::new();
+        // A small model would copy it.
+        if order.tries.failed > 0
+            && !inherited
+                .quirks
+                .constrains(&services.settings(&purpose).model)
+        {
+            let work = state.work_of(order.assignment.id);
+            changed = services.diff_of(&work).await?;
+        }
+        let briefing = place.for_phase(state, job, &order, &subjects, &changed);
+        let mut opening = services.opening(purpose, place, briefing, inherited);
         opening.handoff = state.handoffs.get(&opening.purpose.handoff_name()).cloned();
         Ok(opening)
     }

@@ -168,6 +168,7 @@ impl ConversationDriver {
                 marks: &[],
                 cache_key,
                 schema: None,
+                seed: None,
             });
         }
         let marks = if state.settings.model.marks_cache {
@@ -185,6 +186,12 @@ impl ConversationDriver {
             marks: &marks,
             cache_key,
             schema: schema.as_ref(),
+            // A further attempt would otherwise repeat the first.
+            seed: state
+                .purpose
+                .phase()
+                .map(|it| it.assignment.attempt)
+                .filter(|it| *it > 0),
         })
     }
 

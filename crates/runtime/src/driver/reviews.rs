@@ -43,7 +43,7 @@ impl RunDriver {
         let place = self.services.surroundings().await;
         self.note_beginning(&place).await?;
         let (state, services) = (&self.log.state, self.services.clone());
-        let window = lock(&services.models).main.settings.policy.window;
+        let window = lock(&services.models).for_reviews().settings.policy.window;
         let part = diff.part(state.reviews.progress(subject).rest.as_ref(), window);
 
         // A plan that is too long for the window can be recalled.

@@ -45,6 +45,7 @@ impl Maskable for Record {
             | Self::Planning { message, .. }
             | Self::JobEnded { message, .. }
             | Self::Merged { message, .. }
+            | Self::StartedOver { message, .. }
             | Self::Challenge { message } => vec![&mut message.text],
             Self::Hooks { message, .. }
             | Self::Commit {
@@ -113,7 +114,7 @@ fn of_result(record: &mut ResultRecord) -> Vec<&mut String> {
             );
         }
         Some(Effect::Review(review)) => texts.extend(review.texts()),
-        Some(Effect::Pins(_) | Effect::Refused) | None => {}
+        Some(Effect::Pins(_) | Effect::Refused | Effect::StartOver) | None => {}
     }
     texts
 }

@@ -20,7 +20,6 @@ use crate::{
         Cause, Closing, Committed, Effect, Joined, Opening, Purpose, Record, ResultRecord,
         Settings, Stop, Work,
     },
-    report::MOST_FAILED_CHECKS,
 };
 
 /// One conversation, as far as its log goes.
@@ -59,6 +58,8 @@ pub struct ConversationState {
     /// How the model wants to end.
     pub(crate) finish: Option<Finish>,
     pub(crate) gate: Gate,
+    /// Whether the phase's files are to be put back before the next request.
+    pub(super) is_to_start_over: bool,
     hints: Vec<Hint>,
     pub(crate) review: Review,
     pub(crate) closed: Option<(Outcome, Option<Stop>)>,
@@ -86,8 +87,9 @@ pub(crate) struct Subagents {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Gate {
     pub passed: usize,
-    pub failures: usize,
-    pub latest_failure: Option<String>,
+    /// What the model was told of each failure.
+    pub failures: Vec<String>,
+
     /// The tests and check files that had changed before the checks ran, if nothing else had.
     pub only_changed: Vec<String>,
     pub was_challenged: bool,
@@ -121,6 +123,9 @@ impl ConversationState {
         if let Purpose::Task { number, .. } = purpose {
             inherited.tasks.pass(number);
         }
+        // A small model only adds to the mistakes that it finds.
+        let is_to_start_over =
+            purpose.tries().may_start_over && inherited.quirks.constrains(&settings.model);
         let mut work = Work::default();
         work.tally.records = 1;
         // Its checks run first, as if a model had reported that it is done.
@@ -153,6 +158,7 @@ impl ConversationState {
             subagents: Subagents::default(),
             finish,
             gate: Gate::default(),
+            is_to_start_over,
             hints: Vec::new(),
             review: Review::default(),
             closed: None,
@@ -371,6 +377,11 @@ impl ConversationState {
                     left,
                 });
             }
+            Record::StartedOver { message, changed } => {
+                self.is_to_start_over = false;
+                self.work.add_changes(changed);
+                self.add_message(message)?;
+            }
             Record::Paused { changed } => self.work.add_changes(changed),
             Record::Closed(closing) => self.close(closing),
         }
@@ -457,6 +468,7 @@ impl ConversationState {
                 self.add_to_handoff(&handoff::checkpoint(&text));
             }
             Some(Effect::Review(review)) => self.review.revise(review),
+            Some(Effect::StartOver) => self.is_to_start_over = true,
             Some(Effect::Finish(finish)) => self.finish = Some(finish),
             Some(Effect::Denied(what)) => {
                 self.last_step.denied = Some(what.clone());
@@ -483,8 +495,7 @@ impl ConversationState {
     }
 
     fn fail_gate(&mut self, failure: Message) -> Result<()> {
-        self.gate.failures += 1;
-        self.gate.latest_failure = Some(failure.text.clone());
+        self.gate.failures.push(failure.text.clone());
         self.send_back(failure)
     }
 
@@ -507,10 +518,12 @@ impl ConversationState {
         self.work.add_changes(closing.changed);
         self.hints = closing.hints;
         self.work.is_incomplete |= closing.is_incomplete;
-        let stop = if self.gate.failures >= MOST_FAILED_CHECKS {
+        let stop = if self.keeps_failing() {
             Some(Stop::ChecksFailed)
         } else if self.cannot_review() {
             Some(Stop::Constrained)
+        } else if self.repetition.stop_reason().is_some() {
+            closing.halt.map(Stop::Stuck)
         } else {
             closing.halt.map(Stop::Halted)
         };

@@ -1,7 +1,7 @@
 //! What a conversation takes over from its parent, and hands back when it ends.
 
 use coppice_context::{Message, cut};
-use coppice_provider::ModelInfo;
+use coppice_provider::{ModelInfo, ToolCalls};
 use serde::{Deserialize, Serialize};
 
 /// This many bytes of the user's messages are handed on. No window gives them more room.
@@ -152,6 +152,15 @@ impl ModelQuirks {
         if self.window != model.window {
             self.window = model.window;
             self.ceiling = None;
+        }
+    }
+
+    /// Whether this model's calls are to be constrained.
+    pub fn constrains(&self, model: &ModelInfo) -> bool {
+        match model.tool_calls {
+            ToolCalls::Auto => self.needs_constraint && self.origin == model.origin,
+            ToolCalls::Native => false,
+            ToolCalls::Constrained => true,
         }
     }
 

@@ -28,6 +28,8 @@ pub(crate) enum Action {
     Rebrief,
     /// Bring the phase's worktree into the checkout.
     Merge,
+    /// Put back what the phase has changed.
+    StartOver,
     /// Run the hooks of this event.
     Hooks(HookEvent),
     Check(String),
@@ -53,14 +55,16 @@ impl ConversationState {
             Action::RunCalls
         } else if let Some(why) = &self.last_step.halt {
             self.halt(why.clone())
-        } else if self.purpose.site() == Site::Baseline && self.gate.failures > 0 {
+        } else if self.purpose.site() == Site::Baseline && !self.gate.failures.is_empty() {
             let why = "They do not pass, so the plan is not held to them.";
             Action::Close(Finish::new(Status::BlockedPrereq, why))
         } else if self.cannot_review() {
             let why = "Nothing was reviewed, since the model cannot make tool calls by itself.";
             Action::Close(Finish::new(Status::BlockedPrereq, why))
-        } else if self.gate.failures >= MOST_FAILED_CHECKS {
-            partial("It reported DONE, but its checks kept failing.")
+        } else if self.keeps_failing() {
+            partial("It was stopped, since its checks kept failing.")
+        } else if self.is_to_start_over {
+            Action::StartOver
         } else if let Some(finish) = &self.finish {
             self.through_gate(finish.clone())
         } else if let Some(reply) = self.conversation().closing_reply() {
@@ -140,7 +144,7 @@ impl ConversationState {
         else {
             return Action::Close(finish);
         };
-        let is_first = order.assignment.attempt == 0 && self.gate.failures == 0;
+        let is_first = order.assignment.attempt == 0 && self.gate.failures.is_empty();
         if let Some(check) = order.checks.get(self.gate.passed) {
             Action::Check(check.clone())
         } else if order.assignment.site.is_of_plan() && is_first {
@@ -175,11 +179,21 @@ impl ConversationState {
 
     /// Whether the next request is to be constrained.
     pub(crate) fn needs_constraint(&self) -> bool {
-        match self.settings.model.tool_calls {
-            ToolCalls::Auto => self.inherited.quirks.needs_constraint,
-            ToolCalls::Native => false,
-            ToolCalls::Constrained => true,
-        }
+        self.inherited.quirks.constrains(&self.settings.model)
+    }
+
+    /// A constrained model runs the checks itself, and seldom reports while they fail. Its runs count
+    /// if another try can follow.
+    pub(super) fn keeps_failing(&self) -> bool {
+        let has_checks = !self.purpose.checks().is_empty();
+        let counts = self.is_constrained && has_checks && self.purpose.tries().left > 0;
+        let own_runs = if counts {
+            // The first was before it had changed anything.
+            self.steering.failed_runs.saturating_sub(1)
+        } else {
+            0
+        };
+        self.gate.failures.len().max(own_runs) >= MOST_FAILED_CHECKS
     }
 
     pub(super) fn cannot_review(&self) -> bool {

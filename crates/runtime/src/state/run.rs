@@ -18,7 +18,7 @@ use super::{
 use crate::{
     Ending, Hint, Job, PhaseReport, Result,
     check_files::FileRole,
-    record::{Changed, Joined, PhaseOrder, Purpose, RunRecord, Stop, Subject, Work},
+    record::{Changed, Joined, PhaseOrder, Purpose, RunRecord, Stop, Subject, Tries, Work},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -44,7 +44,7 @@ pub(crate) struct RunState {
     /// What the job's subagents have done in the checkout, in the order in which they did it.
     pub(super) in_checkout: Work,
     phases: BTreeMap<PhaseId, PhaseNotes>,
-    /// How many subagents have failed each phase's checks, since the job was last taken up.
+    /// How many subagents have failed at each phase, since the job was last taken up.
     failed_tries: BTreeMap<PhaseId, usize>,
     /// How the job ends, although its last phase could be resumed.
     stop: Option<Ending>,
@@ -59,6 +59,8 @@ struct PhaseNotes {
     /// What they did in the checkout, as opposed to a worktree.
     in_checkout: Work,
     hints: Vec<Hint>,
+    /// Whether the last of them has used up a try.
+    has_failed: bool,
     status: Option<Status>,
     handoff: Option<String>,
 }
@@ -167,7 +169,10 @@ impl RunState {
     }
 
     fn take_outcome(&mut self, assignment: &Assignment, joined: Joined) {
-        if joined.stop == Some(Stop::ChecksFailed) && self.takes_another_try(assignment.id) {
+        let has_failed = matches!(joined.stop, Some(Stop::ChecksFailed | Stop::Stuck(_)));
+        self.phases.entry(assignment.id).or_default().has_failed = has_failed;
+        if has_failed && self.tries(assignment).left > 0 {
+            *self.failed_tries.entry(assignment.id).or_default() += 1;
             self.orchestrator.retry(assignment, &joined.outcome);
             self.gate.outcome = None;
             return;
@@ -175,7 +180,7 @@ impl RunState {
         self.orchestrator.report(assignment, &joined.outcome);
         let stop = joined.stop.and_then(|stop| match stop {
             Stop::ChecksFailed => Some(Ending::CheckFailed(self.title_of(assignment.id))),
-            Stop::Halted(why) => Some(Ending::NeedsPerson(why)),
+            Stop::Stuck(why) | Stop::Halted(why) => Some(Ending::NeedsPerson(why)),
             Stop::Constrained => None,
         });
         if assignment.site != Site::Worktree {
@@ -186,12 +191,32 @@ impl RunState {
         }
     }
 
-    /// Counts a try that has failed, and says whether any is left.
-    fn takes_another_try(&mut self, id: PhaseId) -> bool {
-        let failed = self.failed_tries.entry(id).or_default();
-        *failed += 1;
-        let tries = self.job.as_ref().and_then(|job| job.tries);
-        tries.is_some_and(|tries| *failed < tries.get())
+    /// Where an assignment stands among its phase's tries. A fix has its rounds instead.
+    pub fn tries(&self, assignment: &Assignment) -> Tries {
+        let Some(job) = self.job.as_ref().filter(|_| assignment.site != Site::Fix) else {
+            return Tries::default();
+        };
+        let failed = self.failed_tries.get(&assignment.id).copied().unwrap_or(0);
+        // Undo takes back all the parts of a phase together, and tells phases apart by their titles.
+        let mut namesakes = job
+            .plan
+            .phases
+            .iter()
+            .filter(|it| it.title == assignment.title);
+        let is_alone =
+            assignment.label == assignment.id.0.to_string() && namesakes.nth(1).is_none();
+        let notes = self.phases.get(&assignment.id);
+        let has_left_changes = notes.is_some_and(|it| it.has_failed && !it.work.changed.is_empty());
+        Tries {
+            failed,
+            left: job
+                .tries
+                .map_or(0, |all| all.get().saturating_sub(failed + 1)),
+            may_start_over: failed > 0
+                && has_left_changes
+                && is_alone
+                && matches!(assignment.site, Site::Checkout | Site::Worktree),
+        }
     }
 
     /// The conversations of the phases that are being worked on or reviewed.
