@@ -109,3 +109,30 @@ fn a_notebook_is_read_and_edited_as_cells() {
             .replace("draw", "show")
     );
 }
+
+#[test]
+fn an_edit_that_breaks_a_files_syntax_says_so() {
+    let project = project();
+    project
+        .write("a.py", "\u{feff}def f():\r\n    return 1\r\n")
+        .write("a.sh", "if true; then :; fi\n")
+        .write("a.toml", "a = 1\nb = 2\n")
+        .write("commented.json", "// Not strict.\n{\"a\": 1}\n");
+    let calls = vec![
+        edit("a.py", "return 1", "return 2"),
+        edit("a.py", "return 2", "x = 2\n  return x"),
+        edit("a.sh", "; fi", ""),
+        edit("a.toml", "b = 2", "b = "),
+        write("new.JSON", "{\"a\": 1,}"),
+        edit("commented.json", "1", "2"),
+    ];
+    let results = results(&project, calls);
+    let complaints = Vec::from_iter(results.iter().map(|it| it.contains("a syntax error now")));
+    assert_eq!(
+        complaints,
+        [false, true, true, true, true, false],
+        "{results:?}"
+    );
+    holds(&results[1], "line 3: unindent");
+    holds(&results[3], "line 2");
+}

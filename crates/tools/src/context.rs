@@ -169,10 +169,10 @@ impl ToolContext {
     }
 
     /// Runs work that blocks, such as reading files, on a thread of its own.
-    pub async fn blocking(
+    pub async fn blocking<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Self) -> Result<Output, ToolError> + Send + 'static,
-    ) -> Result<Output, ToolError> {
+        work: impl FnOnce(&Self) -> Result<T, ToolError> + Send + 'static,
+    ) -> Result<T, ToolError> {
         let context = Self {
             abandoned: Arc::default(),
             ..self.clone()

@@ -15,6 +15,7 @@ use super::{
     as_shown, cannot, existing,
     matching::{self, Found},
     notebook::Notebook,
+    syntax::Written,
     write::{check_new_text, encode, round_trips, save},
 };
 use crate::{
@@ -41,9 +42,8 @@ impl Tool for EditFile {
     }
 
     async fn run(&self, arguments: EditFileArguments, context: &ToolContext) -> Attempt {
-        context
-            .blocking(|context| edit_file(context, arguments))
-            .await
+        let written = context.blocking(|context| edit_file(context, arguments));
+        Ok(written.await?.checked(context).await)
     }
 }
 
@@ -87,7 +87,7 @@ impl EditFileArguments {
     }
 }
 
-fn edit_file(context: &ToolContext, arguments: EditFileArguments) -> Attempt {
+fn edit_file(context: &ToolContext, arguments: EditFileArguments) -> Attempt<Written> {
     let path = context.workspace.may_write(&arguments.path)?;
     let name = context.workspace.name(&path);
     let replacements = arguments.replacements()?;
@@ -129,18 +129,19 @@ fn edit_file(context: &ToolContext, arguments: EditFileArguments) -> Attempt {
     if save(context, &path, &contents, &after)? {
         context.seen.edited(&path, before, &after);
     }
-    let diff = diff(
-        &as_shown(&path, &original.text),
-        &as_shown(&path, &file.decode(&after).text),
-    );
+    let new = file.decode(&after).text.into_owned();
+    let diff = diff(&as_shown(&path, &original.text), &as_shown(&path, &new));
     let mut output = Output::new(
         Kind::Edit,
         format!("Edited {name} {}.", places.join(", then ")),
     );
     super::note_if_temporary(&context.workspace, &path, &mut output);
-    Ok(Output {
-        diff: Some(diff),
-        ..output.about(&name)
+    output.diff = Some(diff);
+    Ok(Written {
+        output: output.about(&name),
+        old: original.text.into_owned(),
+        new,
+        path,
     })
 }
 

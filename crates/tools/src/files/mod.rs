@@ -9,6 +9,7 @@ mod read;
 mod scope;
 mod search;
 mod seen;
+mod syntax;
 mod write;
 
 pub use edit::EditFile;

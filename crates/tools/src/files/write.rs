@@ -10,7 +10,7 @@ use coppice_workspace::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{cannot, notebook::Notebook};
+use super::{cannot, notebook::Notebook, syntax::Written};
 use crate::{
     ChangesBy, Effects, Output, Tool, ToolContext, description, marks,
     output::{Attempt, refuse},
@@ -29,9 +29,8 @@ impl Tool for WriteFile {
     const HAS_PREVIEW: bool = true;
 
     async fn run(&self, arguments: WriteFileArguments, context: &ToolContext) -> Attempt {
-        context
-            .blocking(|context| write_file(context, arguments))
-            .await
+        let written = context.blocking(|context| write_file(context, arguments));
+        Ok(written.await?.checked(context).await)
     }
 }
 
@@ -44,7 +43,7 @@ pub struct WriteFileArguments {
 fn write_file(
     context: &ToolContext,
     WriteFileArguments { path, content }: WriteFileArguments,
-) -> Attempt {
+) -> Attempt<Written> {
     let path = context.workspace.may_write(&path)?;
     let name = context.workspace.name(&path);
     let contents = context.workspace.read_contents(&path);
@@ -109,9 +108,12 @@ fn write_file(
     )
     .about(&name);
     super::note_if_temporary(&context.workspace, &path, &mut output);
-    Ok(Output {
-        diff: Some(diff(&old.text, &new)),
-        ..output
+    output.diff = Some(diff(&old.text, &new));
+    Ok(Written {
+        output,
+        old: old.text.into_owned(),
+        new,
+        path,
     })
 }
 
