@@ -54,7 +54,7 @@ fn a_failure_is_1() {
         "HTTP 401: bad key",
     );
     ends(
-        &["-p", "go", "--verify", "false"],
+        &["-p", "go", "--verify", "false", "--tries", "1"],
         &[say("a"), say("b"), say("c")],
         None,
         1,

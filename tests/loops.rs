@@ -10,7 +10,11 @@ fn cycling(answers: Vec<Answer>) -> Server {
 fn the_same_call_gets_one_nudge_and_then_stops_every_front_end() {
     let project = project();
     project.write("a", "1\n").write("plan.md", plan_of(2));
-    for front_end in [&["exec", "-p", "go"][..], &["exec", "plan.md"], &[]] {
+    for front_end in [
+        &["exec", "-p", "go", "--tries", "1"][..],
+        &["exec", "plan.md", "--tries", "1"],
+        &[],
+    ] {
         let server = cycling(vec![edit("a", "absent", "x")]);
         chat(&project, &server, front_end, "go\n")
             .exits(3)
@@ -36,7 +40,9 @@ fn a_cycle_is_stopped_although_it_changes_files_and_its_tests_vary_in_time() {
         edit("a", "2", "1"),
         test,
     ]);
-    project.run_on(&server, &["exec", "-p", "go"]).exits(3);
+    project
+        .run_on(&server, &["exec", "-p", "go", "--tries", "1"])
+        .exits(3);
     assert!(server.count() <= 20, "{}", server.count());
     project
         .run_on(&Server::playing([done()]), &["resume"])

@@ -59,7 +59,16 @@ fn reply_to(messages: &[Shown]) -> Reply {
     let shout = |text| ("shout", json!({"text": text}));
     let finish = |summary| ("finish", json!({"status": "DONE", "summary": summary}));
     let task = |prompt| ("task", json!({"prompt": prompt}));
-    let calls = if has("Ask twice.") {
+    let unmet = json!({"requirement": "Shout", "met": false, "evidence": "Too quiet."});
+    let calls = if has("Reviewing a change") {
+        if has("Too quiet.") || has("Saved.") {
+            vec![finish("Reviewed.")]
+        } else {
+            vec![("report", json!({"requirements": [unmet]}))]
+        }
+    } else if has("Too quiet.") {
+        vec![finish("Louder now.")]
+    } else if has("Ask twice.") {
         if !has("Found it.") {
             vec![task("Look left."), task("Look right.")]
         } else if !has("Saved.") {
@@ -149,7 +158,7 @@ async fn run_plan(scratch: &Path, observe: impl FnMut(Event)) -> StoredRun {
 }
 
 #[tokio::test]
-async fn a_plan_sends_these_events_and_this_last_request() {
+async fn a_plan_sends_these_events_and_this_request() {
     let scratch = TempDir::new().unwrap();
     let mut events = String::new();
     let run = run_plan(scratch.path(), |event| {
@@ -158,8 +167,9 @@ async fn a_plan_sends_these_events_and_this_last_request() {
     .await;
     expect_file!["snapshots/events.jsonl"].assert_eq(&events);
 
+    // The last four are those of the reviews and the fix between them.
     let body = run
-        .request(run.verify().unwrap().requests)
+        .request(run.verify().unwrap().requests - 4)
         .unwrap()
         .unwrap();
     let body: Value =

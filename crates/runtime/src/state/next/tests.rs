@@ -245,7 +245,7 @@ fn a_phase_is_done_only_past_its_checks_and_its_commit() {
         (&[DONE, CheckPasses, CheckFails, DONE], check("first")),
         (
             &[DONE, CheckFails, DONE, CheckFails, DONE, CheckFails],
-            partial("It reported DONE, but its checks kept failing."),
+            partial("It was stopped, since its checks kept failing."),
         ),
         (
             &[DONE, BentCheckPasses, CheckPasses],
