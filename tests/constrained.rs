@@ -232,3 +232,32 @@ fn a_task_that_names_no_source_gets_a_listing_and_cannot_start_by_editing_its_te
     let first = &server.requests()[0];
     assert!(first.has("a.sh\ntest.sh") && !allowed(first).contains_key("edit_file"));
 }
+
+#[test]
+fn a_later_run_does_not_try_native_calls_again() {
+    let server = Server::start(Rules::default(), move |request| {
+        if request.raw.contains("json_schema") {
+            forced_done()
+        } else {
+            say("I would fix it.")
+        }
+    });
+    let project = project();
+    let requests = |flags: &[&str]| {
+        let before = server.requests().len();
+        project
+            .run_on(
+                &server,
+                &[&["exec", "-p", "go"], &LOCAL[..], flags].concat(),
+            )
+            .exits(0);
+        server.requests().len() - before
+    };
+    // That may have been the answer to a question.
+    assert_eq!(requests(&[]), 2);
+    assert_eq!(requests(&["--verify", "true"]), 2);
+    assert_eq!(requests(&[]), 1);
+    assert_eq!(requests(&["--model", "llamacpp/another"]), 2);
+    assert_eq!(requests(&["--tool-calls", "auto"]), 2);
+    assert_eq!(requests(&[]), 2);
+}

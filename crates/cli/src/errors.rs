@@ -82,6 +82,7 @@ pub fn warning(warning: &Warning) -> String {
         Warning::UnknownWindow(_) => {
             format!("{warning} --window sets it, and `agent update-prices` may find it.")
         }
+        Warning::Constrained(_) => format!("{warning} --tool-calls auto tests it again."),
         Warning::Unread(_)
         | Warning::UnreadableRun(_)
         | Warning::ChangesetsKept

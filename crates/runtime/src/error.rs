@@ -234,6 +234,11 @@ pub enum Warning {
     /// This model's window had to be guessed.
     #[error("The window of {0} is unknown, so {window} tokens are assumed.", window = crate::config::DEFAULT_WINDOW)]
     UnknownWindow(String),
+    /// An earlier run has found that this model needs its calls constrained.
+    #[error(
+        "{0} could not make tool calls by itself in an earlier run, so its calls are constrained."
+    )]
+    Constrained(String),
     /// This protected glob may be misspelled.
     #[error("The protected glob `{0}` matches no file now, so it only forbids new ones.")]
     GlobMatchesNothing(String),

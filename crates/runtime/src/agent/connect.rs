@@ -126,6 +126,17 @@ impl Agent {
             return Err(UsageError::CannotConstrain.into());
         }
         resolved.wire.dialect.tool_calls = config.tool_calls.or(resolved.wire.dialect.tool_calls);
+        let memo = self.places.memo(&format!(
+            "{} {}",
+            resolved.endpoint.base_url,
+            resolved.wire.origin()
+        ));
+        if config.tool_calls == Some(ToolCalls::Auto) {
+            memo.clear();
+        } else if resolved.wire.dialect.tool_calls == Some(ToolCalls::Auto) && memo.is_set() {
+            resolved.wire.dialect.tool_calls = Some(ToolCalls::Constrained);
+            (self.warn)(Warning::Constrained(name.clone()));
+        }
         resolved.endpoint.stall = config
             .stall
             .map_or(resolved.endpoint.stall, |stall| stall.0);
@@ -162,7 +173,10 @@ impl Agent {
         let client = Client::new(&resolved.endpoint, resolved.wire, window, prices, patience)
             .or_else(invalid)?;
         Ok(Connection {
-            choice: choose(Arc::new(client), config)?,
+            choice: ModelChoice {
+                memo: Some(memo),
+                ..choose(Arc::new(client), config)?
+            },
             server,
             key_source: resolved.key_source,
         })
@@ -210,6 +224,7 @@ fn choose(model: Arc<dyn Model>, config: &Config) -> Result<ModelChoice> {
     };
     Ok(ModelChoice {
         model,
+        memo: None,
         settings: Settings {
             policy_version: POLICY_VERSION,
             policy,

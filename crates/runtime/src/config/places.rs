@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use coppice_journal::Store;
 use etcetera::{BaseStrategy, base_strategy::Xdg};
 
+use crate::constrained::Memo;
+
 #[derive(Clone, Debug)]
 pub(crate) struct Places {
     pub config: PathBuf,
@@ -43,6 +45,11 @@ impl Places {
 
     pub fn price_list(&self) -> PathBuf {
         self.state.join("prices.json")
+    }
+
+    /// `model` names a model and its server.
+    pub fn memo(&self, model: &str) -> Memo {
+        Memo(self.state.join("constrained").join(crate::hash(model)))
     }
 
     pub fn logins(&self) -> PathBuf {

@@ -4,6 +4,7 @@
 //! Such a model is usually small, so it gets a short prompt and few tools (`toolset`), and each
 //! request allows only the calls that can help now (`steering`).
 
+mod memo;
 mod steering;
 mod toolset;
 
@@ -12,6 +13,7 @@ use coppice_provider::constrained::reply_schema;
 use coppice_workspace::Workspace;
 use serde_json::{Value, json};
 
+pub(crate) use memo::Memo;
 pub(crate) use steering::Steering;
 pub(crate) use toolset::{instructions, narrow};
 

@@ -55,9 +55,7 @@ impl ConversationDriver {
                     Action::Request => self.request().await?,
                     Action::RunCalls => self.run_calls(self.authority()).await?,
                     Action::Remind(text) => self.tell(text)?,
-                    Action::Constrain(reason) => self.record(Record::Constrained {
-                        reason: reason.into(),
-                    })?,
+                    Action::Constrain(reason) => self.constrain(reason)?,
                     Action::Rebrief => self.rebrief().await?,
                     Action::StartOver => self.start_over().await?,
                     Action::Merge => self.merge().await?,
@@ -240,6 +238,17 @@ impl ConversationDriver {
             self.record(Record::Settings(settings))?;
         }
         self.subagents.iter_mut().try_for_each(Self::adopt_settings)
+    }
+
+    pub(super) fn constrain(&mut self, reason: &str) -> Result<()> {
+        let state = self.state();
+        let memo = lock(&self.services.models).of(&state.purpose).memo.clone();
+        if let Some(memo) = memo.filter(|_| state.lacks_native_calls()) {
+            memo.set();
+        }
+        self.record(Record::Constrained {
+            reason: reason.into(),
+        })
     }
 
     async fn rebrief(&mut self) -> Result<()> {

@@ -5,13 +5,18 @@ use std::{collections::BTreeMap, sync::Arc};
 use coppice_plan::Plan;
 use coppice_provider::Model;
 
-use crate::record::{Purpose, Settings};
+use crate::{
+    constrained::Memo,
+    record::{Purpose, Settings},
+};
 
 /// A model, and the settings that go with it.
 #[derive(Clone)]
 pub(crate) struct ModelChoice {
     pub model: Arc<dyn Model>,
     pub settings: Settings,
+    /// Where to note that it cannot make tool calls by itself.
+    pub memo: Option<Memo>,
 }
 
 pub(crate) struct Models {

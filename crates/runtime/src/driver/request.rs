@@ -335,9 +335,7 @@ impl ConversationDriver {
                 }
             }
             FaultKind::NoTools if state.can_be_constrained() => {
-                return self.record(Record::Constrained {
-                    reason: "The server takes no tools with this model".into(),
-                });
+                return self.constrain("The server takes no tools with this model");
             }
             _ => return Err(fault.into()),
         };

@@ -204,6 +204,15 @@ impl ConversationState {
         self.settings.model.tool_calls == ToolCalls::Auto && !self.needs_constraint()
     }
 
+    /// Whether the need to constrain the model now is likely to hold for later runs too. An able
+    /// model may answer a mere question without a call.
+    pub(crate) fn lacks_native_calls(&self) -> bool {
+        let may_be_question = self.purpose.is_whole_task() && self.purpose.checks().is_empty();
+        let reply = self.conversation().closing_reply();
+        let is_answer = reply.is_some_and(|it| !text_calls::holds_call(&it.text, &self.tools));
+        !self.inherited.quirks.makes_calls && !(may_be_question && is_answer)
+    }
+
     /// Why a reply without a call shows that the model needs constraining, if it does and that can
     /// be done.
     fn reason_to_constrain(&self, is_text_call: bool) -> Option<&'static str> {
