@@ -68,18 +68,20 @@ pub(crate) async fn with_history<T: Send + 'static>(
 }
 
 /// Takes back all that the phase in hand has changed. It is known by its title.
-pub(crate) async fn undo_phase(tracker: &SharedTracker, title: String) -> Result<()> {
+pub(crate) async fn undo_phase(
+    tracker: &SharedTracker,
+    title: String,
+) -> Result<Option<crate::Undone>> {
     with_history(tracker, move |recorder| {
         let Recorder { snapshots, run, .. } = recorder;
         recorder.end();
         let newest = snapshots.next_changeset(Direction::Undo, Some(run));
-        if newest
+        let is_its = newest
             .about("the snapshots")?
-            .is_some_and(|it| it.name == title)
-        {
-            crate::agent::go_through(snapshots, Direction::Undo, Some(run))?;
-        }
-        Ok(())
+            .is_some_and(|it| it.name == title);
+        is_its
+            .then(|| crate::agent::go_through(snapshots, Direction::Undo, Some(run)))
+            .transpose()
     })
     .await
 }

@@ -138,7 +138,8 @@ impl ConversationDriver {
             .await;
         self.tool_state.forget_all();
         let text = match &undone {
-            Ok(()) => "The files are back as they were before this work began.".into(),
+            Ok(Some(undone)) => format!("The work starts over. {undone}"),
+            Ok(None) => "There was nothing to put back.".into(),
             Err(error) => format!("The files were not put back: {error}"),
         };
         self.services.events.notice(&text);
