@@ -122,10 +122,12 @@ fn a_fix_that_was_left_unfinished_is_committed_when_the_findings_are_accepted() 
 
 #[test]
 fn a_finding_whose_place_does_not_exist_is_dropped() {
-    let nowhere = [("a", 2), ("a", 0), ("b", 1), (".", 1), ("../home", 1)];
+    let nowhere = [("a", 2), ("b", 1), (".", 1), ("../home", 1)];
     let findings = nowhere.map(|(path, line)| finding(path, line, true));
     let server = work(findings.into_iter().chain([done()]));
-    exec(&with_plan(), &server, &["exec", "plan.md"]).exits(0);
+    exec(&with_plan(), &server, &["exec", "plan.md"])
+        .exits(0)
+        .says("dropped, since there is no b:1");
     assert_eq!(
         server.last().raw.matches("were dropped").count(),
         nowhere.len()
@@ -317,4 +319,23 @@ fn a_constrained_model_is_not_asked_to_review() {
     )
     .exits(3);
     assert_eq!(server.requests().len(), 2);
+}
+
+#[test]
+fn a_finding_that_must_be_fixed_is_not_lost_to_a_slip() {
+    let project = with_plan();
+    project.write("a", "new\n");
+    let other =
+        json!({"path": "a", "line": 1, "problem": "A name.", "evidence": "", "must_fix": false});
+    let server = Server::playing([
+        call("report", json!({"findings": [{"path": "a"}]})),
+        done(),
+        finding("a", 0, true),
+        call("report", json!({"findings": [other]})),
+        done(),
+    ]);
+    project
+        .run_on(&server, &["review"])
+        .exits(1)
+        .says("a:1: must be fixed");
 }

@@ -32,7 +32,7 @@ pub use memory::todo_item;
 pub use output::{Directive, Output};
 pub use process::{Check, Commit, test_command};
 pub use registry::Registry;
-pub use review::{Finding, Requirement, Review};
+pub use review::{Finding, Report, Requirement, Review};
 pub use tool::{ChangesBy, DynTool, Effects, Hint, RawArguments, Tool, ToolError, erase};
 
 /// The text of a file in `prompts/tools/`.

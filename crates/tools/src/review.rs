@@ -11,13 +11,18 @@ use crate::{Directive, Effects, Output, Tool, ToolContext, description, output::
 
 /// What reviewers have said of a change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(description = "Your verdict")]
 pub struct Review {
     /// Each thing that was asked for
     #[serde(default)]
     pub requirements: Vec<Requirement>,
-    /// What is wrong
+    /// What is wrong, and where. Give one for an unmet requirement too, if it has a place
     #[serde(default)]
     pub findings: Vec<Finding>,
+    /// The findings whose place does not exist. They count for nothing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(skip)]
+    pub dropped: Vec<Finding>,
 }
 
 /// One thing that was asked for.
@@ -52,7 +57,7 @@ impl Review {
         *self == Self::default()
     }
 
-    /// Adds a later word, which replaces what was said of the same requirement or line.
+    /// Adds a later word, which replaces what was said of the same requirement or problem.
     pub fn revise(&mut self, later: Self) {
         let is_restated = |old: &Requirement| {
             let mut new = later.requirements.iter();
@@ -60,10 +65,14 @@ impl Review {
         };
         let is_found_again = |old: &Finding| {
             let mut new = later.findings.iter();
-            new.any(|new| new.path == old.path && new.line == old.line)
+            new.any(|new| {
+                new.problem == old.problem && new.path == old.path && new.line == old.line
+            })
         };
         self.requirements.retain(|it| !is_restated(it));
         self.findings.retain(|it| !is_found_again(it));
+        self.dropped
+            .retain(|old| later.findings.iter().all(|new| new.problem != old.problem));
         self.add(later);
     }
 
@@ -71,6 +80,7 @@ impl Review {
     pub fn add(&mut self, other: Self) {
         self.requirements.extend(other.requirements);
         self.findings.extend(other.findings);
+        self.dropped.extend(other.dropped);
     }
 
     /// Each thing that must be fixed, in words.
@@ -84,7 +94,14 @@ impl Review {
     /// The objections, and then the other findings.
     pub fn lines(&self) -> Vec<String> {
         let minor = self.findings.iter().filter(|it| !it.must_fix);
-        [self.objections(), minor.map(Finding::to_string).collect()].concat()
+        let dropped = self.dropped.iter().map(|it| {
+            format!(
+                "dropped, since there is no {}:{}: {}",
+                it.path, it.line, it.problem
+            )
+        });
+        let others = minor.map(Finding::to_string).chain(dropped);
+        self.objections().into_iter().chain(others).collect()
     }
 }
 
@@ -105,7 +122,7 @@ impl fmt::Display for Finding {
 impl Maskable for Review {
     fn texts(&mut self) -> Vec<&mut String> {
         let requirements = self.requirements.iter_mut();
-        let findings = self.findings.iter_mut();
+        let findings = self.findings.iter_mut().chain(&mut self.dropped);
         requirements
             .flat_map(|it| [&mut it.requirement, &mut it.evidence])
             .chain(findings.flat_map(|it| [&mut it.problem, &mut it.evidence]))
@@ -113,6 +130,7 @@ impl Maskable for Review {
     }
 }
 
+/// The tool by which a reviewer gives a [`Review`].
 pub struct Report;
 
 impl Tool for Report {

@@ -238,6 +238,8 @@ impl ConversationDriver {
             Some("Not finished: `finish` must be the last call of its reply.")
         } else if finish.status == Status::Done && self.state().last_step.has_failed {
             Some("Not finished: an earlier call in this reply failed. Read its result first.")
+        } else if finish.status == Status::Done && self.state().owes_report {
+            Some("Not finished: your last `report` was not saved. Make it again.")
         } else {
             None
         }

@@ -143,22 +143,23 @@ pub(super) fn check_places(output: &mut Output, order: &ReviewOrder, workspace: 
     let Some(Directive::Review(review)) = &mut output.directive else {
         return;
     };
-    let mut dropped = Vec::new();
-    review.findings.retain_mut(|finding| {
-        match place_of(finding, order, workspace) {
-            Some(path) => finding.path = path,
-            None => {
-                dropped.push(format!("{}:{}", finding.path, finding.line));
-                return false;
-            }
+    for mut finding in std::mem::take(&mut review.findings) {
+        // Models write 0 for a whole file.
+        finding.line = finding.line.max(1);
+        match place_of(&finding, order, workspace) {
+            Some(path) => review.findings.push(Finding { path, ..finding }),
+            None => review.dropped.push(finding),
         }
-        true
-    });
-    if !dropped.is_empty() {
+    }
+    if !review.dropped.is_empty() {
+        let places = review
+            .dropped
+            .iter()
+            .map(|it| format!("{}:{}", it.path, it.line));
         output.info.failed = true;
         output.text = format!(
-            "These places do not exist, so their findings were dropped: {}. The rest is saved. Report them again at a line that exists.",
-            dropped.join(", ")
+            "These places do not exist, so their findings were dropped: {}. The rest is saved. Report them again at a line that exists, or as unmet requirements.",
+            Vec::from_iter(places).join(", ")
         );
     }
 }

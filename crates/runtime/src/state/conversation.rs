@@ -9,7 +9,7 @@ use coppice_context::{
 use coppice_journal::ConversationId;
 use coppice_plan::{Outcome, Status};
 use coppice_provider::Usage;
-use coppice_tools::{Finish, OutputBudget, Review};
+use coppice_tools::{Finish, OutputBudget, Report, Review, Tool};
 
 use super::{Inheritance, hooks::HookProgress, repetition::Repetition, rewind::RewindPoint};
 use crate::{
@@ -62,6 +62,8 @@ pub struct ConversationState {
     pub(super) is_to_start_over: bool,
     hints: Vec<Hint>,
     pub(crate) review: Review,
+    /// Whether the last call of `report` was refused as a whole.
+    pub(crate) owes_report: bool,
     pub(crate) closed: Option<(Outcome, Option<Stop>)>,
 }
 
@@ -161,6 +163,7 @@ impl ConversationState {
             is_to_start_over,
             hints: Vec::new(),
             review: Review::default(),
+            owes_report: false,
             closed: None,
         })
     }
@@ -449,6 +452,9 @@ impl ConversationState {
             self.repetition
                 .add_result(&fingerprint.unwrap_or_else(|| result.id.to_string()));
             self.steering.add_result(call, &result);
+            if self.purpose.is_review() && call.name == Report::NAME {
+                self.owes_report = effect.is_none();
+            }
             if later.is_empty() {
                 self.repetition.end_step();
                 self.steering
