@@ -339,3 +339,16 @@ fn a_finding_that_must_be_fixed_is_not_lost_to_a_slip() {
         .exits(1)
         .says("a:1: must be fixed");
 }
+
+#[test]
+fn a_long_line_is_shown_whole_and_a_submodule_is_not_taken_for_removed() {
+    let project = project();
+    project.sh("git init -q sub; echo 1 > sub/a; cd sub; git add a; git -c user.name=T -c user.email=t@t commit -qm a");
+    project
+        .commit()
+        .write("sub/a", "2")
+        .write("long", "é".repeat(3000) + " the end");
+    let server = Server::playing([done()]);
+    project.run_on(&server, &["review"]).exits(0);
+    assert!(server.last().has(" the end") && server.last().has("sub has changed"));
+}

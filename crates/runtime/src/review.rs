@@ -99,9 +99,9 @@ pub enum Subject {
 /// A place in the diff of a change that is reviewed in parts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DiffPlace {
-    /// The hash of the whole diff. A place in another diff means nothing.
-    pub diff: String,
-    /// How many lines come before it.
+    /// The file. Files come in the order of their paths.
+    pub path: String,
+    /// How many lines of that file's diff come before it.
     pub line: usize,
 }
 

@@ -16,6 +16,7 @@ use crate::{
     state::RunState,
 };
 
+/// A longer line is shown in pieces, so that it can span parts.
 const LONGEST_LINE: usize = 1_000;
 /// A reviewer overlooks more in a longer part, however large its window.
 const MOST_DIFF_TOKENS: usize = 40_000;
@@ -25,7 +26,8 @@ pub(crate) struct Diff {
     pub paths: Vec<String>,
     pub removed: Vec<String>,
     pub hints: Vec<Hint>,
-    text: String,
+    /// The diff of each of `paths`.
+    texts: Vec<String>,
 }
 
 /// As much of a diff as one reviewer gets.
@@ -41,18 +43,24 @@ impl Diff {
     pub fn new<'a>(changes: &[Changed], files: impl Iterator<Item = (&'a Changed, Texts)>) -> Self {
         let removed = changes.iter().filter(|it| it.after.is_none());
         let sources = HashMap::<_, _>::from_iter(removed.clone().map(|it| (it.before, &it.path)));
-        let mut text = String::new();
+        let mut diffs = Vec::new();
         let files = files.filter_map(|(change, texts)| {
             let path = &change.path;
-            text += &match sources
+            let source = sources
                 .get(&change.after)
-                .filter(|_| change.before.is_none())
-            {
-                _ if change.after.is_none() => format!("{path} was removed\n"),
-                Some(source) => format!("{path} holds what {source} held\n"),
-                None if is_generated(path) => format!("{path} has changed (generated)\n"),
-                None => coppice_workspace::file_diff(path, texts.clone()),
-            };
+                .filter(|_| change.before.is_none());
+            diffs.push(match (source, &texts) {
+                _ if change.after.is_none() => format!("{path} was removed"),
+                (Some(source), _) => format!("{path} holds what {source} held"),
+                _ if is_generated(path) => format!("{path} has changed (generated)"),
+                (_, None) => format!("{path} has changed (binary, large, hidden or a submodule)"),
+                (_, Some((old, new))) => match coppice_workspace::diff(old, new) {
+                    hunks if hunks.is_empty() => {
+                        format!("{path} has changed, but in no line's text")
+                    }
+                    hunks => format!("--- a/{path}\n+++ b/{path}\n{hunks}"),
+                },
+            });
             Some((&**path, texts?))
         });
         let hints = crate::hints::of(files);
@@ -60,48 +68,56 @@ impl Diff {
             paths: changes.iter().map(|it| it.path.clone()).collect(),
             removed: removed.map(|it| it.path.clone()).collect(),
             hints,
-            text,
+            texts: diffs,
         }
     }
 
     /// The part that starts at a place, for a model with this window. The rest of the window is for
     /// what was asked, and for reading.
     pub fn part(&self, from: Option<&DiffPlace>, window: usize) -> Part {
-        let diff = crate::hash(&self.text);
-        let start = from.filter(|it| it.diff == diff).map_or(0, |it| it.line);
-        let lines = Vec::from_iter(
-            self.text
-                .lines()
-                .map(|it| &it[..it.floor_char_boundary(LONGEST_LINE)]),
-        );
+        let files = self.paths.iter().zip(&self.texts);
+        let lines = files.flat_map(|(path, text)| {
+            let numbered = text.lines().flat_map(pieces).enumerate();
+            numbered.map(move |(number, line)| ((path, number), line))
+        });
+        let is_behind =
+            |place: &(&String, usize)| from.is_some_and(|it| *place < (&it.path, it.line));
+        let (places, lines): (Vec<_>, Vec<_>) =
+            lines.filter(|(place, _)| !is_behind(place)).unzip();
         let room = MOST_DIFF_TOKENS.min(window / 4);
-        let with_ends = lines[start..].iter().map(|it| format!("{it}\n"));
-        let mut end = lines
-            .len()
-            .min(start + tokens::leading(with_ends, room).max(1));
-        let opens = |at: &usize, mark: &str| lines[*at].starts_with(mark);
-        let opens_file = |at: &usize| opens(at, "--- a/");
+        let mut end = lines.len().min(tokens::leading(lines.iter(), room).max(1));
         if end < lines.len() {
             // A part ends between two files, or else two hunks, if that leaves it half full.
-            let mut later_half = (start + 1 + (end - start) / 2..=end).rev();
-            let between_files = later_half.clone().find(opens_file);
-            end = between_files
-                .or(later_half.find(|at| opens(at, "@@")))
-                .unwrap_or(end);
+            let mut later_half = (end / 2 + 1..=end).rev();
+            let between_files = later_half.clone().find(|at| places[*at].1 == 0);
+            let between_hunks = later_half.find(|at| lines[*at].starts_with("@@"));
+            end = between_files.or(between_hunks).unwrap_or(end);
         }
-        let mut text = String::new();
-        if let Some(header) = (0..start).rfind(opens_file).filter(|_| !opens_file(&start)) {
-            text = format!(
-                "[it goes on from the last part, after this header: {}]\n",
-                lines[header]
-            );
-        }
+        let opening = match places.first() {
+            Some((path, 1..)) => format!("[the diff of {path} goes on from the last part]\n"),
+            _ => String::new(),
+        };
         Part {
-            text: text + &lines[start..end].join("\n"),
-            is_first: start == 0,
-            rest: (end < lines.len()).then_some(DiffPlace { diff, line: end }),
+            text: opening + &lines[..end].concat(),
+            is_first: from.is_none(),
+            rest: places.get(end).map(|&(path, line)| DiffPlace {
+                path: path.clone(),
+                line,
+            }),
         }
     }
+}
+
+/// A line with its end. Each piece of a long one, but the first, starts with a backslash.
+fn pieces(mut line: &str) -> Vec<String> {
+    let mut pieces = Vec::new();
+    while pieces.is_empty() || !line.is_empty() {
+        let (piece, rest) = line.split_at(line.floor_char_boundary(LONGEST_LINE));
+        let mark = if pieces.is_empty() { "" } else { "\\" };
+        pieces.push(format!("{mark}{piece}\n"));
+        line = rest;
+    }
+    pieces
 }
 
 /// What was asked of the work, in the words of the plan and the user.
@@ -147,7 +163,7 @@ fn checks(run: &RunState, subject: Subject) -> String {
         _ => Vec::new(),
     };
     let mut text = match &passed[..] {
-        [] => "No check has passed on this work.".into(),
+        [] => "No check was run on this work.".into(),
         _ => format!("These have passed on this work:\n{}", passed.join("\n")),
     };
     if let Some(tests) = run.project_tests().filter(|it| !it.passed_before) {

@@ -129,9 +129,11 @@ fn until_now(
         }
         _ => lost,
     };
+    let now = store.current(&name)?;
     Ok(Changed {
         before: before.map(from_git),
-        after: content(store.current(&name)?),
+        // A submodule has no content of its own.
+        after: now.map(|node| content(Some(node)).unwrap_or_default()),
         path,
         is_shared: false,
     })
