@@ -352,3 +352,24 @@ fn a_long_line_is_shown_whole_and_a_submodule_is_not_taken_for_removed() {
     project.run_on(&server, &["review"]).exits(0);
     assert!(server.last().has(" the end") && server.last().has("sub has changed"));
 }
+
+#[test]
+fn the_review_at_the_end_takes_over_what_a_phases_review_left_open() {
+    let project = with_plan();
+    let first = [shell("echo stub > a"), done()]
+        .into_iter()
+        .chain(objection());
+    let server = Server::playing(Vec::from_iter(first.chain([
+        finish("BLOCKED_PREREQ", "No."),
+        done(),
+        done(),
+    ])));
+    project
+        .run_on(&server, &["exec", "plan.md", "--review", "phase"])
+        .exits(3);
+    project
+        .run(&["resume", "--review", "end"])
+        .exits(0)
+        .says("Review [nothing must be fixed");
+    assert!(server.last().has("a:1: must be fixed"));
+}

@@ -7,7 +7,7 @@ use coppice_tools::Review;
 
 use super::{RunAction, RunState, Tally};
 use crate::{
-    Ending, ReviewReport, ReviewRequest, ReviewState, ReviewTime, prompt,
+    Ending, Job, ReviewReport, ReviewRequest, ReviewState, ReviewTime, prompt,
     record::{DiffPlace, Joined, PhaseOrder, ReviewOrder, Stop, Subject, Work},
 };
 
@@ -89,15 +89,30 @@ impl Reviews {
     }
 
     /// A review that has passed stands. After any other, a person may have mended the work.
-    pub(super) fn take_job(&mut self, revises: bool) {
+    pub(super) fn take_job(&mut self, job: &Job) {
         self.request = None;
         self.subjects
-            .retain(|subject, _| revises && *subject != Subject::Checkout);
+            .retain(|subject, _| job.revises && *subject != Subject::Checkout);
         for progress in self.subjects.values_mut() {
             progress.spent_fixes = 0;
             progress.unfinished = 0;
             if progress.stage != Stage::Reviewing && progress.state() != ReviewState::Passed {
                 progress.begin_again();
+            }
+        }
+        if job.review == ReviewTime::End {
+            // The review of the whole takes over what those of single phases have left open.
+            let of_phases = self.subjects.extract_if(..Subject::Plan, |_, _| true);
+            for (_, phase) in Vec::from_iter(of_phases) {
+                let whole = self.subjects.entry(Subject::Plan).or_default();
+                whole.earlier.extend(
+                    phase
+                        .earlier
+                        .into_iter()
+                        .filter(|_| phase.stage == Stage::Reviewing),
+                );
+                whole.fixes += phase.fixes;
+                whole.tally += phase.tally;
             }
         }
     }

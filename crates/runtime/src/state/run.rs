@@ -87,7 +87,7 @@ impl RunState {
                     self.gate = FinalGate::default();
                     self.in_checkout = Work::default();
                 }
-                self.reviews.take_job(job.revises);
+                self.reviews.take_job(&job);
                 // Anybody may have changed the tree while the job was stopped.
                 self.gate.passed.clear();
                 self.gate.outcome = None;
