@@ -184,3 +184,15 @@ fn stubs_and_weakened_tests_are_named_and_end_no_run() {
         .exits(0)
         .says("b.py:1: stub: raise");
 }
+
+#[test]
+fn phases_that_were_done_before_commit_was_given_are_committed_too() {
+    let project = with_plan(PLAN);
+    let server = Server::playing([shell("touch a"), done(), shell("touch b"), done()]);
+    project
+        .run_on(&server, &["exec", "plan.md", "--phase", "1"])
+        .exits(0);
+    project.write("mine", "a draft");
+    project.run(&["resume", "--commit"]).exits(0);
+    assert_eq!(project.sh("git status -s"), "?? mine\n");
+}

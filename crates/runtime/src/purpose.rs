@@ -42,6 +42,9 @@ pub struct PhaseOrder {
     /// Whether that is only the title, so that the model's own is better.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub wants_subject: bool,
+    /// For the final gate: whether earlier subagents have left work that is not committed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_earlier_work: bool,
     /// Which of its phase's tries it belongs to.
     #[serde(default)]
     pub tries: Tries,
@@ -164,7 +167,7 @@ impl PhaseOrder {
         };
         let (given, otherwise) = match assignment.site {
             Site::Baseline => (None, None),
-            Site::Gate => (None, Some("Make every check of the plan pass")),
+            Site::Gate => (None, Some("Finish the plan, with every check passing")),
             Site::Fix => (None, Some("Fix what the review found")),
             _ => (
                 phase.and_then(|it| it.commit.as_deref()),
@@ -183,6 +186,7 @@ impl PhaseOrder {
             commit: commit.map(Into::into),
             wants_subject: subject.is_some() && given.is_none(),
             tries: Tries::default(),
+            has_earlier_work: false,
         }
     }
 

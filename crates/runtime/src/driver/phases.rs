@@ -145,6 +145,7 @@ impl RunDriver {
             .ok_or_else(|| Error::Inconsistent("a phase has no job".into()))?;
         let order = PhaseOrder {
             tries: state.tries(&assignment),
+            has_earlier_work: state.has_earlier_work(&assignment),
             ..PhaseOrder::new(assignment, job, || state.final_checks())
         };
         let mut subjects = String::new();
@@ -199,13 +200,20 @@ impl RunDriver {
             Some(finish) => Some((self.worktree(phase)?, finish)),
             None => None,
         };
-        let job = JobHistory {
+        let mut job = JobHistory {
             earlier: state.work_of(phase),
             in_checkout: state.work_in_checkout(phase),
             changed: state.changed_paths().cloned().collect(),
             foreign: state.foreign.clone(),
             to_merge,
         };
+        if order.assignment.site == Site::Gate {
+            for id in state.uncommitted_phases() {
+                let changes = state.work_in_checkout(id).changed;
+                job.earlier.add_changes(changes.values().cloned());
+                job.in_checkout.add_changes(changes.into_values());
+            }
+        }
         let title = if order.is_outside_phases() {
             order.assignment.title.clone()
         } else {

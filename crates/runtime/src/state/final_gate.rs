@@ -87,7 +87,10 @@ impl RunState {
         let has_passed = |check: &String| self.gate.passed.contains(check);
         let needs_checks = job.kind == JobKind::Plan && !self.final_checks().iter().all(has_passed);
         // Work outside the phases may have left something to commit.
-        if !needs_checks && self.work_of(ID).tally.steps == 0 {
+        if !needs_checks
+            && self.work_of(ID).tally.steps == 0
+            && self.uncommitted_phases().is_empty()
+        {
             return None;
         }
         let mut body = prompt!("final-gate").to_owned();
@@ -98,6 +101,24 @@ impl RunState {
         }
         let gate = self.assignment(Site::Gate, "-gate", TITLE, body);
         Some(RunAction::Start(vec![gate]))
+    }
+
+    /// The phases that were done before `--commit` was given. The gate commits their work.
+    pub fn uncommitted_phases(&self) -> Vec<PhaseId> {
+        let commits = self.job.as_ref().is_some_and(|job| job.commit);
+        let done = self
+            .orchestrator
+            .phases()
+            .filter(|it| commits && it.state == PhaseState::Done);
+        done.map(|it| it.id)
+            .filter(|id| self.work_of(*id).commit.is_none())
+            .collect()
+    }
+
+    /// Whether an assignment is the gate, and has work to commit even if it asks no model.
+    pub fn has_earlier_work(&self, assignment: &Assignment) -> bool {
+        assignment.site == Site::Gate
+            && (self.gate.attempts > 0 || !self.uncommitted_phases().is_empty())
     }
 
     /// Each distinct check of the phases that are done, and the project's tests if they passed before.

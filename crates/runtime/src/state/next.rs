@@ -144,7 +144,7 @@ impl ConversationState {
         else {
             return Action::Close(finish);
         };
-        let is_first = order.assignment.attempt == 0 && self.gate.failures.is_empty();
+        let is_first = !order.has_earlier_work && self.gate.failures.is_empty();
         if let Some(check) = order.checks.get(self.gate.passed) {
             Action::Check(check.clone())
         } else if order.assignment.site.is_of_plan() && is_first {

@@ -153,6 +153,16 @@ impl RunState {
             // An earlier commit does not hold this work.
             notes.work.commit = None;
         }
+        if site == Site::Gate {
+            for id in self.uncommitted_phases() {
+                self.phases
+                    .entry(id)
+                    .or_default()
+                    .work
+                    .commit
+                    .clone_from(&joined.work.commit);
+            }
+        }
         if site != Site::Worktree {
             self.in_checkout.add(&joined.work);
         }

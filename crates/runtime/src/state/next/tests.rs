@@ -53,6 +53,7 @@ fn phase(kind: JobKind, checks: &[&str], commit: Option<&str>) -> Purpose {
     let checks = checks.iter().map(|check| check.to_string()).collect();
     Purpose::Phase(PhaseOrder {
         wants_subject: false,
+        has_earlier_work: false,
         tries: Default::default(),
         assignment,
         kind,
