@@ -85,6 +85,8 @@ pub fn warning(warning: &Warning) -> String {
         Warning::Constrained(_) => format!("{warning} --tool-calls auto tests it again."),
         Warning::Unread(_)
         | Warning::UnreadableRun(_)
+        | Warning::TestsDenied(_)
+        | Warning::PartlyHeld(_)
         | Warning::ChangesetsKept
         | Warning::NotRegistered(_)
         | Warning::Unsupported(_)

@@ -239,6 +239,14 @@ pub enum Warning {
         "{0} could not make tool calls by itself in an earlier run, so its calls are constrained."
     )]
     Constrained(String),
+    /// A rule forbids this command, which would run the project's tests around a plan.
+    #[error("A rule keeps `{0}` from running, so the plan is not held to the project's tests.")]
+    TestsDenied(String),
+    /// These rules cover too much for the sandbox to hold commands to all of it.
+    #[error(
+        "These rules hold for the file tools, but commands are not kept from all that they cover: {0}."
+    )]
+    PartlyHeld(String),
     /// This protected glob may be misspelled.
     #[error("The protected glob `{0}` matches no file now, so it only forbids new ones.")]
     GlobMatchesNothing(String),

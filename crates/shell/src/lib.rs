@@ -18,7 +18,7 @@ mod syntax;
 mod words;
 mod wrappers;
 
-pub use wrappers::{Wrapper, operands};
+pub use wrappers::{Wrapper, git_operands, operands};
 
 /// The text is not valid Bash, or the parser cannot follow it. It may still run commands.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -82,6 +82,14 @@ pub fn operands<'a>(mut arguments: &'a [String], options_with_value: &str) -> &'
     arguments
 }
 
+/// The arguments of git from its subcommand on.
+pub fn git_operands(arguments: &[String]) -> &[String] {
+    operands(
+        arguments,
+        "-C -c --config-env --git-dir --namespace --work-tree",
+    )
+}
+
 /// Whether one of the options before the operands holds this letter.
 fn has_flag(arguments: &[String], operands: &[String], letter: char) -> bool {
     let options = &arguments[..arguments.len() - operands.len()];

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use coppice_context::{Call, ToolSpec};
+use coppice_workspace::Workspace;
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -99,6 +100,15 @@ pub trait Tool: Send + Sync + 'static {
         Ok(())
     }
 
+    /// Adds the arguments that the tool would otherwise choose by itself, so that rules and hooks see
+    /// them.
+    fn fill_in(
+        _arguments: &mut RawArguments,
+        _workspace: &Workspace,
+    ) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+
     /// Answers one call. The future is dropped if the user interrupts it.
     fn run(
         &self,
@@ -144,6 +154,11 @@ pub trait DynTool: Send + Sync {
     /// The call with its arguments as the schema has them. The error tells the model what is
     /// ambiguous.
     fn normalize(&self, call: &Call) -> Result<Normalized, String>;
+
+    /// A normalized call with all that its tool would choose by itself. See [`Tool::fill_in`].
+    fn filled_in<'a>(&'a self, call: &'a Call, _workspace: &'a Workspace) -> BoxFuture<'a, Call> {
+        Box::pin(async { call.clone() })
+    }
 
     /// Answers a call that has been normalized.
     fn call<'a>(
@@ -200,6 +215,18 @@ impl<T: Tool> DynTool for Erased<T> {
 
     fn normalize(&self, call: &Call) -> Result<Normalized, String> {
         arguments::normalize(call, &self.spec, T::translate)
+    }
+
+    fn filled_in<'a>(&'a self, call: &'a Call, workspace: &'a Workspace) -> BoxFuture<'a, Call> {
+        Box::pin(async move {
+            let mut arguments: RawArguments =
+                serde_json::from_str(&call.arguments).unwrap_or_default();
+            T::fill_in(&mut arguments, workspace).await;
+            Call {
+                arguments: serde_json::Value::Object(arguments).to_string(),
+                ..call.clone()
+            }
+        })
     }
 
     fn call<'a>(

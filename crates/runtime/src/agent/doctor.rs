@@ -46,8 +46,14 @@ impl Diagnosis {
             ..Config::default()
         })?;
         let workspace = Arc::new(agent.workspace(None)?);
-        let mut registry = agent.registry(&Skills::default());
+        let skills = Skills::find(&workspace);
+        let mut registry = agent.registry(&skills);
         let servers = agent.start_servers(&workspace, &mut registry).await?;
+        let offered = crate::permissions::Offered::new(
+            &registry,
+            &skills,
+            &coppice_workspace::instructions::Personas::find(&workspace),
+        );
         let dispatcher = Dispatcher::new(workspace.clone(), registry);
         let sandbox_problem = match workspace.sandbox_problem() {
             Some(problem) => Some(format!("there is none on this machine ({problem})")),
@@ -68,7 +74,7 @@ impl Diagnosis {
             Err(error) => Err(error),
         };
         Ok(Self {
-            unsupported: agent.unsupported(&workspace)?,
+            unsupported: agent.unsupported(&workspace, &offered)?,
             workspace,
             sandbox_problem,
             server_problems: servers.problems,

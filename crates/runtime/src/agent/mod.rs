@@ -4,6 +4,7 @@ mod connect;
 mod doctor;
 mod housekeeping;
 mod logins;
+mod path_rules;
 mod rerun;
 mod saved;
 mod sessions;
@@ -35,6 +36,7 @@ use crate::{
     Config, Result, Warning,
     config::{self, Loaded, Places},
     error::invalid,
+    permissions::{Offered, Permissions},
 };
 
 /// A workspace with its configuration, model and tools. It starts and resumes runs.
@@ -225,15 +227,16 @@ impl Agent {
     }
 
     /// The parts of another agent's set-up that have no effect here.
-    fn unsupported(&self, workspace: &Workspace) -> Result<Vec<String>> {
+    fn unsupported(&self, workspace: &Workspace, offered: &Offered) -> Result<Vec<String>> {
         let mut lacking = self.files()?.lacking.clone();
+        lacking.extend(Permissions::new(&self.config()?, String::new()).idle(offered, workspace));
         lacking.extend(coppice_workspace::Guard::unenforced(workspace));
         lacking.extend(coppice_workspace::instructions::unsupported(workspace));
         Ok(lacking)
     }
 
-    fn warn_of_unsupported(&self, workspace: &Workspace) -> Result<()> {
-        let lacking = self.unsupported(workspace)?;
+    fn warn_of_unsupported(&self, workspace: &Workspace, offered: &Offered) -> Result<()> {
+        let lacking = self.unsupported(workspace, offered)?;
         if !lacking.is_empty() {
             (self.warn)(Warning::Unsupported(lacking.join("; ")));
         }

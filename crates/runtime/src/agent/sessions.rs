@@ -21,7 +21,7 @@ use crate::{
     driver::{Models, RunDriver, Services},
     format1,
     logs::{MaskedFolder, RunLog},
-    permissions::Permissions,
+    permissions::{Offered, Permissions},
     protocol::EventSink,
     tracker::ChangeTracker,
 };
@@ -265,8 +265,9 @@ impl Agent {
         let mut registry = self.registry(&skills);
         let personas = Personas::find(&workspace);
         registry.offer_personas(&personas);
-        self.warn_of_unsupported(&workspace)?;
+
         let servers = self.start_servers(&workspace, &mut registry).await?;
+        self.warn_of_unsupported(&workspace, &Offered::new(&registry, &skills, &personas))?;
         for problem in servers.problems.into_iter().chain(servers.warnings) {
             events.notice(problem);
         }

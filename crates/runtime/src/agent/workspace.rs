@@ -1,23 +1,18 @@
 //! From settings to a workspace with its limits.
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use coppice_journal::RunFolder;
 use coppice_plan::PhaseId;
 use coppice_sandbox::{Level, Limits, Network};
 use coppice_tools::Registry;
-use coppice_workspace::{
-    Access, Globs, PathRule, Workspace, Worktree, instructions::Skills, snapshot::Snapshots,
-};
+use coppice_workspace::{Workspace, Worktree, instructions::Skills, snapshot::Snapshots};
 
 use super::Agent;
 use crate::{
-    Config, Result, UsageError, Warning,
-    error::{IoContext, invalid},
-    permissions::{Rule, Target},
+    Result, UsageError, Warning,
+    error::IoContext,
+    permissions::{Permissions, RuleCall, Verdict},
 };
 
 impl Agent {
@@ -93,7 +88,18 @@ impl Agent {
         if self.config()?.check_project_tests == Some(false) {
             return Ok(None);
         }
-        Ok(coppice_tools::test_command(workspace).await.ok())
+        // The user did not write this check, so their rules hold for it.
+        let rules = Permissions::new(&self.config()?, String::new());
+        let is_allowed = |command: &String| {
+            workspace.test_command.is_some()
+                || rules.by_rules(&RuleCall::of_command(command), workspace) == Verdict::Allow
+        };
+        let command = coppice_tools::test_command(workspace).await.ok();
+        if let Some(denied) = command.as_ref().filter(|it| !is_allowed(it)) {
+            (self.warn)(Warning::TestsDenied(denied.clone()));
+            return Ok(None);
+        }
+        Ok(command)
     }
 
     /// The command of the project's own tests, which a plan is held to.
@@ -165,62 +171,6 @@ impl Agent {
             Some(problem) => Err(UsageError::NoSandbox(problem.into()).into()),
             None => Ok(workspace),
         }
-    }
-
-    /// The user's rules about the workspace's files, and the paths in the home folder that their
-    /// rules hide. The sandbox already denies changes outside the workspace.
-    fn path_rules(&self, config: &Config) -> Result<(Vec<PathRule>, Vec<PathBuf>)> {
-        for glob in &config.protect {
-            let globs = Globs::new(self.root(), &self.folder, std::slice::from_ref(glob));
-            if globs.or_else(invalid)?.entries().is_empty() {
-                (self.warn)(Warning::GlobMatchesNothing(glob.clone()));
-            }
-        }
-        // Rules of one kind are matched together, since each set takes a search of the tree.
-        let mut sets = BTreeMap::from([((false, Access::Write, true), config.protect.clone())]);
-        let mut hidden = Vec::new();
-        let home = std::env::home_dir().unwrap_or_default();
-        for (rules, asks) in Rule::of(config).iter().zip([false, true]) {
-            for rule in rules {
-                let (glob, access) = match &rule.target {
-                    Target::Read(glob) => (glob, Access::Read),
-                    Target::Edit(glob) => (glob, Access::Write),
-                    _ => continue,
-                };
-                let whole = Path::new(glob.trim_end_matches("/**"));
-                let glob = match Path::new(glob).strip_prefix(self.root()) {
-                    Ok(inside) => format!("./{}", inside.display()),
-                    Err(_) => glob.clone(),
-                };
-                let binds_commands = !rule.is_about_generated_files();
-                if glob.starts_with('/') {
-                    // No command could run without the system's folders, or the project's.
-                    let can_be_hidden = whole.starts_with(&home) && !self.root().starts_with(whole);
-                    hidden.extend((can_be_hidden && access == Access::Read).then(|| whole.into()));
-                } else if (binds_commands || access == Access::Read)
-                    && Globs::new(self.root(), &self.folder, std::slice::from_ref(&glob)).is_ok()
-                {
-                    sets.entry((asks, access, binds_commands))
-                        .or_default()
-                        .push(glob);
-                }
-            }
-        }
-        let mut rules = Vec::new();
-        for ((asks, access, binds_commands), globs) in sets {
-            if !globs.is_empty() {
-                let globs = Globs::new(self.root(), &self.folder, &globs)
-                    .and_then(Globs::with_link_targets);
-                let globs = globs.or_else(invalid)?.into();
-                rules.push(PathRule {
-                    globs,
-                    access,
-                    asks,
-                    binds_commands,
-                });
-            }
-        }
-        Ok((rules, hidden))
     }
 
     /// The built-in tools and the embedding program's own. MCP servers are started apart.

@@ -109,9 +109,6 @@ pub(super) fn unsupported(config: &Config, root: &Path) -> Vec<String> {
     lacking.extend(unread.map(|group| format!("the matcher `{}`", group.matcher)));
 
     let [deny, ask] = Rule::of(config);
-    let is_malformed = |rule: &&Rule| rule.text.contains('(') != rule.text.ends_with(')');
-    let malformed = deny.iter().chain(&ask).filter(is_malformed);
-    lacking.extend(malformed.map(|rule| format!("the rule `{}`", rule.text)));
     let for_tools_only = deny
         .iter()
         .chain(&ask)

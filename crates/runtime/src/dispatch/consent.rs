@@ -1,13 +1,13 @@
 //! Whether a call of the model may run: by the user's rules, their hooks, the mode and their word.
 
-use coppice_context::{Call, Kind, Pin, ResultId};
+use coppice_context::{Kind, Pin, ResultId};
 use coppice_sandbox::{Denial, Grant};
 use coppice_tools::{ChangesBy, Directive, Hint, Output, OutputBudget, ToolState};
 
 use super::{Authority, Dispatcher, Invocation};
 use crate::{
     PermissionRequest, Preview, Question, Result, WorkMode,
-    permissions::{HookEvent, HookTrigger, Verdict},
+    permissions::{HookEvent, HookTrigger, RuleCall, Verdict},
     prompt,
     tracker::track,
 };
@@ -34,19 +34,20 @@ impl Dispatcher {
                 .await;
         }
         let tool = &invocation.tool;
-        // This is the call as rules and hooks see it. They see none of an exempt tool.
-        let call = (!tool.is_exempt()).then(|| Call {
-            name: tool.rule_name().into(),
-            ..invocation.call().clone()
-        });
-        let mode = call.as_ref().map_or(WorkMode::Auto, |_| self.mode());
+        let call = self.rule_call(invocation).await;
+        let mode = if tool.is_exempt() {
+            WorkMode::Auto
+        } else {
+            self.mode()
+        };
         let mut verdicts = Vec::new();
-        if let Some(call) = &call {
-            verdicts.push(self.permissions.by_rules(call, &self.workspace));
-            verdicts.push(by_mode(invocation, mode, authority));
-            if denial(&verdicts).is_none() {
-                verdicts.extend(self.run_hooks(HookTrigger::BeforeCall(call)).await?);
-            }
+        verdicts.extend(
+            call.iter()
+                .map(|it| self.permissions.by_rules(it, &self.workspace)),
+        );
+        verdicts.extend((!tool.is_exempt()).then(|| by_mode(invocation, mode, authority)));
+        if let Some(call) = call.as_ref().filter(|_| denial(&verdicts).is_none()) {
+            verdicts.extend(self.run_hooks(HookTrigger::BeforeCall(call)).await?);
         }
         if let Some(why) = denial(&verdicts) {
             return Ok(Output {
@@ -87,6 +88,22 @@ impl Dispatcher {
             }
         }
         Ok(output)
+    }
+
+    /// The call as rules and hooks see it, if there are any and its tool is not exempt.
+    async fn rule_call(&self, invocation: &Invocation) -> Option<RuleCall> {
+        let Invocation { tool, .. } = invocation;
+        if tool.is_exempt() || self.permissions.is_empty() {
+            return None;
+        }
+        let workspace = &self.workspace;
+        let call = tool.filled_in(invocation.call(), workspace).await;
+        let locate = |path: &str| {
+            workspace
+                .locate(path)
+                .unwrap_or_else(|_| workspace.folder.join(path))
+        };
+        Some(RuleCall::new(&**tool, &call, locate))
     }
 
     fn refusal(&self, why: &str) -> Output {

@@ -1,5 +1,7 @@
 //! What the user's rules and hooks say about the model's work.
 
+mod call;
+mod commands;
 mod hooks;
 mod rules;
 
@@ -8,10 +10,14 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use coppice_context::Call;
-use coppice_workspace::Workspace;
+use coppice_tools::Registry;
+use coppice_workspace::{
+    Workspace,
+    instructions::{Personas, Skills},
+};
 use regex::Regex;
 
+pub(crate) use call::RuleCall;
 pub(crate) use hooks::HookTrigger;
 pub use hooks::{Hook, HookEvent, HookGroup};
 pub(crate) use rules::{Rule, Target};
@@ -49,10 +55,30 @@ pub(crate) struct Permissions {
     told: Arc<Mutex<HashSet<String>>>,
 }
 
+/// What a model can call here, by every name that a rule or a matcher may use.
+pub(crate) struct Offered {
+    tools: Vec<String>,
+    skills: Vec<String>,
+    personas: Vec<String>,
+}
+
+impl Offered {
+    pub fn new(registry: &Registry, skills: &Skills, personas: &Personas) -> Self {
+        let tools = registry.iter().filter(|tool| !tool.is_exempt());
+        Self {
+            tools: tools.flat_map(|tool| call::names_of(&**tool)).collect(),
+            skills: skills.0.keys().cloned().collect(),
+            personas: personas.0.keys().cloned().collect(),
+        }
+    }
+}
+
 /// A hook, and when it runs.
 struct Listener {
     event: HookEvent,
     matcher: Regex,
+    /// The matcher as the user wrote it.
+    written: String,
     condition: Option<Rule>,
     hook: Hook,
 }
@@ -70,6 +96,7 @@ impl Permissions {
                 hooks.extend(group.hooks.iter().map(|hook| Listener {
                     event,
                     matcher: matcher.clone(),
+                    written: group.matcher.clone(),
                     condition: hook.condition.as_deref().map(Rule::parse),
                     hook: hook.clone(),
                 }));
@@ -84,8 +111,12 @@ impl Permissions {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.deny.is_empty() && self.ask.is_empty() && self.hooks.is_empty()
+    }
+
     /// The rule that denies a call or asks about it.
-    pub fn by_rules(&self, call: &Call, workspace: &Workspace) -> Verdict {
+    pub fn by_rules(&self, call: &RuleCall, workspace: &Workspace) -> Verdict {
         let applies = |rule: &&Rule| rule.applies(call, workspace);
         if let Some(rule) = self.deny.iter().find(applies) {
             let doubt = if rule.is_in_doubt(call) {
@@ -99,6 +130,44 @@ impl Permissions {
         } else {
             Verdict::Allow
         }
+    }
+
+    /// The rules and matchers that nothing here can fit, in words.
+    pub fn idle(&self, offered: &Offered, workspace: &Workspace) -> Vec<String> {
+        let conditions = self.hooks.iter().flat_map(|it| &it.condition);
+        let rules = self.deny.iter().chain(&*self.ask).chain(conditions);
+        let rules = rules.filter(|rule| !rule.can_apply(offered, workspace));
+        let rules = Vec::from_iter(rules.map(|rule| format!("`{}`", rule.text)));
+        let mut idle = Vec::new();
+        if !rules.is_empty() {
+            idle.push(format!(
+                "the rules {}, which match no call here",
+                rules.join(", ")
+            ));
+        }
+        for Listener {
+            event,
+            matcher,
+            written,
+            ..
+        } in &*self.hooks
+        {
+            let can_fire = match event {
+                HookEvent::PreToolUse | HookEvent::PostToolUse => {
+                    offered.tools.iter().any(|it| matcher.is_match(it))
+                }
+                HookEvent::SessionStart => {
+                    ["startup", "compact"].iter().any(|it| matcher.is_match(it))
+                }
+                _ => true,
+            };
+            idle.extend(
+                (!can_fire)
+                    .then(|| format!("{event:?} hooks for `{written}`, which never happens here")),
+            );
+        }
+        idle.dedup();
+        idle
     }
 
     pub fn listens_to(&self, event: HookEvent) -> bool {
@@ -126,13 +195,27 @@ impl Permissions {
         }
         .into();
         let mut verdicts = Vec::new();
-        for Listener {
-            condition, hook, ..
-        } in self.hooks.iter().filter(|it| it.matches(trigger))
-        {
-            let tested = condition.as_ref().zip(trigger.call());
-            if tested.is_some_and(|(rule, call)| !rule.applies(call, workspace)) {
+        for listener in self.hooks.iter().filter(|it| it.matches(trigger)) {
+            let Listener {
+                matcher,
+                condition,
+                hook,
+                ..
+            } = listener;
+            let holds = |rule: &Rule| {
+                trigger
+                    .call()
+                    .is_some_and(|call| rule.applies(call, workspace))
+            };
+            if !condition.as_ref().is_none_or(holds) {
                 continue;
+            }
+            // A script may test for the name that its matcher has.
+            if let Some(name) = trigger
+                .call()
+                .and_then(|it| it.names.iter().find(|it| matcher.is_match(it)))
+            {
+                input["tool_name"] = name.as_str().into();
             }
             match hook.run(trigger.event(), &input, workspace).await {
                 Ok((verdict, for_user)) => {
@@ -156,7 +239,8 @@ impl Permissions {
 
 impl Listener {
     fn matches(&self, trigger: HookTrigger) -> bool {
+        let subjects = trigger.subjects();
         self.event == trigger.event()
-            && trigger.subject().is_none_or(|it| self.matcher.is_match(it))
+            && (subjects.is_empty() || subjects.iter().any(|it| self.matcher.is_match(it)))
     }
 }

@@ -2,14 +2,34 @@
 
 use std::{path::Path, sync::OnceLock};
 
-use coppice_context::Call;
 use coppice_sandbox::paths::in_home;
-use coppice_shell::{Command, Script, file_name, operands};
+use coppice_shell::Script;
 use coppice_workspace::{Globs, Workspace, generated};
 use regex::Regex;
 use serde_json::Value;
 
+use super::{Offered, RuleCall, call::PLAIN_AGENT, commands};
 use crate::config::Config;
+
+/// For each of Claude Code's tools, the parameters that a rule can name: those that our tool has
+/// too, and those that it lacks.
+const PARAMETERS: [(&str, &str, &str); 7] = [
+    (
+        "Bash",
+        "run_in_background timeout",
+        "description dangerouslyDisableSandbox",
+    ),
+    (
+        "Agent",
+        "subagent_type description prompt",
+        "model isolation run_in_background name",
+    ),
+    ("Skill", "skill", "args"),
+    ("Read", "offset limit", "file_path pages"),
+    ("Edit", "replace_all old_string new_string", "file_path"),
+    ("Write", "content", "file_path"),
+    ("Grep", "pattern glob", "-i path output_mode multiline"),
+];
 
 /// One rule.
 #[derive(Clone, Debug)]
@@ -21,79 +41,152 @@ pub(crate) struct Rule {
     compiled: OnceLock<Option<Regex>>,
 }
 
-/// The calls that a rule is about.
+/// The calls that a rule is about. In names and values, `*` stands for anything.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Target {
     /// Every call of a tool, by its name in Claude Code, or of an MCP server.
     Tool(String),
-    /// Commands that fit this pattern, in which `*` stands for anything.
+    /// The calls of a tool that give a parameter this value.
+    Parameter {
+        tool: String,
+        name: String,
+        value: String,
+    },
+    /// Commands that fit this pattern.
     Command(String),
-    /// Starting the subagent with this name.
-    Persona(String),
     /// Reading the files of this glob.
     Read(String),
     /// Changing them.
     Edit(String),
+    /// It is malformed, or is about something that Coppice lacks.
+    Nothing,
+}
+
+impl Target {
+    fn parse(text: &str) -> Self {
+        let Some((tool, specifier)) = text.strip_suffix(')').and_then(|it| it.split_once('('))
+        else {
+            return Self::Tool(text.into());
+        };
+        let tool = if tool == "Task" { "Agent" } else { tool };
+        let parameter = |name: &str, value: &str| Self::Parameter {
+            tool: tool.into(),
+            name: name.into(),
+            value: value.trim().into(),
+        };
+        let (name, value) = specifier.split_once(':').unwrap_or_default();
+        let name = name.trim();
+        let is_among = |names: &str| names.split(' ').any(|it| it == name);
+        let known = PARAMETERS.iter().find(|it| it.0 == tool);
+        match tool {
+            _ if ["*", ""].contains(&specifier) => Self::Tool(tool.into()),
+            // These are the starts of commands, although `timeout` is a parameter too.
+            "Bash" if value == "*" && name != "run_in_background" => {
+                Self::Command(specifier.into())
+            }
+            "Bash" if name == "command" => Self::Command(value.trim().into()),
+            _ if known.is_some_and(|it| is_among(it.1)) => parameter(name, value),
+            _ if known.is_some_and(|it| is_among(it.2)) => Self::Nothing,
+            _ if tool.starts_with("mcp__") && !name.is_empty() => parameter(name, value),
+            "Bash" => Self::Command(specifier.into()),
+            "Agent" => parameter("subagent_type", specifier),
+            // Our skills take no arguments.
+            "Skill" => parameter(
+                "skill",
+                specifier
+                    .trim_end_matches(":*")
+                    .split(' ')
+                    .next()
+                    .unwrap_or_default(),
+            ),
+            // An exception to another rule.
+            _ if specifier.starts_with('!') => Self::Nothing,
+            "Read" | "Grep" | "Glob" => Self::Read(glob(specifier)),
+            "Edit" | "Write" | "MultiEdit" | "NotebookEdit" => Self::Edit(glob(specifier)),
+            _ => Self::Nothing,
+        }
+    }
 }
 
 impl Rule {
+    /// The rule as a hook's `if` reads it.
     pub fn parse(text: &str) -> Self {
         let text = text.trim();
-        let parts = text.strip_suffix(')').and_then(|text| text.split_once('('));
-        let target = match parts {
-            None => Target::Tool(text.into()),
-            Some(("Task" | "Agent", name)) if name != "*" => Target::Persona(name.into()),
-            Some((tool, "*")) => Target::Tool(tool.into()),
-            Some(("Bash", pattern)) => Target::Command(pattern.into()),
-            Some(("Read" | "Grep" | "Glob", path)) => Target::Read(glob(path)),
-            Some(("Edit" | "Write" | "MultiEdit" | "NotebookEdit", path)) => {
-                Target::Edit(glob(path))
-            }
-            // Such as `WebFetch(domain:x)`, about a tool that Coppice lacks.
-            Some(_) => Target::Tool(text.into()),
-        };
         Self {
             text: text.into(),
-            target,
+            target: Target::parse(text),
             compiled: OnceLock::new(),
         }
     }
 
-    /// Whether it is about this call, whose name must be its tool's `RULE_NAME`.
-    pub fn applies(&self, call: &Call, workspace: &Workspace) -> bool {
-        let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
+    /// In a rule that restricts, `name/**` means a folder of that name at any depth.
+    fn restricting(text: &str) -> Self {
+        let mut rule = Self::parse(text);
+        if let Target::Read(glob) | Target::Edit(glob) = &mut rule.target
+            && let Some(name) = glob.strip_suffix("/**")
+            && !name.contains('/')
+            && !["", ".", "..", "**"].contains(&name)
+        {
+            glob.insert_str(0, "**/");
+        }
+        rule
+    }
+
+    /// The rules of a configuration: those that deny, and those that ask.
+    pub fn of(config: &Config) -> [Vec<Self>; 2] {
+        [&config.deny, &config.ask]
+            .map(|texts| texts.iter().map(|text| Self::restricting(text)).collect())
+    }
+
+    pub fn applies(&self, call: &RuleCall, workspace: &Workspace) -> bool {
+        let is_of = |tool: &str| call.names.iter().any(|name| names_tool(tool, name));
         let covers = |glob: &str| {
-            let path = arguments["path"]
-                .as_str()
-                .and_then(|path| workspace.locate(path).ok());
-            let [root, folder] = if glob.starts_with('/') {
-                [Path::new("/"); 2]
-            } else {
-                [&*workspace.root, &workspace.folder]
-            };
-            let globs = Globs::new(root, folder, &[glob.into()]);
-            path.zip(globs.ok())
-                .is_some_and(|(path, globs)| globs.covers(&path))
+            let path = call.input["file_path"].as_str().map(Path::new);
+            path.zip(globs(glob, workspace))
+                .is_some_and(|(path, globs)| globs.covers(path))
         };
-        match (&self.target, call.name.as_str()) {
-            (Target::Tool(name), tool) => names_tool(name, tool),
-            (Target::Command(pattern), "Bash") => {
-                let script = arguments["command"].as_str().unwrap_or_default();
-                let pattern = self.compiled.get_or_init(|| compile(pattern));
-                pattern.as_ref().is_none_or(|pattern| fits(pattern, script))
+        match (&self.target, call.name()) {
+            (Target::Tool(tool), _) => is_of(tool),
+            (Target::Parameter { tool, name, value }, _) => {
+                let mut given = call.input.as_object().into_iter().flatten();
+                is_of(tool)
+                    && given.any(|(key, given)| {
+                        key.eq_ignore_ascii_case(name) && has_value(given, value)
+                    })
             }
-            (Target::Persona(name), "Task") => arguments["agent"] == name.as_str(),
-            (Target::Read(glob), "Read" | "Grep" | "Glob" | "Edit") => covers(glob),
+            (Target::Command(pattern), "Bash") => {
+                let pattern = self.compiled.get_or_init(|| commands::compile(pattern));
+                pattern
+                    .as_ref()
+                    .is_none_or(|pattern| commands::fits(pattern, call.command()))
+            }
+            (Target::Read(glob), "Read" | "Grep" | "Glob" | "Edit" | "Write") => covers(glob),
             (Target::Edit(glob), "Edit" | "Write") => covers(glob),
             _ => false,
         }
     }
 
+    /// Whether any call that a model can make here could fit it.
+    pub fn can_apply(&self, offered: &Offered, workspace: &Workspace) -> bool {
+        let is_offered = |tool: &str| offered.tools.iter().any(|name| names_tool(tool, name));
+        match &self.target {
+            Target::Tool(tool) => is_offered(tool),
+            Target::Parameter { tool, name, value } => match (&**tool, &**name) {
+                ("Skill", _) => offered.skills.iter().any(|it| fits(value, it)),
+                ("Agent", "subagent_type") => {
+                    fits(value, PLAIN_AGENT) || offered.personas.iter().any(|it| fits(value, it))
+                }
+                _ => is_offered(tool),
+            },
+            Target::Command(pattern) => commands::compile(pattern).is_some(),
+            Target::Read(glob) | Target::Edit(glob) => globs(glob, workspace).is_some(),
+            Target::Nothing => false,
+        }
+    }
+
     /// Whether it applies to this call only because the command is not understood.
-    pub fn is_in_doubt(&self, call: &Call) -> bool {
-        let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
-        let command = arguments["command"].as_str().unwrap_or_default();
-        matches!(self.target, Target::Command(_)) && Script::parse(command).is_err()
+    pub fn is_in_doubt(&self, call: &RuleCall) -> bool {
+        matches!(self.target, Target::Command(_)) && Script::parse(call.command()).is_err()
     }
 
     /// Whether it is about files that git or a build must use, so that it cannot hold for
@@ -109,14 +202,8 @@ impl Rule {
             Target::Read(glob) => {
                 is_generated(glob) || glob.ends_with(".lock") || glob.contains("-lock.")
             }
-            Target::Tool(_) | Target::Command(_) | Target::Persona(_) => false,
+            _ => false,
         }
-    }
-
-    /// The rules of a configuration: those that deny, and those that ask.
-    pub fn of(config: &Config) -> [Vec<Self>; 2] {
-        [&config.deny, &config.ask]
-            .map(|texts| texts.iter().map(|text| Self::parse(text)).collect())
     }
 }
 
@@ -131,115 +218,45 @@ fn glob(path: &str) -> String {
     }
 }
 
-/// Whether a tool has this name, or belongs to the MCP server that has it.
+fn globs(glob: &str, workspace: &Workspace) -> Option<Globs> {
+    if glob.starts_with('/') {
+        Globs::absolute(glob).ok()
+    } else {
+        Globs::new(&workspace.root, &workspace.folder, &[glob.into()]).ok()
+    }
+}
+
+/// Whether a name in a rule means a tool, or the MCP server that it belongs to.
 fn names_tool(name: &str, tool: &str) -> bool {
-    let server = name.strip_suffix("__*").unwrap_or(name);
-    let is_edit = |name| matches!(name, "Edit" | "Write");
-    name == tool
-        || name == "*"
-        || (name == "Agent" && tool == "Task")
-        || (name == "Read" && tool == "Grep")
-        || (name == "Edit" && is_edit(tool))
-        || (name.starts_with("mcp__") && tool.starts_with(&format!("{server}__")))
-}
-
-fn compile(pattern: &str) -> Option<Regex> {
-    let (start, rest) = match pattern.strip_suffix(":*").or(pattern.strip_suffix(" *")) {
-        Some(start) => (start, "(?: .*)?"),
-        None => (pattern, ""),
-    };
-    let start = regex::escape(&plain(start)).replace(r"\*", ".*");
-    Regex::new(&format!("(?s)^{start}{rest}$")).ok()
-}
-
-/// Whether a script, or any command or pipe in it, fits a pattern.
-///
-/// Text that is not understood could run anything, so it fits every pattern: a `deny` rule denies
-/// it, an `ask` rule asks, and a hook with a condition runs.
-fn fits(pattern: &Regex, text: &str) -> bool {
-    let Ok(script) = Script::parse(text) else {
-        return true;
-    };
-    let pipes = script.pipes.iter().map(|pipe| {
-        let stages = pipe.stages.iter().filter_map(|stage| stage.last());
-        Vec::from_iter(stages.map(|it| it.unwrapped().join(" "))).join(" | ")
-    });
-    let spans_commands = ["&", ";", r"\|\|"]
-        .iter()
-        .any(|it| pattern.as_str().contains(it));
-    let whole = spans_commands.then(|| plain(text));
-    let commands = script.commands.iter().flat_map(spellings);
-    commands
-        .chain(pipes)
-        .chain(whole)
-        .any(|it| pattern.is_match(&it))
-}
-
-/// Patterns and commands are compared without quotes, and with single spaces.
-fn plain(text: &str) -> String {
-    Vec::from_iter(text.replace(['"', '\''], "").split_whitespace()).join(" ")
-}
-
-/// The ways to write a command: as it stands, and with and without each wrapper, its program's
-/// folder, and git's own options.
-fn spellings(command: &Command) -> impl Iterator<Item = String> {
-    const GIT_OPTIONS_WITH_VALUE: &str = "-C -c --config-env --git-dir --namespace --work-tree";
-    let layers = command.layers().flat_map(|words| {
-        let name = file_name(&words[0]);
-        let arguments = match name {
-            "git" => operands(&words[1..], GIT_OPTIONS_WITH_VALUE),
-            _ => &words[1..],
-        };
-        let named = |arguments: &[String]| [&[name.to_owned()], arguments].concat().join(" ");
-        [words.join(" "), named(&words[1..]), named(arguments)]
-    });
-    layers.chain([plain(&command.written)])
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn covers(pattern: &str, script: &str) -> bool {
-        fits(&compile(pattern).unwrap(), script)
-    }
-
-    #[test]
-    fn a_command_is_found_wherever_it_stands() {
-        for script in [
-            "git reset",
-            "true && git  reset --hard",
-            "echo $(git reset)",
-            "A=1 timeout 5 git reset x",
-            "if git reset; then :; fi",
-            "bash -c 'git reset --hard'",
-            "EDITOR='vi -n' nice -n 5 /usr/bin/git -C . -c a=b 'reset'",
-            "ls | xargs -n 1 env -u A stdbuf -oL git reset",
-            "bash -euo pipefail <<END\ngit reset\nEND",
-            "cat <<END\n${a:-`git reset`}\nEND",
-            "git \\\n  reset >/dev/null",
-            "echo 'this is not understood",
-        ] {
-            assert!(covers("git reset:*", script), "{script}");
-        }
-        for script in [
-            "git resets",
-            "echo git reset",
-            "git status",
-            "git commit -m 'a; git reset b'",
-            "cat <<'END'\ngit reset\n$(git reset)\nEND",
-            "true # ; git reset",
-            "command -v git reset",
-        ] {
-            assert!(!covers("git reset *", script), "{script}");
-        }
-        assert!(covers("curl * | sh", "cd a && curl b | sh && ls"));
-        assert!(
-            covers("echo * > .env", "cd a && echo 'a' > .env; ls")
-                && covers("sudo *", "sudo -u a ls")
+    let is_of_server = || {
+        let name = name.replace(
+            |c: char| !c.is_ascii_alphanumeric() && !"-*".contains(c),
+            "_",
         );
-        assert!(covers("git commit -m 'wip'", "git commit -m \"wip\""));
-        assert!(covers("cd * && make", "cd a &&  make") && covers("CI=1 make", "ls; CI=1 make"));
-        assert!(covers("git * main", "git push origin main") && !covers("npm test", "npm test -u"));
+        fits(&name, tool) || tool.starts_with(&format!("{name}__"))
+    };
+    fits(name, tool)
+        || [("Read", "Grep"), ("Edit", "Write")].contains(&(name, tool))
+        || (name.starts_with("mcp__") && is_of_server())
+}
+
+/// An object could hold the value anywhere, so it counts as having it.
+fn has_value(given: &Value, pattern: &str) -> bool {
+    let fits = |text: &str| fits(&pattern.to_lowercase(), &text.to_lowercase());
+    match given {
+        Value::Null => false,
+        Value::Object(_) => true,
+        Value::Array(items) => items.iter().any(|it| has_value(it, pattern)),
+        Value::String(text) => fits(text),
+        other => fits(&other.to_string()),
     }
+}
+
+/// Whether a text is a pattern, with anything in the place of each `*`.
+fn fits(pattern: &str, text: &str) -> bool {
+    if !pattern.contains('*') {
+        return pattern == text;
+    }
+    let source = regex::escape(pattern).replace(r"\*", ".*");
+    Regex::new(&format!("(?s)^{source}$")).is_ok_and(|it| it.is_match(text))
 }

@@ -26,6 +26,8 @@ pub(super) struct McpTool {
     spec: ToolSpec,
     /// What the server calls it.
     own_name: String,
+    /// What the user's rules call it, which is never shortened.
+    rule_name: String,
     hint: Hint,
 }
 
@@ -52,6 +54,7 @@ impl McpTool {
                     description: description.collect::<Vec<_>>().join("\n"),
                     parameters,
                 },
+                rule_name: plain(&format!("mcp__{}__{}", server.name, tool.name)),
                 own_name: tool.name.into_owned(),
             }
         })
@@ -89,6 +92,10 @@ impl DynTool for McpTool {
         Effects::Writes
     }
 
+    fn rule_name(&self) -> &str {
+        &self.rule_name
+    }
+
     fn hint(&self, _: &Call) -> Hint {
         self.hint
     }
@@ -117,9 +124,13 @@ impl DynTool for McpTool {
     }
 }
 
+fn plain(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+}
+
 fn public_name(server: &str, tool: &str) -> String {
     let whole = format!("mcp__{server}__{tool}");
-    let plain = whole.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    let plain = plain(&whole);
     if plain == whole && plain.len() <= LONGEST_NAME {
         return plain;
     }

@@ -37,6 +37,15 @@ impl Tool for Test {
         habits::command(arguments)
     }
 
+    async fn fill_in(arguments: &mut RawArguments, workspace: &Workspace) {
+        let given = arguments.get("command").and_then(|it| it.as_str());
+        if given.is_none_or(|it| it.trim().is_empty())
+            && let Ok(command) = runner::test_command(workspace).await
+        {
+            arguments.insert("command".into(), command.into());
+        }
+    }
+
     async fn run(&self, arguments: TestArguments, context: &ToolContext) -> Attempt {
         test(
             &context.workspace,

@@ -1,7 +1,8 @@
 //! The one matcher of the globs in `--protect` and in rules.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, VecDeque},
+    ffi::OsStr,
     path::{Component, Path, PathBuf},
 };
 
@@ -81,6 +82,69 @@ impl Globs {
         })
     }
 
+    /// One glob that starts at the root of the file system.
+    pub fn absolute(glob: &str) -> Result<Self, String> {
+        Self::new("/".as_ref(), "/".as_ref(), &[glob.into()])
+    }
+
+    /// Whether every match is in this folder.
+    pub fn is_only_below(&self, folder: &Path) -> bool {
+        let is_there = |start: &PathBuf| real_path(start).is_ok_and(|it| it.starts_with(folder));
+        self.starts.iter().all(is_there)
+    }
+
+    /// For absolute globs: those that match the same below `folder`, from that folder.
+    pub fn seen_from(&self, folder: &Path) -> Vec<String> {
+        let names = Vec::from_iter(folder.iter().skip(1));
+        let mut found = BTreeSet::new();
+        let readings = self
+            .patterns
+            .iter()
+            .flat_map(|it| anchored(&self.root, &self.root, it));
+        for (start, rest) in readings {
+            let line = format!("{}/{rest}", globset::escape(&start.to_string_lossy()));
+            let segments = Vec::from_iter(line.split('/').filter(|it| !it.is_empty()));
+            descend(&segments, &names, &mut found);
+        }
+        found.into_iter().collect()
+    }
+
+    /// What matches in `folder` and not in `left_out`, and whether that is all. A large folder is
+    /// not searched to its end, and hidden folders only where a glob names them.
+    pub fn search_in(&self, folder: &Path, left_out: &Path) -> (Vec<PathBuf>, bool) {
+        const MOST_ENTRIES: usize = 20_000;
+        let starts = self.starts.iter().filter_map(|start| {
+            let start = if folder.starts_with(start) {
+                folder
+            } else {
+                start
+            };
+            start.starts_with(folder).then(|| (start.to_owned(), true))
+        });
+        let mut waiting = VecDeque::from_iter(starts);
+        let mut found = Vec::new();
+        for _ in 0..MOST_ENTRIES {
+            let Some((path, is_searched)) = waiting.pop_front() else {
+                return (found, true);
+            };
+            if path.starts_with(left_out) {
+                continue;
+            }
+            if self.covers(&path) {
+                found.push(path);
+            } else if is_searched {
+                waiting.extend(children(&path).map(|(path, is_folder)| {
+                    let is_hidden = path
+                        .file_name()
+                        .is_some_and(|it| it.as_encoded_bytes().starts_with(b"."));
+                    let is_searched = is_folder && !is_hidden && !looks_generated(&path);
+                    (path, is_searched)
+                }));
+            }
+        }
+        (found, false)
+    }
+
     /// Extends the globs so that a link that they cover stands for what it leads to as well. This
     /// searches the tree.
     pub fn with_link_targets(mut self) -> Result<Self, String> {
@@ -140,6 +204,25 @@ impl Globs {
                 self.search(&path, entries);
             }
         }
+    }
+}
+
+/// Adds what is left of a glob's segments, in each way in which it can go down through these names.
+fn descend(segments: &[&str], names: &[&OsStr], found: &mut BTreeSet<String>) {
+    let fits = |glob: &str, name| {
+        globset::Glob::new(glob).is_ok_and(|it| it.compile_matcher().is_match(name))
+    };
+    match (segments, names) {
+        ([], _) => {}
+        (_, []) => drop(found.insert(format!("./{}", segments.join("/")))),
+        (["**", later @ ..], [_, deeper @ ..]) => {
+            descend(later, names, found);
+            descend(segments, deeper, found);
+        }
+        ([first, later @ ..], [name, deeper @ ..]) if fits(first, name) => {
+            descend(later, deeper, found)
+        }
+        _ => {}
     }
 }
 

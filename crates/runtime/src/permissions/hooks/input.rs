@@ -1,9 +1,10 @@
 //! What a hook is run for, and the JSON that it reads, with Claude Code's names.
 
-use coppice_context::Call;
 use coppice_workspace::Workspace;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+
+use crate::permissions::RuleCall;
 
 /// The events that hooks can be set for.
 #[derive(
@@ -24,16 +25,16 @@ pub enum HookEvent {
     Notification,
 }
 
-/// One event, with its details. A call has its tool's `RULE_NAME` for a name.
+/// One event, with its details.
 #[derive(Clone, Copy)]
 pub(crate) enum HookTrigger<'a> {
     Start {
         source: &'a str,
     },
     Prompt(&'a str),
-    BeforeCall(&'a Call),
+    BeforeCall(&'a RuleCall),
     /// With its result.
-    AfterCall(&'a Call, &'a str),
+    AfterCall(&'a RuleCall, &'a str),
     Stop {
         last_words: &'a str,
         is_repeated: bool,
@@ -56,7 +57,7 @@ impl<'a> HookTrigger<'a> {
         }
     }
 
-    pub fn call(self) -> Option<&'a Call> {
+    pub fn call(self) -> Option<&'a RuleCall> {
         match self {
             Self::BeforeCall(call) | Self::AfterCall(call, _) => Some(call),
             _ => None,
@@ -64,11 +65,16 @@ impl<'a> HookTrigger<'a> {
     }
 
     /// What a matcher is held against. Other events have every hook run.
-    pub fn subject(self) -> Option<&'a str> {
+    pub fn subjects(self) -> Vec<&'a str> {
         match self {
-            Self::Start { source } => Some(source),
-            Self::Notification { kind, .. } => Some(kind),
-            _ => self.call().map(|call| call.name.as_str()),
+            Self::Start { source } => vec![source],
+            Self::Notification { kind, .. } => vec![kind],
+            _ => self
+                .call()
+                .into_iter()
+                .flat_map(|it| &it.names)
+                .map(String::as_str)
+                .collect(),
         }
     }
 
@@ -94,42 +100,9 @@ impl<'a> HookTrigger<'a> {
         // Scripts open it unchecked, and no log of ours has the form that they would expect.
         input["transcript_path"] = "/dev/null".into();
         if let Some(call) = self.call() {
-            input["tool_name"] = call.name.as_str().into();
-            input["tool_input"] = tool_input(call, workspace);
+            input["tool_input"] = call.input.clone();
             input["tool_use_id"] = call.id.as_str().into();
         }
         input
     }
-}
-
-fn tool_input(call: &Call, workspace: &Workspace) -> Value {
-    let mut arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
-    if let Some(fields) = arguments
-        .as_object_mut()
-        .filter(|_| !call.name.starts_with("mcp__"))
-    {
-        if let Some(path) = fields.get("path").and_then(Value::as_str) {
-            fields.insert(
-                "file_path".into(),
-                workspace.folder.join(path).to_string_lossy().into(),
-            );
-        }
-        // Of several edits, a hook that looks for a text must see them all.
-        let edits = fields
-            .get("edits")
-            .and_then(Value::as_array)
-            .cloned()
-            .unwrap_or_default();
-        for (ours, theirs) in [("old", "old_string"), ("new", "new_string")] {
-            let texts = fields
-                .get(ours)
-                .into_iter()
-                .chain(edits.iter().map(|edit| &edit[ours]));
-            let texts: Vec<_> = texts.filter_map(Value::as_str).collect();
-            if !texts.is_empty() {
-                fields.insert(theirs.into(), texts.join("\n").into());
-            }
-        }
-    }
-    arguments
 }
