@@ -2,6 +2,7 @@
 
 mod commit;
 mod processes;
+mod protected_git;
 mod quiet;
 mod run;
 mod runner;

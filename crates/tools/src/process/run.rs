@@ -34,6 +34,7 @@ pub async fn run(
     limit: Duration,
 ) -> Attempt<Ran> {
     admit(workspace, command)?;
+    super::protected_git::admit(workspace, command).await?;
     processes.foreground.take();
     let by_background = processes.put_back();
     let guard = Guard::start(workspace).map_err(not_started)?;

@@ -158,6 +158,18 @@ impl Git<'_> {
         self.unconfined(|folder| command.text_in(folder)).await
     }
 
+    /// The files that differ between the two ends of a range of commits.
+    pub async fn files_in(&self, range: &str) -> io::Result<Vec<String>> {
+        let options = ["--name-only", "--no-renames", "-z", "--end-of-options"];
+        let listing = self
+            .run(GitCommand::new(["diff"]).args(options).args([range, "--"]))
+            .await?;
+        let names = listing.split(|byte| *byte == 0).filter(|it| !it.is_empty());
+        Ok(names
+            .map(|it| TreePath::from_bytes(it).to_string())
+            .collect())
+    }
+
     /// Each file of the work tree that may differ from a commit, and whether that commit has it.
     /// Without a commit, they are all new.
     pub async fn changed_since(&self, commit: Option<&str>) -> io::Result<BTreeMap<String, bool>> {
