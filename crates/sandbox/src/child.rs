@@ -108,7 +108,8 @@ pub struct Launcher<'a> {
     pub limits: Limits,
     /// Variables that they get besides.
     pub variables: Vec<(&'static str, OsString)>,
-
+    /// Shell text that runs before each script, inside the sandbox.
+    pub prelude: String,
     /// Whether the user can reach the servers that they start.
     pub publishes_ports: bool,
 }
@@ -247,7 +248,7 @@ impl Child {
         } else {
             script.into()
         };
-        command.args([*SHELL, "-c", &script]);
+        command.args([*SHELL, "-c", &format!("{}{script}", launcher.prelude)]);
         command
             .stdin(OwnedFd::from(watched))
             .stdout(writer.try_clone()?)

@@ -37,7 +37,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 pub use capture::{Capture, SharedCapture, into_lines, without_escapes};
-pub use child::{Child, ExitReason, Launcher, ServerProcess, quote};
+pub use child::{Child, ExitReason, LEFT_RUNNING, Launcher, ServerProcess, quote};
 pub use denial::{Denial, Grant, Refused};
 pub use guess::{DenialReader, has_complaint};
 pub use home::Home;

@@ -4,7 +4,10 @@
 //! Those that no ordinary command changes are read-only, where the sandbox can do that. The others are
 //! vetted once the command has ended, and a harmful change is put back.
 
-use std::path::{Path, PathBuf};
+use std::{
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
 
 use coppice_sandbox::paths::below;
 
@@ -74,6 +77,20 @@ impl Autorun {
         matches!(self, Self::Git(inside) if [Object, Refs, State, Transient, Data].contains(&inside.kind))
     }
 
+    /// Whether it is a cache or a log that a hook keeps under `.claude`, as opposed to settings, prose
+    /// or code.
+    fn is_hooks_data(&self, classifier: &Classifier, path: &Path) -> bool {
+        let Self::Settings(settings) = self else {
+            return false;
+        };
+        let is_inert =
+            |file: std::fs::Metadata| file.is_dir() || (file.is_file() && file.mode() & 0o111 == 0);
+        let inner = below(settings, path).filter(|_| settings.ends_with(".claude"));
+        inner.is_some_and(has_name_of_data)
+            && path.symlink_metadata().map_or(true, is_inert)
+            && !classifier.own().tracks(path)
+    }
+
     /// Whether the user has allowed writing it. That takes naming it, or a part of it.
     pub fn is_lifted(&self, path: &Path, allowed: &[PathBuf]) -> bool {
         let barrier = self.barrier(path);
@@ -93,6 +110,28 @@ impl Autorun {
             Self::GitLink | Self::BareHead => path.into(),
         }
     }
+}
+
+/// Whether a path from `.claude` is named like a cache or a log.
+pub(crate) fn has_name_of_data(inner: &Path) -> bool {
+    const ENDINGS: [&str; 12] = [
+        "", "cache", "csv", "db", "json", "jsonl", "lock", "log", "pid", "state", "tmp", "txt",
+    ];
+    const OBEYED: [&str; 7] = [
+        "agents",
+        "commands",
+        "launch",
+        "plugins",
+        "scheduled",
+        "settings",
+        "skills",
+    ];
+    let name = inner.to_string_lossy().to_ascii_lowercase();
+    let ending = Path::new(&name).extension().unwrap_or_default();
+    let is_hidden_settings = name.split('/').any(|it| SETTINGS.contains(&it));
+    ENDINGS.iter().any(|it| ending == *it)
+        && !OBEYED.iter().any(|it| name.starts_with(it))
+        && !is_hidden_settings
 }
 
 /// Whether a path may be an autorun file, by a quick look at its name.
@@ -162,11 +201,15 @@ pub struct Confinement {
     pub(crate) read_only: Vec<PathBuf>,
     /// The real paths that the user has allowed to be written.
     pub(crate) allowed: Vec<PathBuf>,
+    pub(crate) is_for_hooks: bool,
 }
 
 impl Confinement {
     pub(crate) fn vets(&self, classifier: &Classifier, path: &Path) -> bool {
-        let is_vetted = |kind: Autorun| !kind.is_lifted(path, &self.allowed);
+        let is_vetted = |kind: Autorun| {
+            let is_hooks_own = self.is_for_hooks && kind.is_hooks_data(classifier, path);
+            !is_hooks_own && !kind.is_lifted(path, &self.allowed)
+        };
         !self.read_only.iter().any(|it| path.starts_with(it))
             && Autorun::of(classifier, path).is_some_and(is_vetted)
     }

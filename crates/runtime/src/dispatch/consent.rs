@@ -47,7 +47,10 @@ impl Dispatcher {
         );
         verdicts.extend((!tool.is_exempt()).then(|| by_mode(invocation, mode, authority)));
         if let Some(call) = call.as_ref().filter(|_| denial(&verdicts).is_none()) {
-            verdicts.extend(self.run_hooks(HookTrigger::BeforeCall(call)).await?);
+            verdicts.extend(
+                self.run_hooks(HookTrigger::BeforeCall(call), &invocation.transcript)
+                    .await?,
+            );
         }
         if let Some(why) = denial(&verdicts) {
             return Ok(Output {
@@ -77,11 +80,27 @@ impl Dispatcher {
         }
         if let Some(call) = call.as_ref().filter(|_| !output.info.failed) {
             verdicts.extend(
-                self.run_hooks(HookTrigger::AfterCall(call, &output.text))
-                    .await?,
+                self.run_hooks(
+                    HookTrigger::AfterCall(call, &output.text),
+                    &invocation.transcript,
+                )
+                .await?,
             );
         }
         output.halt = halt(&verdicts);
+        for verdict in &verdicts {
+            if let Verdict::Replace(text) = verdict {
+                // Nothing of the original is stored, so it cannot be recalled either.
+                output = Output {
+                    text: text.clone(),
+                    full: None,
+                    image: None,
+                    diff: None,
+                    ..output
+                };
+                state.forget(&self.workspace, &output.info.paths);
+            }
+        }
         for verdict in verdicts {
             if let Verdict::Remark(text) | Verdict::Deny(text) | Verdict::Halt(text) = verdict {
                 output.add_remark(&format!("[hook: {text}]"));
@@ -197,22 +216,26 @@ impl Dispatcher {
         tokio::spawn(async move {
             let trigger = HookTrigger::Notification { kind, message };
             permissions
-                .by_hooks(trigger, mode, &workspace, &events)
+                .by_hooks(trigger, "", mode, &workspace, &events)
                 .await;
         });
     }
 
     /// What a hook changes, as a formatter does, is the run's own change.
-    pub async fn run_hooks(&self, trigger: HookTrigger<'_>) -> Result<Vec<Verdict>> {
+    pub async fn run_hooks(
+        &self,
+        trigger: HookTrigger<'_>,
+        transcript: &str,
+    ) -> Result<Vec<Verdict>> {
         if !self.permissions.has_hooks(trigger) {
             return Ok(Vec::new());
         }
-        let hooks = self
-            .permissions
-            .by_hooks(trigger, self.mode(), &self.workspace, &self.events);
+        let workspace = self.workspace.for_hooks();
+        let hooks =
+            self.permissions
+                .by_hooks(trigger, transcript, self.mode(), &workspace, &self.events);
         let tracker = self.tracker.as_ref();
-        let (verdicts, put_back) =
-            track(tracker, ChangesBy::Commands, &self.workspace, hooks).await?;
+        let (verdicts, put_back) = track(tracker, ChangesBy::Commands, &workspace, hooks).await?;
         put_back
             .into_iter()
             .for_each(|text| self.events.notice(text));

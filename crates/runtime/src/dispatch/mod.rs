@@ -47,6 +47,8 @@ pub(crate) struct Dispatcher {
 pub(crate) struct Invocation {
     pub tool: Arc<dyn DynTool>,
     pub normalized: Normalized,
+    /// The conversation so far, if hooks may want to read it.
+    pub transcript: Arc<str>,
 }
 
 impl Invocation {
@@ -63,6 +65,7 @@ impl Invocation {
                 call,
                 ignored: Vec::new(),
             },
+            transcript: Arc::default(),
         }
     }
 
@@ -143,6 +146,7 @@ impl Dispatcher {
         Ok(Invocation {
             normalized: tool.normalize(call)?,
             tool: tool.clone(),
+            transcript: Arc::default(),
         })
     }
 

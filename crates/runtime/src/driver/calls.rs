@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::conversation::ConversationDriver;
 use crate::{
-    Event, Result, constrained,
+    Event, HookEvent, Result, constrained,
     dispatch::{Authority, Invocation},
     prompt,
     record::{Effect, Purpose, Record, ResultRecord},
@@ -29,10 +29,14 @@ impl ConversationDriver {
         if self.answer_from_subagent()? {
             return Ok(());
         }
-        let batch = match self.next_batch() {
+        let mut batch = match self.next_batch() {
             Ok(batch) => batch,
             Err(mistake) => return self.answer_without_running(Output::failure(mistake)),
         };
+        let transcript = self.transcript_for(&[HookEvent::PreToolUse, HookEvent::PostToolUse]);
+        for invocation in &mut batch {
+            invocation.transcript = transcript.clone();
+        }
         let mut budgets = Vec::new();
         for (place, invocation) in batch.iter().enumerate() {
             budgets.push(self.state().budget(place));

@@ -1,11 +1,13 @@
 //! Runs the hooks around a conversation, and logs what they decide.
 
+use std::sync::Arc;
+
 use coppice_context::{Message, Role};
 
-use super::conversation::ConversationDriver;
+use super::{Services, conversation::ConversationDriver};
 use crate::{
     HookEvent, Result,
-    permissions::{HookTrigger, Verdict},
+    permissions::{HookTrigger, Verdict, transcript},
     record::Record,
 };
 
@@ -23,6 +25,24 @@ struct Said {
 impl ConversationDriver {
     pub(super) fn listens_to(&self, event: HookEvent) -> bool {
         self.services.dispatcher.permissions.listens_to(event)
+    }
+
+    /// The conversation for hooks to read, if any of these events has one.
+    pub(super) fn transcript_for(&self, events: &[HookEvent]) -> Arc<str> {
+        if !events.iter().any(|it| self.listens_to(*it)) {
+            return Arc::default();
+        }
+        let Services {
+            dispatcher,
+            workspace,
+            ..
+        } = &*self.services;
+        transcript(
+            &self.state().conversation().view(),
+            &dispatcher.registry,
+            workspace,
+        )
+        .into()
     }
 
     pub(super) async fn run_hooks(&mut self, event: HookEvent) -> Result<()> {
@@ -72,10 +92,12 @@ impl ConversationDriver {
 
     async fn run_start_hooks(&mut self) -> Result<()> {
         let is_first = self.state().id == coppice_journal::ConversationId::default().child(1);
-        let source = if is_first || !self.state().purpose.is_chat() {
-            "startup"
-        } else {
+        let follows_summary = self.state().hooks.has_summary;
+        let follows_handoff = !is_first && self.state().purpose.is_chat();
+        let source = if follows_summary || follows_handoff {
             "compact"
+        } else {
+            "startup"
         };
         let said = self.hear(HookTrigger::Start { source }).await?;
         // A `SessionStart` hook cannot stop a session, here or in Claude Code.
@@ -85,7 +107,8 @@ impl ConversationDriver {
                 .notice(format!("A SessionStart hook says: {why}"));
         }
         let message = said.context.map(|text| Message {
-            pinned: true,
+            // There may be many summaries.
+            pinned: !follows_summary,
             ..context(text)
         });
         self.record_hooks(HookEvent::SessionStart, false, message)
@@ -127,11 +150,12 @@ impl ConversationDriver {
     async fn hear(&mut self, trigger: HookTrigger<'_>) -> Result<Said> {
         let services = self.services.clone();
         let mut said = Said::default();
-        for verdict in services.dispatcher.run_hooks(trigger).await? {
+        let transcript = self.transcript_for(&[trigger.event()]);
+        for verdict in services.dispatcher.run_hooks(trigger, &transcript).await? {
             let (all, text) = match verdict {
                 Verdict::Deny(text) | Verdict::Halt(text) => (&mut said.objection, text),
                 Verdict::Remark(text) => (&mut said.context, text),
-                Verdict::Allow | Verdict::Ask(_) => continue,
+                Verdict::Allow | Verdict::Ask(_) | Verdict::Replace(_) => continue,
             };
             let earlier = all.take().map(|earlier| earlier + "\n").unwrap_or_default();
             *all = Some(earlier + &text);

@@ -18,8 +18,8 @@ use coppice_workspace::{
 use regex::Regex;
 
 pub(crate) use call::RuleCall;
-pub(crate) use hooks::HookTrigger;
 pub use hooks::{Hook, HookEvent, HookGroup};
+pub(crate) use hooks::{HookTrigger, transcript};
 pub(crate) use rules::{Rule, Target};
 
 use crate::{Config, WorkMode, lock, protocol::EventSink};
@@ -30,6 +30,8 @@ pub(crate) enum Verdict {
     Allow,
     /// It goes ahead, and the model is told this.
     Remark(String),
+    /// The call's result is to be this instead.
+    Replace(String),
     Ask(String),
     Deny(String),
     /// It is denied, and the turn or the run ends.
@@ -178,10 +180,11 @@ impl Permissions {
         self.hooks.iter().any(|it| it.matches(trigger))
     }
 
-    /// Runs the hooks for a trigger, in order. One that fails stops nothing.
+    /// Runs the hooks for a trigger, in order.
     pub async fn by_hooks(
         &self,
         trigger: HookTrigger<'_>,
+        transcript: &str,
         mode: WorkMode,
         workspace: &Arc<Workspace>,
         events: &EventSink,
@@ -217,20 +220,20 @@ impl Permissions {
             {
                 input["tool_name"] = name.as_str().into();
             }
-            match hook.run(trigger.event(), &input, workspace).await {
-                Ok((verdict, for_user)) => {
-                    verdicts.push(verdict);
-                    for_user.into_iter().for_each(|text| events.notice(text));
+            let answer = hook
+                .run(trigger.event(), &input, transcript, workspace)
+                .await;
+            let mut troubles = answer.troubles;
+            troubles.retain(|text| lock(&self.told).insert(text.clone()));
+            for text in answer.notices.into_iter().chain(troubles) {
+                events.notice(text);
+            }
+            for verdict in answer.verdicts {
+                // A later hook must not bring back what this one has removed.
+                if let (Verdict::Replace(text), Some(call)) = (&verdict, trigger.call()) {
+                    input["tool_response"] = hooks::response(call, text);
                 }
-                Err(how) => {
-                    let command = hook.command.as_deref().unwrap_or_default();
-                    let text = format!(
-                        "The hook `{command}` failed, and stops nothing: {how}\nHooks run in the sandbox, which --allow-write and its kin widen."
-                    );
-                    if lock(&self.told).insert(text.clone()) {
-                        events.notice(text.trim());
-                    }
-                }
+                verdicts.push(verdict);
             }
         }
         verdicts

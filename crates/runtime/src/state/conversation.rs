@@ -287,6 +287,8 @@ impl ConversationState {
                 self.work.tally.pay(usage, self.settings.model.prices);
                 self.inherited.results.pass(kept.0);
                 if let Some(edit) = edit {
+                    self.hooks.has_summary = true;
+                    self.hooks.has_started = false;
                     self.context.add(Input::Edit(edit))?;
                 }
             }

@@ -10,6 +10,8 @@ use crate::{Ending, HookEvent, Result, record::Purpose};
 #[derive(Clone, Debug, Default)]
 pub(crate) struct HookProgress {
     pub has_started: bool,
+    /// Whether a part of the conversation has been summarized, which counts as a new start.
+    pub has_summary: bool,
     has_submitted: bool,
     /// Whether the Stop hooks agree with the latest reply.
     pub may_stop: bool,

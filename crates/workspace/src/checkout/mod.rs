@@ -12,8 +12,8 @@ use std::{
 pub use patch::Patch;
 
 use crate::{
-    generated::looks_generated, git::GitCommand, secrets::is_env_file, text, tree::TreePath,
-    workspace::Workspace,
+    autorun::has_name_of_data, generated::looks_generated, git::GitCommand, secrets::is_env_file,
+    text, tree::TreePath, workspace::Workspace,
 };
 
 /// Git, in a workspace.
@@ -85,8 +85,11 @@ impl GitStatus {
 fn is_scratch(path: &str) -> bool {
     const ENDINGS: [&str; 7] = [".log", ".tmp", ".bak", ".orig", ".rej", ".pid", "nohup.out"];
     const DATA_FOLDERS: [&str; 5] = ["fixtures", "testdata", "test", "tests", "examples"];
-    ENDINGS.iter().any(|ending| path.ends_with(ending))
-        && !path.split('/').any(|name| DATA_FOLDERS.contains(&name))
+    let is_hooks_data = path
+        .split_once(".claude/")
+        .is_some_and(|(_, inner)| has_name_of_data(inner.as_ref()));
+    let is_output = ENDINGS.iter().any(|ending| path.ends_with(ending));
+    is_hooks_data || (is_output && !path.split('/').any(|name| DATA_FOLDERS.contains(&name)))
 }
 
 /// The command that stages these paths as they are in the work tree, or their removal.

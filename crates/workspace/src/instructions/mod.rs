@@ -29,6 +29,13 @@ static CODE: LazyLock<Regex> =
 /// In order of preference. Letter case does not matter.
 const FILE_NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 
+/// The folder of the user's own files for Claude Code.
+pub fn claude_home() -> PathBuf {
+    let given = std::env::var_os("CLAUDE_CONFIG_DIR").filter(|it| !it.is_empty());
+    let folder = given.map_or("~/.claude".into(), PathBuf::from);
+    in_home(&folder).unwrap_or(folder)
+}
+
 fn find(folder: &Path, wanted: &[&str]) -> Option<PathBuf> {
     let mut names: Vec<_> = folder
         .read_dir()

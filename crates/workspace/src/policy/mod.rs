@@ -59,6 +59,7 @@ pub struct PathPolicy {
     rules: Vec<PathRule>,
     sandbox: Option<Arc<Sandbox>>,
     classifier: Arc<Classifier>,
+    is_for_hooks: bool,
 }
 
 impl PathPolicy {
@@ -73,6 +74,7 @@ impl PathPolicy {
             rules,
             sandbox,
             classifier,
+            is_for_hooks: false,
         }
     }
 
@@ -80,6 +82,13 @@ impl PathPolicy {
     pub(crate) fn with_classifier(&self, classifier: Arc<Classifier>) -> Self {
         Self {
             classifier,
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn for_hooks(&self) -> Self {
+        Self {
+            is_for_hooks: true,
             ..self.clone()
         }
     }
@@ -204,6 +213,7 @@ impl PathPolicy {
         Some(Confinement {
             read_only,
             allowed: self.allowed_paths(),
+            is_for_hooks: self.is_for_hooks,
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::{ffi::OsString, path::Path};
 
-use coppice_sandbox::{Launcher, Limits};
+use coppice_sandbox::{Launcher, Limits, quote};
 
 use super::Workspace;
 use crate::autorun::Vetted;
@@ -33,9 +33,24 @@ impl Workspace {
                 .sandbox()
                 .map_or(Vec::new(), |_| self.variables(&limits)),
             limits,
-
+            prelude: self.exports(),
             publishes_ports: is_background,
         }
+    }
+
+    /// Sets the variables of the settings. One such as `LD_PRELOAD` can start code that the model has
+    /// written, so they are set only once the command is confined.
+    fn exports(&self) -> String {
+        let given = self.given_variables.iter();
+        let given = given.filter(|(name, value)| !self.withholds(name, value));
+        given
+            .map(|(name, value)| format!("export {}; ", quote(&format!("{name}={value}"))))
+            .collect()
+    }
+
+    fn withholds(&self, name: &str, value: &str) -> bool {
+        self.secrets.withholds(name, value)
+            && !self.passed_variables.iter().any(|passed| passed == name)
     }
 
     /// The variables that a confined command gets from the workspace.
@@ -80,12 +95,10 @@ impl Workspace {
 
     /// The variables that commands do not inherit.
     pub(crate) fn withheld_variables(&self) -> Vec<OsString> {
-        let is_withheld = |name: &str, value: &str| {
-            self.secrets.withholds(name, value)
-                && !self.passed_variables.iter().any(|passed| passed == name)
-        };
         std::env::vars_os()
-            .filter(|(name, value)| is_withheld(&name.to_string_lossy(), &value.to_string_lossy()))
+            .filter(|(name, value)| {
+                self.withholds(&name.to_string_lossy(), &value.to_string_lossy())
+            })
             .map(|(name, _)| name)
             .collect()
     }

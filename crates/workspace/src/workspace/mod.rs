@@ -5,6 +5,7 @@ mod launch;
 mod refusals;
 
 use std::{
+    collections::BTreeMap,
     io,
     path::{Path, PathBuf},
     sync::Arc,
@@ -54,6 +55,8 @@ pub struct Workspace {
     pub test_command: Option<String>,
     /// Secret-looking variables that commands inherit all the same.
     pub passed_variables: Vec<String>,
+    /// The variables that the settings give to commands.
+    pub given_variables: BTreeMap<String, String>,
     /// The variables that hold the keys of model providers.
     pub provider_keys: Vec<String>,
     /// What tools and commands may do.
@@ -92,6 +95,7 @@ impl Workspace {
             root: root.into(),
             test_command: None,
             passed_variables: Vec::new(),
+            given_variables: BTreeMap::new(),
             provider_keys: Vec::new(),
             policy: PathPolicy::new(limits, rules, sandbox.map(Arc::new), classifier),
             checkout: None,
@@ -171,6 +175,14 @@ impl Workspace {
             self.secrets.cover(workspace.policy.limits());
         }
         workspace
+    }
+
+    /// This workspace for the user's hooks, which may keep their data beside their settings.
+    pub fn for_hooks(&self) -> Arc<Self> {
+        Arc::new(Self {
+            policy: self.policy.for_hooks(),
+            ..self.clone()
+        })
     }
 
     /// The real path behind a tool's argument.

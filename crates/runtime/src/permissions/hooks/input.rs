@@ -84,7 +84,7 @@ impl<'a> HookTrigger<'a> {
             Self::Start { source } => json!({"source": source}),
             Self::Prompt(text) => json!({"prompt": text}),
             Self::BeforeCall(_) => json!({}),
-            Self::AfterCall(_, text) => json!({"tool_response": {"stdout": text, "stderr": ""}}),
+            Self::AfterCall(call, text) => json!({"tool_response": response(call, text)}),
             Self::Stop {
                 last_words,
                 is_repeated,
@@ -97,12 +97,25 @@ impl<'a> HookTrigger<'a> {
         };
         input["hook_event_name"] = json!(self.event());
         input["cwd"] = workspace.folder.to_string_lossy().into();
-        // Scripts open it unchecked, and no log of ours has the form that they would expect.
-        input["transcript_path"] = "/dev/null".into();
         if let Some(call) = self.call() {
             input["tool_input"] = call.input.clone();
             input["tool_use_id"] = call.id.as_str().into();
         }
         input
     }
+}
+
+/// A result in the shape that its tool's has in Claude Code.
+pub(in crate::permissions) fn response(call: &RuleCall, text: &str) -> Value {
+    let mut response =
+        json!({"stdout": text, "stderr": "", "interrupted": false, "isImage": false});
+    let path = &call.input["file_path"];
+    match call.name() {
+        "Read" => response["file"] = json!({"filePath": path, "content": text}),
+        "Grep" => response["content"] = text.into(),
+        "Edit" | "Write" => response["filePath"] = path.clone(),
+        name if name.starts_with("mcp__") => return json!([{"type": "text", "text": text}]),
+        _ => {}
+    }
+    response
 }
