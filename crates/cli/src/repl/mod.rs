@@ -60,7 +60,16 @@ pub async fn converse(
     let mut input = LineEditor::new(&agent)?;
     ask_what_is_missing(&mut agent, &mut input, &screen).await?;
     let session = agent.chat(folder).await?;
-    input.offer(&Commands::find(session.workspace()));
+    let commands = Commands::find(session.workspace());
+    input.offer(&commands);
+    for name in commands.names().filter(|name| !slash::gives_way(name)) {
+        screen.line(
+            YELLOW,
+            &format!(
+                "The built-in /{name} hides your command of that name. Rename yours to use it."
+            ),
+        );
+    }
     if let Some(problem) = session.workspace().sandbox_problem() {
         screen.line(
             YELLOW,

@@ -222,7 +222,7 @@ impl Agent {
         if let Some(files) = self.files.get() {
             return Ok(files);
         }
-        let loaded = config::load(&self.places, self.root(), &*self.warn)?;
+        let loaded = config::load(&self.places, self.root(), &self.folder, &*self.warn)?;
         Ok(self.files.get_or_init(|| loaded))
     }
 
@@ -271,7 +271,7 @@ impl Agent {
             is_folder_given: true,
             ..self.clone()
         };
-        if agent.root() != self.root() {
+        if agent.folder != self.folder {
             agent.files = Arc::default();
         }
         Ok(agent)

@@ -25,7 +25,7 @@ impl Setup<'_> {
     /// Lets the project's configuration files, as they are now, set anything. Returns each with its
     /// settings' names.
     pub fn trust(&self) -> Result<Vec<(PathBuf, Vec<String>)>> {
-        config::trust(&self.0.places, self.0.root())
+        config::trust(&self.0.places, self.0.root(), self.0.folder())
     }
 
     /// Whether a configuration file names a model.

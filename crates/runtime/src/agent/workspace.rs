@@ -6,7 +6,12 @@ use coppice_journal::RunFolder;
 use coppice_plan::PhaseId;
 use coppice_sandbox::{Level, Limits, Network};
 use coppice_tools::Registry;
-use coppice_workspace::{Workspace, Worktree, instructions::Skills, snapshot::Snapshots};
+use coppice_workspace::{
+    Workspace, Worktree,
+    instructions::{Skills, claude_home},
+    is_secret_name,
+    snapshot::Snapshots,
+};
 
 use super::Agent;
 use crate::{
@@ -115,6 +120,8 @@ impl Agent {
             protected.push(self.places.state.clone());
         }
         let from_root = |paths: &[PathBuf]| paths.iter().map(|path| root.join(path)).collect();
+        // The sandbox knows only the usual place of these.
+        let skills = std::env::var_os("CLAUDE_CONFIG_DIR").map(|_| claude_home().join("skills"));
         let (rules, hidden) = self.path_rules(&config)?;
         let limits = Limits {
             level: config.sandbox.unwrap_or_default(),
@@ -123,13 +130,18 @@ impl Agent {
                 hosts: config.allow_host.clone(),
                 ports: config.allow_port.clone(),
             },
-            readable: from_root(&config.allow_read),
+            readable: [from_root(&config.allow_read), Vec::from_iter(skills)].concat(),
             writable: from_root(&config.allow_write),
             protected,
             discards_writes: false,
             frozen: Vec::new(),
             masked: Vec::new(),
-            hidden: [self.places.private(), hidden].concat(),
+            hidden: [
+                self.places.private(),
+                hidden,
+                vec![claude_home().join(".credentials.json")],
+            ]
+            .concat(),
         };
         let mut workspace = Workspace::new(&self.folder, limits, rules, caches)
             .about("the sandbox could not be prepared")?;
@@ -146,6 +158,10 @@ impl Agent {
         workspace.provider_keys.push("AGENT_API_KEY".into());
         workspace.test_command = config.test_command;
         workspace.passed_variables = config.allow_env;
+        for (name, value) in config.env.iter().filter(|(name, _)| is_secret_name(name)) {
+            workspace.secrets.add(name, value);
+        }
+        workspace.given_variables = config.env;
         for name in config
             .providers
             .values()

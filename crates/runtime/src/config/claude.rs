@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
+use coppice_workspace::is_secret_name;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -9,9 +10,13 @@ use super::Config;
 use crate::{HookEvent, HookGroup, WorkMode, permissions::Rule};
 
 /// Settings that restrict, or that run or change commands. The rest are Claude Code's own affair.
-const WEIGHTY_KEYS: [&str; 6] = [
+const WEIGHTY_KEYS: [&str; 10] = [
+    "allowManagedHooksOnly",
+    "allowManagedPermissionRulesOnly",
+    "allowedMcpServers",
+    "deniedMcpServers",
+    "disableAutoMode",
     "outputStyle",
-    "env",
     "sandbox",
     "disabledMcpjsonServers",
     "enabledPlugins",
@@ -31,6 +36,7 @@ struct Settings {
     permissions: Rules,
     /// Read one by one, so that an odd hook does not take the rules with it.
     hooks: BTreeMap<String, Value>,
+    env: Value,
     #[serde(flatten)]
     others: BTreeMap<String, Value>,
 }
@@ -41,11 +47,14 @@ struct Rules {
     deny: Vec<String>,
     ask: Vec<String>,
     default_mode: String,
+    #[serde(flatten)]
+    others: BTreeMap<String, Value>,
 }
 
 pub(super) fn is_settings(path: &Path) -> bool {
-    path.parent()
-        .is_some_and(|folder| folder.ends_with(".claude"))
+    path.extension().is_some_and(|it| it == "json")
+        && !path.ends_with("mcp.json")
+        && !path.ends_with(".mcp.json")
 }
 
 /// Whether a file that cannot be parsed has the key of a rule. To go on without it would allow what
@@ -65,10 +74,23 @@ pub(super) fn parse(text: &str) -> serde_json::Result<(Config, Vec<String>)> {
     let Settings {
         permissions,
         hooks: events,
+        env,
         others,
     } = serde_json::from_str(if text.trim().is_empty() { "{}" } else { text })?;
     let keys = WEIGHTY_KEYS.iter().filter(|key| others.contains_key(**key));
+    let others = permissions.others.iter();
+    let others = others.filter(|(key, value)| {
+        *key != "allow" && **value != false && **value != serde_json::json!([])
+    });
+    let keys = keys.copied().chain(others.map(|(key, _)| &**key));
     let mut lacking: Vec<String> = keys.map(|key| format!("`{key}`")).collect();
+    // These say how Claude Code reaches its own model, and can hold its key.
+    let variables = env
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(name, _)| !name.starts_with("ANTHROPIC_"));
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
     let mut hooks = BTreeMap::new();
     for (event, groups) in events {
         match serde_json::from_value::<Vec<HookGroup>>(groups) {
@@ -81,10 +103,13 @@ pub(super) fn parse(text: &str) -> serde_json::Result<(Config, Vec<String>)> {
         ask: permissions.ask,
         mode: match &*permissions.default_mode {
             "plan" => Some(WorkMode::Plan),
-            "default" => Some(WorkMode::Ask),
+            "default" | "manual" | "dontAsk" => Some(WorkMode::Ask),
             _ => None,
         },
         hooks,
+        env: variables
+            .map(|(name, value)| (name.clone(), text(value)))
+            .collect(),
         ..Config::default()
     };
     Ok((config, lacking))
@@ -107,6 +132,14 @@ pub(super) fn unsupported(config: &Config, root: &Path) -> Vec<String> {
     let groups = config.hooks.values().flatten();
     let unread = groups.filter(|group| group.pattern().is_none());
     lacking.extend(unread.map(|group| format!("the matcher `{}`", group.matcher)));
+
+    let is_withheld = |name: &&String| {
+        is_secret_name(name) && !name.starts_with("CLAUDE_") && !config.allow_env.contains(name)
+    };
+    let withheld = config.env.keys().filter(is_withheld);
+    lacking.extend(
+        withheld.map(|name| format!("{name} in `env`, which looks secret and needs `allow_env`")),
+    );
 
     let [deny, ask] = Rule::of(config);
     let for_tools_only = deny

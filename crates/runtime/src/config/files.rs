@@ -6,9 +6,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use coppice_sandbox::paths::in_home;
+use coppice_sandbox::{git_folders, paths::in_home};
 use coppice_tools::{ServerConfig, schema::nearest};
-use coppice_workspace::text::read_document;
+use coppice_workspace::{instructions::claude_home, text::read_document};
 use serde::Deserialize;
 
 use super::{Config, Places, Untrusted, claude};
@@ -19,12 +19,20 @@ use crate::{
 
 const VERSION: u32 = 1;
 const USER_FILES: [&str; 2] = ["mcp.json", "config.toml"];
+const SHARED_SETTINGS: &str = ".claude/settings.json";
+const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
 const PROJECT_FILES: [&str; 4] = [
-    ".claude/settings.json",
-    ".claude/settings.local.json",
+    SHARED_SETTINGS,
+    LOCAL_SETTINGS,
     ".mcp.json",
     ".coppice/config.toml",
 ];
+/// Where an organization puts the settings that it manages.
+const MANAGED: &str = if cfg!(target_os = "macos") {
+    "/Library/Application Support/ClaudeCode"
+} else {
+    "/etc/claude-code"
+};
 
 /// What the configuration files come to.
 #[derive(Default)]
@@ -34,66 +42,130 @@ pub(crate) struct Loaded {
     pub lacking: Vec<String>,
 }
 
-/// The user's files under those of the project at `root`.
-pub(crate) fn load(places: &Places, root: &Path, warn: &dyn Fn(Warning)) -> Result<Loaded> {
-    let mut lacking = Vec::new();
-    let mut config = Config::default();
-    let home = std::env::home_dir().filter(|home| home != root);
-    let settings = home.map(|home| existing(&home, &PROJECT_FILES[..1]));
-    for (path, text) in settings.transpose()?.into_iter().flatten() {
-        match parse(&path, &text, &mut lacking) {
-            Ok(own) if claude::disables_hooks(&path, &text) => {
-                config = own.allowed_from(Untrusted::Project)
-            }
-            Ok(own) => config = own,
-            Err(error) if claude::may_restrict(&path, &text) => return Err(error),
-            Err(error) => warn(Warning::Unread(error.to_string())),
-        }
+/// A configuration file that exists.
+struct File {
+    path: PathBuf,
+    text: String,
+    /// For a project's file: the folder that it is for, from the git root.
+    project: Option<PathBuf>,
+}
+
+/// The user's files, under those of the project that `folder` is in, under their organization's.
+pub(crate) fn load(
+    places: &Places,
+    root: &Path,
+    folder: &Path,
+    warn: &dyn Fn(Warning),
+) -> Result<Loaded> {
+    let of_project = project_files(root, folder)?;
+    let mut files = existing(&claude_home(), &["settings.json"])?;
+    files.retain(|own| of_project.iter().all(|it| it.path != own.path));
+    files.extend(existing(&places.config, &USER_FILES)?);
+    files.extend(of_project);
+    files.extend(managed_files(MANAGED.as_ref())?);
+
+    let mut loaded = Loaded::default();
+    for file in files {
+        let is_sealed = || {
+            seal(places, &file.path, &file.text)
+                .try_exists()
+                .unwrap_or_else(|error| {
+                    warn(Warning::Unread(format!(
+                        "{}: {error}",
+                        places.trusted().display()
+                    )));
+                    false
+                })
+        };
+        let is_trusted = file.project.is_none() || is_sealed();
+        loaded.add(file, is_trusted, warn)?;
     }
-    for (path, text) in existing(&places.config, &USER_FILES)? {
-        config = parse(&path, &text, &mut lacking)?.over(config);
-    }
-    let groups = config.hooks.values_mut().flatten();
-    for hook in groups.flat_map(|group| &mut group.hooks) {
-        hook.is_users_own = true;
-    }
-    for (path, text) in existing(root, &PROJECT_FILES)? {
-        let is_trusted = seal(places, &path, &text)
-            .try_exists()
-            .unwrap_or_else(|error| {
-                let seals = places.trusted();
-                warn(Warning::Unread(format!("{}: {error}", seals.display())));
-                false
-            });
-        let disables_hooks = is_trusted && claude::disables_hooks(&path, &text);
-        let mut own = match parse(&path, &text, &mut lacking) {
-            // It may be meant for another agent alone, so it must not stand in the way.
-            Err(error) if !is_trusted && is_json(&path) && !claude::may_restrict(&path, &text) => {
+    loaded
+        .lacking
+        .extend(claude::unsupported(&loaded.config, root));
+    Ok(loaded)
+}
+
+impl Loaded {
+    /// Puts a file's settings on top.
+    fn add(
+        &mut self,
+        File {
+            path,
+            text,
+            project,
+        }: File,
+        is_trusted: bool,
+        warn: &dyn Fn(Warning),
+    ) -> Result<()> {
+        // It may be meant for another agent alone, so it must not stand in the way.
+        let may_be_others =
+            is_json(&path) && (!is_trusted || (project.is_none() && claude::is_settings(&path)));
+        let mut own = match parse(&path, &text, &mut self.lacking) {
+            Err(error) if may_be_others && !claude::may_restrict(&path, &text) => {
                 warn(Warning::Unread(error.to_string()));
-                continue;
+                return Ok(());
             }
             own => own?,
         };
+        for hook in own
+            .hooks
+            .values_mut()
+            .flatten()
+            .flat_map(|group| &mut group.hooks)
+        {
+            hook.is_users_own = project.is_none();
+            hook.project = project.clone().unwrap_or_default();
+        }
+        let disables_hooks = is_trusted && claude::disables_hooks(&path, &text);
         if !is_trusted {
-            let given = own.given()?;
+            let mut keys = Vec::from_iter(own.given()?.into_iter().map(|(key, _)| key));
             own = own.allowed_from(Untrusted::Project);
             let allowed = own.given()?;
-            let keys: Vec<String> = given
-                .into_iter()
-                .map(|(key, _)| key)
-                .filter(|key| !allowed.contains_key(key))
-                .collect();
+            keys.retain(|key| !allowed.contains_key(key));
             if !keys.is_empty() {
                 warn(Warning::Untrusted { path, keys });
             }
         }
-        config = own.over(config);
+        self.config = own.over(std::mem::take(&mut self.config));
         if disables_hooks {
-            config.hooks.clear();
+            self.config.hooks.clear();
         }
+        Ok(())
     }
-    lacking.extend(claude::unsupported(&config, root));
-    Ok(Loaded { config, lacking })
+}
+
+/// Those of the git root, of the folder that the work starts in, and of a worktree's main checkout.
+fn project_files(root: &Path, folder: &Path) -> Result<Vec<File>> {
+    let mut files = existing(root, &PROJECT_FILES)?;
+    let shared = git_folders(root).into_iter().nth(1);
+    if let Some(main) = shared.filter(|it| it.ends_with(".git")) {
+        files.splice(..0, existing(&main.with_file_name(""), &[LOCAL_SETTINGS])?);
+    }
+    files
+        .iter_mut()
+        .for_each(|it| it.project = Some(PathBuf::new()));
+    if let Some(inner) = folder.strip_prefix(root).ok().filter(|_| folder != root) {
+        let own = existing(folder, &[SHARED_SETTINGS, LOCAL_SETTINGS])?.into_iter();
+        files.extend(own.map(|file| File {
+            project: Some(inner.into()),
+            ..file
+        }));
+    }
+    Ok(files)
+}
+
+fn managed_files(folder: &Path) -> Result<Vec<File>> {
+    let parts = folder
+        .join("managed-settings.d")
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut parts = Vec::from_iter(parts.map(|it| it.path()).filter(|it| is_json(it)));
+    parts.sort();
+    parts.insert(0, "managed-settings.json".into());
+    existing(folder, &parts)
 }
 
 /// Trust is given to a file's text, so a change by a pull or by the model takes it away.
@@ -104,8 +176,12 @@ fn seal(places: &Places, path: &Path, text: &str) -> PathBuf {
 }
 
 /// Returns each file that is now trusted, with the settings that it has.
-pub(crate) fn trust(places: &Places, root: &Path) -> Result<Vec<(PathBuf, Vec<String>)>> {
-    let files = existing(root, &PROJECT_FILES)?;
+pub(crate) fn trust(
+    places: &Places,
+    root: &Path,
+    folder: &Path,
+) -> Result<Vec<(PathBuf, Vec<String>)>> {
+    let files = project_files(root, folder)?;
     if files.is_empty() {
         return invalid(format!(
             "{} has no {}",
@@ -115,7 +191,7 @@ pub(crate) fn trust(places: &Places, root: &Path) -> Result<Vec<(PathBuf, Vec<St
     }
     fs::create_dir_all(places.trusted()).about(places.trusted().display())?;
     let mut trusted = Vec::new();
-    for (path, text) in files {
+    for File { path, text, .. } in files {
         let keys = parse(&path, &text, &mut Vec::new())?
             .given()?
             .into_iter()
@@ -127,11 +203,15 @@ pub(crate) fn trust(places: &Places, root: &Path) -> Result<Vec<(PathBuf, Vec<St
     Ok(trusted)
 }
 
-fn existing(folder: &Path, names: &[&str]) -> Result<Vec<(PathBuf, String)>> {
+fn existing(folder: &Path, names: &[impl AsRef<Path>]) -> Result<Vec<File>> {
     let mut files = Vec::new();
     for path in names.iter().map(|name| folder.join(name)) {
         match read_document(&path) {
-            Ok(text) => files.push((path, text)),
+            Ok(text) => files.push(File {
+                path,
+                text,
+                project: None,
+            }),
             Err(error)
                 if matches!(
                     error.kind(),

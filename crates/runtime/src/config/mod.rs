@@ -97,6 +97,9 @@ pub struct Config {
     /// Secret-looking variables that commands inherit.
     #[merge(strategy = add_items)]
     pub allow_env: Vec<String>,
+    /// Variables to set for commands and hooks.
+    #[merge(strategy = add_entries)]
+    pub env: BTreeMap<String, String>,
     /// Globs of files that nothing may change.
     #[merge(strategy = add_items)]
     pub protect: Vec<String>,

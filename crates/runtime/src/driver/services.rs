@@ -94,6 +94,7 @@ impl Services {
         let mut found = Vec::new();
         for (name, text) in own
             .into_iter()
+            .chain(instructions::above(workspace))
             .chain(instructions::on_the_way_to(workspace, &workspace.folder))
             .chain(instructions::rules_for(workspace, &[]))
         {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{documents_in, front_matter};
+use super::{Owner, front_matter};
 use crate::workspace::Workspace;
 
 /// In characters. Many hold pages of examples, and each request would pay for them.
@@ -65,7 +65,7 @@ impl Personas {
             };
             Some((name, persona))
         };
-        let files = documents_in(workspace, ".claude/agents");
-        Self(files.into_iter().filter_map(persona).collect())
+        let files = [Owner::User, Owner::Project].map(|it| it.documents(workspace, "agents"));
+        Self(files.into_iter().flatten().filter_map(persona).collect())
     }
 }

@@ -25,6 +25,13 @@ pub(super) fn field(text: &str, key: &str) -> Option<String> {
     Some(words.join(" ").trim_matches(['"', '\'']).to_owned()).filter(|value| !value.is_empty())
 }
 
+/// Whether a field is true, in any of YAML's words for that.
+pub(super) fn is_set(text: &str, key: &str) -> bool {
+    let value = field(text, key).unwrap_or_default().to_lowercase();
+    let word = value.split([' ', '"', '\'']).next();
+    word.is_some_and(|it| ["true", "yes", "on", "1"].contains(&it))
+}
+
 /// The text after it.
 pub(super) fn body(text: &str) -> &str {
     let fields = text.trim_start().strip_prefix("---");

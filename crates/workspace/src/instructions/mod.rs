@@ -6,6 +6,7 @@ mod skills;
 
 use std::{
     collections::HashSet,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::LazyLock,
 };
@@ -87,24 +88,53 @@ fn markdown_in(folder: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-/// The Markdown files of a folder in the user's home and then of that in the project, each with its
-/// path from there.
-fn documents_in(workspace: &Workspace, name: &str) -> Vec<(PathBuf, String)> {
-    let home = std::env::home_dir().unwrap_or_default();
-    let mut documents = Vec::new();
-    for (base, is_project) in [(&home, false), (&workspace.root, true)] {
-        let folder = base.join(name);
-        for path in markdown_in(&folder) {
-            let text = if is_project {
-                read_from_project(workspace, &path).ok()
-            } else {
-                text::read_document(&path).ok()
-            };
-            let inside = path.strip_prefix(&folder).unwrap_or(&path);
-            documents.extend(text.map(|text| (inside.to_owned(), text)));
+/// Whose a folder of commands, skills, agents or rules is.
+#[derive(Clone, Copy, PartialEq)]
+enum Owner {
+    User,
+    Project,
+}
+
+impl Owner {
+    /// Their folders of this name under `.claude`. A project has one in each folder from its root
+    /// down to the working folder.
+    fn folders(self, workspace: &Workspace, name: &str) -> Vec<PathBuf> {
+        let mut folders = match self {
+            Self::User => vec![claude_home()],
+            Self::Project => workspace
+                .folders_upwards()
+                .map(|it| it.join(".claude"))
+                .collect(),
+        };
+        folders.reverse();
+        folders.iter().map(|it| it.join(name)).collect()
+    }
+
+    fn read(self, workspace: &Workspace, path: &Path) -> Result<String, String> {
+        match self {
+            Self::User => read_own(path),
+            Self::Project => read_from_project(workspace, path),
         }
     }
-    documents
+
+    /// The Markdown files of those folders, each with its path from there.
+    fn documents(self, workspace: &Workspace, name: &str) -> Vec<(PathBuf, String)> {
+        let mut documents = Vec::new();
+        for folder in self.folders(workspace, name) {
+            for path in markdown_in(&folder) {
+                let inside = path.strip_prefix(&folder).unwrap_or(&path);
+                documents.extend(
+                    self.read(workspace, &path)
+                        .map(|text| (inside.to_owned(), text)),
+                );
+            }
+        }
+        documents
+    }
+}
+
+fn read_own(path: &Path) -> Result<String, String> {
+    text::read_document(path).map_err(|error| format!("{}: {error}", path.display()))
 }
 
 /// What the user's commands, skills and subagents ask for, and do not get.
@@ -200,23 +230,31 @@ pub fn rules_for(workspace: &Workspace, files: &[PathBuf]) -> Vec<Found> {
             .filter_map(|file| file.strip_prefix(&workspace.root).ok());
         matcher.is_ok_and(|glob| paths.any(|path| glob.compile_matcher().is_match(path)))
     };
-    let rule = |path: PathBuf| {
-        let text = read_from_project(workspace, &path);
+    let rule = |(owner, path): (Owner, PathBuf)| {
+        let text = owner.read(workspace, &path);
+        let name = match path.strip_prefix(claude_home()) {
+            Ok(inner) if owner == Owner::User => format!("the user's {}", inner.display()),
+            _ => workspace.name(&path),
+        };
         let globs = front_matter::list(text.as_deref().unwrap_or_default(), "paths");
         let holds = if files.is_empty() {
             globs.is_empty()
         } else {
             globs.iter().any(matches)
         };
-        holds.then(|| {
-            (
-                workspace.name(&path),
-                text.map(|text| front_matter::body(&text).into()),
-            )
-        })
+        holds.then(|| (name, text.map(|text| front_matter::body(&text).into())))
     };
-    let paths = markdown_in(&workspace.root.join(".claude/rules"));
-    paths.into_iter().filter_map(rule).collect()
+    let of = |owner: Owner| {
+        let paths = owner
+            .folders(workspace, "rules")
+            .into_iter()
+            .flat_map(|it| markdown_in(&it));
+        paths.map(move |path| (owner, path))
+    };
+    of(Owner::User)
+        .chain(of(Owner::Project))
+        .filter_map(rule)
+        .collect()
 }
 
 struct Reader<'a> {
@@ -271,20 +309,38 @@ fn imports(text: &str, own: &Path) -> Vec<PathBuf> {
 /// for Claude Code or Codex.
 pub fn of_user(folder: &Path) -> Option<Result<String, String>> {
     let home = std::env::home_dir().unwrap_or_default();
-    let folders = [folder.into(), home.join(".claude"), home.join(".codex")];
+    let folders = [folder.into(), claude_home(), home.join(".codex")];
     let path = folders
         .iter()
         .find_map(|folder| find(folder, &FILE_NAMES))?;
-    let read = |path: &PathBuf| {
-        text::read_document(path).map_err(|error| format!("{}: {error}", path.display()))
-    };
-    Some(read(&path).and_then(|text| {
-        let imported = imports(&text, &path)
-            .into_iter()
-            .filter(|path| !is_credential_file(&path.to_string_lossy()));
-        let texts = [Ok(text)]
-            .into_iter()
-            .chain(imported.map(|path| read(&path)));
-        Ok(texts.collect::<Result<Vec<_>, _>>()?.join("\n\n"))
-    }))
+    Some(with_imports(&path))
+}
+
+/// The `CLAUDE.md` files of the folders above the project, outermost first. In a shared folder such
+/// as `/tmp`, somebody else could have left one, so it must have the project's owner.
+pub fn above(workspace: &Workspace) -> Vec<Found> {
+    let root = workspace.checkout.as_ref().unwrap_or(&workspace.root);
+    let owner = |path: &Path| path.symlink_metadata().map(|it| it.uid()).ok();
+    let mut found = Vec::new();
+    for (levels, folder) in root.ancestors().enumerate().skip(1) {
+        for name in ["CLAUDE.local.md", "CLAUDE.md"] {
+            let path = folder.join(name);
+            if owner(&path).is_some_and(|it| Some(it) == owner(root)) {
+                found.push(("../".repeat(levels) + name, with_imports(&path)));
+            }
+        }
+    }
+    found.reverse();
+    found
+}
+
+/// A file of the user's own, followed by those that it imports.
+fn with_imports(path: &Path) -> Result<String, String> {
+    let text = read_own(path)?;
+    let mut imported = imports(&text, path);
+    imported.retain(|path| !is_credential_file(&path.to_string_lossy()));
+    let texts = [Ok(text)]
+        .into_iter()
+        .chain(imported.iter().map(|it| read_own(it)));
+    Ok(texts.collect::<Result<Vec<_>, _>>()?.join("\n\n"))
 }
