@@ -275,7 +275,8 @@ impl OpenSession {
             _ if turn.is_cancelled => StopReason::Cancelled,
             Ok(Response::Ended(Ending::Interrupted)) => StopReason::Cancelled,
             Ok(Response::Ended(Ending::Limit(Limit::Steps(_)))) => StopReason::MaxTurnRequests,
-            Ok(Response::Ended(Ending::Limit(_))) => StopReason::MaxTokens,
+            // Editors take this for a reply that was too long. Other limits are told in words.
+            Ok(Response::Ended(Ending::Limit(Limit::Context(_)))) => StopReason::MaxTokens,
             _ => StopReason::EndTurn,
         };
         match response {
