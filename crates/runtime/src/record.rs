@@ -146,7 +146,8 @@ pub enum Record {
         /// What showed the need.
         reason: String,
     },
-    /// The conversation gets the tools and the system prompt for another way of making calls.
+    /// The conversation gets the tools and the system prompt for another way of making calls, or
+    /// because its tools have changed.
     Rebriefed {
         /// Whether that way is constrained.
         constrained: bool,
@@ -446,6 +447,8 @@ pub enum Effect {
     Review(Review),
     /// It asks for what the phase has changed to be put back.
     StartOver,
+    /// It asks for the MCP tools with these names.
+    LoadTools(Vec<String>),
     /// It ends the subagent, if the checks agree.
     Finish(Finish),
     /// The sandbox denied it this.

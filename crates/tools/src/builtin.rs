@@ -7,7 +7,7 @@ use crate::{Registry, control, files, memory, process, review};
 impl Registry {
     /// The tools that every run has.
     pub fn built_in(skills: &Skills) -> Self {
-        let mut registry = Self::default();
+        let registry = Self::default();
         registry.add(files::ReadFile);
         registry.add(files::Grep);
         registry.add(files::Ls);
@@ -31,7 +31,7 @@ impl Registry {
     }
 
     /// Lets `task` start these kinds of subagent too.
-    pub fn offer_personas(&mut self, personas: &Personas) {
+    pub fn offer_personas(&self, personas: &Personas) {
         if !personas.0.is_empty() {
             self.add(control::TaskWithPersonas(
                 personas.0.keys().cloned().collect(),

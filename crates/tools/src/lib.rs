@@ -27,7 +27,10 @@ pub use arguments::{Normalized, is_argument};
 pub use context::{Archive, OutputBudget, ToolContext, ToolState};
 pub use control::{Finish, Question, TaskRequest};
 pub use files::shown_text;
-pub use mcp::{Login, OAuthConfig, ServerConfig, ServerStatus, StartedServers, start_servers};
+pub use mcp::{
+    LoadTools, Login, OAuthConfig, ServerConfig, ServerStatus, Servers, StartedServers,
+    start_servers,
+};
 pub use memory::todo_item;
 pub use output::{Directive, Output};
 pub use process::{Check, Commit, test_command};

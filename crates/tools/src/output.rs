@@ -48,6 +48,8 @@ pub enum Directive {
     Review(Review),
     /// Put back what the phase has changed.
     StartOver,
+    /// Offer the MCP tools with these names too.
+    LoadTools(Vec<String>),
     /// End the subagent.
     Finish(Finish),
     /// Start a subagent. What it finds becomes the call's result.

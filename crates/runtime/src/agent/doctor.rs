@@ -47,8 +47,8 @@ impl Diagnosis {
         })?;
         let workspace = Arc::new(agent.workspace(None)?);
         let skills = Skills::find(&workspace);
-        let mut registry = agent.registry(&skills);
-        let servers = agent.start_servers(&workspace, &mut registry).await?;
+        let registry = agent.registry(&skills);
+        let servers = agent.start_servers(&workspace, &registry).await?;
         let offered = crate::permissions::Offered::new(
             &registry,
             &skills,

@@ -225,7 +225,7 @@ impl Agent {
     pub(super) async fn start_servers(
         &self,
         workspace: &Workspace,
-        registry: &mut Registry,
+        registry: &Registry,
     ) -> Result<StartedServers> {
         let mut configs = self.config()?.mcp_servers;
         configs.extend(self.servers.clone());
@@ -262,11 +262,11 @@ impl Agent {
         let snapshots = self.snapshots(Some(&folder));
         let (workspace, tracker) = ChangeTracker::attach(workspace, snapshots, &folder, &events)?;
         let skills = Skills::find(&workspace);
-        let mut registry = self.registry(&skills);
+        let registry = self.registry(&skills);
         let personas = Personas::find(&workspace);
         registry.offer_personas(&personas);
 
-        let servers = self.start_servers(&workspace, &mut registry).await?;
+        let servers = self.start_servers(&workspace, &registry).await?;
         self.warn_of_unsupported(&workspace, &Offered::new(&registry, &skills, &personas))?;
         for problem in servers.problems.into_iter().chain(servers.warnings) {
             events.notice(problem);
@@ -295,7 +295,7 @@ impl Agent {
             workspace,
             skills,
             personas,
-            servers: servers.statuses,
+            servers: servers.servers,
             server_instructions: servers.instructions,
             user_folder: self.places.config.clone(),
             folder,

@@ -191,7 +191,7 @@ impl Agent {
 
     /// The built-in tools and the embedding program's own. MCP servers are started apart.
     pub(crate) fn registry(&self, skills: &Skills) -> Registry {
-        let mut registry = Registry::built_in(skills);
+        let registry = Registry::built_in(skills);
         for tool in &self.tools {
             registry.add_dyn(tool.clone());
         }

@@ -13,8 +13,8 @@ use coppice_context::{Call, ToolSpec};
 use coppice_journal::{Heartbeat, RunFolder};
 use coppice_sandbox::Grant;
 use coppice_tools::{
-    ChangesBy, DynTool, Effects, Normalized, Output, OutputBudget, Registry, Tool, ToolState,
-    schema,
+    ChangesBy, DynTool, Effects, LoadTools, Normalized, Output, OutputBudget, Registry, Tool,
+    ToolState, schema,
 };
 use coppice_workspace::{Masked, Workspace};
 
@@ -138,14 +138,19 @@ impl Dispatcher {
         call: &Call,
         offered: &[ToolSpec],
     ) -> std::result::Result<Invocation, String> {
-        if !offered.iter().any(|tool| tool.name == call.name) {
+        // An MCP tool can be called before its description has been loaded.
+        let is_listed = |name: &str| name == LoadTools::NAME && call.name.starts_with("mcp__");
+        if !offered
+            .iter()
+            .any(|tool| tool.name == call.name || is_listed(&tool.name))
+        {
             return Err(schema::unknown_tool(&call.name, offered));
         }
         let tool = self.registry.get(&call.name);
         let tool = tool.ok_or_else(|| format!("The server of `{}` is not running.", call.name))?;
         Ok(Invocation {
             normalized: tool.normalize(call)?,
-            tool: tool.clone(),
+            tool,
             transcript: Arc::default(),
         })
     }

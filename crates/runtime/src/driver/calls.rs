@@ -201,6 +201,7 @@ impl ConversationDriver {
             Some(Directive::Finish(finish)) => Some(Effect::Finish(finish)),
             Some(Directive::Review(review)) => Some(Effect::Review(review)),
             Some(Directive::StartOver) => Some(Effect::StartOver),
+            Some(Directive::LoadTools(names)) => Some(Effect::LoadTools(names)),
             Some(Directive::Refused) => Some(Effect::Refused),
             Some(Directive::Delegate(_) | Directive::Ask(_) | Directive::Interrupted) | None => {
                 denial

@@ -35,6 +35,8 @@ pub(crate) struct ConversationDriver {
     pub last_answered: Option<SystemTime>,
     /// When this process set it to work, until that is noted in its activity.
     pub at_work_since: Option<Timestamp>,
+    /// How often the servers' tools had changed when it last looked.
+    tool_changes: usize,
 }
 
 impl ConversationDriver {
@@ -113,6 +115,7 @@ impl ConversationDriver {
             limit: None,
             last_answered: None,
             at_work_since: None,
+            tool_changes: 0,
         }
     }
 
@@ -251,11 +254,34 @@ impl ConversationDriver {
         })
     }
 
+    /// Gives the model the tools that the MCP servers have now, if those have changed.
+    pub(super) async fn follow_servers(&mut self) -> Result<()> {
+        let services = self.services.clone();
+        let changes = services
+            .servers
+            .refresh(&services.dispatcher.registry)
+            .await;
+        if std::mem::replace(&mut self.tool_changes, changes) == changes {
+            return Ok(());
+        }
+        let ConversationState {
+            purpose,
+            loaded,
+            tools,
+            ..
+        } = self.state();
+        if !purpose.only_reads() && services.tools_for(purpose, loaded) != *tools {
+            self.rebrief().await?;
+        }
+        Ok(())
+    }
+
     async fn rebrief(&mut self) -> Result<()> {
         let purpose = self.state().purpose.clone();
         let is_constrained = self.state().needs_constraint();
+        let is_newly_constrained = is_constrained && !self.state().is_constrained;
         let place = self.services.surroundings().await;
-        let mut tools = self.services.tools_for(&purpose);
+        let mut tools = self.services.tools_for(&purpose, &self.state().loaded);
         // Its persona may have had fewer.
         tools.retain(|tool| {
             !self.is_task() || self.state().tools.iter().any(|had| had.name == tool.name)
@@ -272,7 +298,7 @@ impl ConversationDriver {
             tools,
             system,
         })?;
-        if is_constrained {
+        if is_newly_constrained {
             self.attach(constrained::opening_calls(
                 &purpose,
                 &self.services.workspace,

@@ -21,6 +21,7 @@ use crate::{
 
 impl ConversationDriver {
     pub(super) async fn request(&mut self) -> Result<()> {
+        self.follow_servers().await?;
         self.add_instructions()?;
         self.tell_branch().await?;
         self.take_steering().await?;

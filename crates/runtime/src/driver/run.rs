@@ -410,7 +410,7 @@ impl RunDriver {
             tests: self.log.state.project_tests(),
             context,
             messages: chat.map(ConversationState::rewindable).unwrap_or_default(),
-            servers: self.services.servers.clone(),
+            servers: self.services.servers.statuses(),
         }
     }
 

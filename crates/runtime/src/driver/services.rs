@@ -8,7 +8,7 @@ use std::{
 
 use coppice_context::{Message, ToolSpec};
 use coppice_provider::Model;
-use coppice_tools::ServerStatus;
+use coppice_tools::{LoadTools, Servers};
 use coppice_workspace::{
     Access, Git, GitStatus, Workspace,
     instructions::{self, Persona, Personas, Skills},
@@ -31,7 +31,7 @@ pub(crate) struct Services {
     pub workspace: Arc<Workspace>,
     pub skills: Skills,
     pub personas: Personas,
-    pub servers: Vec<ServerStatus>,
+    pub servers: Servers,
     /// Each MCP server's name, and what it wants the model to know.
     pub server_instructions: Vec<(String, String)>,
     /// Where the user's own `AGENTS.md` may be.
@@ -72,13 +72,15 @@ impl Services {
         SavedRun::change(&self.folder, |saved| saved.config.mode = Some(mode))
     }
 
-    pub fn tools_for(&self, purpose: &Purpose) -> Vec<ToolSpec> {
+    /// `loaded` names the MCP tools that its model has asked for.
+    pub fn tools_for(&self, purpose: &Purpose, loaded: &[String]) -> Vec<ToolSpec> {
         let allowed = self
             .dispatcher
             .registry
             .iter()
             .filter(|tool| purpose.allows(tool.effects()));
-        allowed.map(|tool| tool.spec().clone()).collect()
+        let all = allowed.map(|tool| tool.spec().clone()).collect();
+        LoadTools::offer(all, loaded, self.settings(purpose).policy.window)
     }
 
     /// Whether a subagent of this kind gets the tool with this name.
@@ -158,7 +160,7 @@ impl Services {
         }
         messages.extend(briefing);
         Opening {
-            tools: self.tools_for(&purpose),
+            tools: self.tools_for(&purpose, &[]),
             purpose,
             settings,
             inherited,

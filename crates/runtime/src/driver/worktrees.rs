@@ -87,7 +87,7 @@ impl Services {
             workspace,
             skills: self.skills.clone(),
             personas: self.personas.clone(),
-            servers: Vec::new(),
+            servers: Default::default(),
             server_instructions: Vec::new(),
             user_folder: self.user_folder.clone(),
             folder: self.folder.clone(),

@@ -68,7 +68,7 @@ impl Offered {
     pub fn new(registry: &Registry, skills: &Skills, personas: &Personas) -> Self {
         let tools = registry.iter().filter(|tool| !tool.is_exempt());
         Self {
-            tools: tools.flat_map(|tool| call::names_of(&**tool)).collect(),
+            tools: tools.flat_map(|tool| call::names_of(&*tool)).collect(),
             skills: skills.0.keys().cloned().collect(),
             personas: personas.0.keys().cloned().collect(),
         }

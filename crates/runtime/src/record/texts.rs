@@ -114,7 +114,8 @@ fn of_result(record: &mut ResultRecord) -> Vec<&mut String> {
             );
         }
         Some(Effect::Review(review)) => texts.extend(review.texts()),
-        Some(Effect::Pins(_) | Effect::Refused | Effect::StartOver) | None => {}
+        Some(Effect::Pins(_) | Effect::Refused | Effect::StartOver | Effect::LoadTools(_))
+        | None => {}
     }
     texts
 }

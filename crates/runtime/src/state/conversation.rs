@@ -33,6 +33,9 @@ pub struct ConversationState {
     pub settings: Settings,
     /// What the model may call.
     pub tools: Vec<ToolSpec>,
+    /// The MCP tools that it has asked for, and whether it is still to get any.
+    pub(crate) loaded: Vec<String>,
+    pub(crate) awaits_tools: bool,
     pub(crate) context: ContextManager,
     pub(crate) inherited: Inheritance,
     pub(crate) work: Work,
@@ -164,6 +167,8 @@ impl ConversationState {
             hints: Vec::new(),
             review: Review::default(),
             owes_report: false,
+            loaded: Vec::new(),
+            awaits_tools: false,
             closed: None,
         })
     }
@@ -311,6 +316,7 @@ impl ConversationState {
                 self.context.replace_instructions(preamble, system)?;
                 self.tools = tools;
                 self.is_constrained = constrained;
+                self.awaits_tools = false;
             }
             Record::Attached { calls } => self.add_reply(
                 Reply {
@@ -477,6 +483,10 @@ impl ConversationState {
             }
             Some(Effect::Review(review)) => self.review.revise(review),
             Some(Effect::StartOver) => self.is_to_start_over = true,
+            Some(Effect::LoadTools(names)) => {
+                self.loaded.extend(names);
+                self.awaits_tools = true;
+            }
             Some(Effect::Finish(finish)) => self.finish = Some(finish),
             Some(Effect::Denied(what)) => {
                 self.last_step.denied = Some(what.clone());

@@ -81,7 +81,7 @@ impl ConversationState {
             self.halt(format!("loop guard: {why}"))
         } else if has_step_limit && self.conversation().replies() >= most_steps {
             partial("It reached its step limit.")
-        } else if self.is_constrained != self.needs_constraint() {
+        } else if self.is_constrained != self.needs_constraint() || self.awaits_tools {
             Action::Rebrief
         } else if self.is_constrained && self.steering.may_be_done() && !is_chat {
             Action::Remind(prompt!("tests-pass"))

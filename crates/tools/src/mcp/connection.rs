@@ -1,7 +1,12 @@
 //! Reaches a server, over any transport and in either generation of the protocol.
 
 use std::{
+    collections::HashSet,
     path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -9,9 +14,9 @@ use coppice_sandbox::{ServerProcess, paths::in_home};
 use coppice_workspace::{Workspace, is_secret_name};
 use reqwest::{Url, header::HeaderMap, redirect};
 use rmcp::{
-    ClientLifecycleMode, ClientServiceExt, RoleClient,
-    model::{ClientConfig, Implementation, ProtocolVersion},
-    service::{ClientInitializeError, RunningService},
+    ClientHandler, ClientLifecycleMode, ClientServiceExt, RoleClient,
+    model::{ClientConfig, Implementation, PaginatedRequestParams, ProtocolVersion},
+    service::{ClientInitializeError, NotificationContext, RunningService},
     transport::{
         IntoTransport, StreamableHttpClientTransport, auth::AuthClient,
         streamable_http_client::StreamableHttpClientTransportConfig,
@@ -24,7 +29,22 @@ use super::{
 
 const MOST_REDIRECTS: usize = 5;
 
-pub(super) type Client = RunningService<RoleClient, ClientConfig>;
+pub(super) type Client = RunningService<RoleClient, Listener>;
+
+/// Notes when the server says that its tools have changed.
+pub(super) struct Listener(Arc<AtomicBool>);
+
+impl ClientHandler for Listener {
+    fn get_info(&self) -> ClientConfig {
+        let mut about = ClientConfig::default();
+        about.client_info = Implementation::new("coppice", env!("CARGO_PKG_VERSION"));
+        about
+    }
+
+    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
 
 pub(super) struct Connection {
     pub client: Client,
@@ -41,6 +61,7 @@ impl Connection {
         config: &ServerConfig,
         logins: &Path,
         limit: Duration,
+        has_changed: &Arc<AtomicBool>,
     ) -> Result<Self, String> {
         for (name, value) in config.env.iter().chain(&config.headers) {
             if is_secret_name(name) || name.eq_ignore_ascii_case("authorization") {
@@ -56,6 +77,7 @@ impl Connection {
             workspace,
             config,
             logins,
+            has_changed,
             process: None,
             error_output: None,
         };
@@ -77,6 +99,22 @@ impl Connection {
             Err(_) => format!("no answer in {} s", limit.as_secs()),
         };
         Err(error + &quoted(opener.error_output.as_ref()).await)
+    }
+
+    /// Every page of its tools. Some servers end on a cursor that they have given before.
+    pub async fn list(client: &Client) -> Result<Vec<rmcp::model::Tool>, Failure> {
+        let (mut tools, mut seen) = (Vec::new(), HashSet::new());
+        let mut request = PaginatedRequestParams::default();
+        loop {
+            let page = client.list_tools(Some(request.clone())).await?;
+            tools.extend(page.tools);
+            request.cursor = page
+                .next_cursor
+                .filter(|it| !it.is_empty() && seen.insert(it.clone()));
+            if request.cursor.is_none() {
+                return Ok(tools);
+            }
+        }
     }
 
     pub async fn error_output(&self) -> String {
@@ -102,6 +140,7 @@ struct Opener<'a> {
     workspace: &'a Workspace,
     config: &'a ServerConfig,
     logins: &'a Path,
+    has_changed: &'a Arc<AtomicBool>,
     process: Option<ServerProcess>,
     error_output: Option<ErrorOutput>,
 }
@@ -117,7 +156,7 @@ impl Opener<'_> {
             }
             outcome => outcome?,
         };
-        let tools = client.list_all_tools().await?;
+        let tools = Connection::list(&client).await?;
         Ok((client, tools))
     }
 
@@ -160,7 +199,7 @@ impl Opener<'_> {
             ServerProcess::spawn(command).map_err(|error| format!("{program}: {error}"))?;
         self.process = Some(process);
         self.error_output = Some(error_output);
-        greet(pipes, lifecycle).await
+        greet(self.has_changed, pipes, lifecycle).await
     }
 
     async fn start_http(
@@ -192,6 +231,7 @@ impl Opener<'_> {
                 headers.insert("authorization", format!("Bearer {token}").parse()?);
             }
             return greet(
+                self.has_changed,
                 sse::open(http_client(&url, headers)?, &url).await?,
                 lifecycle,
             )
@@ -203,6 +243,7 @@ impl Opener<'_> {
             Some(manager) => {
                 let http = AuthClient::new(http, manager);
                 greet(
+                    self.has_changed,
                     StreamableHttpClientTransport::with_client(http, settings),
                     lifecycle,
                 )
@@ -210,6 +251,7 @@ impl Opener<'_> {
             }
             None => {
                 greet(
+                    self.has_changed,
                     StreamableHttpClientTransport::with_client(http, settings),
                     lifecycle,
                 )
@@ -237,12 +279,13 @@ fn is_rejection(error: &Failure) -> bool {
 }
 
 async fn greet<E: std::error::Error + Send + Sync + 'static, A>(
+    has_changed: &Arc<AtomicBool>,
     transport: impl IntoTransport<RoleClient, E, A>,
     lifecycle: ClientLifecycleMode,
 ) -> Result<Client, Failure> {
-    let mut about = ClientConfig::default();
-    about.client_info = Implementation::new("coppice", env!("CARGO_PKG_VERSION"));
-    Ok(about.serve_with_lifecycle(transport, lifecycle).await?)
+    Ok(Listener(has_changed.clone())
+        .serve_with_lifecycle(transport, lifecycle)
+        .await?)
 }
 
 /// Headers and tokens are for the server's own origin, so no redirect leaves it.

@@ -4,26 +4,34 @@ mod config;
 mod connection;
 mod error_output;
 mod failure;
+mod loading;
 mod login;
 mod schema;
+mod server;
 mod sse;
 mod tool;
 
-use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
 
-use coppice_workspace::{Source, Workspace};
+use coppice_workspace::Workspace;
 use futures_util::future::join_all;
 
 pub use config::{OAuthConfig, ServerConfig};
 use connection::Connection;
 use failure::{Failure, describe, is_refusal};
+pub use loading::LoadTools;
 pub use login::Login;
-use tool::{McpTool, Server};
+use server::Server;
 
 use crate::Registry;
 
-const START_LIMIT_S: u64 = 30;
-const CALL_LIMIT_S: u64 = 120;
 /// In bytes. A server's instructions are paid for in every request.
 const LONGEST_INSTRUCTIONS: usize = 4_000;
 
@@ -36,11 +44,40 @@ pub struct StartedServers {
     pub warnings: Vec<String>,
     /// Each server's name, and what it wants the model to know.
     pub instructions: Vec<(String, String)>,
-    /// What became of each.
-    pub statuses: Vec<ServerStatus>,
+    /// The servers themselves.
+    pub servers: Servers,
 }
 
-/// What became of one server at the start.
+/// The servers of a run.
+#[derive(Default)]
+pub struct Servers {
+    all: Vec<Arc<Server>>,
+    changes: AtomicUsize,
+}
+
+impl Servers {
+    /// How each stands now.
+    pub fn statuses(&self) -> Vec<ServerStatus> {
+        let status = |server: &Arc<Server>| ServerStatus {
+            name: server.name.clone(),
+            tools: server.status(),
+        };
+        self.all.iter().map(status).collect()
+    }
+
+    /// Brings the registry up to date with the servers that say that their tools have changed.
+    /// Returns how often that has happened in all.
+    pub async fn refresh(&self, registry: &Registry) -> usize {
+        for server in &self.all {
+            let has_changed = server.refresh(registry).await;
+            self.changes
+                .fetch_add(has_changed.into(), Ordering::Relaxed);
+        }
+        self.changes.load(Ordering::Relaxed)
+    }
+}
+
+/// How one server stands.
 #[derive(Clone, Debug)]
 pub struct ServerStatus {
     /// Its name.
@@ -54,61 +91,37 @@ pub async fn start_servers(
     workspace: &Workspace,
     configs: &BTreeMap<String, ServerConfig>,
     logins: &Path,
-    registry: &mut Registry,
+    registry: &Registry,
 ) -> StartedServers {
-    let enabled: Vec<_> = configs.iter().filter(|(_, it)| !it.disabled).collect();
-    let limit =
-        |config: &ServerConfig, usual| Duration::from_secs(config.timeout_s.unwrap_or(usual));
-    let mut opening = Vec::new();
-    for (name, config) in &enabled {
-        let limit = limit(config, START_LIMIT_S);
-        opening.push(Connection::open(workspace, name, config, logins, limit));
-    }
     let mut started = StartedServers::default();
-    for ((name, config), outcome) in enabled.into_iter().zip(join_all(opening).await) {
-        let unsupported = config.unsupported_fields().join(", ");
+    let server = |(name, config): (&String, _)| Server::new(name, config, workspace, logins.into());
+    let all = Vec::from_iter(configs.iter().map(server));
+    let (mut enabled, mut opening) = (Vec::new(), Vec::new());
+    for server in all.iter().filter(|it| !it.config.disabled) {
+        enabled.push(server);
+        opening.push(server.start());
+    }
+    for (server, outcome) in enabled.into_iter().zip(join_all(opening).await) {
+        let name = &server.name;
+        let unsupported = server.config.unsupported_fields().join(", ");
         if !unsupported.is_empty() {
             started.warnings.push(format!(
                 "These settings of the MCP server `{name}` are not supported, and have no effect: {unsupported}."
             ));
         }
-        let tools = match &outcome {
-            Ok(it) => Ok(it.tools.iter().map(|tool| tool.name.to_string()).collect()),
-            Err(why) => Err(format!(
-                "it did not start: {}",
-                *workspace.secrets.mask(why.to_string(), Source::Words)
-            )),
-        };
-        started.statuses.push(ServerStatus {
-            name: name.clone(),
-            tools,
-        });
         match outcome {
             Ok(connection) => {
                 let said = instructions(&connection).map(|text| (name.clone(), text));
                 started.instructions.extend(said);
-                let server = Server {
-                    name: name.clone(),
-                    connection,
-                    limit: limit(config, CALL_LIMIT_S),
-                    is_trusted: config.trust,
-                };
-                for tool in McpTool::all_of(server) {
-                    registry.add_dyn(Arc::new(tool));
-                }
+                registry.add(LoadTools);
+                server.register(connection.tools.clone(), registry);
             }
             Err(why) => started.problems.push(format!(
                 "The MCP server `{name}` did not start, so its tools are missing: {why}"
             )),
         }
     }
-    let disabled = configs.iter().filter(|(_, it)| it.disabled);
-    started
-        .statuses
-        .extend(disabled.map(|(name, _)| ServerStatus {
-            name: name.clone(),
-            tools: Err("it is disabled".into()),
-        }));
+    started.servers.all = all;
     started
 }
 

@@ -1,25 +1,17 @@
 //! One of a server's tools, as the model sees it.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use coppice_context::{Call, Image, Kind, ToolSpec};
 use futures_util::future::BoxFuture;
-use rmcp::{ServiceError, model::CallToolRequestParams};
+use rmcp::model::CallToolRequestParams;
 use serde_json::Value;
 
-use super::{Connection, describe, schema};
+use super::{Server, schema};
 use crate::{DynTool, Effects, Hint, Normalized, Output, ToolContext, output::Attempt};
 
 /// The longest tool name that every provider takes.
 const LONGEST_NAME: usize = 64;
-
-pub(super) struct Server {
-    pub name: String,
-    pub connection: Connection,
-    /// For one call.
-    pub limit: Duration,
-    pub is_trusted: bool,
-}
 
 pub(super) struct McpTool {
     server: Arc<Server>,
@@ -32,54 +24,26 @@ pub(super) struct McpTool {
 }
 
 impl McpTool {
-    /// In the order of their names, so that a server's own order never breaks the cache.
-    pub fn all_of(mut server: Server) -> impl Iterator<Item = Self> {
-        let mut tools = std::mem::take(&mut server.connection.tools);
-        tools.sort_by(|a, b| a.name.cmp(&b.name));
-        let server = Arc::new(server);
-        tools.into_iter().map(move |tool| {
-            let (parameters, rule) = schema::portable(&tool.input_schema);
-            let description = tool.description.map(String::from).into_iter().chain(rule);
-            let said = tool.annotations.unwrap_or_default();
-            let hint = match (said.read_only_hint, said.destructive_hint) {
-                (Some(true), _) => Hint::OnlyReads,
-                (_, Some(true)) if !server.is_trusted => Hint::Destructive,
-                _ => Hint::None,
-            };
-            Self {
-                hint,
-                server: server.clone(),
-                spec: ToolSpec {
-                    name: public_name(&server.name, &tool.name),
-                    description: description.collect::<Vec<_>>().join("\n"),
-                    parameters,
-                },
-                rule_name: plain(&format!("mcp__{}__{}", server.name, tool.name)),
-                own_name: tool.name.into_owned(),
-            }
-        })
-    }
-}
-
-impl Server {
-    async fn call(&self, request: CallToolRequestParams) -> Result<Value, String> {
-        let Self {
-            name,
-            connection,
-            limit,
-            ..
-        } = self;
-        let problem = match tokio::time::timeout(*limit, connection.client.call_tool(request)).await
-        {
-            Ok(Ok(answer)) => return Ok(serde_json::to_value(answer).unwrap_or_default()),
-            Ok(Err(ServiceError::McpError(error))) => format!("failed: {error}."),
-            Ok(Err(error)) => {
-                let said = connection.error_output().await;
-                format!("failed: {}.{said}", describe(&error))
-            }
-            Err(_) => format!("gave no answer in {} s.", limit.as_secs()),
+    pub fn new(server: Arc<Server>, tool: rmcp::model::Tool) -> Self {
+        let (parameters, rule) = schema::portable(&tool.input_schema);
+        let description = tool.description.map(String::from).into_iter().chain(rule);
+        let said = tool.annotations.unwrap_or_default();
+        let hint = match (said.read_only_hint, said.destructive_hint) {
+            (Some(true), _) => Hint::OnlyReads,
+            (_, Some(true)) if !server.config.trust => Hint::Destructive,
+            _ => Hint::None,
         };
-        Err(format!("The MCP server `{name}` {problem}"))
+        Self {
+            hint,
+            spec: ToolSpec {
+                name: public_name(&server.name, &tool.name),
+                description: description.collect::<Vec<_>>().join("\n"),
+                parameters,
+            },
+            rule_name: plain(&format!("mcp__{}__{}", server.name, tool.name)),
+            own_name: tool.name.into_owned(),
+            server,
+        }
     }
 }
 

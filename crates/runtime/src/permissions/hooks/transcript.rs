@@ -14,7 +14,7 @@ pub(crate) fn transcript(messages: &[Shown], registry: &Registry, workspace: &Wo
     let use_of = |call: &Call| {
         let tool = registry.get(&call.name)?;
         let RuleCall { id, names, input } =
-            RuleCall::new(&**tool, call, |it| workspace.folder.join(it));
+            RuleCall::new(&*tool, call, |it| workspace.folder.join(it));
         Some(json!({"type": "tool_use", "id": id, "name": names[0], "input": input}))
     };
     let mut lines = String::new();
