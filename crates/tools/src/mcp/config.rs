@@ -51,11 +51,36 @@ pub struct ServerConfig {
 pub struct OAuthConfig {
     /// Its id.
     pub client_id: Option<String>,
+    /// Its secret, if it has one. `${NAME}` takes it from the environment.
+    pub client_secret: Option<String>,
+    /// The scopes to ask for: a list, or one text with spaces between them.
+    pub scopes: Option<Value>,
     /// The port of its redirect address on this machine.
     pub callback_port: Option<u16>,
     /// Other clients' fields, which have no effect.
     #[serde(flatten)]
     pub unsupported: BTreeMap<String, Value>,
+}
+
+impl OAuthConfig {
+    pub(super) fn secret(&self) -> Option<String> {
+        self.client_secret
+            .as_deref()
+            .map(expand)
+            .filter(|it| !it.is_empty())
+    }
+
+    pub(super) fn scope_names(&self) -> Vec<String> {
+        let given = match &self.scopes {
+            Some(Value::Array(items)) => items,
+            other => other.as_slice(),
+        };
+        let texts = given.iter().filter_map(Value::as_str);
+        texts
+            .flat_map(str::split_whitespace)
+            .map(Into::into)
+            .collect()
+    }
 }
 
 impl ServerConfig {

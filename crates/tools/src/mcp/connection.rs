@@ -216,7 +216,11 @@ impl Opener<'_> {
         }
         let login = Login::of(self.config, self.logins);
         let manager = match login.filter(|_| !headers.contains_key("authorization")) {
-            Some(login) => login.resume(self.workspace.secrets.clone()).await?,
+            Some(login) => {
+                login
+                    .resume(self.config, self.workspace.secrets.clone())
+                    .await?
+            }
             None => None,
         };
         if self

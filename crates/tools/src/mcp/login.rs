@@ -13,7 +13,7 @@ use coppice_workspace::{Secrets, replace_private_file, text::read_document};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use rmcp::transport::auth::{
     AuthError, AuthorizationManager, AuthorizationRequest, CredentialRefreshGuard, CredentialStore,
-    OAuthState, StoredCredentials,
+    OAuthClientConfig, OAuthState, StoredCredentials,
 };
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
@@ -66,14 +66,27 @@ impl Login {
     /// What gives and renews the token, if the user has signed in.
     pub(super) async fn resume(
         mut self,
+        config: &ServerConfig,
         secrets: Arc<Secrets>,
     ) -> Result<Option<AuthorizationManager>, AuthError> {
+        let client = config.oauth.clone().unwrap_or_default();
+        client
+            .secret()
+            .iter()
+            .for_each(|it| secrets.add("MCP client secret", it));
         self.secrets = Some(secrets);
         if self.read()?.is_none() {
             return Ok(None);
         }
         let mut manager = self.manager().await?;
-        Ok(manager.initialize_from_store().await?.then_some(manager))
+        let is_signed_in = manager.initialize_from_store().await?;
+        // The secret is not stored with the tokens, and it takes both to renew them.
+        if let (true, Some(secret), Some(id)) = (is_signed_in, client.secret(), client.client_id) {
+            manager.configure_client(
+                OAuthClientConfig::new(id, &self.url).with_client_secret(secret),
+            )?;
+        }
+        Ok(is_signed_in.then_some(manager))
     }
 
     async fn manager(&self) -> Result<AuthorizationManager, AuthError> {
@@ -89,6 +102,8 @@ impl Login {
         let origin = format!("http://localhost:{}", listener.local_addr()?.port());
         let mut request =
             AuthorizationRequest::new(format!("{origin}/callback")).with_client_name("Coppice");
+        request.client_secret = client.secret();
+        request.scopes = client.scope_names();
         request.client_id = client.client_id;
 
         let mut state = OAuthState::Unauthorized(self.manager().await?);
