@@ -44,6 +44,7 @@ mod resume;
 mod review;
 mod room;
 #[cfg(target_os = "linux")]
+mod rules;
 mod sandbox;
 mod sdks;
 mod search;

@@ -40,7 +40,7 @@ fn an_mcp_server_that_hangs_or_dies_gives_a_clear_result() {
         "HELLO HELLO",
         "`s` gave no answer in 3 s",
         "`s` failed",
-        "`s` failed",
+        "HELLO HELLO",
     ]) {
         holds(request.last(), wanted);
     }
@@ -131,4 +131,41 @@ fn damaged_tokens_are_named_and_kept() {
         .says(&format!("{name} is damaged"));
     lacks(&ran.err, "made-up-token");
     assert_eq!(project.read(&file), "\"made-up-token\"");
+}
+
+#[test]
+fn a_server_that_keeps_crashing_is_given_up_and_the_list_says_so() {
+    let project = project();
+    add_servers(&project, json!({"s": mcp_server("works")}));
+    let crash = |number: usize| call("mcp__s__die", json!({"number": number}));
+    let script = [crash(0), say("Once.")]
+        .into_iter()
+        .chain((1..5).map(crash));
+    let server = Server::playing(Vec::from_iter(script.chain([say("Often.")])));
+    let ran = chat(&project, &server, &[], "go\n/mcp\ngo\n/mcp\n");
+    ran.says("s: it has stopped, and its next call starts it again")
+        .says("s: it has stopped\n");
+    holds(server.last().last(), "is not running");
+}
+
+#[test]
+fn many_tools_are_loaded_on_demand_and_a_changed_list_is_followed() {
+    let project = project();
+    add_servers(&project, json!({"s": mcp_server("many")}));
+    let server = Server::playing([
+        call("load_tools", json!({"names": ["mcp__s__tool7"]})),
+        call("mcp__s__grow", json!({"text": "a"})),
+        shell("true"),
+        call("mcp__s__sprout", json!({"text": "new"})),
+        done(),
+    ]);
+    project
+        .run_on(&server, &["exec", "-p", "go", "--window", "16000"])
+        .exits(0);
+    let requests = server.requests();
+    assert!(requests[0].raw.contains("mcp__s__tool7") && !requests[0].raw.contains("About tool"));
+    assert!(requests[1].raw.contains("About tool7") && !requests[1].raw.contains("About tool8"));
+    assert!(requests[3].raw.contains("mcp__s__sprout"));
+    holds(server.last().last(), "NEW");
+    project.run(&["log", "verify"]).exits(0);
 }

@@ -123,9 +123,16 @@ fn the_typescript_sdks_servers_work_in_both_generations() {
 #[test]
 #[ignore = "needs the vendors' SDKs"]
 fn a_login_is_kept_renewed_and_hidden_from_commands() {
+    log_in_as(json!({}), "");
+    let known = json!({"clientId": "known", "clientSecret": "between us", "scopes": "read", "callbackPort": 18731});
+    log_in_as(known, "scope=read");
+}
+
+/// `asked` is a part of the address that the user is to open.
+fn log_in_as(client: Value, asked: &str) {
     let project = project();
     let web = listen(&project, &python_server(), "oauth");
-    let config = json!({"url": format!("{}/mcp", web.url)});
+    let config = json!({"url": format!("{}/mcp", web.url), "oauth": client});
     let is_asked_to_sign_in = || {
         let ran = project.run_on(&Server::playing([done()]), &["exec", "-p", "go"]);
         ran.exits(0).says("agent mcp login s");
@@ -137,6 +144,7 @@ fn a_login_is_kept_renewed_and_hidden_from_commands() {
     let mut login = login.stdout(std::process::Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(login.stdout.take().unwrap()).lines();
     let address = lines.nth(1).unwrap().unwrap();
+    holds(&address, asked);
     let browse = "import sys, urllib.request; urllib.request.urlopen(sys.argv[1])";
     Ran::of(project.command("python3").args(["-c", browse, &address])).exits(0);
     assert!(login.wait().unwrap().success());

@@ -9,7 +9,7 @@ import uvicorn
 from mcp.server.auth.provider import AccessToken, AuthorizationCode, RefreshToken, construct_redirect_uri
 from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions
 from mcp.server.mcpserver import MCPServer
-from mcp.shared.auth import OAuthToken
+from mcp.shared.auth import OAuthClientInformationFull, OAuthToken
 
 
 class Authority:
@@ -19,6 +19,14 @@ class Authority:
         self.clients, self.codes, self.access, self.refresh = {}, {}, {}, {}
 
     async def get_client(self, client_id):
+        if client_id == "known":
+            return OAuthClientInformationFull(
+                client_id=client_id,
+                client_secret="between us",
+                redirect_uris=["http://localhost:18731/callback"],
+                scope="read write",
+                token_endpoint_auth_method="client_secret_basic",
+            )
         return self.clients.get(client_id)
 
     async def register_client(self, client):
