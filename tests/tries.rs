@@ -117,7 +117,9 @@ fn a_constrained_model_starts_over_and_is_sampled() {
             reply("test", json!({"command": check})),
         ]
     };
-    let script = ["a", "b", "c", "good"].into_iter().flat_map(attempt);
+    let script = ["a", "b", "c", "d", "e", "f", "good"]
+        .into_iter()
+        .flat_map(attempt);
     let finish = reply("finish", json!({"status": "DONE", "summary": "Done."}));
     let server = Server::playing(Vec::from_iter(script.chain([finish])));
     let project = with_plan();
@@ -132,6 +134,6 @@ fn a_constrained_model_starts_over_and_is_sampled() {
     ];
     project.run_on(&server, &task).exits(0);
     assert_eq!(project.read("state"), "start\ngood\n");
-    holds(&server.requests()[5].raw, "\"temperature\":0,");
-    holds(&server.requests()[6].raw, "\"temperature\":0.8,\"seed\":1");
+    holds(&server.requests()[11].raw, "\"temperature\":0,");
+    holds(&server.requests()[12].raw, "\"temperature\":0.8,\"seed\":1");
 }

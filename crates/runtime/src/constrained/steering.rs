@@ -19,10 +19,8 @@ pub(crate) struct Steering {
     missed: Option<String>,
     /// The test commands that have run since anything changed.
     tested: Vec<String>,
-    tests_fail: bool,
+    pub tests_fail: bool,
     has_changed: bool,
-    /// How many states of the files the tests have failed on.
-    pub failed_runs: usize,
     /// The last result was a pass, after a change.
     has_just_passed: bool,
     /// The tools whose calls have come again since anything new happened.
@@ -56,9 +54,7 @@ impl Steering {
             };
         }
         if call.name == "test" {
-            let had_failed = self.tests_fail && !self.tested.is_empty();
-            self.failed_runs += usize::from(info.failed && !had_failed);
-            self.tests_fail = info.failed || had_failed;
+            self.tests_fail = info.failed || (self.tests_fail && !self.tested.is_empty());
             self.tested.push(argument("command").unwrap_or_default());
             self.has_just_passed = self.has_changed && !self.tests_fail;
         } else if call.name == "shell" || matches!(info.kind, Kind::Edit | Kind::Write) {

@@ -14,6 +14,7 @@ use crate::{
 const MOST_CUT_REPLIES: usize = 3;
 const MOST_TEXT_CALLS: usize = 3;
 const MOST_SILENT_REPLIES: usize = 2;
+const CONSTRAINED_STEPS: usize = 12;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Action {
@@ -182,18 +183,15 @@ impl ConversationState {
         self.inherited.quirks.constrains(&self.settings.model)
     }
 
-    /// A constrained model runs the checks itself, and seldom reports while they fail. Its runs count
-    /// if another try can follow.
+    /// A constrained model seldom reports while its checks fail, and only adds to its mistakes. So it
+    /// has few steps, if another try can follow.
     pub(super) fn keeps_failing(&self) -> bool {
-        let has_checks = !self.purpose.checks().is_empty();
-        let counts = self.is_constrained && has_checks && self.purpose.tries().left > 0;
-        let own_runs = if counts {
-            // The first was before it had changed anything.
-            self.steering.failed_runs.saturating_sub(1)
-        } else {
-            0
-        };
-        self.gate.failures.len().max(own_runs) >= MOST_FAILED_CHECKS
+        let may_be_cut = self.is_constrained
+            && !self.purpose.checks().is_empty()
+            && self.purpose.tries().left > 0;
+        let is_lost =
+            may_be_cut && self.steering.tests_fail && self.work.tally.steps >= CONSTRAINED_STEPS;
+        self.gate.failures.len() >= MOST_FAILED_CHECKS || (is_lost && self.finish.is_none())
     }
 
     pub(super) fn cannot_review(&self) -> bool {
