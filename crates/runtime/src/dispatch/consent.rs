@@ -81,7 +81,7 @@ impl Dispatcher {
         if let Some(call) = call.as_ref().filter(|_| !output.info.failed) {
             verdicts.extend(
                 self.run_hooks(
-                    HookTrigger::AfterCall(call, &output.text),
+                    HookTrigger::AfterCall(call, output.whole()),
                     &invocation.transcript,
                 )
                 .await?,
