@@ -87,7 +87,7 @@ fn is_scratch(path: &str) -> bool {
     const DATA_FOLDERS: [&str; 5] = ["fixtures", "testdata", "test", "tests", "examples"];
     let is_hooks_data = path
         .split_once(".claude/")
-        .is_some_and(|(_, inner)| has_name_of_data(inner.as_ref()));
+        .is_some_and(|(_, inner)| has_name_of_data(inner.as_ref()) && !inner.starts_with("hooks/"));
     let is_output = ENDINGS.iter().any(|ending| path.ends_with(ending));
     is_hooks_data || (is_output && !path.split('/').any(|name| DATA_FOLDERS.contains(&name)))
 }
@@ -187,7 +187,7 @@ impl Git<'_> {
             let listing = self.run(command.setting("core.fsmonitor=false")).await?;
             let fields = Vec::from_iter(listing.split(|byte| *byte == 0));
             for [kind, path] in fields.as_chunks().0 {
-                files.insert(TreePath::from_bytes(*path).to_string(), *kind != b"A");
+                files.insert(TreePath::from_bytes(path).to_string(), *kind != b"A");
             }
         }
         files.retain(|path, _| status.is_work(&self.0.root, path));
