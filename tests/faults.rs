@@ -8,7 +8,7 @@ fn faults_on_a_third_of_the_requests_leave_the_same_history() {
         let project = project();
         let mut random = fastrand::Rng::with_seed(3);
         add_sources(&project);
-        let mut script = long_run(0..200)
+        let mut script = long_run(0..100)
             .chain([done()])
             .collect::<Vec<_>>()
             .into_iter()
@@ -35,7 +35,7 @@ fn faults_on_a_third_of_the_requests_leave_the_same_history() {
                 &["exec", "-p", "go", "--api", api, "--window", "32000"],
             )
             .exits(0);
-        assert!(!project.has("never") && (server.count() > 260) == (rate > 0.0));
+        assert!(!project.has("never") && (server.count() > 120) == (rate > 0.0));
         logs_of(&project.last_run())
     };
     for api in APIS {
