@@ -6,6 +6,8 @@ mod hooks;
 mod inheritance;
 mod next;
 mod repetition;
+mod reports;
+mod results;
 mod reviews;
 mod rewind;
 mod run;

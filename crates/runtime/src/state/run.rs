@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use coppice_journal::ConversationId;
 use coppice_plan::{
-    Assignment, Orchestrator, Outcome, Phase, PhaseId, PhaseState, Schedule, Site, Status,
-    TrackedPhase,
+    Assignment, Orchestrator, Outcome, PhaseId, PhaseState, Schedule, Site, Status,
 };
 use coppice_tools::Finish;
 
@@ -16,8 +15,7 @@ use super::{
     reviews::Reviews,
 };
 use crate::{
-    Ending, Hint, Job, PhaseReport, Result,
-    check_files::FileRole,
+    Ending, Hint, Job, Result,
     record::{Changed, Joined, PhaseOrder, Purpose, RunRecord, Stop, Subject, Tries, Work},
 };
 
@@ -43,7 +41,7 @@ pub(crate) struct RunState {
     pub reviews: Reviews,
     /// What the job's subagents have done in the checkout, in the order in which they did it.
     pub(super) in_checkout: Work,
-    phases: BTreeMap<PhaseId, PhaseNotes>,
+    pub(super) phases: BTreeMap<PhaseId, PhaseNotes>,
     /// How many subagents have failed at each phase, since the job was last taken up.
     failed_tries: BTreeMap<PhaseId, usize>,
     /// How the job ends, although its last phase could be resumed.
@@ -54,15 +52,15 @@ pub(crate) struct RunState {
 
 /// What the subagents of one phase that have ended did.
 #[derive(Clone, Debug, Default)]
-struct PhaseNotes {
-    work: Work,
+pub(super) struct PhaseNotes {
+    pub work: Work,
     /// What they did in the checkout, as opposed to a worktree.
     in_checkout: Work,
-    hints: Vec<Hint>,
+    pub hints: Vec<Hint>,
     /// Whether the last of them has used up a try.
     has_failed: bool,
-    status: Option<Status>,
-    handoff: Option<String>,
+    pub status: Option<Status>,
+    pub handoff: Option<String>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -392,99 +390,5 @@ impl RunState {
             .into_values()
             .filter(|change| change.before != change.after)
             .collect()
-    }
-
-    /// `open` holds the work so far of each phase whose subagent has not ended.
-    pub fn reports(&self, open: &BTreeMap<PhaseId, Work>) -> Vec<PhaseReport> {
-        self.reports_of(self.orchestrator.phases(), open)
-    }
-
-    /// What became of the final gate, if it has come to an end.
-    pub fn gate_report(&self) -> Option<PhaseReport> {
-        let outcome = self.gate.outcome.as_ref()?;
-        let phase = Phase {
-            title: final_gate::TITLE.into(),
-            ..Phase::default()
-        };
-        let state = match outcome.status {
-            Status::Done => PhaseState::Done,
-            _ => PhaseState::Unfinished,
-        };
-        let tracked = TrackedPhase {
-            id: final_gate::ID,
-            phase: &phase,
-            state,
-            summary: Some(&outcome.summary),
-        };
-        let report = self
-            .reports_of([tracked].into_iter(), &BTreeMap::new())
-            .pop()?;
-        Some(PhaseReport {
-            checks: self.final_checks().len(),
-            ..report
-        })
-    }
-
-    fn reports_of<'a>(
-        &self,
-        phases: impl Iterator<Item = TrackedPhase<'a>>,
-        open: &BTreeMap<PhaseId, Work>,
-    ) -> Vec<PhaseReport> {
-        let shared_checks = self.job.as_ref().map_or(&[][..], |job| &job.verify);
-        // A phase may change the script of a later one's check.
-        let own_checks = self
-            .orchestrator
-            .phases()
-            .flat_map(|tracked| &tracked.phase.checks);
-        let all_checks: Vec<String> = own_checks.chain(shared_checks).cloned().collect();
-        let is_check = |change: &&Changed| {
-            change.before.is_some() && FileRole::of(&change.path, &all_checks).judges_the_work()
-        };
-        let report = |TrackedPhase {
-                          id,
-                          phase,
-                          mut state,
-                          summary,
-                      }: TrackedPhase| {
-            let PhaseNotes {
-                mut work,
-                status,
-                handoff,
-                hints,
-                ..
-            } = self.phases.get(&id).cloned().unwrap_or_default();
-            if let Some(more) = open.get(&id) {
-                work.add(more);
-                state = PhaseState::Unfinished;
-            }
-            let changed = work
-                .net_changes()
-                .map(|change| change.path.clone())
-                .collect();
-            PhaseReport {
-                title: phase.title.clone(),
-                state,
-                status,
-                checks: phase.checks.len() + shared_checks.len(),
-                summary: summary.map(Into::into),
-                handoff,
-                changed: (!work.is_incomplete).then_some(changed),
-                changed_checks: work
-                    .net_changes()
-                    .filter(is_check)
-                    .map(|change| change.path.clone())
-                    .collect(),
-                hints,
-                outstanding: phase.manual.clone(),
-                denied: work.denied.iter().cloned().collect(),
-                commit: work
-                    .commit
-                    .as_ref()
-                    .and_then(|commit| commit.message.clone()),
-                uncommitted: work.commit.map(|commit| commit.left).unwrap_or_default(),
-                spend: work.tally.spend(),
-            }
-        };
-        phases.map(report).collect()
     }
 }

@@ -1,0 +1,108 @@
+//! What became of each phase and of the final gate, for front ends.
+
+use std::collections::BTreeMap;
+
+use coppice_plan::{Phase, PhaseId, PhaseState, Status, TrackedPhase};
+
+use super::{RunState, final_gate, run::PhaseNotes};
+use crate::{
+    PhaseReport,
+    check_files::FileRole,
+    record::{Changed, Work},
+};
+
+impl RunState {
+    /// `open` holds the work so far of each phase whose subagent has not ended.
+    pub fn reports(&self, open: &BTreeMap<PhaseId, Work>) -> Vec<PhaseReport> {
+        self.reports_of(self.orchestrator.phases(), open)
+    }
+
+    /// What became of the final gate, if it has come to an end.
+    pub fn gate_report(&self) -> Option<PhaseReport> {
+        let outcome = self.gate.outcome.as_ref()?;
+        let phase = Phase {
+            title: final_gate::TITLE.into(),
+            ..Phase::default()
+        };
+        let state = match outcome.status {
+            Status::Done => PhaseState::Done,
+            _ => PhaseState::Unfinished,
+        };
+        let tracked = TrackedPhase {
+            id: final_gate::ID,
+            phase: &phase,
+            state,
+            summary: Some(&outcome.summary),
+        };
+        let report = self
+            .reports_of([tracked].into_iter(), &BTreeMap::new())
+            .pop()?;
+        Some(PhaseReport {
+            checks: self.final_checks().len(),
+            ..report
+        })
+    }
+
+    fn reports_of<'a>(
+        &self,
+        phases: impl Iterator<Item = TrackedPhase<'a>>,
+        open: &BTreeMap<PhaseId, Work>,
+    ) -> Vec<PhaseReport> {
+        let shared_checks = self.job.as_ref().map_or(&[][..], |job| &job.verify);
+        // A phase may change the script of a later one's check.
+        let own_checks = self
+            .orchestrator
+            .phases()
+            .flat_map(|tracked| &tracked.phase.checks);
+        let all_checks: Vec<String> = own_checks.chain(shared_checks).cloned().collect();
+        let is_check = |change: &&Changed| {
+            change.before.is_some() && FileRole::of(&change.path, &all_checks).judges_the_work()
+        };
+        let report = |TrackedPhase {
+                          id,
+                          phase,
+                          mut state,
+                          summary,
+                      }: TrackedPhase| {
+            let PhaseNotes {
+                mut work,
+                status,
+                handoff,
+                hints,
+                ..
+            } = self.phases.get(&id).cloned().unwrap_or_default();
+            if let Some(more) = open.get(&id) {
+                work.add(more);
+                state = PhaseState::Unfinished;
+            }
+            let changed = work
+                .net_changes()
+                .map(|change| change.path.clone())
+                .collect();
+            PhaseReport {
+                title: phase.title.clone(),
+                state,
+                status,
+                checks: phase.checks.len() + shared_checks.len(),
+                summary: summary.map(Into::into),
+                handoff,
+                changed: (!work.is_incomplete).then_some(changed),
+                changed_checks: work
+                    .net_changes()
+                    .filter(is_check)
+                    .map(|change| change.path.clone())
+                    .collect(),
+                hints,
+                outstanding: phase.manual.clone(),
+                denied: work.denied.iter().cloned().collect(),
+                commit: work
+                    .commit
+                    .as_ref()
+                    .and_then(|commit| commit.message.clone()),
+                uncommitted: work.commit.map(|commit| commit.left).unwrap_or_default(),
+                spend: work.tally.spend(),
+            }
+        };
+        phases.map(report).collect()
+    }
+}
