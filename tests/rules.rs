@@ -223,7 +223,14 @@ fn each_form_of_hook_output_holds_or_is_named() {
         (prints(deny.clone(), 0), Blocked("By JSON.")),
         (prints(deny.clone(), 1), Blocked("By JSON.")),
         (prints(deny, 2), Blocked("By JSON.")),
-        (prints(allow.clone(), 2), Blocked("")),
+        (prints(allow.clone(), 2), Blocked("The hook `echo")),
+        (
+            prints(
+                json!({"hookSpecificOutput": {"permissionDecision": "ask", "permissionDecisionReason": "A key."}}),
+                2,
+            ),
+            Blocked("Not run. A hook asks about it: A key"),
+        ),
         (prints(allow, 1), Shows("ran")),
         (
             prints(json!({"decision": "block", "reason": "The old way."}), 0),
@@ -299,8 +306,8 @@ fn each_form_of_hook_output_holds_or_is_named() {
             Shows("]\n[gone]"),
         ),
         (
-            json!({"command": "mkdir .claude/cache; date > .claude/cache/seen; touch .claude/new.sh"}),
-            Named("outside the sandbox: .claude/new.sh]"),
+            json!({"command": "mkdir .claude/cache; date > .claude/cache/seen; echo 2 | tee .claude/state.json .claude/patterns.json; touch .claude/new.sh"}),
+            Named("outside the sandbox: .claude/new.sh, .claude/patterns.json]"),
         ),
     ];
     let mut hooks = json!({"PreToolUse": [], "PostToolUse": [], "SubagentStop": [{"hooks": [{"command": "true"}]}]});
@@ -326,6 +333,8 @@ fn each_form_of_hook_output_holds_or_is_named() {
         )
         .write("a b.sh", "echo By script. >&2; exit 2")
         .write("inner/a", "")
+        .write(".claude/state.json", "1")
+        .write(".claude/patterns.json", "1")
         .commit();
     project.run(&["trust"]).exits(0);
     let (results, told) = play(
@@ -346,6 +355,7 @@ fn each_form_of_hook_output_holds_or_is_named() {
     }
     holds(&told, "SubagentStop hooks");
     assert!(project.has(".claude/cache/seen"));
+    assert_eq!(project.read(".claude/state.json"), "2\n");
 }
 
 #[test]

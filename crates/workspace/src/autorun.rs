@@ -86,9 +86,18 @@ impl Autorun {
         let is_inert =
             |file: std::fs::Metadata| file.is_dir() || (file.is_file() && file.mode() & 0o111 == 0);
         let inner = below(settings, path).filter(|_| settings.ends_with(".claude"));
+        // A tracked file may be the settings of a guard, unless its name says otherwise.
+        let name = path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_lowercase();
+        let is_record = name
+            .split(['.', '-', '_'])
+            .any(|it| ["state", "cache", "log"].contains(&it));
         inner.is_some_and(has_name_of_data)
             && path.symlink_metadata().map_or(true, is_inert)
-            && !classifier.own().tracks(path)
+            && (is_record || !classifier.own().tracks(path))
     }
 
     /// Whether the user has allowed writing it. That takes naming it, or a part of it.
