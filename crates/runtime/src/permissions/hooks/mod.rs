@@ -121,6 +121,15 @@ impl Hook {
                 ..Answer::default()
             }
         });
+        for verdict in answer
+            .verdicts
+            .iter_mut()
+            .filter(|it| **it == Verdict::Deny(String::new()))
+        {
+            *verdict = Verdict::Deny(format!(
+                "The hook `{command}` objects, and gives no reason."
+            ));
+        }
         answer.troubles = notices;
         answer
     }

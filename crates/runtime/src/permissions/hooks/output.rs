@@ -69,7 +69,13 @@ impl Ran {
         };
         let is_decided = |it: &Verdict| it.denial().is_some() || *it == Verdict::Allow;
         if self.ending == ExitReason::Exit(OBJECTS) && !answer.verdicts.iter().any(is_decided) {
-            answer.verdicts.push(Verdict::Deny(complaint));
+            let asked = answer.verdicts.iter().find_map(|it| match it {
+                Verdict::Ask(why) if complaint.is_empty() => Some(why.clone()),
+                _ => None,
+            });
+            answer
+                .verdicts
+                .push(Verdict::Deny(asked.unwrap_or(complaint)));
         }
         Ok(answer)
     }
