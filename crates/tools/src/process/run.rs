@@ -123,7 +123,7 @@ pub fn explained(
             .any(is_refusal)
     {
         explanation.notices.push(format!(
-            "[The user's rules keep commands from reading or moving {}. Give git the other paths by name.]",
+            "[The user's rules keep commands from reading or moving {}. Give git the other paths by name. If a program needs one, the user can pass it with --allow-read.]",
             masked.join(", ")
         ));
     }

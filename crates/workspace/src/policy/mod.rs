@@ -231,7 +231,8 @@ impl PathPolicy {
     /// The globs that commands may not read, as the user wrote them.
     pub fn unreadable_globs(&self) -> Vec<String> {
         let rules = self.command_rules(Access::Read);
-        rules.flat_map(|rule| rule.globs.patterns.clone()).collect()
+        let globs = rules.flat_map(|rule| rule.globs.patterns.clone());
+        BTreeSet::from_iter(globs).into_iter().collect()
     }
 
     /// The files, links and whole folders to which rules deny commands this access now.
