@@ -96,7 +96,7 @@ fn an_outage_that_outlasts_the_patience_can_be_resumed() {
     let down = Server::start(Rules::default(), |_| Answer::error(503, "down"));
     project
         .run_on(&down, &["exec", "-p", "go", "--patience", "0.1s"])
-        .exits(1)
+        .exits(5)
         .says("HTTP 503")
         .says("agent resume");
     project

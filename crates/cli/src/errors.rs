@@ -103,6 +103,7 @@ pub fn ending(ending: &Ending) -> String {
         Ending::Limit(Limit::Tokens(_)) => format!("{ending} (--max-tokens)"),
         Ending::Limit(Limit::Spread(_)) => format!("{ending} (--work-on)"),
         Ending::Limit(Limit::Time) => format!("{ending} (--max-time)"),
+        Ending::Limit(Limit::Provider { .. }) => format!("{ending} (--patience)"),
         _ => ending.to_string(),
     }
 }

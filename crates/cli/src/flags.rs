@@ -50,7 +50,7 @@ pub struct Flags {
     /// The model's prices, in dollars for a million tokens: INPUT,OUTPUT[,CACHE_READ[,CACHE_WRITE]]
     #[arg(long, global = true, help_heading = "Model")]
     pub prices: Option<Prices>,
-    /// How long to keep retrying when the provider is down [default: 30m]
+    /// How long to wait for a provider that is down or over its limit [default: 30m, or 12h if it says when]
     #[arg(long, global = true, value_name = "DURATION", help_heading = "Model")]
     pub patience: Option<TimeSpan>,
     /// How long the model may send nothing before a retry [default: 10m, or 30m for a local server]

@@ -1,9 +1,14 @@
 //! The words for events and figures, shared by every front end.
 
+use std::time::Duration;
+
 use anstyle::Style;
 use coppice_context::{Edit, errors, tokens::short};
 use coppice_plan::Status;
-use coppice_runtime::{Denial, Ending, Event, Grant, Response, Spend, WorkMode};
+use coppice_runtime::{
+    Denial, Ending, Event, Grant, Response, Spend, WorkMode, local_time, provider::LONGEST_BACKOFF,
+};
+use jiff::Timestamp;
 
 use crate::terminal::{BOLD, DIM, GREEN, RED, YELLOW, clip};
 
@@ -286,10 +291,13 @@ pub fn event(event: &Event, columns: usize) -> Vec<(Style, String)> {
             )]
         }
         Event::Retry { reason, wait_s } => {
-            vec![(
-                YELLOW,
-                format!("  retrying in {wait_s:.1} s: {}", clip(reason, 300)),
-            )]
+            let wait = Duration::from_secs_f64(*wait_s);
+            let when = if wait > LONGEST_BACKOFF {
+                format!("waiting until {}", local_time(Timestamp::now() + wait))
+            } else {
+                format!("retrying in {wait_s:.1} s")
+            };
+            vec![(YELLOW, format!("  {when}: {}", clip(reason, 300)))]
         }
         Event::Check {
             command,

@@ -2,17 +2,18 @@
 
 use std::{
     sync::{
-        Mutex, PoisonError,
+        Mutex, MutexGuard, PoisonError,
         atomic::{AtomicBool, Ordering},
     },
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use futures_util::{StreamExt, future::BoxFuture};
 
 use crate::{
-    Body, Completion, Endpoint, Fault, FaultKind, Model, ModelInfo, Prices, Prompt, StreamUpdate,
-    Updates, Wire, completion::content_size, retry, transport::Transport, wire::has_image,
+    Body, Completion, Endpoint, Fault, FaultKind, Model, ModelInfo, Patience, Prices, Prompt,
+    StreamUpdate, Updates, Wire, completion::content_size, retry::Retries, transport::Transport,
+    wire::has_image,
 };
 
 /// Real text averages about four.
@@ -21,16 +22,20 @@ const LONGEST_REPLY: Duration = Duration::from_secs(60 * 60);
 /// How much of an endless reply is kept, so that the model can see where it went wrong.
 const KEPT_OF_ENDLESS: usize = 1_000;
 
+/// Timers stand still while a laptop sleeps, so a wait looks at the wall clock this often.
+const CLOCK_PERIOD: Duration = Duration::from_secs(5);
+
 /// A model behind an HTTP API.
 pub struct Client {
     transport: Transport,
     wire: Wire,
     info: ModelInfo,
-    patience: Duration,
+    patience: Patience,
     stall: Duration,
     has_answered: AtomicBool,
-    /// When the server may be asked again. Its limits are the account's, so every request waits.
-    not_before: Mutex<Instant>,
+    /// When the server may be asked again, and why not before. Its limits are the account's, so
+    /// every request waits.
+    hold: Mutex<Option<(SystemTime, Fault)>>,
 }
 
 impl Model for Client {
@@ -52,13 +57,13 @@ impl Model for Client {
 }
 
 impl Client {
-    /// `patience` is the longest outage to ride out.
+    /// Nothing is sent yet.
     pub fn new(
         endpoint: &Endpoint,
         wire: Wire,
         window: usize,
         prices: Option<Prices>,
-        patience: Duration,
+        patience: Patience,
     ) -> Result<Self, Fault> {
         Ok(Self {
             transport: Transport::new(endpoint, wire.api)?,
@@ -67,66 +72,71 @@ impl Client {
             patience,
             stall: endpoint.stall,
             has_answered: AtomicBool::new(false),
-            not_before: Mutex::new(Instant::now()),
+            hold: Mutex::default(),
         })
     }
 
     async fn send(&self, body: &Body, report: Updates<'_>) -> Result<Completion, Fault> {
-        let mut failures = 0;
-        let mut last_kind = None;
+        let mut retries = Retries::new(self.patience);
         let mut first_failure = None;
         loop {
-            self.wait_to_send(Duration::ZERO).await;
-            let outcome = self.attempt(body, report).await;
-            if !outcome
-                .as_ref()
-                .is_err_and(|fault| fault.kind == FaultKind::Unreachable)
-            {
-                self.has_answered.store(true, Ordering::Relaxed);
-            }
-            let fault = match outcome {
-                Ok(completion) => return Ok(completion),
-                Err(fault) if has_image(body) => fault,
-                Err(fault) => fault.without_image(),
+            let fault = match self.held_back() {
+                Some(fault) => fault,
+                None => match self.attempt(body, report).await {
+                    Ok(completion) => {
+                        self.has_answered.store(true, Ordering::Relaxed);
+                        return Ok(completion);
+                    }
+                    Err(fault) if has_image(body) => self.note(fault),
+                    Err(fault) => self.note(fault.without_image()),
+                },
             };
-            // Each kind of fault has its own count of tries.
-            let kind = Some(std::mem::discriminant(&fault.kind));
-            failures = if kind == last_kind { failures + 1 } else { 1 };
-            last_kind = kind;
-            let left = self
-                .patience
-                .saturating_sub(first_failure.get_or_insert_with(Instant::now).elapsed());
-            let Some(wait) = retry::wait(
-                fault.kind,
-                failures,
-                left,
-                self.has_answered.load(Ordering::Relaxed),
-            ) else {
-                return Err(fault);
+            let elapsed = first_failure.get_or_insert_with(Instant::now).elapsed();
+            let has_answered = self.has_answered.load(Ordering::Relaxed);
+            let wait = match retries.after(fault.kind, elapsed, has_answered) {
+                Ok(wait) => wait,
+                Err(kind) => return Err(Fault { kind, ..fault }),
             };
+            let until = SystemTime::now() + wait;
             report(StreamUpdate::Retry {
                 fault: &fault,
                 wait,
             });
-            self.wait_to_send(wait).await;
+            while let Ok(left) = until.duration_since(SystemTime::now()) {
+                tokio::time::sleep(left.min(CLOCK_PERIOD)).await;
+            }
         }
     }
 
-    /// Holds back all requests for at least this long, and waits with them.
-    async fn wait_to_send(&self, wait: Duration) {
-        let now = Instant::now();
-        let until = {
-            let mut not_before = self
-                .not_before
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner);
-            *not_before = (now + wait).max(*not_before);
-            *not_before
-        };
-        // Even a sleep of no length takes a tick of the timer.
-        if until > now {
-            tokio::time::sleep_until(until.into()).await;
+    /// Keeps what a fault says about the server, for other requests.
+    fn note(&self, fault: Fault) -> Fault {
+        if fault.kind != FaultKind::Unreachable {
+            self.has_answered.store(true, Ordering::Relaxed);
         }
+        if let FaultKind::Passing {
+            retry_after: Some(wait),
+        } = fault.kind
+        {
+            let until = SystemTime::now() + wait;
+            let mut hold = self.hold();
+            hold.take_if(|(known, _)| *known < until);
+            hold.get_or_insert_with(|| (until, fault.clone()));
+        }
+        fault
+    }
+
+    /// The fault that the server would give, if it has asked to be left alone for now.
+    fn held_back(&self) -> Option<Fault> {
+        let (until, fault) = self.hold().clone()?;
+        let retry_after = Some(until.duration_since(SystemTime::now()).ok()?);
+        Some(Fault {
+            kind: FaultKind::Passing { retry_after },
+            ..fault
+        })
+    }
+
+    fn hold(&self) -> MutexGuard<'_, Option<(SystemTime, Fault)>> {
+        self.hold.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn attempt(&self, body: &Body, report: Updates<'_>) -> Result<Completion, Fault> {

@@ -2,8 +2,11 @@
 
 use std::{sync::LazyLock, time::Duration};
 
+use jiff::Timestamp;
 use regex::Regex;
 use serde_json::Value;
+
+use crate::retry_after;
 
 /// Why a request got no reply.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -20,6 +23,11 @@ pub struct Fault {
 pub enum FaultKind {
     /// The request may work if it is sent again later.
     Passing {
+        /// How long the server asks to be left alone.
+        retry_after: Option<Duration>,
+    },
+    /// Such faults have outlasted the patience, or will.
+    Unavailable {
         /// How long the server asks to be left alone.
         retry_after: Option<Duration>,
     },
@@ -51,6 +59,20 @@ pub enum FaultKind {
     NoKey,
     /// A bad key, an empty account, or a request that will never be accepted.
     Final,
+}
+
+impl FaultKind {
+    /// Whether the provider is at fault, and not the request or the account.
+    pub fn is_outage(self) -> bool {
+        matches!(
+            self,
+            Self::Passing { .. }
+                | Self::Unavailable { .. }
+                | Self::Idle
+                | Self::Unclear
+                | Self::Unreachable
+        )
+    }
 }
 
 fn pattern(source: &str) -> Regex {
@@ -86,7 +108,7 @@ const FINAL_CODES: [&str; 13] = [
 ];
 const OVERFLOW_CODES: [&str; 2] = ["context_length_exceeded", "exceed_context_size_error"];
 /// In a stream there is no status, so these codes stand for one.
-const STATUS_OF_CODES: [(&str, u16); 18] = [
+const STATUS_OF_CODES: [(&str, u16); 19] = [
     ("invalid_request_error", 400),
     ("invalid_request", 400),
     ("authentication_error", 401),
@@ -97,6 +119,7 @@ const STATUS_OF_CODES: [(&str, u16); 18] = [
     ("rate_limit_exceeded", 429),
     ("slow_down", 429),
     ("too_many_requests", 429),
+    ("usage_limit_reached", 429),
     ("api_error", 500),
     ("server_error", 500),
     ("internal_error", 500),
@@ -214,6 +237,7 @@ struct ErrorBody<'a> {
     /// What it says for people, if it is JSON.
     message: Option<String>,
     codes: Vec<String>,
+    retry_after: Option<Duration>,
 }
 
 impl<'a> ErrorBody<'a> {
@@ -235,6 +259,7 @@ impl<'a> ErrorBody<'a> {
             text,
             message: message.map(Into::into),
             codes,
+            retry_after: retry_after::in_body(error, Timestamp::now()),
         }
     }
 
@@ -252,7 +277,7 @@ impl<'a> ErrorBody<'a> {
     fn kind(&self, status: u16, retry_after: Option<Duration>) -> FaultKind {
         self.kind_by_code(status)
             .or_else(|| self.kind_by_words(status))
-            .unwrap_or_else(|| by_status(status, retry_after))
+            .unwrap_or_else(|| by_status(status, retry_after.max(self.retry_after)))
     }
 
     fn kind_by_code(&self, status: u16) -> Option<FaultKind> {

@@ -8,15 +8,16 @@ use async_openai::{
     traits::RequestOptionsBuilder,
 };
 use futures_util::{Stream, StreamExt};
+use jiff::Timestamp;
 use reqwest::{
     Url,
-    header::{AUTHORIZATION, HeaderMap, HeaderValue, RETRY_AFTER},
+    header::{AUTHORIZATION, HeaderMap, HeaderValue},
     redirect,
 };
 use secrecy::SecretString;
 use serde_json::Value;
 
-use crate::{Api, Body, Fault, FaultKind};
+use crate::{Api, Body, Fault, FaultKind, retry_after};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -220,11 +221,7 @@ async fn send(
     if status.is_success() {
         return Ok(response);
     }
-    let seconds = response
-        .headers()
-        .get(RETRY_AFTER)
-        .and_then(|value| value.to_str().ok()?.trim().parse().ok());
-    let retry_after = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let retry_after = retry_after::in_headers(response.headers(), Timestamp::now());
     let body = if status.is_redirection() {
         "the server redirects to another host, where the key and the conversation are not sent"
             .into()

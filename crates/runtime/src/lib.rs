@@ -60,7 +60,9 @@ pub use hints::{Hint, HintKind};
 pub use job::{Job, JobKind, JobRequest, Selection, Share, read_plan, read_plan_text};
 pub use permissions::{Hook, HookEvent, HookGroup};
 pub use protocol::{Approval, Event, Operation, PermissionRequest, Preview, Response, WorkMode};
-pub use report::{ContextUsage, Ending, Limit, Overview, PhaseReport, ProjectTests, Spend};
+pub use report::{
+    ContextUsage, Ending, Limit, Overview, PhaseReport, ProjectTests, Spend, local_time,
+};
 pub use review::{ReviewReport, ReviewRequest, ReviewState, ReviewTime};
 pub use session::{Session, SessionSender};
 pub use state::ConversationState;

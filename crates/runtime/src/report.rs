@@ -5,6 +5,7 @@ use std::fmt;
 use coppice_context::{Breakdown, KeptResult, Policy, Stuck};
 use coppice_plan::{PhaseState, Status};
 use coppice_provider::{ModelInfo, Usage};
+use jiff::{Timestamp, tz::TimeZone};
 use serde::Serialize;
 
 /// How often a subagent's `DONE` may fail its checks.
@@ -49,6 +50,13 @@ pub enum Limit {
     Time,
     /// The window, which even what must stay does not fit.
     Context(Stuck),
+    /// The patience for a provider that is down or over its own limit.
+    Provider {
+        /// What it said last.
+        reason: String,
+        /// When it will take requests again, if it has said.
+        until: Option<Timestamp>,
+    },
 }
 
 impl Ending {
@@ -58,6 +66,7 @@ impl Ending {
             Self::Done => 0,
             Self::CheckFailed(_) | Self::MustFix => 1,
             Self::NeedsPerson(_) => 3,
+            Self::Limit(Limit::Provider { .. }) => 5,
             Self::Limit(_) => 4,
             Self::Interrupted => 130,
         }
@@ -92,9 +101,23 @@ impl fmt::Display for Ending {
             }
             Self::Limit(Limit::Time) => f.write_str("the time limit was reached"),
             Self::Limit(Limit::Context(stuck)) => stuck.fmt(f),
+            Self::Limit(Limit::Provider { reason, until }) => match until {
+                Some(until) => write!(
+                    f,
+                    "the provider is unavailable until {}: {reason}",
+                    local_time(*until)
+                ),
+                None => write!(f, "the provider is unavailable: {reason}"),
+            },
             Self::Interrupted => f.write_str("interrupted"),
         }
     }
+}
+
+/// A time as this machine's clock shows it.
+pub fn local_time(time: Timestamp) -> String {
+    let local = time.to_zoned_datetime(TimeZone::system());
+    local.strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
 }
 
 /// What some work has cost.

@@ -1,6 +1,6 @@
 //! From settings to a model that is ready to be asked.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use coppice_context::{Mode, POLICY_VERSION, Policy, tokens};
 use coppice_provider::{
@@ -15,8 +15,6 @@ use crate::{
     error::invalid,
     record::Settings,
 };
-
-const PATIENCE: Duration = Duration::from_secs(30 * 60);
 
 /// A model that is ready to be asked.
 pub struct Connection {
@@ -169,7 +167,7 @@ impl Agent {
         resolved.limit_output(config.max_output, room);
 
         let server = Some((resolved.wire.api, resolved.endpoint.base_url.clone()));
-        let patience = config.patience.map_or(PATIENCE, |patience| patience.0);
+        let patience = config.patience.map(|it| it.0.into()).unwrap_or_default();
         let client = Client::new(&resolved.endpoint, resolved.wire, window, prices, patience)
             .or_else(invalid)?;
         Ok(Connection {

@@ -57,7 +57,7 @@ pub struct Config {
     /// Other models for single phases, by the phase's label, number or title.
     #[merge(strategy = replace_entries)]
     pub phase_models: BTreeMap<String, String>,
-    /// How long to ride out an outage.
+    /// How long to wait for a provider that is down or over its limit.
     pub patience: Option<TimeSpan>,
     /// How long a stream may be silent.
     pub stall: Option<TimeSpan>,

@@ -11,6 +11,7 @@ use coppice_provider::{
     Body, Completion, Fault, FaultKind, Prompt, StreamUpdate, Usage, constrained::decode,
 };
 use coppice_workspace::instructions;
+use jiff::Timestamp;
 
 use super::conversation::ConversationDriver;
 use crate::{
@@ -50,6 +51,21 @@ impl ConversationDriver {
         match (self.send(&body, summarizes.is_some()).await, summarizes) {
             (Ok(completion), None) => self.take_reply(completion),
             (Ok(completion), Some(entries)) => self.take_summary(completion, entries),
+            (
+                Err(Fault {
+                    kind: FaultKind::Unavailable { retry_after },
+                    message,
+                }),
+                _,
+            ) => {
+                self.limit = Some(Limit::Provider {
+                    reason: message,
+                    until: retry_after
+                        .filter(|it| !it.is_zero())
+                        .map(|wait| Timestamp::now() + wait),
+                });
+                Ok(())
+            }
             (Err(fault), None) => self.recover(fault, body.get().len()),
             (Err(fault), Some(_)) => Err(Error::Summary(format!("failed: {fault}"))),
         }
