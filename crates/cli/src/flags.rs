@@ -44,6 +44,9 @@ pub struct Flags {
     /// A stronger model, for the tries after the first and for reviews
     #[arg(long, global = true, value_name = "MODEL", help_heading = "Model")]
     pub retry_model: Option<String>,
+    /// A model that takes over while the provider is down or over its limit
+    #[arg(long, global = true, value_name = "MODEL", help_heading = "Model")]
+    pub fallback_model: Option<String>,
     /// Another model for one phase, such as 2=anthropic/claude-haiku-5-5
     #[arg(long, global = true, value_name = "PHASE=MODEL", value_parser = phase_and_model, help_heading = "Model")]
     pub phase_model: Vec<(String, String)>,
@@ -156,6 +159,7 @@ impl Flags {
             max_output: self.max_output,
             task_model: given(self.task_model),
             retry_model: given(self.retry_model),
+            fallback_model: given(self.fallback_model),
             phase_models: self.phase_model.into_iter().collect(),
             prices: self.prices,
             patience: self.patience,

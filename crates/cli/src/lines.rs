@@ -292,7 +292,9 @@ pub fn event(event: &Event, columns: usize) -> Vec<(Style, String)> {
         }
         Event::Retry { reason, wait_s } => {
             let wait = Duration::from_secs_f64(*wait_s);
-            let when = if wait > LONGEST_BACKOFF {
+            let when = if wait.is_zero() {
+                "retrying now".into()
+            } else if wait > LONGEST_BACKOFF {
                 format!("waiting until {}", local_time(Timestamp::now() + wait))
             } else {
                 format!("retrying in {wait_s:.1} s")

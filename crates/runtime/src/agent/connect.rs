@@ -82,6 +82,9 @@ impl Agent {
         if let Some(name) = &config.retry_model {
             models.for_retries = Some(other(name).await?);
         }
+        if let Some(name) = &config.fallback_model {
+            models.fallback = Some(other(name).await?);
+        }
         for (phase, name) in &config.phase_models {
             models.for_phases.insert(phase.clone(), other(name).await?);
         }

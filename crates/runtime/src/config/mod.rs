@@ -54,6 +54,8 @@ pub struct Config {
     pub task_model: Option<String>,
     /// Another model for the tries after the first, and for reviews.
     pub retry_model: Option<String>,
+    /// The model that takes over while another is down or over its limit.
+    pub fallback_model: Option<String>,
     /// Other models for single phases, by the phase's label, number or title.
     #[merge(strategy = replace_entries)]
     pub phase_models: BTreeMap<String, String>,
@@ -238,6 +240,7 @@ impl Config {
                 max_output: self.max_output,
                 task_model: self.task_model,
                 retry_model: self.retry_model,
+                fallback_model: self.fallback_model,
                 phase_models: self.phase_models,
                 prices: self.prices,
                 ..harmless

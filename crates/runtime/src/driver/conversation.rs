@@ -10,7 +10,7 @@ use coppice_workspace::{Maskable, Masked, Source};
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 
-use super::{Services, gate::JobHistory};
+use super::{ModelChoice, Services, gate::JobHistory};
 use crate::{
     ConversationState, Ending, Event, HookEvent, Limit, Result, briefing, constrained,
     dispatch::{Authority, tool_state},
@@ -18,7 +18,7 @@ use crate::{
     logs::ConversationLog,
     prompt,
     record::{Effect, Opening, Record, ResultRecord, Work},
-    state::Action,
+    state::{Action, Fallback},
 };
 
 pub(crate) struct ConversationDriver {
@@ -31,6 +31,7 @@ pub(crate) struct ConversationDriver {
     pub job: JobHistory,
     /// The limit that the last action ran into, here or in a subagent.
     pub limit: Option<Limit>,
+    pub fallback: Fallback,
     /// When the provider last used its cache of this conversation, at the latest.
     pub last_answered: Option<SystemTime>,
     /// When this process set it to work, until that is noted in its activity.
@@ -113,6 +114,7 @@ impl ConversationDriver {
             subagents: Vec::new(),
             job: JobHistory::default(),
             limit: None,
+            fallback: Fallback::Unused,
             last_answered: None,
             at_work_since: None,
             tool_changes: 0,
@@ -121,6 +123,16 @@ impl ConversationDriver {
 
     pub fn state(&self) -> &ConversationState {
         &self.log.state
+    }
+
+    /// The model that its next request goes to.
+    pub(super) fn model(&self) -> ModelChoice {
+        let models = lock(&self.services.models);
+        let fallback = models
+            .fallback
+            .as_ref()
+            .filter(|_| self.fallback.is_in_use());
+        fallback.unwrap_or(models.of(&self.state().purpose)).clone()
     }
 
     pub fn authority(&self) -> Authority {
@@ -236,7 +248,7 @@ impl ConversationDriver {
 
     /// Logs the run's present model and policy, here and in the subagents, where they are new.
     pub fn adopt_settings(&mut self) -> Result<()> {
-        let settings = self.services.settings(&self.state().purpose);
+        let settings = self.model().settings;
         if self.state().settings != settings && self.state().closed.is_none() {
             self.record(Record::Settings(settings))?;
         }
@@ -245,8 +257,7 @@ impl ConversationDriver {
 
     pub(super) fn constrain(&mut self, reason: &str) -> Result<()> {
         let state = self.state();
-        let memo = lock(&self.services.models).of(&state.purpose).memo.clone();
-        if let Some(memo) = memo.filter(|_| state.lacks_native_calls()) {
+        if let Some(memo) = self.model().memo.filter(|_| state.lacks_native_calls()) {
             memo.set();
         }
         self.record(Record::Constrained {

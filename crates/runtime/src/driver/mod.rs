@@ -18,6 +18,7 @@ mod phases;
 mod request;
 mod reviews;
 mod run;
+mod sending;
 mod services;
 mod tasks;
 mod worktrees;

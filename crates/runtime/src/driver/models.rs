@@ -23,6 +23,7 @@ pub(crate) struct Models {
     pub main: ModelChoice,
     pub for_tasks: Option<ModelChoice>,
     pub for_retries: Option<ModelChoice>,
+    pub fallback: Option<ModelChoice>,
     /// By the name that the user gave the phase.
     pub for_phases: BTreeMap<String, ModelChoice>,
     /// The models chosen for phases, by each phase's place in the plan in hand.
@@ -35,6 +36,7 @@ impl Models {
             main,
             for_tasks: None,
             for_retries: None,
+            fallback: None,
             for_phases: BTreeMap::new(),
             by_place: BTreeMap::new(),
         }

@@ -9,6 +9,7 @@ use crate::{
     Config, Ending, Operation, Response, Result,
     agent::{self, SavedRun},
     lock,
+    state::Fallback,
     tracker::with_history,
 };
 
@@ -23,6 +24,10 @@ impl RunDriver {
         }
         // What background commands have changed since the last turn belongs to that turn.
         self.services.tracker.lock().await.end().await;
+        if let Ok(chat) = self.chat() {
+            chat.fallback = Fallback::Unused;
+            chat.adopt_settings()?;
+        }
         match operation {
             Operation::Prompt { text, attachments } => {
                 return self.prompt(&text, &attachments).await.map(Response::Ended);

@@ -1,15 +1,10 @@
 //! One action towards the model's next reply: an edit that the policy wants, a summary, or the
 //! request itself.
 
-use std::{
-    sync::Mutex,
-    time::{Duration, SystemTime},
-};
+use std::time::{Duration, SystemTime};
 
 use coppice_context::{Decision, Edit, Message, Role, Shown};
-use coppice_provider::{
-    Body, Completion, Fault, FaultKind, Prompt, StreamUpdate, Usage, constrained::decode,
-};
+use coppice_provider::{Body, Completion, Fault, FaultKind, Prompt, Usage, constrained::decode};
 use coppice_workspace::instructions;
 use jiff::Timestamp;
 
@@ -48,7 +43,10 @@ impl ConversationDriver {
         }
         let body = self.encode(summarizes.as_deref());
         self.log.record_request(body.get(), summarizes.clone())?;
-        match (self.send(&body, summarizes.is_some()).await, summarizes) {
+        let Some(outcome) = self.send(&body, summarizes.is_some()).await? else {
+            return Ok(());
+        };
+        match (outcome, summarizes) {
             (Ok(completion), None) => self.take_reply(completion),
             (Ok(completion), Some(entries)) => self.take_summary(completion, entries),
             (
@@ -171,7 +169,7 @@ impl ConversationDriver {
 
     fn encode(&self, summarizes: Option<&[usize]>) -> Body {
         let state = self.state();
-        let model = self.services.model(&state.purpose);
+        let model = self.model().model;
         let cache_key = &state.cache_key;
         if let Some(entries) = summarizes {
             let transcript = transcript::as_text(&state.conversation().view_of(entries));
@@ -209,62 +207,6 @@ impl ConversationDriver {
                 .phase()
                 .map(|it| it.assignment.attempt)
                 .filter(|it| *it > 0),
-        })
-    }
-
-    async fn send(
-        &mut self,
-        body: &Body,
-        is_summary: bool,
-    ) -> std::result::Result<Completion, Fault> {
-        let services = self.services.clone();
-        let number = {
-            let mut meter = lock(&services.meter);
-            meter.in_flight += 1;
-            meter.total.requests += 1;
-            meter.total.requests
-        };
-        services.events.send(Event::Request {
-            number,
-            is_summary,
-            conversation: self.state().id.clone(),
-        });
-        let is_followed = !is_summary && !self.is_task();
-        let is_shown = is_followed && !self.state().is_constrained;
-        let streams =
-            Mutex::new([Event::Thinking, Event::Text].map(|it| services.events.stream(it)));
-        let forward = |update: StreamUpdate| {
-            let [thinking, text] = &mut *lock(&streams);
-            match update {
-                StreamUpdate::Text(piece) if is_shown => {
-                    thinking.finish();
-                    text.push(piece);
-                }
-                StreamUpdate::Thinking(piece) if is_followed => thinking.push(piece),
-                StreamUpdate::Text(_) | StreamUpdate::Thinking(_) => {}
-                StreamUpdate::Retry { fault, wait } => {
-                    thinking.abandon();
-                    text.abandon();
-                    services.events.send(Event::Retry {
-                        reason: fault.message.clone(),
-                        wait_s: wait.as_secs_f64(),
-                    });
-                }
-            }
-        };
-        let model = services.model(&self.state().purpose);
-        let outcome = model.complete(body, &forward).await;
-        if outcome.is_ok() {
-            lock(&streams).iter_mut().for_each(|it| it.finish());
-        }
-        lock(&services.meter).in_flight -= 1;
-        if !is_summary {
-            self.last_answered = Some(SystemTime::now());
-        }
-        // A server may quote the key that it refuses.
-        outcome.map_err(|fault| Fault {
-            message: self.mask(fault.message).into_inner(),
-            ..fault
         })
     }
 

@@ -7,7 +7,6 @@ use std::{
 };
 
 use coppice_context::{Message, ToolSpec};
-use coppice_provider::Model;
 use coppice_tools::{LoadTools, Servers};
 use coppice_workspace::{
     Access, Git, GitStatus, Workspace,
@@ -52,10 +51,6 @@ pub(crate) struct Services {
 impl Services {
     pub fn settings(&self, purpose: &Purpose) -> Settings {
         lock(&self.models).of(purpose).settings.clone()
-    }
-
-    pub fn model(&self, purpose: &Purpose) -> Arc<dyn Model> {
-        lock(&self.models).of(purpose).model.clone()
     }
 
     /// Changes the mode, also for a later process that goes on with the run.

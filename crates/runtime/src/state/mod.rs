@@ -1,6 +1,7 @@
 //! The pure core: the folds of the logs, and what each says comes next. Nothing here does any I/O.
 
 mod conversation;
+mod fallback;
 mod final_gate;
 mod hooks;
 mod inheritance;
@@ -15,6 +16,7 @@ mod tally;
 mod text_calls;
 
 pub use conversation::ConversationState;
+pub(crate) use fallback::{Fallback, Outage};
 pub(crate) use final_gate::ID as GATE_ID;
 pub use inheritance::Inheritance;
 pub(crate) use next::Action;
