@@ -33,6 +33,9 @@ pub struct Meta {
     /// Why it ended so, if it ran unattended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// The last wait for a provider that the process has begun.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wait: Option<Wait>,
     /// How many records the logs had then, since a hash chain cannot show that its end is missing.
     pub records: usize,
     /// The commit that the run began at. What was uncommitted is in `start.patch`.
@@ -47,6 +50,15 @@ pub struct Meta {
     pub registered: Option<Timestamp>,
     /// What the front end needs in order to resume.
     pub options: serde_json::Value,
+}
+
+/// A wait for a provider that is down or over its limit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Wait {
+    /// When the next request is sent.
+    pub until: Timestamp,
+    /// What the provider said.
+    pub reason: String,
 }
 
 impl Meta {
@@ -64,6 +76,7 @@ impl Meta {
             is_unlisted: false,
             exit: None,
             reason: None,
+            wait: None,
             records: 0,
             commit: None,
             branch: None,

@@ -17,7 +17,7 @@ pub mod transcript;
 use std::path::{Path, PathBuf};
 
 pub use files::{read_json, read_text};
-pub use folder::{Meta, RunFolder};
+pub use folder::{Meta, RunFolder, Wait};
 pub use log::{ConversationId, Heartbeat, Line, Log, Reader};
 pub use store::{Listing, Store, Unreadable};
 

@@ -195,10 +195,32 @@ impl Server {
             if let (Ok(_), Err(error)) = (&response, finished) {
                 response = Err(error);
             }
+            if !run.is_chat {
+                self.announce_end(&response).await;
+            }
             self.services.events.send(Event::Idle {
                 response,
                 overview: run.overview().into(),
             });
+        }
+    }
+
+    /// Calls the user back to an unattended run. The process is about to end, so this waits.
+    async fn announce_end(&self, response: &Result<Response>) {
+        const LONGEST_WAIT: Duration = Duration::from_secs(30);
+        let (kind, message) = match response {
+            Ok(Response::Ended(Ending::Interrupted)) => return,
+            Ok(Response::Ended(Ending::NeedsPerson(why))) => {
+                ("agent_needs_input", format!("The run needs you: {why}"))
+            }
+            Ok(Response::Ended(ending)) if *ending != Ending::Done => {
+                ("agent_completed", format!("The run has stopped: {ending}"))
+            }
+            Ok(_) => ("agent_completed", "The run is done".into()),
+            Err(error) => ("agent_completed", format!("The run has failed: {error}")),
+        };
+        if let Some(hooks) = self.services.dispatcher.notify(kind, &message) {
+            tokio::time::timeout(LONGEST_WAIT, hooks).await.ok();
         }
     }
 
@@ -209,10 +231,10 @@ impl Server {
         if std::mem::take(&mut self.is_awaited) {
             match tokio::time::timeout(IDLE, self.messages.recv()).await {
                 Ok(message) => return message.unwrap_or(Message::Close(None)),
-                Err(_) => self
-                    .services
-                    .dispatcher
-                    .notify("idle_prompt", "Coppice is waiting for your input"),
+                Err(_) => {
+                    let dispatcher = &self.services.dispatcher;
+                    dispatcher.notify("idle_prompt", "Coppice is waiting for your input");
+                }
             }
         }
         self.messages.recv().await.unwrap_or(Message::Close(None))

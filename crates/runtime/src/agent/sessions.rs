@@ -214,6 +214,7 @@ impl Agent {
             meta.workspace = self.root().into();
             meta.exit = None;
             meta.reason = None;
+            meta.wait = None;
             meta.is_unlisted = false;
         })?;
         if !self.places.runs().knows(folder)? {

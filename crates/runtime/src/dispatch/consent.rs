@@ -3,6 +3,7 @@
 use coppice_context::{Kind, Pin, ResultId};
 use coppice_sandbox::{Denial, Grant};
 use coppice_tools::{ChangesBy, Directive, Hint, Output, OutputBudget, ToolState};
+use tokio::task::JoinHandle;
 
 use super::{Authority, Dispatcher, Invocation};
 use crate::{
@@ -206,19 +207,25 @@ impl Dispatcher {
         output
     }
 
-    /// Starts the hooks that call the user back, and does not wait for them.
-    pub fn notify(&self, kind: &'static str, message: &'static str) {
+    /// Starts the hooks that call the user back, if there are any. They need not be waited for.
+    pub fn notify(&self, kind: &'static str, message: &str) -> Option<JoinHandle<()>> {
         if !self.permissions.listens_to(HookEvent::Notification) {
-            return;
+            return None;
         }
         let (permissions, workspace) = (self.permissions.clone(), self.workspace.clone());
         let (mode, events) = (self.mode(), self.events.clone());
-        tokio::spawn(async move {
-            let trigger = HookTrigger::Notification { kind, message };
+        let message = workspace
+            .secrets
+            .mask(message.to_owned(), coppice_workspace::Source::Words);
+        Some(tokio::spawn(async move {
+            let trigger = HookTrigger::Notification {
+                kind,
+                message: &message,
+            };
             permissions
                 .by_hooks(trigger, "", mode, &workspace, &events)
                 .await;
-        });
+        }))
     }
 
     /// What a hook changes, as a formatter does, is the run's own change.

@@ -1,13 +1,18 @@
 //! Sends a request, passes on what arrives, and leaves a model that fails for the fallback.
 
-use std::{sync::Mutex, time::SystemTime};
+use std::{
+    sync::Mutex,
+    time::{Duration, SystemTime},
+};
 
-use coppice_provider::{Body, Completion, Fault, FaultKind, StreamUpdate};
+use coppice_journal::{Meta, Wait};
+use coppice_provider::{Body, Completion, Fault, FaultKind, LONGEST_BACKOFF, StreamUpdate};
+use jiff::Timestamp;
 use tokio::sync::mpsc;
 
 use super::conversation::ConversationDriver;
 use crate::{
-    Event, Result, lock,
+    Event, Result, local_time, lock,
     state::{Fallback, Outage},
 };
 
@@ -100,10 +105,7 @@ impl ConversationDriver {
             if let Some(switch) = switch_for(&fault, wait, false) {
                 return Err(switch);
             }
-            services.events.send(Event::Retry {
-                reason: fault.message,
-                wait_s: wait.as_secs_f64(),
-            });
+            self.announce_wait(fault, wait);
         };
         match &outcome {
             Ok(_) => lock(&streams).iter_mut().for_each(|it| it.finish()),
@@ -119,6 +121,29 @@ impl ConversationDriver {
             Err(_) => {}
         }
         Ok(outcome)
+    }
+
+    fn announce_wait(&self, fault: Fault, wait: Duration) {
+        let services = &self.services;
+        let reason = self.mask(fault.message).into_inner();
+        let until = Timestamp::now() + wait;
+        let mut known = None;
+        // It is only for people, so the run goes on if this fails.
+        let note = |meta: &mut Meta| {
+            let reason = reason.clone();
+            known = meta.wait.replace(Wait { until, reason });
+        };
+        services.folder.change_meta(note).ok();
+        // Conversations that run side by side all learn of the same wait.
+        let is_news = known.is_none_or(|known| known.until + LONGEST_BACKOFF < until);
+        if wait > LONGEST_BACKOFF && is_news {
+            let message = format!("The run waits until {}: {reason}", local_time(until));
+            services.dispatcher.notify("provider_wait", &message);
+        }
+        services.events.send(Event::Retry {
+            reason,
+            wait_s: wait.as_secs_f64(),
+        });
     }
 
     fn switch_model(&mut self, Switch(fallback, fault): Switch) -> Result<()> {

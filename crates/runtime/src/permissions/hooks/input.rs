@@ -21,7 +21,7 @@ pub enum HookEvent {
     PostToolUse,
     /// The model wants to end its turn or its phase.
     Stop,
-    /// The session waits for the user.
+    /// The session waits for the user or for its provider, or an unattended run has ended.
     Notification,
 }
 
