@@ -149,6 +149,16 @@ pub enum Command {
         #[command(flatten)]
         choice: JobFlags,
     },
+    /// Send a message to a run that is under way
+    #[command(allow_missing_positional = true)]
+    Tell {
+        /// A run's id, its folder, or `last`
+        #[arg(default_value = "last")]
+        run: String,
+        /// What the running conversations, and all later ones, are told
+        #[arg(required = true)]
+        text: String,
+    },
     /// List a plan's phases, or have the model draft one
     Plan {
         /// The plan to read, or with --write the file to create

@@ -65,6 +65,14 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
                 .await?;
             return Ok(exec::follow(app, session).await?.print(app.json));
         }
+        Command::Tell { run, text } => {
+            let folder = app.agent.runs().find(&run)?;
+            app.agent.tell(&folder, &text)?;
+            let name = app.agent.runs().name_of(&folder);
+            terminal::warn(&format!(
+                "The run {name} gets the message at its next step."
+            ));
+        }
         Command::Log(command) => return log::run(app, command).await,
         Command::Stats { sources } => return analysis::stats(app, &sources),
         Command::Replay { source, requests } => return analysis::replay(app, &source, requests),

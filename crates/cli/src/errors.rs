@@ -57,6 +57,9 @@ fn usage(error: &UsageError) -> String {
             )
         }
         UsageError::ReadOnlyCommit => "--commit cannot work under --sandbox read-only".into(),
+        UsageError::NotRunning(_) => {
+            format!("{error}; `agent resume -p TEXT` goes on with a message")
+        }
         UsageError::NeverBegan => format!("{error}; start it again with `agent exec`"),
         UsageError::NoSingleHosts => format!("{error}; use --allow-network"),
         UsageError::CannotSign(_) => format!("{error}\nFix the signing, or leave out --commit."),

@@ -3,7 +3,7 @@
 
 use std::{
     fs,
-    io::Write,
+    io::{ErrorKind, Write},
     os::unix::fs::{DirBuilderExt, PermissionsExt},
     path::{Path, PathBuf},
 };
@@ -12,7 +12,7 @@ use coppice_context::ResultId;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{At, Error, FORMAT_VERSION, Log, Result, files::if_present, read_json};
+use crate::{At, Error, FORMAT_VERSION, Log, Result, files::if_present, read_json, read_text};
 
 /// What `run.json` holds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -189,6 +189,12 @@ impl RunFolder {
         Log::lock(&self.path.join("context.jsonl"))
     }
 
+    /// Whether a process is writing the run now.
+    pub fn is_live(&self) -> bool {
+        let log = fs::File::open(self.path.join("context.jsonl"));
+        log.is_ok_and(|log| matches!(log.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
+    }
+
     /// Until when the last process that wrote the run was alive.
     pub fn last_alive(&self) -> Result<std::time::SystemTime> {
         let path = self.path.join("context.jsonl");
@@ -254,6 +260,35 @@ impl RunFolder {
     /// Keeps the result of an unattended run, as Markdown.
     pub fn set_summary(&self, markdown: &str) -> Result<()> {
         self.write("summary.md", markdown.as_bytes())
+    }
+
+    /// Leaves a message for the process that writes the run, after those that are there.
+    pub fn add_message(&self, text: &str) -> Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(&self.path).at(&self.path)?;
+        file.write_all(text.as_bytes()).at(&self.path)?;
+        let mut number = 1;
+        while let Err(refused) = file.persist_noclobber(self.message_path(number)) {
+            if refused.error.kind() != ErrorKind::AlreadyExists {
+                return Err(refused.error).at(&self.path);
+            }
+            file = refused.file;
+            number += 1;
+        }
+        Ok(())
+    }
+
+    /// The message that was left with this number, from 1.
+    pub fn message(&self, number: usize) -> Result<Option<String>> {
+        let path = self.message_path(number);
+        // A folder from elsewhere could hold a link to any file.
+        if !path.symlink_metadata().is_ok_and(|file| file.is_file()) {
+            return Ok(None);
+        }
+        read_text(&path)
+    }
+
+    fn message_path(&self, number: usize) -> PathBuf {
+        self.path.join(format!("message-{number}.txt"))
     }
 
     /// The bytes of a file of the folder, or `None` if there is no such file.

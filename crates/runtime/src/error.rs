@@ -176,6 +176,9 @@ pub enum UsageError {
     /// A rerun has one tree for all calls.
     #[error("this run had phases side by side, so it cannot be played again")]
     RanSideBySide,
+    /// A message was sent to the run with this name, which no process is writing.
+    #[error("the run {0} is not under way")]
+    NotRunning(String),
     /// The run has no job to go on with.
     #[error("this run was stopped before it began")]
     NeverBegan,

@@ -67,6 +67,9 @@ pub enum Record {
         message: Message,
         /// The output that holds the whole of a message that was cut.
         kept: Option<ResultId>,
+        /// Its number among the messages that were left in the run's folder, if it is one of those.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        told: Option<usize>,
     },
     /// The work has reached a folder with an `AGENTS.md`.
     Instructions {

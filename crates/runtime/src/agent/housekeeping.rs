@@ -9,7 +9,7 @@ use std::{
 
 use coppice_context::Role;
 use coppice_journal::{Listing, Meta, RunFolder};
-use coppice_workspace::{Git, Patch, snapshot::Snapshots};
+use coppice_workspace::{Git, Patch, Source, snapshot::Snapshots};
 
 use super::{Agent, SavedRun};
 use crate::{
@@ -192,6 +192,22 @@ impl Agent {
             run_folder: self.run_folder.as_deref(),
             warn: &*self.warn,
         }
+    }
+
+    /// Leaves a message for a run that another process is writing. Its conversations get it at their
+    /// next step.
+    pub fn tell(&self, folder: &RunFolder, text: &str) -> Result<()> {
+        if text.trim().is_empty() {
+            return invalid("the message is empty");
+        }
+        if !folder.is_live() {
+            return Err(UsageError::NotRunning(self.runs().name_of(folder)).into());
+        }
+        let workspace = self
+            .in_checkout_of(folder)?
+            .workspace(Some(folder.path()))?;
+        let text = workspace.secrets.mask(text.to_owned(), Source::Words);
+        Ok(folder.add_message(&text)?)
     }
 
     /// The workspace's changes since a run began, without the files whose diff would show a secret.

@@ -17,7 +17,7 @@ const COMMAND_LIMIT_S: u64 = 3_600;
 
 impl ConversationDriver {
     /// Adds the user's message. One that is too long is cut, with the whole of it left to `recall`.
-    pub(super) async fn say(&mut self, text: &str) -> Result<()> {
+    pub(super) async fn say(&mut self, text: &str, told: Option<usize>) -> Result<()> {
         let whole = self.mask(text.to_owned());
         let id = self.state().next_id();
         let message = Message::new(Role::User, whole.as_str());
@@ -32,7 +32,11 @@ impl ConversationDriver {
         }
         self.begin_turn(text).await;
         let kept = message.kept;
-        self.record(Record::Message { message, kept })
+        self.record(Record::Message {
+            message,
+            kept,
+            told,
+        })
     }
 
     /// Names the changeset of the turn that starts with this message.
@@ -64,7 +68,8 @@ impl ConversationDriver {
 
     /// Runs the user's own command, and shows it to the model.
     pub(super) async fn run_command(&mut self, command: &str) -> Result<()> {
-        self.say(&format!("I ran this myself: {command}")).await?;
+        self.say(&format!("I ran this myself: {command}"), None)
+            .await?;
         // The log leaves a call's arguments as they are.
         let command = self.mask(command.to_owned()).into_inner();
         self.call_as_user(vec![(

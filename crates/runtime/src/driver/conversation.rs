@@ -243,6 +243,7 @@ impl ConversationDriver {
         self.record(Record::Message {
             message: Message::new(Role::Runtime, text),
             kept: None,
+            told: None,
         })
     }
 

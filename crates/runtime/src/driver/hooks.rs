@@ -53,8 +53,13 @@ impl ConversationDriver {
         }
     }
 
-    /// Adds the user's message, unless a hook objects. Returns the objection.
-    pub(super) async fn submit(&mut self, text: &str) -> Result<Option<String>> {
+    /// Adds the user's message, unless a hook objects. Returns the objection. `told` is its number,
+    /// if it was left in the run's folder.
+    pub(super) async fn submit(
+        &mut self,
+        text: &str,
+        told: Option<usize>,
+    ) -> Result<Option<String>> {
         const EVENT: HookEvent = HookEvent::UserPromptSubmit;
         self.begin_turn(text).await;
         if !self.state().hooks.has_started && self.listens_to(HookEvent::SessionStart) {
@@ -63,9 +68,17 @@ impl ConversationDriver {
         let said = self.hear(HookTrigger::Prompt(text)).await?;
         if let Some(why) = said.objection {
             self.record_hooks(EVENT, true, None)?;
+            if told.is_some() {
+                // Without a record, it would be taken up again at each step.
+                self.record(Record::Message {
+                    message: Message::new(Role::Runtime, "[A hook blocked a message of the user.]"),
+                    kept: None,
+                    told,
+                })?;
+            }
             return Ok(Some(format!("a hook blocked your message: {why}")));
         }
-        self.say(text).await?;
+        self.say(text, told).await?;
         if self.listens_to(EVENT) {
             self.record_hooks(EVENT, false, said.context.map(context))?;
         }

@@ -105,7 +105,7 @@ impl RunDriver {
             self.services.set_mode(mode)?;
             self.services.events.send(Event::Mode(mode));
         }
-        self.chat()?.say(&order).await?;
+        self.chat()?.say(&order, None).await?;
         self.run_request(request).await
     }
 

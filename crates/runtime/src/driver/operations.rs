@@ -87,8 +87,20 @@ impl RunDriver {
             self.return_to_user(&ending).await?;
         } else {
             self.pause().await?;
+            self.name_unheard_messages()?;
         }
         self.save_plan_at_stop()
+    }
+
+    fn name_unheard_messages(&self) -> Result<()> {
+        let mut number = self.inheritance().next_told();
+        while let Some(text) = self.services.folder.message(number)? {
+            self.services.events.notice(format!(
+                "The run has ended before the model saw this message. If it goes on, the model gets it: {text}"
+            ));
+            number += 1;
+        }
+        Ok(())
     }
 
     /// Limits count from here.
@@ -97,7 +109,7 @@ impl RunDriver {
     }
 
     async fn prompt(&mut self, text: &str, attachments: &[String]) -> Result<Ending> {
-        if let Some(objection) = self.chat()?.submit(text).await? {
+        if let Some(objection) = self.chat()?.submit(text, None).await? {
             return Ok(Ending::NeedsPerson(objection));
         }
         self.name_run(text)?;

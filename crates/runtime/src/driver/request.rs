@@ -140,23 +140,34 @@ impl ConversationDriver {
         }
     }
 
-    /// What the user types is not for a `task` subagent, which is gone in a moment.
+    /// Takes up what the user has typed, or has left in the run's folder. That is not for a `task`
+    /// subagent, which is gone in a moment.
     async fn take_steering(&mut self) -> Result<()> {
         while !self.is_task() {
-            let Some((text, attachments)) = lock(&self.services.steering).pop_front() else {
-                break;
+            let number = self.state().inherited.next_told();
+            let typed = lock(&self.services.steering).pop_front();
+            let (text, attachments, told) = match typed {
+                Some((text, attachments)) => (text, attachments, None),
+                None => match self.services.folder.message(number)? {
+                    Some(text) => (text, Vec::new(), Some(number)),
+                    None => break,
+                },
             };
             if self.state().purpose.is_chat() {
                 // What follows is a turn of its own, for undo and for a rewind.
                 self.services.tracker.lock().await.end().await;
             }
-            let objection = self.submit(&text).await?;
-            self.services.events.send(Event::Steered(text));
+            let objection = self.submit(&text, told).await?;
+            let events = &self.services.events;
+            match told {
+                Some(_) => events.notice(format!(
+                    "A message for \"{}\": {text}",
+                    self.state().purpose.title()
+                )),
+                None => events.send(Event::Steered(text)),
+            }
             match objection {
-                Some(why) => self
-                    .services
-                    .events
-                    .notice(format!("Not sent, since {why}")),
+                Some(why) => events.notice(format!("Not sent, since {why}")),
                 None => self.show_files(&attachments).await?,
             }
         }

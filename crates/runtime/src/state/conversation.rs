@@ -233,7 +233,12 @@ impl ConversationState {
         match record {
             Record::Opened(_) => return Err(inconsistent("it is opened twice")),
             Record::Settings(settings) => self.change_settings(settings)?,
-            Record::Message { message, kept } => {
+            Record::Message {
+                message,
+                kept,
+                told,
+            } => {
+                self.inherited.told = told.or(self.inherited.told);
                 self.inherited.results.pass(kept.unwrap_or_default().0);
                 self.add_message(message)?;
             }

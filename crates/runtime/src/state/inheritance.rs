@@ -20,6 +20,9 @@ pub struct Inheritance {
     /// The user's messages, which hold for the phases of a plan too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) said: Vec<Message>,
+    /// The last message in the run's folder that has been taken up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) told: Option<usize>,
     #[serde(rename = "lessons")]
     pub(crate) quirks: ModelQuirks,
 }
@@ -42,6 +45,11 @@ impl Inheritance {
                 None => drop(self.said.remove(1.min(self.said.len() - 1))),
             }
         }
+    }
+
+    /// The number of the next message to look for in the run's folder.
+    pub(crate) fn next_told(&self) -> usize {
+        self.told.unwrap_or(0) + 1
     }
 
     /// The share of the one at `place`, among `count` conversations that run side by side.
@@ -67,6 +75,7 @@ impl Inheritance {
     pub(crate) fn merge(&mut self, other: &Self) {
         self.results.merge(other.results);
         self.tasks.merge(other.tasks);
+        self.told = self.told.max(other.told);
         if other.user_messages > self.user_messages {
             self.user_messages = other.user_messages;
             self.said = other.said.clone();

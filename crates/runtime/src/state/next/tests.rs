@@ -154,10 +154,12 @@ fn records(happening: Happening, id: ResultId) -> Vec<Record> {
         IsTold => vec![Record::Message {
             message: message(Role::Runtime),
             kept: None,
+            told: None,
         }],
         UserSpeaks => vec![Record::Message {
             message: message(Role::User),
             kept: None,
+            told: None,
         }],
         CheckPasses => vec![check(None, Vec::new())],
         BentCheckPasses => vec![check(None, vec!["test_a.py".into()])],
