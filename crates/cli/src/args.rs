@@ -149,6 +149,15 @@ pub enum Command {
         #[command(flatten)]
         choice: JobFlags,
     },
+    /// Show how a run stands: its phases, what it is doing or waiting for, and its cost
+    Status {
+        /// A run's id, its folder, or `last`
+        #[arg(default_value = "last")]
+        run: String,
+        /// Go on showing what changes, until the run ends
+        #[arg(short, long)]
+        follow: bool,
+    },
     /// Send a message to a run that is under way
     #[command(allow_missing_positional = true)]
     Tell {

@@ -11,7 +11,7 @@ use crate::{
     args::{Cli, Command, McpCommand},
     demo, doctor, exec,
     exit::{Exit, refuse},
-    lines, log, login, piped, plan, repl, terminal,
+    lines, log, login, piped, plan, repl, status, terminal,
 };
 
 pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
@@ -65,6 +65,7 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
                 .await?;
             return Ok(exec::follow(app, session).await?.print(app.json));
         }
+        Command::Status { run, follow } => status::show(app, &run, follow).await?,
         Command::Tell { run, text } => {
             let folder = app.agent.runs().find(&run)?;
             app.agent.tell(&folder, &text)?;

@@ -20,6 +20,7 @@ mod plan;
 mod repl;
 mod signals;
 mod slash;
+mod status;
 mod terminal;
 
 use crate::{

@@ -167,6 +167,10 @@ pub struct Section {
 }
 
 impl Section {
+    pub fn heading(&self) -> String {
+        format!("{} [{}]", self.title, self.status)
+    }
+
     pub fn of_phase(phase: &PhaseReport) -> Self {
         Self {
             title: phase.title.clone(),
@@ -313,7 +317,7 @@ pub fn of_job(overview: &Overview, is_review: bool) -> String {
 fn text_of(sections: &[Section]) -> String {
     let mut text = Vec::new();
     for section in sections {
-        text.push(format!("{} [{}]", section.title, section.status));
+        text.push(section.heading());
         let parts = [&section.summary].into_iter().chain(&section.facts);
         text.extend(
             parts

@@ -48,7 +48,7 @@ pub use agent::{
 };
 pub use config::Config;
 pub use coppice_context::{Kind, ResultId};
-pub use coppice_journal::{ConversationId, Meta, RunFolder};
+pub use coppice_journal::{ConversationId, Meta, RunFolder, Wait};
 pub use coppice_provider as provider;
 pub use coppice_sandbox::{Denial, Grant, HostPattern, Level, Limits, lock, run_as_helper};
 pub use coppice_tools::{
@@ -66,7 +66,10 @@ pub use report::{
 pub use review::{ReviewReport, ReviewRequest, ReviewState, ReviewTime};
 pub use session::{Session, SessionSender};
 pub use state::ConversationState;
-pub use stored::{Divergence, Past, Retrospect, StoredPhase, StoredRun, Verified, Visit};
+pub use stored::{
+    CallOutcome, ConversationStatus, Divergence, Liveness, Past, Retrospect, RunStatus,
+    StoredPhase, StoredRun, Verified, Visit,
+};
 
 /// The text of a file in `prompts/`.
 macro_rules! prompt {

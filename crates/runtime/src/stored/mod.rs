@@ -3,6 +3,7 @@
 mod compare;
 mod past;
 mod retrospect;
+mod status;
 mod verify;
 mod walk;
 
@@ -14,6 +15,7 @@ use tempfile::TempDir;
 pub use compare::Divergence;
 pub use past::Past;
 pub use retrospect::{Retrospect, StoredPhase};
+pub use status::{CallOutcome, ConversationStatus, Liveness, RunStatus};
 pub use verify::Verified;
 pub use walk::Visit;
 
