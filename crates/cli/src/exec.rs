@@ -7,7 +7,13 @@ use coppice_runtime::{ConversationId, Ending, Event, Operation, Session};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
-    app::App, errors, exit::Exit, lines, outcome::RunResult, signals::Termination, terminal,
+    app::App,
+    errors,
+    exit::Exit,
+    lines,
+    outcome::{RunResult, interim_summary},
+    signals::Termination,
+    terminal,
 };
 
 const COLUMNS: usize = 200;
@@ -26,9 +32,14 @@ pub async fn follow(app: &App, mut session: Session) -> anyhow::Result<RunResult
     let sender = session.sender();
     let mut progress = Progress::default();
     let mut terminated = None;
+    let mut observe = |event: Event| match event {
+        // The last write reports what goes wrong.
+        Event::Phases(phases) => drop(folder.set_summary(&interim_summary(&phases))),
+        event => progress.show(&event, app.json),
+    };
     let ending = loop {
         tokio::select! {
-            ending = session.wait(|event| progress.show(&event, app.json)) => break ending,
+            ending = session.wait(&mut observe) => break ending,
             _ = interrupt.recv() => {}
             exit = termination.requested() => terminated = Some(exit),
         }

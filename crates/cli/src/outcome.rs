@@ -126,34 +126,45 @@ impl RunResult {
             ..
         } = &*self.overview;
         let sections = sections(phases.iter().chain(gate), review.as_ref());
-        text += "| Phase | Status | Steps | Tokens in | Tokens out | Cost |\n|---|---|--:|--:|--:|--:|\n";
-        let rows = sections
-            .iter()
-            .map(|it| (escaped(&it.title), &*it.status, &it.spend));
-        for (title, status, spend) in rows.chain([("**Total**".into(), "", spend)]) {
-            text += &format!(
-                "| {title} | {status} | {} | {} | {} | {} |\n",
-                spend.steps,
-                short(spend.usage.input),
-                short(spend.usage.output),
-                lines::cost(spend.cost)
-            );
-        }
-        for section in sections.iter().filter(|it| it.has_started) {
-            text += &format!(
-                "\n### {}\n\n{}\n\n",
-                escaped(&section.title),
-                escaped(&section.summary)
-            );
-            text.extend(
-                section
-                    .facts
-                    .iter()
-                    .map(|line| format!("- {}\n", escaped(line))),
-            );
-        }
-        text
+        text + &markdown_of(&sections, Some(spend))
     }
+}
+
+/// What `summary.md` holds until the run ends.
+pub fn interim_summary(phases: &[PhaseReport]) -> String {
+    let table = markdown_of(&sections(phases.iter(), None), None);
+    format!("## Coppice: not ended\n\n{table}")
+}
+
+fn markdown_of(sections: &[Section], total: Option<&Spend>) -> String {
+    let mut text = "| Phase | Status | Steps | Tokens in | Tokens out | Cost |\n".to_owned();
+    text += "|---|---|--:|--:|--:|--:|\n";
+    let rows = sections
+        .iter()
+        .map(|it| (escaped(&it.title), &*it.status, &it.spend));
+    for (title, status, spend) in rows.chain(total.map(|it| ("**Total**".into(), "", it))) {
+        text += &format!(
+            "| {title} | {status} | {} | {} | {} | {} |\n",
+            spend.steps,
+            short(spend.usage.input),
+            short(spend.usage.output),
+            lines::cost(spend.cost)
+        );
+    }
+    for section in sections.iter().filter(|it| it.has_started) {
+        text += &format!(
+            "\n### {}\n\n{}\n\n",
+            escaped(&section.title),
+            escaped(&section.summary)
+        );
+        text.extend(
+            section
+                .facts
+                .iter()
+                .map(|line| format!("- {}\n", escaped(line))),
+        );
+    }
+    text
 }
 
 /// What is said of a phase, of the final gate or of the review.

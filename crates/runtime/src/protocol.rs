@@ -342,8 +342,7 @@ pub enum Event {
     /// The phase with this title is not run, since the plan marks it as done.
     #[serde(skip)]
     Skipped(String),
-    /// Phases of a plan are about to be worked on, and all of them stand like this. This comes
-    /// only in a conversation with a person.
+    /// Phases of a plan are about to be worked on, and all of them stand like this.
     #[serde(skip)]
     Phases(Vec<PhaseReport>),
     /// An [`Operation::Steer`] has reached the model.

@@ -174,9 +174,7 @@ impl RunDriver {
         for id in ids {
             self.brief_driver(id).await?;
         }
-        if self.is_chat {
-            self.services.events.send(Event::Phases(self.phases()));
-        }
+        self.services.events.send(Event::Phases(self.phases()));
         let phases = self
             .open
             .values_mut()
