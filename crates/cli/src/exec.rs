@@ -1,9 +1,10 @@
 //! The front end of unattended runs: lines on standard error, or events on standard output. It
 //! never reads standard input.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use coppice_runtime::{ConversationId, Ending, Event, Operation, Session};
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
@@ -45,6 +46,7 @@ pub async fn follow(app: &App, mut session: Session) -> anyhow::Result<RunResult
         }
         sender.send(Operation::Cancel);
     };
+    drop(progress);
     let (mut exit, mut reason) = match ending {
         Ok(Ending::Interrupted) if let Some(exit) = terminated => (exit, "terminated".into()),
         Ok(ending) => (Exit::of(&ending), errors::ending(&ending)),
@@ -66,13 +68,21 @@ pub async fn follow(app: &App, mut session: Session) -> anyhow::Result<RunResult
     })
 }
 
-/// The phases that are running. Of several, only lines that can name their phase are shown.
+/// The phases that are running. Of several, only lines that can name their phase are shown, and a
+/// terminal has a live line for each.
 #[derive(Default)]
-struct Progress(BTreeMap<ConversationId, String>);
+struct Progress {
+    titles: BTreeMap<ConversationId, String>,
+    live: MultiProgress,
+    lines: BTreeMap<ConversationId, ProgressBar>,
+}
 
 impl Progress {
     fn show(&mut self, event: &Event, json: bool) {
-        let are_several = self.0.len() > 1 && !json;
+        if json {
+            return show(event, json);
+        }
+        let are_several = self.titles.len() > 1;
         match event {
             Event::Started {
                 title,
@@ -80,25 +90,57 @@ impl Progress {
                 conversation,
                 ..
             } => {
-                self.0.insert(conversation.clone(), title.clone());
+                self.titles.insert(conversation.clone(), title.clone());
             }
-            Event::Ended { conversation, .. } => drop(self.0.remove(conversation)),
+            Event::Ended { conversation, .. } => {
+                self.titles.remove(conversation);
+                self.lines.remove(conversation);
+            }
+            Event::Request { conversation, .. } => self.set_line(conversation, "asking the model"),
+            Event::Call {
+                conversation,
+                label,
+                ..
+            } => self.set_line(conversation, label),
+            _ => {}
+        }
+        match event {
+            Event::Text(_) | Event::Thinking(_) => {}
             Event::Reply {
                 text, conversation, ..
             } if are_several => {
-                let title = self.0.get(conversation).filter(|_| !text.trim().is_empty());
+                let title = self
+                    .titles
+                    .get(conversation)
+                    .filter(|_| !text.trim().is_empty());
                 if let Some(title) = title {
-                    terminal::warn(&terminal::clip(
-                        &format!("  [{title}] {}", text.trim()),
-                        COLUMNS,
-                    ));
+                    let line = terminal::clip(&format!("  [{title}] {}", text.trim()), COLUMNS);
+                    self.live.suspend(|| terminal::warn(&line));
                 }
-                return;
             }
-            Event::Call { .. } | Event::Result { .. } | Event::Context(_) if are_several => return,
-            _ => {}
+            Event::Call { .. } | Event::Result { .. } | Event::Context(_) if are_several => {}
+            _ => self.live.suspend(|| show(event, json)),
         }
-        show(event, json);
+    }
+
+    fn set_line(&mut self, conversation: &ConversationId, doing: &str) {
+        const TICK: Duration = Duration::from_millis(200);
+        let is_wanted = self.titles.len() > 1 || self.lines.contains_key(conversation);
+        let Some(title) = self.titles.get(conversation) else {
+            return;
+        };
+        if !is_wanted || self.live.is_hidden() {
+            return;
+        }
+        let line = self.lines.entry(conversation.clone()).or_insert_with(|| {
+            let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}");
+            let line = ProgressBar::new_spinner().with_style(style.expect("a valid template"));
+            let line = self.live.add(line);
+            line.enable_steady_tick(TICK);
+            line
+        });
+        line.reset_elapsed();
+        line.set_message(terminal::clip(&format!("{title}: {doing}"), COLUMNS));
     }
 }
 

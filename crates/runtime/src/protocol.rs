@@ -279,6 +279,8 @@ pub enum Event {
         /// interruption.
         #[serde(skip)]
         runs: bool,
+        /// The conversation that makes it.
+        conversation: ConversationId,
     },
     /// A call has its result.
     Result {

@@ -115,6 +115,7 @@ impl ConversationDriver {
             arguments: written.arguments.clone(),
             normalized: normalized.arguments.clone(),
             runs,
+            conversation: self.state().id.clone(),
         });
     }
 
