@@ -235,8 +235,7 @@ impl Job {
         job.side_by_side = job.side_by_side.or(self.side_by_side);
         // A choice of phases holds until they are done. Then the run goes on with those after them.
         if let (None, Some(chosen)) = (&job.chosen, &self.chosen) {
-            let place = |at: &usize| job.plan.place_of(self.plan.phases.get(*at)?);
-            let places: Vec<usize> = chosen.iter().filter_map(place).collect();
+            let places = self.places_in(&job.plan, chosen);
             let are_done = chosen
                 .iter()
                 .all(|at| states.get(*at) == Some(&PhaseState::Done));
@@ -248,6 +247,23 @@ impl Job {
             });
         }
         Ok(job)
+    }
+
+    /// The job that goes on with this one at once, since its plan was edited while it ran.
+    pub(crate) fn with_plan(&self, plan: Plan) -> Result<Self> {
+        plan.waves().or_else(invalid)?;
+        Ok(Self {
+            chosen: self.chosen.as_ref().map(|it| self.places_in(&plan, it)),
+            plan,
+            revises: true,
+            ..self.clone()
+        })
+    }
+
+    /// Where another version of the plan has the phases at these places.
+    fn places_in(&self, plan: &Plan, places: &[usize]) -> Vec<usize> {
+        let place = |at: &usize| plan.place_of(self.plan.phases.get(*at)?);
+        places.iter().filter_map(place).collect()
     }
 
     /// With nothing left to do, the message is a further phase, which gets the last handoff.

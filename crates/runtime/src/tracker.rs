@@ -1,7 +1,7 @@
 //! Follows the run's changes to the work tree, for progress, commits and undo. If that fails, the
 //! run still goes on.
 
-use std::{collections::HashMap, sync::Arc, time::SystemTime};
+use std::{collections::HashMap, path::PathBuf, sync::Arc, time::SystemTime};
 
 use coppice_journal::RunFolder;
 use coppice_sandbox::Sandbox;
@@ -236,6 +236,15 @@ impl ChangeTracker {
     /// What the open changeset has changed, ignored files aside.
     pub async fn changes(&mut self) -> Vec<Changed> {
         watched(self.with(Recorder::changes).await)
+    }
+
+    /// Whether a change to a file, since the open changeset began, cannot be the run's own.
+    pub async fn is_others_change(&mut self, path: PathBuf) -> bool {
+        let workspace = &self.workspace;
+        let is_out_of_reach = workspace.policy.confinement(Vetted::AtOnce).is_some()
+            && workspace.may_write(&path.to_string_lossy()).is_err();
+        let is_own = self.with(move |recorder| recorder.has_changed(&path)).await;
+        is_own.map_or(is_out_of_reach, |is_own| !is_own)
     }
 
     /// The old path of each file that these changes have renamed, by its new path.

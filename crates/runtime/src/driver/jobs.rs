@@ -5,32 +5,30 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use coppice_plan::{PhaseState, Plan};
-use coppice_workspace::Source;
+use coppice_plan::PhaseState;
 
-use super::{RunDriver, phases::WAITING};
+use super::{
+    RunDriver,
+    phases::WAITING,
+    plan_file::{PLAN_AT_STOP, PlanFile},
+};
 use crate::{
     Ending, Event, Job, JobKind, JobRequest, Result, Selection, UsageError, WorkMode,
     agent::SavedRun,
     briefing::{RUN_THE_DRAFT, RUN_THE_PLAN},
-    error::{IoContext, invalid},
-    read_plan, read_plan_text,
+    error::invalid,
+    read_plan,
 };
-
-/// The plan file as it was when the job last stopped. Only what differs from it is a person's edit.
-const PLAN_AT_STOP: &str = "plan-at-stop.md";
 
 impl RunDriver {
     /// Takes up a job, and runs it.
     pub async fn run_request(&mut self, mut request: JobRequest) -> Result<Ending> {
         let folder = self.services.folder.clone();
-        self.running_plan = request
-            .file
-            .as_deref()
-            .map(|file| self.agent.stored_path(file));
-        if self.running_plan.is_some() {
-            SavedRun::change(&folder, |saved| saved.plan = self.running_plan.clone())?;
+        let file = request.file.as_deref().map(|it| self.agent.stored_path(it));
+        if file.is_some() {
+            SavedRun::change(&folder, |saved| saved.plan = file.clone())?;
         }
+        self.plan_file = file.and_then(|it| PlanFile::open(self.agent.folder().join(it)));
         for name in [PLAN_AT_STOP, WAITING] {
             folder.remove(name)?;
         }
@@ -47,32 +45,6 @@ impl RunDriver {
         }
         self.start_job(request.job).await?;
         self.run_in_time(&request.share).await
-    }
-
-    /// Keeps the plan file as the job leaves it.
-    pub(super) fn save_plan_at_stop(&mut self) -> Result<()> {
-        let Some(plan) = self.running_plan.take() else {
-            return Ok(());
-        };
-        // If the model has deleted or emptied the file, a resume says so and uses the logged plan.
-        if let Ok(text) = read_plan_text(&self.agent.folder().join(plan)) {
-            self.services.folder.write(PLAN_AT_STOP, &text)?;
-        }
-        Ok(())
-    }
-
-    /// A run that was killed has none. To pass over a damaged one would drop a person's edits.
-    fn plan_at_stop(&self) -> Result<Option<Plan>> {
-        let path = self.services.folder.path().join(PLAN_AT_STOP);
-        if !path.try_exists().about(path.display())? {
-            return Ok(None);
-        }
-        match read_plan(&path) {
-            Ok(plan) => Ok(Some(plan.runnable())),
-            Err(error) => invalid(format!(
-                "{error}. Mend that file, or delete it to go on with the plan in the log"
-            )),
-        }
     }
 
     fn saved_plan_file(&self) -> Result<Option<PathBuf>> {
@@ -187,15 +159,7 @@ impl RunDriver {
             || (at_stop.is_some() && file.as_ref().is_some_and(|file| file.exists()));
         let mut plan = known.plan.clone();
         if let Some(file) = file.as_ref().filter(|_| is_trusted) {
-            let mut now = read_plan(file)?.runnable();
-            for text in now.texts() {
-                *text = self
-                    .services
-                    .workspace
-                    .secrets
-                    .mask(text.clone(), Source::Words)
-                    .into_inner();
-            }
+            let now = self.masked(read_plan(file)?.runnable());
             plan = match at_stop {
                 Some(at_stop) => known.plan.with_edits(&at_stop, now),
                 None => now,
@@ -246,9 +210,26 @@ impl RunDriver {
         .into())
     }
 
-    fn announce_changes(&self, known: &Job, revised: &Job) {
+    pub(super) fn announce_changes(&self, known: &Job, revised: &Job) {
         for change in known.plan.changes_to(&revised.plan) {
             self.services.events.notice(format!("plan: {change}"));
+        }
+        for done in self
+            .log
+            .state
+            .orchestrator
+            .phases()
+            .filter(|it| it.state == PhaseState::Done)
+        {
+            let now = revised
+                .plan
+                .place_of(done.phase)
+                .map(|at| &revised.plan.phases[at]);
+            if now.is_some_and(|now| now.body.trim() != done.phase.body.trim() && !now.done) {
+                let title = &done.phase.title;
+                let text = format!("plan: done already, so not run again: {title}");
+                self.services.events.notice(text);
+            }
         }
     }
 }

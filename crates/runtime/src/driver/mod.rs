@@ -15,6 +15,7 @@ mod meter;
 mod models;
 mod operations;
 mod phases;
+mod plan_file;
 mod request;
 mod reviews;
 mod run;

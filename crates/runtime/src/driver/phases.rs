@@ -37,6 +37,7 @@ impl RunDriver {
             return self.work_on(label).await;
         }
         loop {
+            self.take_up_plan_edit().await?;
             match self.log.state.next() {
                 RunAction::Start(assignments) => self.start_phases(assignments).await?,
                 RunAction::Review(subject) => self.start_review(subject).await?,

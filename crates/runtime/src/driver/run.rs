@@ -1,6 +1,6 @@
 //! The run as a whole: its open conversations, and how they start, end and pause.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::SystemTime};
+use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
 
 use coppice_context::{Message, Role};
 use coppice_journal::ConversationId;
@@ -8,7 +8,7 @@ use coppice_plan::{PhaseState, Site, Status};
 
 use coppice_workspace::Source;
 
-use super::{Services, conversation::ConversationDriver};
+use super::{Services, conversation::ConversationDriver, plan_file::PlanFile};
 use crate::{
     Agent, ConversationState, Ending, Error, Event, Job, Overview, PhaseReport, Result, StoredRun,
     briefing::Surroundings,
@@ -27,8 +27,7 @@ pub(crate) struct RunDriver {
     pub(super) open: BTreeMap<ConversationId, ConversationDriver>,
     /// Whether the user has a conversation of their own.
     pub is_chat: bool,
-    /// The plan file of the job that this process is running.
-    pub(super) running_plan: Option<PathBuf>,
+    pub(super) plan_file: Option<PlanFile>,
 }
 
 impl RunDriver {
@@ -54,7 +53,7 @@ impl RunDriver {
             log,
             open: BTreeMap::new(),
             is_chat,
-            running_plan: None,
+            plan_file: None,
         };
         for (id, purpose) in run.log.state.open.clone() {
             let services = match purpose.phase() {
@@ -219,6 +218,7 @@ impl RunDriver {
             .map(|it| it.assignment.id);
         self.log.record(RunRecord::Joined(joined))?;
         self.open.remove(id);
+        self.look_at_plan().await;
         services.tracker.lock().await.end().await;
         match finished {
             Some(phase) => self.clear_worktree(phase).await,
@@ -327,6 +327,7 @@ impl RunDriver {
         self.open
             .values_mut()
             .for_each(ConversationDriver::stop_background_commands);
+        self.look_at_plan().await;
         for services in self.workplaces() {
             let changed = services.tracker.lock().await.changes().await;
             self.note_pause(&services, changed).await?;

@@ -384,6 +384,22 @@ impl Recorder {
         })
     }
 
+    /// Whether the open changeset has changed a file. Nothing, if the file is not followed.
+    pub fn has_changed(&self, path: &Path) -> Option<bool> {
+        let classifier = self.snapshots.classifier();
+        let is_followed = path.starts_with(self.snapshots.store.root())
+            && !self
+                .snapshots
+                .store
+                .excluded
+                .iter()
+                .any(|own| path.starts_with(own))
+            && !matches!(classifier.coverage(path), Coverage::Unwatched(_));
+        let name = classifier.name(path);
+        let has_changed = self.changes().iter().any(|own| own.change.path == name);
+        (is_followed && self.failure().is_none()).then_some(has_changed)
+    }
+
     /// The ignored files and folders that the open changeset has made. Git may since have stopped
     /// ignoring them.
     pub fn new_ignored(&self) -> Vec<TreePath> {
