@@ -311,6 +311,10 @@ fn runs() {
         // The run is cut off in its last steps.
         project.sh("head -n -1 ../run/context.jsonl > ../copy/context.jsonl");
         project.sh("head -n -6 ../run/conversations/1.jsonl > ../copy/conversations/1.jsonl");
+        show(
+            &format!("{length} steps: status"),
+            time_of(project.agent(&["status", "../copy"])),
+        );
         let (sender, arrivals) = std::sync::mpsc::channel();
         let server = Server::start(Rules::default(), move |_| {
             sender.send(Instant::now()).unwrap();

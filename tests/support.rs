@@ -1,4 +1,8 @@
-use std::{ops::Range, path::Path, process::Child};
+use std::{
+    ops::Range,
+    path::Path,
+    process::{Child, Stdio},
+};
 
 pub use coppice_testkit::{
     Answer, Api, Project, Ran, Request, Rules, Server, call, finish, say, until,
@@ -39,6 +43,27 @@ pub fn checkpoint(text: &str) -> Answer {
 
 pub fn done() -> Answer {
     finish("DONE", "It is done.")
+}
+
+/// A usage limit that lifts after this many seconds.
+pub fn limit(seconds: &str) -> Answer {
+    Answer::Raw {
+        status: 429,
+        headers: vec![("retry-after", seconds.into())],
+        chunks: vec![b"Usage limit reached.".to_vec()],
+        hangs: false,
+    }
+}
+
+/// Starts the binary against `server`, and keeps what it prints.
+pub fn start(project: &Project, server: &Server, arguments: &[&str]) -> Child {
+    let mut command = project.agent_on(server, arguments);
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.spawn().unwrap()
+}
+
+pub fn ending_of(child: Child) -> Ran {
+    child.wait_with_output().unwrap().into()
 }
 
 pub fn plan_of(phases: usize) -> String {
@@ -191,10 +216,7 @@ impl Listening {
     /// The program must print its port first.
     pub fn start(command: &mut std::process::Command) -> Self {
         use std::io::BufRead;
-        let mut child = command
-            .stdout(std::process::Stdio::piped())
-            .spawn()
-            .unwrap();
+        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         let mut port = String::new();
         std::io::BufReader::new(child.stdout.as_mut().unwrap())
             .read_line(&mut port)
