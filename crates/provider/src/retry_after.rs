@@ -63,8 +63,8 @@ mod tests {
     #[test]
     fn reads_each_header() {
         let nine = ("retry-after", "Fri, 15 Jan 2027 09:00:00 GMT");
-        let cases: [(&[(&str, &str)], Option<f64>); 8] = [
-            (&[("retry-after", " 10800 ")], Some(10_800.0)),
+        let cases = [
+            (&[("retry-after", " 10800 ")][..], Some(10_800.0)),
             (
                 &[("retry-after", "2"), ("retry-after-ms", "1500")],
                 Some(1.5),
