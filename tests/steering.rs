@@ -193,3 +193,20 @@ fn an_edit_that_the_model_may_have_made_is_named_and_not_taken_up() {
         assert!(server.last().has("Do work 2."), "{setup}");
     }
 }
+
+#[test]
+fn a_persons_edit_does_not_bring_in_the_models_earlier_one() {
+    let project = with_plan(4);
+    let rewritten = plan_of(5)
+        .replace("work 3.", "nothing.")
+        .replace("Shared", "Cheating");
+    let script = vec![write("plan.md", &rewritten), done(), done(), done(), done()];
+    let script = [vec![read("plan.md")], script].concat();
+    let (server, ran) = steered(&project, &[], script, 3, || {
+        project.write("plan.md", rewritten.replace("work 4.", "work 4 in French."));
+    });
+    ran.exits(0);
+    let requests = server.requests();
+    assert!(requests[4].has("Do work 3.") && !requests[4].has("Cheating"));
+    assert!(requests[5].has("in French") && requests.len() == 6);
+}

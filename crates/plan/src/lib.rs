@@ -55,6 +55,35 @@ pub struct Phase {
     pub depends_on: Option<Vec<String>>,
 }
 
+/// Puts back the `known` value, unless `now` differs from what it was `before`.
+fn unless_edited<T: Clone + PartialEq>(now: &mut T, before: &T, known: &T) {
+    if now == before {
+        now.clone_from(known);
+    }
+}
+
+impl Phase {
+    /// Makes it the `known` phase, with the edits that lead from `before` to what it is now.
+    fn keep_only_edits(&mut self, before: &Self, known: &Self) {
+        unless_edited(&mut self.title, &before.title, &known.title);
+        unless_edited(&mut self.body, &before.body, &known.body);
+        unless_edited(&mut self.done, &before.done, &known.done);
+        unless_edited(&mut self.commit, &before.commit, &known.commit);
+        unless_edited(&mut self.depends_on, &before.depends_on, &known.depends_on);
+        for (now, before, known) in [
+            (&mut self.checks, &before.checks, &known.checks),
+            (&mut self.manual, &before.manual, &known.manual),
+        ] {
+            now.retain(|step| known.contains(step) || !before.contains(step));
+            for step in known {
+                if !before.contains(step) && !now.contains(step) {
+                    now.push(step.clone());
+                }
+            }
+        }
+    }
+}
+
 impl Plan {
     /// The place of the phase that a person means by `name`: its own label, else its place from 1,
     /// else its title.
@@ -107,33 +136,18 @@ impl Plan {
         if after == *before {
             return self.clone();
         }
+        unless_edited(&mut after.shared, &before.shared, &self.shared);
+        after.phases.retain(|phase| {
+            let is_untouched = |at: usize| before.phases[at].body == phase.body;
+            self.place_of(phase).is_some() || !before.place_of(phase).is_some_and(is_untouched)
+        });
         for (at, known) in self.phases.iter().enumerate() {
-            match (
-                before.place_of(known).map(|at| &before.phases[at]),
-                after.place_of(known),
-            ) {
+            match (before.place_of(known), after.place_of(known)) {
                 (None, None) => after
                     .phases
                     .insert(at.min(after.phases.len()), known.clone()),
-                (Some(before), Some(at)) => {
-                    let phase = &mut after.phases[at];
-                    phase.done = if phase.done == before.done {
-                        known.done
-                    } else {
-                        phase.done
-                    };
-                    for (now, before, known) in [
-                        (&mut phase.checks, &before.checks, &known.checks),
-                        (&mut phase.manual, &before.manual, &known.manual),
-                    ] {
-                        now.extend(
-                            known
-                                .iter()
-                                .filter(|step| !before.contains(step) && !now.contains(step))
-                                .cloned()
-                                .collect::<Vec<_>>(),
-                        );
-                    }
+                (Some(old), Some(new)) => {
+                    after.phases[new].keep_only_edits(&before.phases[old], known)
                 }
                 _ => {}
             }
