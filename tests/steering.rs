@@ -210,3 +210,20 @@ fn a_persons_edit_does_not_bring_in_the_models_earlier_one() {
     assert!(requests[4].has("Do work 3.") && !requests[4].has("Cheating"));
     assert!(requests[5].has("in French") && requests.len() == 6);
 }
+
+#[test]
+fn the_model_cannot_edit_the_plan_behind_a_link() {
+    let project = with_plan(3);
+    let server = Server::playing([
+        shell("mv plan.md other.md; ln -s other.md plan.md"),
+        done(),
+        shell("sed -i s/work.3/nothing/ other.md"),
+        done(),
+        done(),
+    ]);
+    project
+        .run_on(&server, &["exec", "plan.md"])
+        .exits(0)
+        .says("the edit is not taken up");
+    assert!(server.last().has("Do work 3."));
+}

@@ -50,7 +50,9 @@ impl RunDriver {
             return;
         };
         let mut tracker = self.services.tracker.lock().await;
-        if tracker.is_others_change(file.path.clone()).await {
+        // The path held no link at the start, and what one leads to is not followed.
+        let is_same_file = file.path.canonicalize().is_ok_and(|it| it == file.path);
+        if is_same_file && tracker.is_others_change(file.path.clone()).await {
             file.edited = Some(now);
             return;
         }

@@ -384,7 +384,8 @@ impl Recorder {
         })
     }
 
-    /// Whether the open changeset has changed a file. Nothing, if the file is not followed.
+    /// Whether the open changeset has changed a file. Nothing, if the file is not followed, or if
+    /// a background command may have changed it between two calls.
     pub fn has_changed(&self, path: &Path) -> Option<bool> {
         let classifier = self.snapshots.classifier();
         let is_followed = path.starts_with(self.snapshots.store.root())
@@ -397,7 +398,11 @@ impl Recorder {
             && !matches!(classifier.coverage(path), Coverage::Unwatched(_));
         let name = classifier.name(path);
         let has_changed = self.changes().iter().any(|own| own.change.path == name);
-        (is_followed && self.failure().is_none()).then_some(has_changed)
+        let is_alone = lock(&self.state)
+            .background
+            .iter()
+            .all(|(_, life)| life.strong_count() == 0);
+        (is_followed && is_alone && self.failure().is_none()).then_some(has_changed)
     }
 
     /// The ignored files and folders that the open changeset has made. Git may since have stopped
