@@ -227,3 +227,13 @@ fn the_model_cannot_edit_the_plan_behind_a_link() {
         .says("the edit is not taken up");
     assert!(server.last().has("Do work 3."));
 }
+
+#[test]
+fn an_edit_gives_a_failing_phase_no_further_tries() {
+    let project = with_plan(2);
+    let (server, ran) = steered(&project, &["--verify", "false"], vec![done(); 9], 0, || {
+        project.write("plan.md", plan_of(3));
+    });
+    ran.exits(1);
+    assert_eq!(server.count(), 6);
+}

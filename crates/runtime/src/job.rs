@@ -252,8 +252,16 @@ impl Job {
     /// The job that goes on with this one at once, since its plan was edited while it ran.
     pub(crate) fn with_plan(&self, plan: Plan) -> Result<Self> {
         plan.waves().or_else(invalid)?;
+        let was_done = |at: usize| {
+            let known = self.plan.place_of(&plan.phases[at]);
+            known.is_some_and(|known| self.plan.phases[known].done)
+        };
+        let mut chosen = self.chosen.as_ref().map(|it| self.places_in(&plan, it));
+        if let Some(chosen) = &mut chosen {
+            chosen.retain(|at| !plan.phases[*at].done || was_done(*at));
+        }
         Ok(Self {
-            chosen: self.chosen.as_ref().map(|it| self.places_in(&plan, it)),
+            chosen,
             plan,
             revises: true,
             ..self.clone()

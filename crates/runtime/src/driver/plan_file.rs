@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use coppice_plan::Plan;
+use coppice_plan::{PhaseState, Plan, TrackedPhase};
 use coppice_workspace::Source;
 
 use super::RunDriver;
@@ -68,8 +68,8 @@ impl RunDriver {
         file.edited = None;
     }
 
-    /// Revises the job with a person's edit, if no phase is open. One that is about to stop short
-    /// leaves that to its resume.
+    /// Revises the job with a person's edit, once no phase is half done: a revision would start its
+    /// tries and its parts anew. A job that is about to stop short leaves that to its resume.
     pub(super) async fn take_up_plan_edit(&mut self) -> Result<()> {
         let (Some(file), Some(known)) = (&self.plan_file, self.log.state.job.clone()) else {
             return Ok(());
@@ -77,10 +77,13 @@ impl RunDriver {
         let Some(edited) = file.edited.clone() else {
             return Ok(());
         };
-        if !matches!(
-            self.log.state.next(),
+        let state = &self.log.state;
+        let goes_on = matches!(
+            state.next(),
             RunAction::Start(_) | RunAction::Review(_) | RunAction::Stop(Ending::Done)
-        ) {
+        );
+        let is_half_done = |it: TrackedPhase| it.state == PhaseState::Unfinished;
+        if !goes_on || state.orchestrator.phases().any(is_half_done) {
             return Ok(());
         }
         let before = self.masked(parsed(&file.known));
