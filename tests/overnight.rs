@@ -209,3 +209,18 @@ fn phases_side_by_side_have_a_live_line_each() {
         text.contains("Work 1: shell sleep") && text.contains("Work 2: shell sleep")
     });
 }
+
+#[test]
+fn a_fallback_that_cannot_work_does_not_end_a_run_that_can_wait() {
+    let server = Server::playing([limit("10800"), Answer::error(404, "No such model")]);
+    let project = project();
+    let child = start(
+        &project,
+        &server,
+        &["exec", "-p", "go", "--fallback-model", "spare"],
+    );
+    until("it waits", || status(&project)["state"] == "waiting");
+    signal(&child, Signal::INT);
+    ending_of(child).exits(130).says("No such model");
+    assert_eq!(models_of(&server), ["scripted", "spare"]);
+}

@@ -114,7 +114,7 @@ impl ConversationDriver {
             subagents: Vec::new(),
             job: JobHistory::default(),
             limit: None,
-            fallback: Fallback::Unused,
+            fallback: Fallback::default(),
             last_answered: None,
             at_work_since: None,
             tool_changes: 0,
@@ -128,10 +128,7 @@ impl ConversationDriver {
     /// The model that its next request goes to.
     pub(super) fn model(&self) -> ModelChoice {
         let models = lock(&self.services.models);
-        let fallback = models
-            .fallback
-            .as_ref()
-            .filter(|_| self.fallback.is_in_use());
+        let fallback = models.fallback.as_ref().filter(|_| self.fallback.is_in_use);
         fallback.unwrap_or(models.of(&self.state().purpose)).clone()
     }
 

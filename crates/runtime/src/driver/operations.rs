@@ -25,7 +25,7 @@ impl RunDriver {
         // What background commands have changed since the last turn belongs to that turn.
         self.services.tracker.lock().await.end().await;
         if let Ok(chat) = self.chat() {
-            chat.fallback = Fallback::Unused;
+            chat.fallback = Fallback::default();
             chat.adopt_settings()?;
         }
         match operation {

@@ -31,7 +31,9 @@ impl ConversationDriver {
                 });
             }
             Decision::Stuck(stuck) => {
-                self.limit = Some(Limit::Context(stuck));
+                if !self.give_up_fallback(&stuck.to_string())? {
+                    self.limit = Some(Limit::Context(stuck));
+                }
                 return Ok(());
             }
             Decision::Summarize(entries) => Some(entries),

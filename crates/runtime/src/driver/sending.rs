@@ -40,7 +40,9 @@ impl ConversationDriver {
         lock(&services.meter).in_flight -= 1;
         let outcome = match outcome {
             Ok(outcome) => outcome,
-            Err(switch) => return self.switch_model(switch).map(|()| None),
+            Err(Switch(next, fault)) => {
+                return self.switch_model(next, &fault.message).map(|()| None);
+            }
         };
         self.fallback.note_reply();
         if !is_summary {
@@ -109,7 +111,11 @@ impl ConversationDriver {
         };
         match &outcome {
             Ok(_) => lock(&streams).iter_mut().for_each(|it| it.finish()),
-            Err(fault) if fault.kind.is_outage() => {
+            // A fallback that cannot work must not end a run that could have waited.
+            Err(fault)
+                if fault.kind.is_outage()
+                    || (self.fallback.is_in_use && fault.kind == FaultKind::Final) =>
+            {
                 let wait = match fault.kind {
                     FaultKind::Unavailable { retry_after } => retry_after,
                     _ => None,
@@ -146,13 +152,27 @@ impl ConversationDriver {
         });
     }
 
-    fn switch_model(&mut self, Switch(fallback, fault): Switch) -> Result<()> {
+    /// Goes back to the conversation's own model, if the fallback is in use and cannot take it.
+    pub(super) fn give_up_fallback(&mut self, why: &str) -> Result<bool> {
+        let now = SystemTime::now();
+        let next = self.fallback.switch(Outage {
+            since: now,
+            until: now,
+            is_given_up: true,
+        });
+        match next.filter(|_| self.fallback.is_in_use) {
+            Some(next) => self.switch_model(next, why).map(|()| true),
+            None => Ok(false),
+        }
+    }
+
+    fn switch_model(&mut self, fallback: Fallback, why: &str) -> Result<()> {
         let failed = self.state().settings.model.name.clone();
         self.fallback = fallback;
         self.adopt_settings()?;
         let other = &self.state().settings.model.name;
         self.services.events.send(Event::Retry {
-            reason: format!("{other} takes over, since {failed} is unavailable: {fault}"),
+            reason: format!("{other} takes over, since {failed} is unavailable: {why}"),
             wait_s: 0.0,
         });
         Ok(())
