@@ -10,7 +10,11 @@ fn status(project: &Project) -> Value {
 }
 
 fn add_notifier(project: &Project) {
-    let hook = json!({"type": "command", "command": "cat >> notified; echo >> notified"});
+    let agent = env!("CARGO_BIN_EXE_agent");
+    let script = format!(
+        "{{ cat; {agent} -C ../project status; cat .local/state/coppice/runs/*/summary.md; }} >> notified"
+    );
+    let hook = json!({"type": "command", "command": script});
     let settings = json!({"hooks": {"Notification": [{"hooks": [hook]}]}});
     project.write("../home/.claude/settings.json", settings.to_string());
 }
@@ -96,8 +100,9 @@ fn the_end_of_a_run_is_notified_with_its_reason() {
         let project = project();
         add_notifier(&project);
         project.run_on(&Server::playing([answer]), &["exec", "-p", "go"]);
-        holds(&project.read("../home/notified"), kind);
-        holds(&project.read("../home/notified"), words);
+        for text in [kind, words, "ended with exit", "Coppice: exit"] {
+            holds(&project.read("../home/notified"), text);
+        }
     }
 }
 

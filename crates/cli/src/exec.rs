@@ -47,25 +47,28 @@ pub async fn follow(app: &App, mut session: Session) -> anyhow::Result<RunResult
         sender.send(Operation::Cancel);
     };
     drop(progress);
-    let (mut exit, mut reason) = match ending {
+    let (exit, reason) = match ending {
         Ok(Ending::Interrupted) if let Some(exit) = terminated => (exit, "terminated".into()),
         Ok(ending) => (Exit::of(&ending), errors::ending(&ending)),
         Err(error) => (Exit::FAILED, errors::describe(&error.into())),
     };
-    let overview = session.overview().clone();
-    if let Err(error) = session.close(exit.0).await
-        && exit == Exit::DONE
-    {
-        exit = Exit::FAILED;
-        reason = error.to_string();
-    }
-    Ok(RunResult {
+    let mut result = RunResult {
         exit,
         reason,
-        overview,
+        overview: session.overview().clone(),
         run: app.agent.runs().name_of(&folder),
         folder,
-    })
+    };
+    // A hook that is told of the end may read it. It is saved again when it is printed.
+    result.save().ok();
+    let closed = session.close_observing(exit.0, |event| show(&event, app.json));
+    if let Err(error) = closed.await
+        && exit == Exit::DONE
+    {
+        result.exit = Exit::FAILED;
+        result.reason = error.to_string();
+    }
+    Ok(result)
 }
 
 /// The phases that are running. Of several, only lines that can name their phase are shown, and a

@@ -87,14 +87,8 @@ impl RunResult {
         if self.exit == Exit::NEEDS_PERSON {
             terminal::warn("To give an answer as you do, add -p \"YOUR ANSWER\".");
         }
-        let markdown = self.markdown();
-        let reason = Some(self.reason.clone());
-        let saved = [
-            self.folder.set_summary(&markdown),
-            self.folder.change_meta(|meta| meta.reason = reason),
-        ];
         // The summary and the reason are for people, so the exit code does not depend on them.
-        for error in saved.into_iter().filter_map(Result::err) {
+        if let Err(error) = self.save() {
             terminal::warn(&format!("The run's result was not saved: {error}"));
         }
         if let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty())
@@ -103,12 +97,18 @@ impl RunResult {
                 .append(true)
                 .create(true)
                 .open(path)
-                .and_then(|mut file| file.write_all(markdown.as_bytes()));
+                .and_then(|mut file| file.write_all(self.markdown().as_bytes()));
             written.unwrap_or_else(|error| {
                 terminal::warn(&format!("GITHUB_STEP_SUMMARY was not written: {error}"))
             });
         }
         self.exit
+    }
+
+    pub fn save(&self) -> coppice_journal::Result<()> {
+        let reason = Some(self.reason.clone());
+        let noted = self.folder.change_meta(|meta| meta.reason = reason);
+        self.folder.set_summary(&self.markdown()).and(noted)
     }
 
     fn markdown(&self) -> String {

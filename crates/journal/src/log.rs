@@ -179,6 +179,11 @@ impl Log {
         self.file.try_clone().map(Heartbeat).at(&self.path)
     }
 
+    /// Lets another process have the log, although a [`Heartbeat`] may still exist.
+    pub fn unlock(&self) -> Result<()> {
+        self.file.unlock().at(&self.path)
+    }
+
     /// Makes what has been written survive a loss of power.
     pub fn sync(&self) -> Result<()> {
         self.file.sync_data().at(&self.path)

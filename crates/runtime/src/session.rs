@@ -57,6 +57,7 @@ impl Session {
             messages,
             queue: job.map(Message::Job).into_iter().collect(),
             is_awaited: false,
+            last_words: None,
         };
         Self {
             sender: SessionSender(sender),
@@ -141,9 +142,16 @@ impl Session {
     }
 
     /// Cancels the work in hand, makes the logs survive a loss of power, and records the exit code.
-    pub async fn close(mut self, exit: u8) -> Result<()> {
+    pub async fn close(self, exit: u8) -> Result<()> {
+        self.close_observing(exit, drop).await
+    }
+
+    /// Closes it as [`Self::close`] does, and hands `observe` the events that come of that.
+    pub async fn close_observing(mut self, exit: u8, observe: impl FnMut(Event)) -> Result<()> {
         self.sender.0.send(Message::Close(Some(exit))).ok();
-        (&mut self.task).await.unwrap_or(Err(Error::Closed))
+        let closed = (&mut self.task).await.unwrap_or(Err(Error::Closed));
+        std::iter::from_fn(|| self.try_next_event()).for_each(observe);
+        closed
     }
 }
 
@@ -161,6 +169,8 @@ struct Server {
     queue: VecDeque<Message>,
     /// Whether a turn has ended, and the user has not acted since.
     is_awaited: bool,
+    /// The type and the text of the notification for an unattended run's end.
+    last_words: Option<(&'static str, String)>,
 }
 
 impl Server {
@@ -171,7 +181,11 @@ impl Server {
                 None => self.next_message().await,
             };
             let mut response = match message {
-                Message::Close(exit) => return run.close(exit),
+                Message::Close(exit) => {
+                    let closed = run.close(exit);
+                    self.announce_end().await;
+                    return closed;
+                }
                 Message::Operation(Operation::Steer { .. } | Operation::Cancel) => continue,
                 Message::Operation(operation) => match self.act_at_once(operation) {
                     Some(operation) => {
@@ -195,9 +209,7 @@ impl Server {
             if let (Ok(_), Err(error)) = (&response, finished) {
                 response = Err(error);
             }
-            if !run.is_chat {
-                self.announce_end(&response).await;
-            }
+            self.last_words = notification(&response).filter(|_| !run.is_chat);
             self.services.events.send(Event::Idle {
                 response,
                 overview: run.overview().into(),
@@ -205,21 +217,13 @@ impl Server {
         }
     }
 
-    /// Calls the user back to an unattended run. The process is about to end, so this waits.
-    async fn announce_end(&self, response: &Result<Response>) {
+    /// Calls the user back to an unattended run that is closed, so that a hook finds its result. The
+    /// process is about to end, so this waits.
+    async fn announce_end(&self) {
         const LONGEST_WAIT: Duration = Duration::from_secs(30);
-        let (kind, message) = match response {
-            Ok(Response::Ended(Ending::Interrupted)) => return,
-            Ok(Response::Ended(Ending::NeedsPerson(why))) => {
-                ("agent_needs_input", format!("The run needs you: {why}"))
-            }
-            Ok(Response::Ended(ending)) if *ending != Ending::Done => {
-                ("agent_completed", format!("The run has stopped: {ending}"))
-            }
-            Ok(_) => ("agent_completed", "The run is done".into()),
-            Err(error) => ("agent_completed", format!("The run has failed: {error}")),
-        };
-        if let Some(hooks) = self.services.dispatcher.notify(kind, &message) {
+        if let Some((kind, message)) = &self.last_words
+            && let Some(hooks) = self.services.dispatcher.notify(kind, message)
+        {
             tokio::time::timeout(LONGEST_WAIT, hooks).await.ok();
         }
     }
@@ -287,4 +291,20 @@ impl Server {
         }
         Ok(Response::Ended(Ending::Interrupted))
     }
+}
+
+/// The type and the text of the notification for a job that has ended like this.
+fn notification(response: &Result<Response>) -> Option<(&'static str, String)> {
+    const ENDED: &str = "agent_completed";
+    Some(match response {
+        Ok(Response::Ended(Ending::Interrupted)) => return None,
+        Ok(Response::Ended(Ending::NeedsPerson(why))) => {
+            ("agent_needs_input", format!("The run needs you: {why}"))
+        }
+        Ok(Response::Ended(ending)) if *ending != Ending::Done => {
+            (ENDED, format!("The run has stopped: {ending}"))
+        }
+        Ok(_) => (ENDED, "The run is done".into()),
+        Err(error) => (ENDED, format!("The run has failed: {error}")),
+    })
 }

@@ -416,7 +416,7 @@ impl RunDriver {
     }
 
     /// Makes the logs survive a loss of power, and notes how the run ended.
-    pub fn close(&mut self, exit: Option<u8>) -> Result<()> {
+    pub fn close(self, exit: Option<u8>) -> Result<()> {
         if let Ok(tracker) = self.services.tracker.try_lock()
             && let Err(error) = tracker.recorder.finish()
         {
@@ -431,6 +431,7 @@ impl RunDriver {
             meta.exit = exit;
             meta.records = records;
         })?;
-        Ok(())
+        drop(self.open);
+        Ok(self.log.log.unlock()?)
     }
 }
