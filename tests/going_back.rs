@@ -114,7 +114,7 @@ fn init_asks_for_an_agents_file_and_mcp_lists_the_servers() {
     let mut terminal = Terminal::start(project.agent_on(&server, &[]));
     terminal
         .enter("/mcp")
-        .shows("s: 6 tools (echo,")
+        .shows("s: 6 tools (die, echo,")
         .shows("gone: it did not start")
         .shows("off: it is disabled");
     terminal.enter("/help").shows("Draft an AGENTS.md");
