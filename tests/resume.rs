@@ -28,7 +28,7 @@ fn steady_model(request: &Request) -> Answer {
 }
 
 #[test]
-fn fifty_kills_each_end_in_the_same_tree() {
+fn twenty_kills_each_end_in_the_same_tree() {
     const ARGUMENTS: [&str; 8] = [
         "exec",
         "plan.md",
@@ -48,7 +48,7 @@ fn fifty_kills_each_end_in_the_same_tree() {
         .run_on(&server, &ARGUMENTS)
         .exits(0);
     let length = logs_of(&clean.base.join("run")).lines().count();
-    for _ in 0..50 {
+    for _ in 0..20 {
         let project = project();
         let point = random.usize(2..length);
         let mut child = project

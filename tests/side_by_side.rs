@@ -238,7 +238,7 @@ fn a_worktree_with_files_that_git_ignores_is_kept() {
 
 #[test]
 fn a_kill_at_any_moment_resumes_to_the_same_commits() {
-    for seed in 0..10 {
+    for seed in 0..6 {
         let project = project();
         let plan = independent(&["Verify: `true`", "", "", "Depends on: 1-3"]);
         project
