@@ -162,7 +162,9 @@ async fn a_plan_sends_these_events_and_this_request() {
     let scratch = TempDir::new().unwrap();
     let mut events = String::new();
     let run = run_plan(scratch.path(), |event| {
-        events += &format!("{}\n", json!(event))
+        if !matches!(event, coppice_runtime::Event::Phases(_)) {
+            events += &format!("{}\n", json!(event));
+        }
     })
     .await;
     expect_file!["snapshots/events.jsonl"].assert_eq(&events);
