@@ -99,7 +99,7 @@ fn a_short_night_ends_in_the_same_tree() {
 }
 
 #[test]
-#[ignore = "takes minutes"]
+#[ignore = "takes minutes: cargo test --test end-to-end a_long_night -- --ignored"]
 fn a_long_night_ends_in_the_same_tree() {
     (0..3).for_each(|seed| soak(50, seed));
 }
