@@ -124,7 +124,7 @@ fn the_typescript_sdks_servers_work_in_both_generations() {
 #[ignore = "needs the vendors' SDKs"]
 fn a_login_is_kept_renewed_and_hidden_from_commands() {
     log_in_as(json!({}), "");
-    let known = json!({"clientId": "known", "clientSecret": "between us", "scopes": "read", "callbackPort": 18731});
+    let known = json!({"clientId": "known", "clientSecret": "between-us", "scopes": "read", "callbackPort": 18731});
     log_in_as(known, "scope=read");
 }
 

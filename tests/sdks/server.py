@@ -22,7 +22,7 @@ class Authority:
         if client_id == "known":
             return OAuthClientInformationFull(
                 client_id=client_id,
-                client_secret="between us",
+                client_secret="between-us",
                 redirect_uris=["http://localhost:18731/callback"],
                 scope="read write",
                 token_endpoint_auth_method="client_secret_basic",
