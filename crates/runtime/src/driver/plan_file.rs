@@ -71,7 +71,7 @@ impl RunDriver {
     /// Revises the job with a person's edit, once no phase is half done: a revision would start its
     /// tries and its parts anew. A job that is about to stop short leaves that to its resume.
     pub(super) async fn take_up_plan_edit(&mut self) -> Result<()> {
-        let (Some(file), Some(known)) = (&self.plan_file, self.log.state.job.clone()) else {
+        let (Some(file), Some(known)) = (&self.plan_file, &self.log.state.job) else {
             return Ok(());
         };
         let Some(edited) = file.edited.clone() else {
@@ -98,7 +98,7 @@ impl RunDriver {
         match job {
             Ok(job) if job.plan == known.plan => {}
             Ok(job) => {
-                self.announce_changes(&known, &job);
+                self.announce_changes(known, &job);
                 self.start_job(job).await?;
             }
             Err(error) => {
