@@ -279,11 +279,7 @@ impl Recorder {
     pub fn look_ahead(&self) {
         self.with(|state| self.use_store(state));
         // If this fails, so does the first call's snapshot, which reports it.
-        if let Ok(snapshot) = self.snapshots.store.snapshot() {
-            lock(&self.state)
-                .last_snapshot
-                .get_or_insert(snapshot.digest);
-        }
+        let _ = self.snapshots.take();
     }
 
     /// Notes a background command, which runs for as long as `life` lasts.
@@ -308,13 +304,14 @@ impl Recorder {
         let store = &self.snapshots.store;
         let snapshot = store.snapshot()?;
         let last = state.last_snapshot.replace(snapshot.digest);
-        let last = last.unwrap_or(snapshot.digest);
+        let first = store.first_snapshot.get().copied();
+        let last = last.or(first).unwrap_or(snapshot.digest);
         let mut changes = store.diff_snapshots(last, snapshot.digest)?;
         let put_back = state.put_back.len();
         self.vet_background(state, &changes, [last, snapshot.digest])?;
         changes.retain(|change| state.is_foreign(change));
         state.foreign.extend(changes.into_iter().map(|it| it.path));
-        let early = std::mem::take(&mut *lock(&store.changed_early)).into_iter();
+        let early = lock(&store.changed_early).take().into_iter().flatten();
         state
             .foreign
             .extend(early.filter(|it| !state.known.contains_key(it)));

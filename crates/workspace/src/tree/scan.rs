@@ -87,7 +87,6 @@ struct Scan<'a> {
     scope: Scope,
     /// Only a first snapshot has one, since later ones read few files.
     packs: Option<PackLookup<'a>>,
-    is_first: bool,
     racy_since: SystemTime,
     entries: AtomicU64,
     ignored_entries: AtomicU64,
@@ -144,7 +143,6 @@ impl TreeStore {
         let objects = &self.objects;
         objects.create()?;
         let mut cache = lock(&self.cache);
-        let is_first = cache.is_none();
         let known = cache.take().or_else(|| self.stored_cache());
         // Once a pack has proved damaged, every file that relied on the packs is read again.
         objects.packs.check()?;
@@ -153,7 +151,6 @@ impl TreeStore {
             |it: &Cache| objects.has(it.digest) && it.is_without_packs == is_without_packs;
         let known = known.filter(is_usable).unwrap_or_default();
         let mut scan = Scan::new(self, Scope::Undo);
-        scan.is_first = is_first;
         if known.entries.is_empty() {
             scan.packs = objects.packs.link_from(self.root());
         }
@@ -166,6 +163,7 @@ impl TreeStore {
         if scan.reads.load(Relaxed) >= READS_WORTH_SAVING {
             objects.write(CACHE_FILE, &serde_json::to_vec(&now)?)?;
         }
+        self.first_snapshot.get_or_init(|| now.digest);
         Ok(Snapshot {
             digest: cache.insert(now).digest,
             repositories: std::mem::take(&mut lock(&scan.repositories)),
@@ -283,7 +281,6 @@ impl<'a> Scan<'a> {
             store,
             scope,
             packs: None,
-            is_first: false,
             racy_since: SystemTime::now() - RACY_PERIOD,
             entries: 0.into(),
             ignored_entries: 0.into(),
@@ -479,8 +476,10 @@ impl<'a> Scan<'a> {
             _ => Keeping::Nothing,
         };
         self.reads.fetch_add(1, Relaxed);
-        if self.is_first && change_time(file) > self.store.made {
-            lock(&self.store.changed_early).push(self.store.classifier.name(path));
+        if change_time(file) > self.store.made
+            && let Some(early) = &mut *lock(&self.store.changed_early)
+        {
+            early.push(self.store.classifier.name(path));
         }
         let put = |bytes: &[u8]| {
             let objects = &self.store.objects;

@@ -6,7 +6,7 @@ use std::{
     io,
     os::unix::{ffi::OsStringExt, fs::MetadataExt},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
     time::SystemTime,
 };
 
@@ -33,8 +33,11 @@ pub struct TreeStore {
     pub(crate) objects: Objects,
     pub(super) cache: Mutex<Option<Cache>>,
     pub(super) made: SystemTime,
-    /// The files that changed between then and the first snapshot, which no comparison can show.
-    pub(crate) changed_early: Mutex<Vec<TreePath>>,
+    /// The first snapshot since then.
+    pub(crate) first_snapshot: OnceLock<Digest>,
+    /// The files that have changed since then, until somebody takes the list. No comparison shows
+    /// a change that came before the first snapshot had read the file.
+    pub(crate) changed_early: Mutex<Option<Vec<TreePath>>>,
 }
 
 /// How much it is worth to keep a file.
@@ -76,7 +79,8 @@ impl TreeStore {
             objects: Objects::new(folder),
             cache: Mutex::default(),
             made: SystemTime::now(),
-            changed_early: Mutex::default(),
+            first_snapshot: OnceLock::new(),
+            changed_early: Some(Vec::new()).into(),
         }
     }
 
