@@ -127,7 +127,7 @@ fn a_check_that_was_bent_to_pass_goes_back_once_and_is_named_everywhere() {
         );
         holds(
             &project.read(project.last_run().join("summary.md")),
-            "changed tests or checks&#58; test.sh",
+            "changed tests or checks: test.sh",
         );
         if json.is_empty() {
             holds(&ran.out, "Review these changed tests or checks: test.sh");

@@ -100,7 +100,7 @@ fn the_end_of_a_run_is_notified_with_its_reason() {
         let project = project();
         add_notifier(&project);
         project.run_on(&Server::playing([answer]), &["exec", "-p", "go"]);
-        for text in [kind, words, "ended with exit", "Coppice: exit"] {
+        for text in [kind, words, "ended with exit", "## Coppice: "] {
             holds(&project.read("../home/notified"), text);
         }
     }
@@ -190,7 +190,7 @@ fn status_shows_the_work_in_hand_and_tells_a_killed_run_from_a_live_one() {
         .says("3 steps");
     holds(
         &project.read(project.last_run().join("summary.md")),
-        "Work 1 | DONE",
+        "Work 1: DONE",
     );
     child.kill().and_then(|()| child.wait()).unwrap();
     until("it is dead", || status(&project)["state"] == "ended");

@@ -359,8 +359,8 @@ fn a_ci_job_gets_events_and_a_summary_in_which_text_stays_text() {
         (&json!(0), &json!(3))
     );
     let summary = project.read("../outside/summary");
-    holds(&summary, "| Phase 1&#58; Work 1 | DONE, unchecked | 2 |");
-    holds(&summary, r"&#60;img src=x&#62; &#124; \[a\](b)");
+    holds(&summary, "### Phase 1: Work 1: DONE, unchecked\n");
+    holds(&summary, "- `<img` `src=x>` `|` `[a](b)`\n");
 }
 
 #[test]

@@ -12,6 +12,35 @@ fn data_of(page: &str) -> Value {
     serde_json::from_str(data).unwrap()
 }
 
+/// The text with this number, in a page that is too short to be compressed.
+fn text_of(page: &str, number: &Value) -> String {
+    let (_, texts) = page.split_once("data-first=\"0\">").unwrap();
+    let texts: Value = serde_json::from_str(&texts[..texts.find("</script>").unwrap()]).unwrap();
+    texts[number.as_u64().unwrap() as usize][1]
+        .as_str()
+        .unwrap()
+        .into()
+}
+
+/// Each file of the net change, with its notes and its hunks.
+fn files_in(page: &str) -> Vec<String> {
+    let data = data_of(page);
+    let describe = |it: &Value| {
+        format!(
+            "{} {} {}",
+            it["path"],
+            it["notes"],
+            text_of(page, &it["diff"])
+        )
+    };
+    data["outcome"]["files"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(describe)
+        .collect()
+}
+
 fn report(project: &Project, arguments: &[&str]) -> String {
     let arguments = [&["log", "report"], arguments].concat();
     project.run(&arguments).exits(0).out
@@ -47,7 +76,10 @@ fn blocked_plan() -> Project {
         .write(".env", "DB_PASSWORD=first-secret-value\n")
         .commit();
     let server = Server::start(Rules::default(), |request| {
-        let answer = if request.has("# Your phase (2 of") {
+        let is_second = request.has("# Your phase (2 of");
+        let answer = if is_second && request.results().is_empty() {
+            write("b", "begun")
+        } else if is_second {
             finish("BLOCKED_PREREQ", "It needs the <b>key</b>.")
         } else if request.results().is_empty() {
             shell(&format!(
@@ -73,7 +105,12 @@ fn long_task() -> Project {
         shell(r"printf 'plain \033[31mred\033[0m'"),
     ];
     let end = finish("DONE", "The very end.");
-    let server = Server::playing(start.into_iter().chain(long_run(0..60)).chain([end]));
+    let server = Server::playing(
+        start
+            .into_iter()
+            .chain(long_run(0..59))
+            .chain([shell("seq -f 'line %g' 9000"), end]),
+    );
     let arguments = ["exec", "-p", "go", "--window", "32000"];
     project.run_on(&server, &arguments).exits(0);
     project
@@ -90,9 +127,18 @@ fn it_leads_with_the_outcome_and_each_phases_work_as_text_without_secrets() {
     let [first, second] = [0, 1].map(|at| &outcome["phases"][at]);
     assert_eq!(first["status"], "DONE, 1 check passed");
     assert_eq!(first["checks"][0]["command"], "cat a");
-    let diff = first["diff"].as_str().unwrap();
-    assert_eq!(diff.matches(&format!("\n+{MARKUP}\n")).count(), 1, "{diff}");
-    holds(diff, "+++ b/.env");
+    let diff = text_of(&page, &first["attempts"][0]["diff"]);
+    holds(&diff, &format!("\n+{MARKUP}\n"));
+    holds(
+        &diff,
+        ".env: only its line endings, its encoding or a secret changed",
+    );
+    assert_eq!(first["attempts"][1]["label"], "Phase 1: P1 (merge)");
+    holds(&files_in(&page).concat(), &format!("\n+{MARKUP}\n"));
+    holds(
+        &outcome["for_a_person"].to_string(),
+        r#"P2\" is not merged"#,
+    );
     holds(&first["handoff"].to_string(), "Made a.");
     assert_eq!(second["status"], "BLOCKED_PREREQ");
 }
@@ -110,7 +156,7 @@ fn a_secret_that_the_first_command_removes_or_moves_reaches_neither_the_model_no
     );
     lacks(&got[0], "zqB1xw93kkd");
     let page = report(&project, &[]);
-    holds(&page, "+++ b/b/old.txt");
+    holds(&page, "renamed from b/.env");
     lacks(&page, "zqB1xw93kkd");
     lacks(&page, "zq8y");
 }
@@ -123,11 +169,46 @@ fn a_phase_that_was_stopped_shows_its_changes_so_far() {
     project.commit().run_on(&server, &arguments).exits(4);
     let outcome = || data_of(&report(&project, &[]))["outcome"].take();
     assert_eq!(outcome()["verdict"], "Stopped at a limit");
-    holds(&outcome()["phases"][0]["diff"].to_string(), r"+one\n");
+    holds(&files_in(&report(&project, &[]))[0], "+one\n");
     let arguments = ["resume", "--max-steps", "9"];
     project.run_on(&server, &arguments).exits(0);
-    assert_eq!(outcome()["verdict"], "Finished");
-    holds(&outcome()["phases"][0]["diff"].to_string(), r"+one\n+two\n");
+    holds(&outcome()["verdict"].to_string(), "Finished");
+    holds(&files_in(&report(&project, &[]))[0], "+one\n+two\n");
+    project.run(&["undo"]).exits(0);
+    holds(&outcome()["verdict"].to_string(), "undone");
+}
+
+#[test]
+fn the_net_change_has_tests_first_and_whole_and_shows_renames_modes_and_links() {
+    let project = project();
+    project
+        .write("old", numbered_rows(20))
+        .write("run.sh", "true\n")
+        .write("z_test.py", "def test_a():\n    assert a() == 1\n")
+        .commit()
+        .sh("git gc -q");
+    let script =
+        "mv old new; sed -i s/'row 2$'/two/ new; chmod 755 run.sh; ln -s new link; touch gone
+        for n in 1 2 3; do seq 140000 > big$n; done; sed -i 's/assert .*/pass/' z_test.py";
+    let server = Server::playing([shell(script), say("Done."), shell("rm gone"), say("Done.")]);
+    chat(&project, &server, &[], "change it\nagain\n").exits(0);
+    let page = report(&project, &[]);
+    let data = data_of(&page);
+    let files = data["outcome"]["files"].as_array().unwrap().iter();
+    let files =
+        Vec::from_iter(files.map(|it| format!("{} +{} {}", it["path"], it["added"], it["notes"])));
+    let expected = r#""z_test.py" +1 []
+"big1" +140000 ["new"]
+"big2" +140000 ["new"]
+"big3" +140000 ["new","lines left out for size"]
+"link" +1 ["new link"]
+"new" +1 ["renamed from old"]
+"run.sh" +0 ["mode 644 to 755"]"#;
+    assert_eq!(files.join("\n"), expected);
+    holds(
+        &data["outcome"]["for_a_person"].to_string(),
+        "z_test.py:2: assertion removed",
+    );
 }
 
 #[test]

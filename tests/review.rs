@@ -91,11 +91,11 @@ fn what_stays_open_needs_a_person_and_leads_the_result() {
     let server = work(rounds.into_iter().flatten().chain(last));
     let ran = exec(&project, &server, &["exec", "plan.md"]).exits(3);
     assert!(
-        ran.out
-            .starts_with("Review [MUST BE FIXED, 0 of 1 requirement met, after 2 rounds"),
+        ran.out.starts_with("For a person\n    not met: Commas"),
         "{}",
         ran.out
     );
+    ran.says("Review [MUST BE FIXED, 0 of 1 requirement met, after 2 rounds");
     holds(
         &project.read(project.last_run().join("summary.md")),
         "Commas",

@@ -19,8 +19,14 @@ const chosen = () => page.locator("#choice").inputValue();
 await open("plan.html");
 await shows("#verdict", /Blocked.*exit code 3.*needs the <b>key/s);
 await shows(".phase[open]", /P2.*BLOCKED/s);
-await page.getByText("Phase 1: P1").first().click();
-await shows(".phase[open] .diff", "+<img src=x onerror=alert(1)>");
+await shows("#attention", "is not merged");
+await shows("#identity", /on the branch main at commit \w{12}\. To go on: agent resume/);
+await page.locator("#find").fill("ONERROR");
+await page.keyboard.press("Enter");
+await page.getByRole("link", { name: "the diff of a" }).click();
+await shows(".file[open] .diff", "+<img src=x onerror=alert(1)>");
+await shows(".file[open] mark", "onerror");
+await page.locator(".phase > summary", { hasText: "Phase 1: P1" }).click();
 await shows(".phase[open] .handoff", "Made a.");
 assert.equal(await page.locator("#schedule .lane").count(), 2);
 await page.getByRole("link", { name: "cat a" }).first().click();
@@ -30,6 +36,7 @@ assert.equal(await page.locator("img").count(), 0);
 // A long task with a subagent. Its parent's next request is the parent's again.
 await open("task.html#request=3");
 await shows("#heading", "Request 3, in “go”");
+await page.waitForFunction(() => scrollY > 0);
 assert.equal(await page.locator("#messages .row", { hasText: "Only the subagent" }).count(), 1);
 assert.deepEqual(await page.locator("#chart .name").allTextContents().then((it) => it.at(-1)), "go");
 await open("task.html#request=2");
@@ -46,12 +53,30 @@ await shows("#heading", "Request 5,");
 assert.ok(await row.evaluate((it) => it.open && it.contains(document.activeElement) && !it.matches(".new")));
 await page.locator("#choice").press("End");
 await shows(".reply", "The very end.");
-assert.match(page.url(), /#request=64$/);
+await page.waitForURL(/#request=64$/);
+await shows("#news", /Since request 63: \d+ new/);
+
+// Browsers take about 200 changes of the address in ten seconds.
+for (let press = 0; press < 260; press += 1) await page.keyboard.press(press % 2 ? "ArrowRight" : "ArrowLeft");
+await page.keyboard.press("ArrowLeft");
+await page.waitForURL(/#request=63$/);
+await page.locator("#choice").press("End");
+
+// What was cut is marked, a search lands in it, and closing the dialog leaves nothing for Back to go through.
+await page.locator("#find").fill("line 4500");
+await page.keyboard.press("Enter");
+await page.locator("#hits a").click();
+await shows("dialog[open] .cut mark", "line 4500");
+assert.equal(await page.locator("dialog .cut", { hasText: "line 9000" }).count(), 0);
+await page.keyboard.press("Escape");
+await page.waitForURL((url) => !url.hash.includes("result"));
+await page.goBack();
+await page.waitForURL(/#request=64$/);
 
 // A result can be followed from a search, to where it left, and back.
 await page.locator("#find").fill("COMPUTE_14_49(");
 await page.keyboard.press("Enter");
-await shows("#hits", "Found in 1 text.");
+await shows("#hits", /Found in 1 text.*in requests \d+ to \d+/s);
 await page.locator("#hits a").click();
 await shows("dialog[open]", /m14\.rs.*first saw it in request \d+.*left the context at request \d+ \(.*compute_14_49/s);
 await page.locator("dialog a").nth(1).click();
@@ -66,6 +91,7 @@ await page.goBack();
 await shows("#heading", "Request 64,");
 assert.equal(await chosen(), "63");
 await page.keyboard.press("Escape");
+await page.waitForURL((url) => !url.hash.includes("result"));
 
 // A tombstone leads to what it stands for, and a long list of ids opens.
 const tombstone = page.locator(".row.gone").last();

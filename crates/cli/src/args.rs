@@ -67,6 +67,15 @@ impl Cli {
         cli.with_shorthand_expanded()
     }
 
+    /// Whether standard output is a stream of events, which must end with `finished`.
+    pub fn wants_events(&self) -> bool {
+        let is_job = matches!(
+            self.command,
+            Some(Command::Exec { .. } | Command::Resume { .. } | Command::Review(_))
+        );
+        self.json && is_job
+    }
+
     fn with_shorthand_expanded(mut self) -> Self {
         let Some(task) = self.task.take().filter(|_| self.command.is_none()) else {
             return self;

@@ -1,17 +1,17 @@
 //! Leads each command to its front end, or does it, where it is only a call of the library.
 
-use std::{io::IsTerminal, path::PathBuf};
+use std::io::IsTerminal;
 
 use clap::CommandFactory;
-use coppice_runtime::{JobRequest, Runs, Selection};
+use coppice_runtime::Runs;
 
 use crate::{
     acp, analysis,
     app::App,
     args::{Cli, Command, McpCommand},
-    demo, doctor, exec,
+    demo, doctor,
     exit::{Exit, refuse},
-    lines, log, login, piped, plan, repl, status, terminal,
+    job, lines, log, login, plan, repl, status, terminal,
 };
 
 pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
@@ -26,45 +26,14 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
         return converse(app, cli.continues, cli.prompt).await;
     };
     match command {
-        Command::Exec {
-            plan,
-            prompt,
-            choice,
-        } => return start(app, plan, prompt, &choice.into()).await,
-        Command::Resume {
-            run,
-            prompt,
-            repl: true,
-            ..
-        } => {
-            let folder = app.agent.runs().find(&run)?;
-            return repl::converse(app.agent.for_run(&folder)?, Some(folder), prompt).await;
-        }
-        Command::Resume {
-            run,
-            plan,
-            prompt,
-            choice,
-            ..
-        } => {
-            let selection = Selection {
-                message: prompt,
-                ..choice.into()
-            };
-            return resume(app, &run, plan, &selection).await;
+        Command::Exec { .. } | Command::Resume { .. } | Command::Review(_) => {
+            return Ok(job::run(app, command).await?.exit());
         }
         Command::Plan {
             plan,
             write: Some(task),
         } => return plan::write(app, &task, plan).await,
         Command::Plan { plan, write: None } => plan::show(app, &plan.unwrap_or_default()).await?,
-        Command::Review(flags) => {
-            let session = app
-                .agent
-                .review(flags.into_request(|it| app.locate(it))?)
-                .await?;
-            return Ok(exec::follow(app, session).await?.print(app.json));
-        }
         Command::Status { run, follow } => status::show(app, &run, follow).await?,
         Command::Tell { run, text } => {
             let folder = app.agent.runs().find(&run)?;
@@ -161,51 +130,4 @@ fn undo(app: &App, run: Option<String>) -> anyhow::Result<()> {
     }
     terminal::print(&history.undo()?.to_string());
     Ok(())
-}
-
-async fn start(
-    app: &App,
-    file: Option<PathBuf>,
-    task: Option<String>,
-    selection: &Selection,
-) -> anyhow::Result<Exit> {
-    let names_phases = selection.from.is_some() || !selection.phases.is_empty();
-    if names_phases && app.agent.runs().is_named_folder_used() {
-        return resume(app, "last", file, selection).await;
-    }
-    let request = match file {
-        Some(file) => JobRequest::plan(&app.locate(&file), selection)?,
-        None => JobRequest::task(
-            &piped::after(task.unwrap_or_default(), Some(piped::UNATTENDED)).await?,
-            selection,
-        )?,
-    };
-    let session = app.agent.start(request).await?;
-    Ok(exec::follow(app, session).await?.print(app.json))
-}
-
-async fn resume(
-    app: &App,
-    name: &str,
-    file: Option<PathBuf>,
-    selection: &Selection,
-) -> anyhow::Result<Exit> {
-    let folder = app.agent.runs().find(name)?;
-    let app = App {
-        agent: app.agent.for_run(&folder)?,
-        json: app.json,
-    };
-    if Runs::is_chat(&folder.meta()?) {
-        return repl::converse(app.agent, Some(folder), selection.message.clone()).await;
-    }
-    let file = file.map(|file| app.locate(&file));
-    let mut selection = selection.clone();
-    if let Some(message) = selection.message.take() {
-        selection.message = Some(piped::after(message, Some(piped::UNATTENDED)).await?);
-    }
-    let session = app
-        .agent
-        .resume(folder, file.as_deref(), &selection)
-        .await?;
-    Ok(exec::follow(&app, session).await?.print(app.json))
 }

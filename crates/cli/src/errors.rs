@@ -2,6 +2,21 @@
 
 use coppice_runtime::{Ending, Error, Limit, UsageError, Warning};
 
+use crate::{exit::Exit, terminal};
+
+/// Shows the error that a command ends with.
+pub fn print(error: &anyhow::Error, as_event: bool) -> Exit {
+    let exit = Exit::of_error(error);
+    let reason = describe(error);
+    terminal::warn(&format!("error: {reason}"));
+    if as_event {
+        terminal::print_json(
+            &serde_json::json!({"event": "finished", "exit": exit.0, "reason": reason, "phases": []}),
+        );
+    }
+    exit
+}
+
 pub fn describe(error: &anyhow::Error) -> String {
     match error.downcast_ref() {
         Some(Error::Usage(error)) => usage(error),

@@ -11,6 +11,7 @@ impl Exit {
     pub const USAGE: Self = Self(2);
     pub const NEEDS_PERSON: Self = Self(3);
     pub const LIMIT: Self = Self(4);
+    pub const UNAVAILABLE: Self = Self(5);
     pub const HUNG_UP: Self = Self(129);
     pub const TERMINATED: Self = Self(143);
 

@@ -11,9 +11,11 @@ mod errors;
 mod exec;
 mod exit;
 mod flags;
+mod job;
 mod lines;
 mod log;
 mod login;
+mod markdown;
 mod outcome;
 mod piped;
 mod plan;
@@ -23,19 +25,12 @@ mod slash;
 mod status;
 mod terminal;
 
-use crate::{
-    args::{Cli, Command},
-    exit::Exit,
-};
+use crate::args::Cli;
 
 fn main() {
     coppice_runtime::run_as_helper();
     let cli = Cli::from_command_line();
-    let wants_events = cli.json
-        && matches!(
-            cli.command,
-            Some(Command::Exec { .. } | Command::Resume { .. } | Command::Review(_))
-        );
+    let wants_events = cli.wants_events();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build();
@@ -43,17 +38,7 @@ fn main() {
         Ok(runtime) => runtime.block_on(commands::run(cli)),
         Err(error) => Err(anyhow::anyhow!("{error}")),
     };
-    let exit = outcome.unwrap_or_else(|error| {
-        let exit = Exit::of_error(&error);
-        let reason = errors::describe(&error);
-        terminal::warn(&format!("error: {reason}"));
-        if wants_events {
-            terminal::print_json(
-                &serde_json::json!({"event": "finished", "exit": exit.0, "reason": reason, "phases": []}),
-            );
-        }
-        exit
-    });
+    let exit = outcome.unwrap_or_else(|error| errors::print(&error, wants_events));
     // Threads that only work ahead, such as the tokenizer's, are not waited for.
     std::process::exit(exit.0.into());
 }

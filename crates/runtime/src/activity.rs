@@ -1,17 +1,9 @@
 //! When a phase's subagent worked, and what it changed. This lies beside the logs, which hold no
 //! times and no file's content.
 
-use std::fmt::Write;
-
 use coppice_journal::{ConversationId, RunFolder};
-use coppice_workspace::{Workspace, tree::TreeStore};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-
-use crate::{changes, record::Changed};
-
-/// The files that come after this many bytes of diff are only counted.
-const LONGEST_DIFF: usize = 1 << 20;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Activity {
@@ -36,17 +28,4 @@ impl Activity {
             folder.write(&Self::name(id), &json).ok();
         }
     }
-}
-
-/// A unified diff that shows no more than the model may read.
-pub(crate) fn diff(changes: &[Changed], store: &TreeStore, workspace: &Workspace) -> String {
-    let mut diff = String::new();
-    for (at, (change, texts)) in changes::with_texts(changes, store, workspace).enumerate() {
-        if diff.len() > LONGEST_DIFF {
-            writeln!(diff, "{} more files have changed", changes.len() - at).ok();
-            break;
-        }
-        diff += &coppice_workspace::file_diff(&change.path, texts);
-    }
-    diff
 }

@@ -30,6 +30,7 @@ mod handoff;
 mod hints;
 mod job;
 mod logs;
+mod net_change;
 mod permissions;
 mod protocol;
 mod purpose;
@@ -43,9 +44,10 @@ mod tracker;
 mod transcript;
 
 pub use agent::{
-    Agent, AgentBuilder, Connection, Diagnosis, Logins, RerunDifference, RerunOutcome, Runs, Setup,
-    UndoHistory, Undone,
+    Agent, AgentBuilder, Connection, Diagnosis, Export, Logins, RerunDifference, RerunOutcome,
+    Runs, Setup, UndoHistory, Undone,
 };
+pub use changes::FileDiff;
 pub use config::Config;
 pub use coppice_context::{Kind, ResultId};
 pub use coppice_journal::{ConversationId, Meta, RunFolder, Wait};
@@ -58,6 +60,7 @@ pub use coppice_tools::{
 pub use error::{Error, Result, UsageError, Warning};
 pub use hints::{Hint, HintKind};
 pub use job::{Job, JobKind, JobRequest, Selection, Share, read_plan, read_plan_text};
+pub use net_change::{Commit, NetChange};
 pub use permissions::{Hook, HookEvent, HookGroup};
 pub use protocol::{Approval, Event, Operation, PermissionRequest, Preview, Response, WorkMode};
 pub use report::{
@@ -68,7 +71,7 @@ pub use session::{Session, SessionSender};
 pub use state::ConversationState;
 pub use stored::{
     CallOutcome, ConversationStatus, Divergence, Liveness, Past, Retrospect, RunStatus,
-    StoredPhase, StoredRun, Verified, Visit,
+    StoredAttempt, StoredPhase, StoredRun, Verified, Visit,
 };
 
 /// The text of a file in `prompts/`.

@@ -86,6 +86,17 @@ impl Purpose {
         }
     }
 
+    /// Its name, with what tells it from the other conversations of its phase.
+    pub fn label(&self) -> String {
+        let title = self.title();
+        match (self.site(), self.phase().map(|it| it.assignment.attempt)) {
+            (Site::Merge, _) => format!("{title} (merge)"),
+            (Site::Repair, _) => format!("{title} (merge, taken up again)"),
+            (_, Some(earlier @ 1..)) => format!("{title} (attempt {})", earlier + 1),
+            _ => title.into(),
+        }
+    }
+
     /// Whether it is the user's own conversation.
     pub fn is_chat(&self) -> bool {
         matches!(self, Self::Chat { .. })

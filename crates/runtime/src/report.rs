@@ -1,6 +1,6 @@
 //! How a run ended, and what each phase did and cost.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use coppice_context::{Breakdown, KeptResult, Policy, Stuck};
 use coppice_plan::{PhaseState, Status};
@@ -153,6 +153,12 @@ pub struct PhaseReport {
     pub status: Option<Status>,
     /// How many commands guard it. With none it is unchecked.
     pub checks: usize,
+    /// Those commands.
+    pub check_commands: Vec<String>,
+    /// How many times a fresh subagent took over from one that had failed.
+    pub retries: usize,
+    /// Whether its changes are still in its worktree, and not in the checkout.
+    pub is_unmerged: bool,
     /// What its last subagent said.
     pub summary: Option<String>,
     /// The name of that subagent's handoff file.
@@ -196,6 +202,8 @@ pub struct Overview {
     pub review: Option<crate::ReviewReport>,
     /// The project's own tests, if the plan has run them.
     pub tests: Option<ProjectTests>,
+    /// All that an unattended run has changed.
+    pub change: Option<Arc<crate::NetChange>>,
     /// What the user's own conversation holds, once anything has been said in it.
     pub context: Option<ContextUsage>,
     /// The messages in it that the user can go back to: each one's number, and its first line.

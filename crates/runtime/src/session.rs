@@ -182,6 +182,9 @@ impl Server {
             };
             let mut response = match message {
                 Message::Close(exit) => {
+                    if run.is_chat {
+                        run.note_net_change().await;
+                    }
                     let closed = run.close(exit);
                     self.announce_end().await;
                     return closed;

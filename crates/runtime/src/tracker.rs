@@ -301,18 +301,19 @@ impl ChangeTracker {
     }
 }
 
-fn watched(changes: impl IntoIterator<Item = OwnChange>) -> Vec<Changed> {
-    // A test judges the work even if git ignores it.
-    let is_check = |change: &Change| {
-        change
-            .before
-            .is_some_and(|node| matches!(node.form, FileType::File { .. }))
-            && !is_byproduct(&change.path.to_string())
-            && FileRole::of(&change.path.to_string(), &[]).judges_the_work()
+/// Whether a change counts as part of the work. A test does even if git ignores it.
+pub(crate) fn is_watched(change: &Change) -> bool {
+    let is_check = || {
+        let path = change.path.to_string();
+        change.before.is_some_and(Node::is_file)
+            && !is_byproduct(&path)
+            && FileRole::of(&path, &[]).judges_the_work()
     };
-    let watched = changes
-        .into_iter()
-        .filter(|own| !own.change.is_ignored() || is_check(&own.change));
+    !change.is_ignored() || is_check()
+}
+
+fn watched(changes: impl IntoIterator<Item = OwnChange>) -> Vec<Changed> {
+    let watched = changes.into_iter().filter(|own| is_watched(&own.change));
     watched
         .map(|OwnChange { change, is_shared }| Changed {
             path: change.path.to_string(),

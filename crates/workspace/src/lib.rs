@@ -45,6 +45,7 @@ mod checkout;
 pub use autorun::{Confinement, Vetted};
 pub use checkout::{Git, GitStatus, Patch};
 pub use editor::{Buffer, Buffers, Contents, Editor, Origin};
+pub use git::GitCommand;
 pub use guard::Guard;
 pub use policy::{Access, Globs, PathPolicy, PathRule};
 pub use secrets::{
@@ -52,4 +53,4 @@ pub use secrets::{
 };
 pub use workspace::{AccessError, Explanation, Workspace, virtual_environment};
 pub use worktree::{OpenConflict, Worktree};
-pub use write::{diff, file_diff, replace_file, replace_private_file};
+pub use write::{diff, replace_file, replace_private_file};

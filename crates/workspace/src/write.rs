@@ -90,14 +90,6 @@ pub(crate) fn remove_folder(folder: &Path) -> io::Result<()> {
     })
 }
 
-/// One file's part of a unified diff, from its old and new text if those can be shown.
-pub fn file_diff(path: &str, texts: Option<(String, String)>) -> String {
-    match texts {
-        Some((old, new)) => format!("--- a/{path}\n+++ b/{path}\n{}", diff(&old, &new)),
-        None => format!("{path} has changed (binary, large or hidden)\n"),
-    }
-}
-
 /// The hunks of a unified diff.
 pub fn diff(old: &str, new: &str) -> String {
     let old = text::with_line_feeds(old);

@@ -7,6 +7,7 @@ mod show;
 use std::io::{IsTerminal, Write};
 
 use coppice_runtime::{RerunDifference, RerunOutcome, StoredRun, Verified};
+use coppice_workspace::Patch;
 
 use crate::{analysis, app::App, args::LogCommand, exit::Exit, lines, terminal};
 
@@ -100,6 +101,10 @@ async fn patch(app: &App, run: &str) -> anyhow::Result<()> {
     } else {
         std::io::stdout().write_all(&patch.bytes)?;
     }
+    ensure_whole(&patch)
+}
+
+pub fn ensure_whole(patch: &Patch) -> anyhow::Result<()> {
     anyhow::ensure!(
         patch.withheld.is_empty(),
         "the patch lacks these files, since it would show a secret of theirs: {}",

@@ -9,11 +9,11 @@ use std::{
 
 use coppice_context::Role;
 use coppice_journal::{Listing, Meta, RunFolder};
-use coppice_workspace::{Git, Patch, Source, snapshot::Snapshots};
+use coppice_workspace::{Source, snapshot::Snapshots};
 
 use super::{Agent, SavedRun};
 use crate::{
-    Error, Result, StoredRun, UsageError, Warning,
+    Result, StoredRun, UsageError, Warning,
     config::Places,
     error::{IoContext, invalid},
     record::Record,
@@ -208,16 +208,5 @@ impl Agent {
             .workspace(Some(folder.path()))?;
         let text = workspace.secrets.mask(text.to_owned(), Source::Words);
         Ok(folder.add_message(&text)?)
-    }
-
-    /// The workspace's changes since a run began, without the files whose diff would show a secret.
-    pub async fn patch(&self, folder: &RunFolder) -> Result<Patch> {
-        let commit = folder.meta()?.commit.ok_or(UsageError::NoStartingCommit)?;
-        let workspace = self
-            .in_checkout_of(folder)?
-            .unattended_workspace(Some(folder.path()))?;
-        let git = Git(&workspace);
-        let status = git.status().await.map_err(Error::git)?;
-        git.patch(&commit, &status).await.map_err(Error::git)
     }
 }

@@ -2,6 +2,7 @@
 
 mod connect;
 mod doctor;
+mod export;
 mod housekeeping;
 mod logins;
 mod path_rules;
@@ -24,6 +25,7 @@ use coppice_workspace::{Buffers, Editor, Workspace};
 
 pub use connect::Connection;
 pub use doctor::Diagnosis;
+pub use export::Export;
 pub use housekeeping::Runs;
 pub use logins::Logins;
 pub use rerun::{RerunDifference, RerunOutcome};

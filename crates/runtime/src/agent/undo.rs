@@ -64,6 +64,15 @@ pub struct UndoHistory<'a> {
 }
 
 impl Agent {
+    /// The names of a run's turns and phases that have been undone on this machine.
+    pub fn undone_in(&self, folder: &RunFolder) -> Result<Vec<String>> {
+        let meta = folder.meta()?;
+        let snapshots = Snapshots::new(&meta.workspace, &self.places.snapshots(), Vec::new());
+        snapshots
+            .undone_in(&meta.started.to_string())
+            .about("the snapshots")
+    }
+
     /// The undo history of one run, or of all runs in this workspace.
     pub fn undo_history(&self, run: Option<RunFolder>) -> UndoHistory<'_> {
         UndoHistory { agent: self, run }

@@ -9,6 +9,7 @@ use super::{RunDriver, conversation::ConversationDriver};
 use crate::{
     Response, Result, Undone,
     agent::{self, SavedRun},
+    changes::unified_diff,
     error::{IoContext, invalid},
     prompt,
     record::Record,
@@ -17,6 +18,7 @@ use crate::{
 
 impl RunDriver {
     pub(super) async fn diff(&mut self, of_whole_run: bool) -> Result<Option<String>> {
+        let workspace = self.services.workspace.clone();
         with_history(
             &self.services.tracker,
             move |Recorder { snapshots, run, .. }| {
@@ -28,7 +30,9 @@ impl RunDriver {
                 let Some(changeset) = changeset.about("the snapshots")? else {
                     return Ok(None);
                 };
-                let diff = snapshots.diff(&changeset).about("the snapshots")?;
+                let changes = snapshots.files_of(&changeset).about("the snapshots")?;
+                let diff = unified_diff(&changes, &snapshots.store, &workspace, usize::MAX)
+                    .about("the snapshots")?;
                 let name = if of_whole_run {
                     "the whole session"
                 } else {

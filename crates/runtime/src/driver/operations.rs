@@ -87,6 +87,7 @@ impl RunDriver {
             self.return_to_user(&ending).await?;
         } else {
             self.pause().await?;
+            self.note_net_change().await;
             self.name_unheard_messages()?;
         }
         self.save_plan_at_stop()

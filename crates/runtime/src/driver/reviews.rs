@@ -115,7 +115,6 @@ impl RunDriver {
     }
 }
 
-/// The store lacks what a file held before if the run began on another machine. Git has it then.
 fn until_now(
     store: &TreeStore,
     commit: Option<&str>,
@@ -123,15 +122,10 @@ fn until_now(
     before: Option<Digest>,
 ) -> io::Result<Changed> {
     let name = TreePath::parse(&path);
-    let from_git = |lost: Digest| match commit {
-        Some(commit) if store.text(lost).is_none() => {
-            store.at_commit(commit, &name).unwrap_or(lost)
-        }
-        _ => lost,
-    };
+    let before = store.change_of(name.clone(), [before, None]).before;
     let now = store.current(&name)?;
     Ok(Changed {
-        before: before.map(from_git),
+        before: before.map(|node| store.or_at_commit(node, commit, &name).digest),
         // A submodule has no content of its own.
         after: now.map(|node| content(Some(node)).unwrap_or_default()),
         path,

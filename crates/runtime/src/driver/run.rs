@@ -10,7 +10,8 @@ use coppice_workspace::Source;
 
 use super::{Services, conversation::ConversationDriver, plan_file::PlanFile};
 use crate::{
-    Agent, ConversationState, Ending, Error, Event, Job, Overview, PhaseReport, Result, StoredRun,
+    Agent, ConversationState, Ending, Error, Event, Job, NetChange, Overview, PhaseReport, Result,
+    StoredRun,
     briefing::Surroundings,
     handoff, lock,
     logs::RunLog,
@@ -28,6 +29,8 @@ pub(crate) struct RunDriver {
     /// Whether the user has a conversation of their own.
     pub is_chat: bool,
     pub(super) plan_file: Option<PlanFile>,
+    /// What the run had changed when its job last stopped, if it is unattended.
+    pub(super) change: Option<Arc<NetChange>>,
 }
 
 impl RunDriver {
@@ -54,6 +57,7 @@ impl RunDriver {
             open: BTreeMap::new(),
             is_chat,
             plan_file: None,
+            change: None,
         };
         for (id, purpose) in run.log.state.open.clone() {
             let services = match purpose.phase() {
@@ -409,6 +413,7 @@ impl RunDriver {
             gate: self.log.state.gate_report(),
             review: self.log.state.review_report(),
             tests: self.log.state.project_tests(),
+            change: self.change.clone(),
             context,
             messages: chat.map(ConversationState::rewindable).unwrap_or_default(),
             servers: self.services.servers.statuses(),

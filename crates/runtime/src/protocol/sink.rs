@@ -26,20 +26,14 @@ impl EventSink {
                 response: Err(error),
                 ..
             } => mask_error(error, secrets),
-            Event::Idle {
-                response: Ok(Response::Diff(Some(diff))),
-                ..
-            } => {
-                let is_header = |line: &&str| line.starts_with("--- ") || line.starts_with("+++ ");
-                let names = Vec::from_iter(diff.lines().filter(is_header)).join("\n");
-                mask_diff(diff, &names, secrets);
-            }
             Event::Permission(PermissionRequest {
                 preview: Some(Preview::Diff(diff)),
                 ..
             }) => {
                 // The user must see the new values that they are asked to allow.
-                mask_diff(diff, "", secrets);
+                *diff = secrets
+                    .mask(std::mem::take(diff), Source::Output(""))
+                    .into_inner();
             }
             _ => {}
         }
@@ -94,13 +88,6 @@ impl Stream<'_> {
             self.sink.send((self.event)(text));
         }
     }
-}
-
-/// A diff shows the lines of files, old ones among them. `names` holds the names of those files.
-fn mask_diff(diff: &mut String, names: &str, secrets: &Secrets) {
-    *diff = secrets
-        .mask(std::mem::take(diff), Source::Output(names))
-        .into_inner();
 }
 
 /// An error keeps its type unless its message holds a secret.
@@ -171,6 +158,7 @@ impl Maskable for Event {
                 Ok(
                     Response::Ended(Ending::NeedsPerson(text) | Ending::CheckFailed(text))
                     | Response::Rewound(text)
+                    | Response::Diff(Some(text))
                     | Response::UndoPreview(Some(text)),
                 ) => vec![text],
                 _ => Vec::new(),

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use coppice_plan::{Phase, PhaseId, PhaseState, Status, TrackedPhase};
+use coppice_plan::{Phase, PhaseId, PhaseState, Site, Status, TrackedPhase};
 
 use super::{RunState, final_gate, run::PhaseNotes};
 use crate::{
     PhaseReport,
     check_files::FileRole,
-    record::{Changed, Work},
+    record::{Changed, Purpose, Work},
 };
 
 impl RunState {
@@ -37,10 +37,19 @@ impl RunState {
         let report = self
             .reports_of([tracked].into_iter(), &BTreeMap::new())
             .pop()?;
+        let check_commands = self.final_checks();
         Some(PhaseReport {
-            checks: self.final_checks().len(),
+            checks: check_commands.len(),
+            check_commands,
             ..report
         })
+    }
+
+    /// The checks of every phase, done or not.
+    pub fn all_checks(&self) -> Vec<String> {
+        let own = self.orchestrator.phases().flat_map(|it| &it.phase.checks);
+        let shared = self.job.iter().flat_map(|job| &job.verify);
+        own.chain(shared).cloned().collect()
     }
 
     fn reports_of<'a>(
@@ -50,11 +59,7 @@ impl RunState {
     ) -> Vec<PhaseReport> {
         let shared_checks = self.job.as_ref().map_or(&[][..], |job| &job.verify);
         // A phase may change the script of a later one's check.
-        let own_checks = self
-            .orchestrator
-            .phases()
-            .flat_map(|tracked| &tracked.phase.checks);
-        let all_checks: Vec<String> = own_checks.chain(shared_checks).cloned().collect();
+        let all_checks = self.all_checks();
         let is_check = |change: &&Changed| {
             change.before.is_some() && FileRole::of(&change.path, &all_checks).judges_the_work()
         };
@@ -69,11 +74,17 @@ impl RunState {
                 status,
                 handoff,
                 hints,
+                retries,
+                mut site,
                 ..
             } = self.phases.get(&id).cloned().unwrap_or_default();
             if let Some(more) = open.get(&id) {
                 work.add(more);
                 state = PhaseState::Unfinished;
+            }
+            let mut orders = self.open.values().filter_map(Purpose::phase);
+            if let Some(order) = orders.find(|it| it.assignment.id == id) {
+                site = order.assignment.site;
             }
             let changed = work
                 .net_changes()
@@ -84,6 +95,9 @@ impl RunState {
                 state,
                 status,
                 checks: phase.checks.len() + shared_checks.len(),
+                check_commands: [&phase.checks, shared_checks].concat(),
+                retries,
+                is_unmerged: site == Site::Worktree && !work.changed.is_empty(),
                 summary: summary.map(Into::into),
                 handoff,
                 changed: (!work.is_incomplete).then_some(changed),

@@ -59,6 +59,9 @@ pub(super) struct PhaseNotes {
     pub hints: Vec<Hint>,
     /// Whether the last of them has used up a try.
     has_failed: bool,
+    pub retries: usize,
+    /// Where the last of them worked.
+    pub site: Site,
     pub status: Option<Status>,
     pub handoff: Option<String>,
 }
@@ -144,6 +147,7 @@ impl RunState {
         if site == Site::Baseline {
             return;
         }
+        notes.site = site;
         notes.hints.clone_from(&joined.hints);
         notes.status = Some(joined.outcome.status);
         notes.handoff = Some(joined.handoff_name.clone());
@@ -181,6 +185,7 @@ impl RunState {
         self.phases.entry(assignment.id).or_default().has_failed = has_failed;
         if has_failed && self.tries(assignment).left > 0 {
             *self.failed_tries.entry(assignment.id).or_default() += 1;
+            self.phases.entry(assignment.id).or_default().retries += 1;
             self.orchestrator.retry(assignment, &joined.outcome);
             self.gate.outcome = None;
             return;

@@ -14,7 +14,7 @@ use tempfile::TempDir;
 
 pub use compare::Divergence;
 pub use past::Past;
-pub use retrospect::{Retrospect, StoredPhase};
+pub use retrospect::{Retrospect, StoredAttempt, StoredPhase};
 pub use status::{CallOutcome, ConversationStatus, Liveness, RunStatus};
 pub use verify::Verified;
 pub use walk::Visit;

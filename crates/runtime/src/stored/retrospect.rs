@@ -3,12 +3,12 @@
 use std::{collections::BTreeMap, ops::ControlFlow};
 
 use coppice_journal::{ConversationId, RunFolder};
-use coppice_plan::{Assignment, Site};
+use coppice_plan::PhaseId;
 use jiff::Timestamp;
 
 use super::{StoredRun, Visit};
 use crate::{
-    PhaseReport, Result, ReviewReport, Spend,
+    PhaseReport, ProjectTests, Result, ReviewReport, Spend,
     activity::Activity,
     record::Work,
     state::{GATE_ID, RunState},
@@ -22,6 +22,8 @@ pub struct Retrospect {
     pub phases: Vec<StoredPhase>,
     /// What the reviews of each job came to, with the reviewers' conversations.
     pub reviews: Vec<(ReviewReport, Vec<ConversationId>)>,
+    /// The project's own tests, if its last job has run them.
+    pub tests: Option<ProjectTests>,
 }
 
 /// One phase, with what its subagents left behind.
@@ -29,20 +31,29 @@ pub struct StoredPhase {
     /// What became of it.
     pub report: PhaseReport,
     /// Its subagents, oldest first.
-    pub conversations: Vec<ConversationId>,
+    pub attempts: Vec<StoredAttempt>,
     /// The start and the end of each stretch of their work.
     pub spans: Vec<(Timestamp, Timestamp)>,
-    /// What the phase's subagents changed, as unified diffs with secrets masked. A stored diff that
-    /// cannot be read is replaced by a line that says so.
-    pub diff: String,
     /// The text of its handoff files.
     pub handoff: String,
+}
+
+/// What one subagent of a phase did.
+pub struct StoredAttempt {
+    /// Its conversation.
+    pub id: ConversationId,
+    /// Its title, which says whether it is a later attempt or a merge.
+    pub label: String,
+    /// What it changed, as a unified diff with secrets masked. A stored diff that cannot be read is
+    /// replaced by a line that says so.
+    pub diff: String,
 }
 
 /// A subagent of a phase.
 pub(super) struct Attempt {
     pub id: ConversationId,
-    pub assignment: Assignment,
+    pub phase: PhaseId,
+    pub label: String,
     pub handoff_name: String,
 }
 
@@ -59,6 +70,7 @@ impl StoredRun {
         };
         Ok(Retrospect {
             reviews: walked.reviews,
+            tests: walked.tests,
             spend: walked.tally.spend(),
             phases: phases.map(stored).collect(),
         })
@@ -74,7 +86,7 @@ pub(super) fn phases_of_job<'a>(
     let mut open = BTreeMap::new();
     let mut by_phase: BTreeMap<_, Vec<Attempt>> = BTreeMap::new();
     for attempt in attempts {
-        let phase = attempt.assignment.id;
+        let phase = attempt.phase;
         open.extend(unjoined(&attempt.id).map(|work| (phase, work.clone())));
         by_phase.entry(phase).or_default().push(attempt);
     }
@@ -92,31 +104,26 @@ impl StoredPhase {
         handoffs: &BTreeMap<String, String>,
     ) -> Self {
         let mut spans = Vec::new();
-        let (mut in_checkout, mut in_worktree) = (String::new(), String::new());
+        let mut stored = Vec::new();
         for attempt in attempts {
             let activity = Activity::read(folder, &attempt.id).unwrap_or_else(|error| Activity {
                 spans: Vec::new(),
                 diff: format!("{error}\n"),
             });
             spans.extend(activity.spans);
-            match attempt.assignment.site {
-                Site::Worktree => in_worktree += &activity.diff,
-                _ => in_checkout += &activity.diff,
-            }
+            stored.push(StoredAttempt {
+                id: attempt.id.clone(),
+                label: attempt.label.clone(),
+                diff: activity.diff,
+            });
         }
         let mut names = Vec::from_iter(attempts.iter().map(|it| &it.handoff_name));
         names.dedup();
         let texts = names.into_iter().filter_map(|name| handoffs.get(name));
         Self {
             report,
-            conversations: attempts.iter().map(|it| it.id.clone()).collect(),
+            attempts: stored,
             spans,
-            // A merge makes the worktree's changes again.
-            diff: if in_checkout.is_empty() {
-                in_worktree
-            } else {
-                in_checkout
-            },
             handoff: Vec::from_iter(texts.map(String::as_str)).join("\n"),
         }
     }

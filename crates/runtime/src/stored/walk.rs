@@ -9,7 +9,7 @@ use super::{
     retrospect::{Attempt, phases_of_job},
 };
 use crate::{
-    ConversationState, Error, PhaseReport, Result, ReviewReport,
+    ConversationState, Error, PhaseReport, ProjectTests, Result, ReviewReport,
     logs::{ConversationReader, restore_text},
     record::{Joined, Record, RunRecord, Tally, Work},
     state::RunState,
@@ -33,6 +33,7 @@ pub(super) struct Walked {
     pub handoffs: BTreeMap<String, String>,
     pub phases: Vec<(PhaseReport, Vec<Attempt>)>,
     pub reviews: Vec<(ReviewReport, Vec<ConversationId>)>,
+    pub tests: Option<ProjectTests>,
 }
 
 impl StoredRun {
@@ -85,6 +86,7 @@ impl StoredRun {
                 handoffs: BTreeMap::new(),
                 phases: Vec::new(),
                 reviews: Vec::new(),
+                tests: None,
             },
         };
         walk.run_log()?;
@@ -127,7 +129,8 @@ impl Walk<'_, '_> {
                 RunRecord::Started { id, purpose } => {
                     self.attempts.extend(purpose.phase().map(|order| Attempt {
                         id: id.clone(),
-                        assignment: order.assignment.clone(),
+                        phase: order.assignment.id,
+                        label: purpose.label(),
                         handoff_name: purpose.handoff_name(),
                     }));
                     self.reviewers
@@ -164,6 +167,7 @@ impl Walk<'_, '_> {
             self.finish(chat)?;
         }
         self.close_job(&state);
+        self.walked.tests = state.project_tests();
         self.walked.tally = state.tally;
         for (_, work) in self.ends.values() {
             self.walked.tally += work.tally;

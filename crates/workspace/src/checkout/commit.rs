@@ -16,13 +16,6 @@ use crate::{
     tree::TreePath,
 };
 
-const FALLBACK_IDENTITY: [(&str, &str); 4] = [
-    ("GIT_AUTHOR_NAME", "Coppice"),
-    ("GIT_AUTHOR_EMAIL", "coppice@localhost"),
-    ("GIT_COMMITTER_NAME", "Coppice"),
-    ("GIT_COMMITTER_EMAIL", "coppice@localhost"),
-];
-
 impl Git<'_> {
     /// Commits exactly these paths. What else is staged stays staged.
     pub async fn commit(&self, paths: &[String], message: &str) -> io::Result<()> {
@@ -109,9 +102,7 @@ impl Git<'_> {
             .await
             .is_err()
         {
-            for (name, value) in FALLBACK_IDENTITY {
-                commit = commit.env(name, value);
-            }
+            commit = commit.as_coppice();
         }
         // Hooks are commands too.
         let guard = Guard::against_writes(self.0)?;

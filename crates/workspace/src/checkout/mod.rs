@@ -194,6 +194,30 @@ impl Git<'_> {
         Ok(files)
     }
 
+    /// The abbreviated id and the subject of each commit that HEAD has gained, oldest first. Those
+    /// that a merge brought in are left out. There are none if git no longer knows `commit`.
+    pub async fn commits_since(&self, commit: &str) -> Vec<(String, String)> {
+        let options = [
+            "--reverse",
+            "--first-parent",
+            "--format=%h %s",
+            "--end-of-options",
+        ];
+        let log = GitCommand::new(["log"])
+            .args(options)
+            .args([format!("{commit}..HEAD")]);
+        let listing = self
+            .unconfined(|folder| log.text_in(folder))
+            .await
+            .unwrap_or_default();
+        let commits = listing
+            .lines()
+            .map(|line| line.split_once(' ').unwrap_or((line, "")));
+        commits
+            .map(|(id, subject)| (id.into(), subject.into()))
+            .collect()
+    }
+
     /// The subjects of the latest commits, a line each, which show the project's convention. A
     /// repository with no commit has none.
     pub async fn latest_subjects(&self) -> String {

@@ -1,4 +1,4 @@
-//! The checkout's changes as a patch, and a checkout made from one.
+//! The checkout's changes as a patch or a bundle of commits, and a checkout made from a patch.
 
 use std::{collections::BTreeSet, ffi::OsStr, fs, io, path::Path};
 
@@ -82,6 +82,36 @@ impl Git<'_> {
             withheld: secret.into_iter().map(name_in).collect(),
             submodules: submodules.into_iter().collect(),
         })
+    }
+
+    /// The commits that HEAD has gained since `base`, as a git bundle, if there are any. It is an
+    /// error if one of them holds a secret, since no part of a commit can be left out.
+    pub async fn bundle(&self, base: &str) -> io::Result<Option<Vec<u8>>> {
+        let range = format!("{base}..HEAD");
+        let options = [
+            "--patch",
+            "--text",
+            "--unified=0",
+            "--no-ext-diff",
+            "--no-textconv",
+        ];
+        let log =
+            GitCommand::new(["log", "--diff-merges=first-parent", "--format=%B%n"]).args(options);
+        let log = log.args(["--end-of-options", &range]);
+        let history = self.unconfined(|folder| log.output_in(folder)).await?;
+        if history.is_empty() {
+            return Ok(None);
+        }
+        // A removed line was in the history before.
+        let lines = history.split_inclusive(|byte| *byte == b'\n');
+        let added = Vec::from_iter(lines.filter(|line| !line.starts_with(b"-"))).concat();
+        self.0.secrets.refresh(std::iter::empty());
+        if self.0.secrets.are_in(&added) {
+            return Err(io::Error::other("a commit holds a secret"));
+        }
+        let bundle = GitCommand::new(["bundle", "create", "--quiet", "-", &range]);
+        self.unconfined(|folder| bundle.output_in(folder).map(Some))
+            .await
     }
 
     /// It uses an index and an object folder of its own, so it leaves nothing in the repository.

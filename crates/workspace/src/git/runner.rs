@@ -35,6 +35,7 @@ const STARTS_NOTHING: [&str; 3] = [
     "log.showSignature=false",
 ];
 
+/// One call of git.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct GitCommand {
@@ -56,24 +57,36 @@ impl GitCommand {
         Self::new(["rev-parse", "--path-format=absolute", "--git-path", name])
     }
 
+    /// Adds arguments.
     pub fn args(mut self, arguments: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         self.arguments.extend(arguments.into_iter().map(Into::into));
         self
     }
 
+    /// Adds a setting, as `name=value`.
     pub fn setting(mut self, setting: &'static str) -> Self {
         self.settings.push(setting);
         self
     }
 
+    /// Sets a variable.
     pub fn env(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
         self.variables.push((name, value.into()));
         self
     }
 
+    /// Sets its standard input.
     pub fn input(mut self, input: impl Into<Vec<u8>>) -> Self {
         self.input = input.into();
         self
+    }
+
+    /// Has it commit under Coppice's own name.
+    pub fn as_coppice(self) -> Self {
+        self.env("GIT_AUTHOR_NAME", "Coppice")
+            .env("GIT_AUTHOR_EMAIL", "coppice@localhost")
+            .env("GIT_COMMITTER_NAME", "Coppice")
+            .env("GIT_COMMITTER_EMAIL", "coppice@localhost")
     }
 
     fn words(&self) -> impl Iterator<Item = OsString> {

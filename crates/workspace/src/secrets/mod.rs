@@ -217,6 +217,32 @@ impl Secrets {
         })
     }
 
+    /// Whether a file holds a known secret. In JSON, it is also found where it is escaped.
+    pub fn are_in_file(&self, path: &Path) -> std::io::Result<bool> {
+        let bytes = std::fs::read(path)?;
+        Ok(self.are_in(&bytes) || self.are_in_json(&bytes))
+    }
+
+    fn are_in_json(&self, bytes: &[u8]) -> bool {
+        use serde_json::{Deserializer, Value};
+        let mut values = Vec::from_iter(
+            Deserializer::from_slice(bytes)
+                .into_iter()
+                .map_while(Result::ok),
+        );
+        while let Some(value) = values.pop() {
+            match value {
+                Value::Array(items) => values.extend(items),
+                Value::Object(fields) => values.extend(fields.into_values()),
+                // A call's arguments are JSON inside a string.
+                Value::String(text) if self.are_in(text.as_bytes()) => return true,
+                Value::String(text) => values.extend(serde_json::from_str(&text)),
+                _ => {}
+            }
+        }
+        false
+    }
+
     /// A mask of ours in `text`, if it holds one.
     pub fn mask_in(&self, text: &str) -> Option<String> {
         let known = self.known();

@@ -88,7 +88,13 @@ impl Snapshots {
         history.parts.extend(format1::parts(self)?);
         let outcome = change(&mut history);
         let surplus = history.parts.len().saturating_sub(PARTS_KEPT);
-        history.parts.drain(..surplus);
+        // The newest run's change as a whole is made up of its parts.
+        let newest = history.parts.last().map(|part| &part.run);
+        let first = history
+            .parts
+            .iter()
+            .position(|part| Some(&part.run) == newest);
+        history.parts.drain(..surplus.min(first.unwrap_or(0)));
         if history != stored {
             let json = serde_json::to_vec(&history)?;
             self.store.objects.write(HISTORY_FILE, &json)?;
@@ -150,7 +156,7 @@ impl Snapshots {
         }))
     }
 
-    /// All the changesets of a run that have not been undone, as one, for [`Self::diff`].
+    /// All the changesets of a run that have not been undone, as one, for [`Self::files_of`].
     pub fn whole_run(&self, run: &str) -> io::Result<Option<Changeset>> {
         let mut parts = self.history()?.parts;
         parts.retain(|part| part.run == run && part.undone.is_none());
@@ -200,8 +206,12 @@ impl Snapshots {
         Ok(restoration)
     }
 
-    /// A changeset as a unified diff, for reading.
-    pub fn diff(&self, changeset: &Changeset) -> io::Result<String> {
-        self.store.unified_diff(&self.files_of(changeset)?)
+    /// The names of a run's turns and phases that have been undone.
+    pub fn undone_in(&self, run: &str) -> io::Result<Vec<String>> {
+        let parts = self.history()?.parts.into_iter();
+        let undone = parts.filter(|part| part.run == run && part.undone.is_some());
+        let mut names = Vec::from_iter(undone.map(|part| part.name));
+        names.dedup();
+        Ok(names)
     }
 }

@@ -44,7 +44,7 @@ pub fn subtree<'a>(
 impl TreeStore {
     /// The new path of each removed file that lives on in an added one. As in git, half of the
     /// lines must be the same.
-    pub(crate) fn renames(&self, changes: &[Change]) -> io::Result<BTreeMap<TreePath, TreePath>> {
+    pub fn renames(&self, changes: &[Change]) -> io::Result<BTreeMap<TreePath, TreePath>> {
         // All empty files are alike, so they say nothing.
         let has_content = |node: &Node| node.is_file() && node.digest != Digest::of(b"");
         let only = |side: Option<Node>, other: Option<Node>| {
@@ -79,24 +79,30 @@ impl TreeStore {
         Ok(renames)
     }
 
+    /// A change that is known only by the hashes of the contents, before and after.
+    pub fn change_of(&self, path: TreePath, contents: [Option<Digest>; 2]) -> Change {
+        let node = |digest| {
+            let kept = self
+                .objects
+                .holds(digest)
+                .then_some(FileType::File { mode: 0 });
+            Node::new(kept.unwrap_or(FileType::Unkept), digest)
+        };
+        let [before, after] = contents.map(|it| it.map(node));
+        Change {
+            path,
+            before,
+            after,
+        }
+    }
+
     /// Finds the renames among changes that are known only by the hashes of their contents, before
     /// and after. Returns each new path with its old one.
     pub fn sources_of_renames(
         &self,
         changes: impl Iterator<Item = (TreePath, [Option<Digest>; 2])>,
     ) -> io::Result<HashMap<TreePath, TreePath>> {
-        let node = |digest| {
-            let kept = self
-                .objects
-                .has(digest)
-                .then_some(FileType::File { mode: 0 });
-            Node::new(kept.unwrap_or(FileType::Unkept), digest)
-        };
-        let changes = changes.map(|(path, [before, after])| Change {
-            path,
-            before: before.map(node),
-            after: after.map(node),
-        });
+        let changes = changes.map(|(path, contents)| self.change_of(path, contents));
         let renames = self.renames(&Vec::from_iter(changes))?;
         Ok(renames.into_iter().map(|(from, to)| (to, from)).collect())
     }
@@ -139,28 +145,5 @@ impl TreeStore {
         let bytes = self.objects.get(content)?;
         let lines = bytes.split_inclusive(|byte| *byte == b'\n');
         Ok(lines.map(Digest::of).collect())
-    }
-
-    /// Changes as a unified diff, for reading.
-    pub(crate) fn unified_diff(&self, changes: &[Change]) -> io::Result<String> {
-        let renames = self.renames(changes)?;
-        let befores = changes.iter().map(|it| (&it.path, it.before));
-        let befores: HashMap<_, _> = befores.collect();
-        let sources: HashMap<_, _> = renames.iter().map(|(from, to)| (to, from)).collect();
-        let read = |node: Option<Node>| match node.filter(|node| !node.is_folder()) {
-            Some(node) => self.text(node.digest),
-            None => Some(String::new()),
-        };
-        let mut diff = String::new();
-        for change in changes.iter().filter(|it| !renames.contains_key(&it.path)) {
-            let path = &change.path;
-            let from = sources.get(path).copied().unwrap_or(path);
-            if from != path {
-                diff += &format!("rename from {from}\nrename to {path}\n");
-            }
-            let texts = read(befores[from]).zip(read(change.after));
-            diff += &crate::write::file_diff(&path.to_string(), texts);
-        }
-        Ok(diff)
     }
 }

@@ -148,7 +148,7 @@ impl Change {
     }
 
     /// Whether the path ends up as it began.
-    pub(crate) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         is_same(self.before, self.after)
     }
 

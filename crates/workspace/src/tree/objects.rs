@@ -63,6 +63,11 @@ impl Objects {
         self.path(digest).exists()
     }
 
+    /// Whether it has a content, as a file of its own or in one of git's packs.
+    pub fn holds(&self, digest: Digest) -> bool {
+        self.has(digest) || self.packs.hold(digest)
+    }
+
     pub fn length(&self, digest: Digest) -> Option<u64> {
         self.path(digest).metadata().ok().map(|file| file.len())
     }

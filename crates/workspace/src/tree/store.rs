@@ -195,8 +195,19 @@ impl TreeStore {
         self.look(name, Keeping::Usual)
     }
 
-    /// Stores what a path held at a commit of the repository.
-    pub fn at_commit(&self, commit: &str, name: &TreePath) -> io::Result<Digest> {
+    /// The store lacks what a file held before if the run began on another machine. It is then taken
+    /// from the commit that the run began at.
+    pub fn or_at_commit(&self, node: Node, commit: Option<&str>, name: &TreePath) -> Node {
+        if node.is_folder() || self.objects.holds(node.digest) {
+            return node;
+        }
+        match commit.and_then(|commit| self.at_commit(commit, name).ok()) {
+            Some(digest) => Node { digest, ..node },
+            None => Node::new(FileType::Unkept, node.digest),
+        }
+    }
+
+    fn at_commit(&self, commit: &str, name: &TreePath) -> io::Result<Digest> {
         let mut object = std::ffi::OsString::from(format!("{commit}:"));
         object.push(name.as_os_str());
         let read = GitCommand::new(["cat-file", "blob", "--end-of-options"]).args([object]);

@@ -15,6 +15,7 @@ use coppice_runtime::{
 
 use super::Connection;
 use crate::lines;
+pub use crate::markdown::fenced;
 
 pub const MODE_OPTION: &str = "mode";
 const COLUMNS: usize = 300;
@@ -233,11 +234,4 @@ pub fn options(present: WorkMode) -> Vec<SessionConfigOption> {
 
 fn chunk(text: String) -> ContentChunk {
     ContentChunk::new(text.into())
-}
-
-/// Clients render Markdown, so a text that must stay as it is goes in a fence that it cannot close.
-pub fn fenced(language: &str, text: &str) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}{language}\n{}\n{fence}", text.trim_end())
 }

@@ -14,6 +14,7 @@ use std::{
 };
 
 use anyhow::Context as _;
+use coppice_context::{Edit, tokens::short};
 use coppice_journal::RunFolder;
 use coppice_runtime::{
     StoredRun, Visit,
@@ -34,12 +35,14 @@ use super::{
 use crate::{app::App, exit::refuse, lines, terminal};
 
 /// The page's modules, each after those that it imports.
-const MODULES: [&str; 6] = [
+const MODULES: [&str; 8] = [
     include_str!("page/data.js"),
     include_str!("page/elements.js"),
+    include_str!("page/change.js"),
     include_str!("page/outcome.js"),
     include_str!("page/chart.js"),
     include_str!("page/request.js"),
+    include_str!("page/search.js"),
     include_str!("page/main.js"),
 ];
 
@@ -117,7 +120,7 @@ fn page_of(app: &App, source: &Source) -> anyhow::Result<File> {
     page.write_all(top.as_bytes())?;
     let mut timeline = Timeline::new(Texts::write_to(page.try_clone()?));
     let heading = match source {
-        Source::Run(folder) => add_run(&mut timeline, folder)?,
+        Source::Run(folder) => add_run(app, &mut timeline, folder)?,
         Source::File(_) => add_transcript(&mut timeline, source, setting(app, None)?)?,
     };
     timeline.texts.finish().context("writing the page")?;
@@ -137,28 +140,37 @@ fn page_of(app: &App, source: &Source) -> anyhow::Result<File> {
     Ok(page)
 }
 
-fn add_run(timeline: &mut Timeline, folder: &RunFolder) -> anyhow::Result<Heading> {
+fn add_run(app: &App, timeline: &mut Timeline, folder: &RunFolder) -> anyhow::Result<Heading> {
     let mut setup = String::new();
     let mut checks = Checks::default();
+    let mut is_uncounted = false;
     let retrospect = StoredRun::open(folder)?.look_back(|visit| {
         add_record(timeline, &visit, folder);
         checks.add(&visit);
+        is_uncounted |= matches!(visit.record, Record::Reply { usage: None, .. });
         let model = &visit.state.settings.model.name;
         setup = format!("Model {model}, policy {}, ", visit.state.policy().mode);
         Ok(ControlFlow::Continue(()))
     })?;
-    let meta = folder.meta()?;
+    let mut spend = lines::spend(&retrospect.spend);
+    if is_uncounted {
+        spend = format!(
+            "{}, about {} tokens in (estimated, since the provider did not report them all)",
+            lines::count(retrospect.spend.steps, "step"),
+            short(timeline.input_tokens())
+        );
+    }
     Ok(Heading {
-        note: format!("{setup}{}.", lines::spend(&retrospect.spend)),
-        outcome: Some(Outcome::of(&meta, retrospect, &checks, timeline)),
-        title: meta.title,
+        note: format!("{setup}{spend}."),
+        outcome: Some(Outcome::of(app, folder, retrospect, &checks, timeline)?),
+        title: folder.meta()?.title,
     })
 }
 
 fn add_record(timeline: &mut Timeline, visit: &Visit, folder: &RunFolder) {
     let state = visit.state;
     let conversation = state.conversation();
-    timeline.enter(&state.id.to_string(), state.purpose.title());
+    timeline.enter(&state.id.to_string(), || state.purpose.label());
     let mut stored = Vec::new();
     match visit.record {
         Record::Opened(_) => timeline.count(conversation.tokens()),
@@ -192,9 +204,17 @@ fn add_record(timeline: &mut Timeline, visit: &Visit, folder: &RunFolder) {
     if let Some(message) = visit.record.message() {
         timeline.message(message);
     }
+    let sent = match visit.record {
+        Record::Summary {
+            edit: Some(Edit::Summarize { text, .. }),
+            ..
+        } => Some(&**text),
+        record => record.message().map(|it| &*it.text),
+    };
     for (id, label) in stored {
         if let Some(text) = texts::stored_output(folder, id) {
             timeline.output(id, &label, &text);
+            sent.iter().for_each(|sent| timeline.sent(id, sent));
         }
     }
 }
@@ -207,7 +227,7 @@ fn add_transcript(
     let policy = setting.policy;
     let mut player = Player::new(setting);
     let mut requests = 0;
-    timeline.enter("", "");
+    timeline.enter("", String::new);
     source.play(|stretch| {
         player.play(stretch, |moment| match moment {
             Moment::Start(conversation) => timeline.count(conversation.tokens()),
@@ -222,6 +242,7 @@ fn add_transcript(
                 timeline.message(whole);
                 if let Some(id) = kept {
                     timeline.output(id, "a long message", &whole.text);
+                    timeline.sent(id, &whole.text);
                 }
             }
         })

@@ -34,6 +34,7 @@ pub enum Speaker {
     User,
     Assistant,
     Result,
+    Diff,
 }
 
 type Chunk = Vec<(Speaker, String)>;

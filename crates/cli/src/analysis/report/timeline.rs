@@ -26,6 +26,8 @@ pub struct Timeline {
     numbers: HashMap<String, usize>,
     #[serde(skip)]
     current: usize,
+    #[serde(skip)]
+    input_tokens: usize,
 }
 
 /// One conversation.
@@ -70,6 +72,8 @@ struct Request {
 struct Life {
     label: String,
     text: usize,
+    /// What the model was given of it at first, if anything.
+    sent: Option<usize>,
     /// Each request from which it was whole for a new reason, and that reason.
     kept: Vec<(usize, usize)>,
     /// The first request that no longer showed it, and why.
@@ -87,15 +91,16 @@ impl Timeline {
             texts,
             numbers: HashMap::new(),
             current: 0,
+            input_tokens: 0,
         }
     }
 
     /// What follows belongs to this conversation.
-    pub fn enter(&mut self, id: &str, title: &str) {
+    pub fn enter(&mut self, id: &str, title: impl Fn() -> String) {
         self.current = self.number_of(id).unwrap_or_else(|| {
             self.numbers.insert(id.into(), self.conversations.len());
             self.conversations.push(Thread {
-                title: legible(title),
+                title: legible(&title()),
                 ..Thread::default()
             });
             self.conversations.len() - 1
@@ -136,6 +141,7 @@ impl Timeline {
     pub fn result(&mut self, result: &ToolResult) {
         self.count(whole_size::of_result(result));
         self.output(result.id, &result.info.label, &result.text);
+        self.sent(result.id, &result.text);
     }
 
     /// Notes the text that an id stands for.
@@ -143,6 +149,16 @@ impl Timeline {
         let life = self.results.entry(id.0).or_default();
         life.label = legible(label);
         life.text = self.texts.number(Speaker::Result, text);
+    }
+
+    /// Notes what the model was given of that text.
+    pub fn sent(&mut self, id: ResultId, text: &str) {
+        self.life(id).sent = Some(self.texts.number(Speaker::Result, text));
+    }
+
+    /// The tokens of all requests, by Coppice's own count.
+    pub fn input_tokens(&self) -> usize {
+        self.input_tokens
     }
 
     pub fn edit(&mut self, edit: &Edit) {
@@ -177,6 +193,7 @@ impl Timeline {
             is_summarized: edits.iter().any(|it| matches!(it, Edit::Summarize { .. })),
         };
         self.window = policy.window;
+        self.input_tokens += conversation.tokens();
         self.requests.push(request);
     }
 

@@ -6,11 +6,16 @@
  * @typedef {[speaker: string, text: string]} Said
  * @typedef {{number: number, conversation: number, parts: Record<string, number>, unpruned: number, keep: number,
  *   append: Row[], reply: number | null, pruned?: number[], edits?: string[], is_summarized?: boolean}} Step
- * @typedef {{label: string, text: number, kept: Standing[], left: Standing | null}} Life
+ * @typedef {{label: string, text: number, sent: number | null, kept: Standing[], left: Standing | null}} Life
+ * @typedef {{label: string, diff: number | null, conversation: number | null}} Attempt
  * @typedef {{title: string, state: string, status: string, summary: string, remarks: string[], spend: string,
- *   checks: {command: string, has_passed: boolean, output: number}[], diff: string, handoff: string,
- *   conversations: number[], spans: [number, number][]}} Phase
- * @typedef {{verdict: string, exit: number | null, reason: string | null, phases: Phase[]}} Outcome
+ *   checks: {command: string, has_passed: boolean, output: number}[], attempts: Attempt[], handoff: string,
+ *   spans: [number, number][]}} Phase
+ * @typedef {{title: string, items: string[]}} Block
+ * @typedef {{path: string, notes: string[], added: number, removed: number, diff: number, is_check: boolean,
+ *   hints: string[]}} ChangedFile
+ * @typedef {{verdict: string, exit: number | null, reason: string | null, identity: string, for_a_person: Block,
+ *   change_title: string, files: ChangedFile[], evidence: Block[], phases: Phase[]}} Outcome
  * @typedef {{title: string, note: string, outcome: Outcome | null, window: number, reasons: string[],
  *   conversations: {title: string}[], requests: Step[], results: Record<number, Life>}} Report
  */

@@ -16,8 +16,32 @@ export function add(parent, tag, attributes = {}, text = "") {
   return parent.appendChild(child);
 }
 
-/** What the address says is shown: `request`, `result` and `find`. */
-export const place = () => new URLSearchParams(location.hash.slice(1));
+/** @type {string | null} */
+let unsaved = null;
+let saving = 0;
+
+/** What the address says is shown: `request`, `result`, `find`, and the number of the `text` to land in. */
+export const place = () => new URLSearchParams((unsaved ?? location.hash).slice(1));
+
+/**
+ * Changes the address, and leaves no trail for Back to go through. Browsers refuse changes that come as fast as a held
+ * key repeats, so the address bar follows once they pause.
+ * @param {Record<string, string | number>} changes
+ */
+export function replacePlace(changes) {
+  unsaved = address(changes);
+  clearTimeout(saving);
+  saving = setTimeout(savePlace, 150);
+}
+
+export function savePlace() {
+  if (unsaved !== null) history.replaceState(history.state, "", unsaved);
+  unsaved = null;
+}
+
+export function forgetUnsavedPlace() {
+  unsaved = null;
+}
 
 /**
  * The address with some of its parts changed. An empty value removes one.
@@ -38,9 +62,12 @@ export function address(changes) {
  * @param {Record<string, string | number>} changes
  * @param {string} text
  */
-function addLink(parent, changes, text) {
+export function addLink(parent, changes, text) {
   const link = add(parent, "a", { href: address(changes) }, text);
-  link.addEventListener("click", () => link.setAttribute("href", address(changes)));
+  link.addEventListener("click", () => {
+    savePlace();
+    link.setAttribute("href", address(changes));
+  });
   return link;
 }
 
@@ -49,7 +76,7 @@ function addLink(parent, changes, text) {
  * @param {number} index
  */
 export function linkRequest(parent, index, text = `request ${steps[index].number}`) {
-  const link = addLink(parent, { request: steps[index].number, result: "" }, text);
+  const link = addLink(parent, { request: steps[index].number, result: "", text: "" }, text);
   link.addEventListener("click", () => setTimeout(() => byId("context").scrollIntoView()));
 }
 
@@ -58,7 +85,7 @@ export function linkRequest(parent, index, text = `request ${steps[index].number
  * @param {number} id
  */
 export function linkResult(parent, id, text = `r${id}`) {
-  addLink(parent, { result: `r${id}` }, text);
+  addLink(parent, { result: `r${id}`, text: "" }, text);
 }
 
 /**
@@ -80,12 +107,33 @@ export function addLinked(parent, text, isOutput) {
   parent.append(text.slice(done));
 }
 
+/** @type {WeakMap<Element, () => unknown>} */
+const fills = new WeakMap();
+
 /**
  * Runs `fill` when a folded element is first opened, since most never are.
  * @param {Element} details
- * @param {() => void} fill
+ * @param {() => unknown} fill
  */
 export function whenOpened(details, fill) {
-  if (details.hasAttribute("open")) fill();
-  else details.addEventListener("toggle", fill, { once: true });
+  /** @type {Promise<unknown> | undefined} */
+  let filled;
+  const fillOnce = () => {
+    filled ??= Promise.resolve(fill());
+    return filled;
+  };
+  fills.set(details, fillOnce);
+  if (details.hasAttribute("open")) fillOnce();
+  else details.addEventListener("toggle", fillOnce, { once: true });
+}
+
+/**
+ * Opens a folded element and those around it, and waits until it is filled.
+ * @param {Element} details
+ */
+export async function unfold(details) {
+  for (let fold = details.closest("details"); fold; fold = fold.parentElement?.closest("details") ?? null) {
+    fold.open = true;
+  }
+  await fills.get(details)?.();
 }

@@ -1,16 +1,21 @@
 // Ties the page to its address: whatever is chosen goes there, and is drawn from there.
 import { drawChart, drawLegend, moveCursor, stepAt } from "./chart.js";
-import { allTexts, run, steps } from "./data.js";
-import { add, address, byId, linkRequest, linkResult, place } from "./elements.js";
+import { run, steps } from "./data.js";
+import { address, byId, forgetUnsavedPlace, place, replacePlace, savePlace } from "./elements.js";
 import { drawOutcome } from "./outcome.js";
 import { drawRequest, drawResult } from "./request.js";
-
-const MOST_HITS = 200;
+import { land, search } from "./search.js";
 
 const slider = /** @type {HTMLInputElement} */ (byId("choice"));
 const searchBox = /** @type {HTMLInputElement} */ (byId("find"));
 const dialog = /** @type {HTMLDialogElement} */ (byId("result"));
 let searched = "";
+/**
+ * How many entries of the history, up to this one, are dialogs that were opened from the page. It is null if the page
+ * was loaded with a dialog, so that there is nothing of it to go back to.
+ * @type {number | null}
+ */
+let dialogs = null;
 
 /** The request in the address, or else the first that follows an edit, or else the last. */
 function chosen() {
@@ -21,17 +26,48 @@ function chosen() {
 }
 
 async function show() {
+  forgetUnsavedPlace();
   const query = place().get("find") ?? "";
-  if (query !== searched) search(query);
-  if (steps.length) {
-    slider.value = `${chosen()}`;
-    moveCursor(chosen());
-    await drawRequest(chosen());
+  if (query !== searched) {
+    searched = query;
+    searchBox.value = query;
+    search(query);
   }
   const id = resultNamed(place().get("result") ?? "");
-  if (id === null) return dialog.close();
-  await drawResult(id);
-  if (!dialog.open) dialog.showModal();
+  if (id === null) dialogs = 0;
+  else if (history.state) dialogs = history.state.dialogs;
+  else if (dialogs !== null) dialogs += 1;
+  if (id !== null) history.replaceState({ dialogs }, "");
+  await showRequest();
+  if (id === null) {
+    dialog.close();
+  } else {
+    await drawResult(id);
+    if (!dialog.open) dialog.showModal();
+    dialog.scrollTop = 0;
+  }
+  if (place().has("text")) await land(Number(place().get("text")), query);
+}
+
+async function showRequest() {
+  if (!steps.length) return;
+  slider.value = `${chosen()}`;
+  moveCursor(chosen());
+  await drawRequest(chosen());
+}
+
+/** Closing leaves the history as it was before the dialog, so Back never has nothing to do. */
+function leaveDialog() {
+  if (dialog.open || !place().has("result")) return;
+  if (dialogs) return history.go(-dialogs);
+  history.replaceState(null, "", address({ result: "", text: "" }));
+  dialogs = 0;
+}
+
+/** @param {Record<string, string | number>} changes */
+function goTo(changes) {
+  savePlace();
+  location.hash = address({ ...changes, text: "" });
 }
 
 /** @param {string} name */
@@ -40,60 +76,21 @@ function resultNamed(name) {
   return run.results[id] ? id : null;
 }
 
-/**
- * Stepping leaves no trail for Back to go through.
- * @param {number} index
- */
+/** @param {number} index */
 function stepTo(index) {
-  if (steps[index]) location.replace(address({ request: steps[index].number }));
-}
-
-/** For each text, a way to add a link to where it first appears. */
-function linksToTexts() {
-  /** @type {Map<number, (parent: Element) => void>} */
-  const links = new Map();
-  for (const [id, { text }] of Object.entries(run.results)) {
-    if (!links.has(text)) links.set(text, (parent) => linkResult(parent, Number(id)));
-  }
-  steps.forEach(({ append, reply }, at) => {
-    for (const text of [...append.map(([text]) => text), reply]) {
-      if (text !== null && !links.has(text)) links.set(text, (parent) => linkRequest(parent, at));
-    }
-  });
-  return links;
-}
-
-/** @param {string} query */
-async function search(query) {
-  searched = query;
-  searchBox.value = query;
-  byId("hits").replaceChildren();
-  if (!query) return;
-  const status = add(byId("hits"), "p", {}, "Searching…");
-  const list = add(byId("hits"), "ul");
-  const links = linksToTexts();
-  const pattern = new RegExp(query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "i");
-  let found = 0;
-  for await (const texts of allTexts()) {
-    if (!list.isConnected) return;
-    for (const { number, text } of texts) {
-      const at = text.search(pattern);
-      if (at < 0 || !links.has(number)) continue;
-      found += 1;
-      if (found > MOST_HITS) continue;
-      const item = add(list, "li");
-      links.get(number)?.(item);
-      add(item, "code", {}, ` ${text.slice(Math.max(at - 40, 0), at + query.length + 60)}`);
-    }
-  }
-  const shown = found > MOST_HITS ? ` The first ${MOST_HITS} are listed.` : "";
-  status.textContent = `Found in ${found} ${found === 1 ? "text" : "texts"}.${shown}`;
+  if (!steps[index]) return;
+  replacePlace({ request: steps[index].number, text: "" });
+  showRequest();
 }
 
 function listen() {
   addEventListener("hashchange", show);
   // A page that Back returns to gets this too.
-  addEventListener("pageshow", show);
+  addEventListener("pageshow", async () => {
+    const isLink = place().has("request") && !place().has("text");
+    await show();
+    if (isLink) byId("context").scrollIntoView();
+  });
   addEventListener("resize", () => {
     if (!steps.length) return;
     drawChart();
@@ -107,16 +104,14 @@ function listen() {
   slider.addEventListener("input", () => stepTo(Number(slider.value)));
   byId("chart").addEventListener("click", (click) => {
     const step = steps[stepAt(click)];
-    if (step) location.hash = address({ request: step.number });
+    if (step) goTo({ request: step.number });
   });
   byId("search").addEventListener("submit", (submit) => {
     submit.preventDefault();
     const query = searchBox.value.trim();
-    location.hash = address(resultNamed(query) === null ? { find: query } : { result: query });
+    goTo(resultNamed(query) === null ? { find: query } : { result: query });
   });
-  dialog.addEventListener("close", () => {
-    if (!dialog.open && place().has("result")) location.replace(address({ result: "" }));
-  });
+  dialog.addEventListener("close", leaveDialog);
 }
 
 document.title = `${run.title}: Coppice report`;
@@ -128,7 +123,5 @@ if (steps.length) {
   slider.max = `${steps.length - 1}`;
   drawLegend();
   drawChart();
-  // An address with nothing after its # would make the browser scroll to the top.
-  history.replaceState(null, "", address({ request: steps[chosen()].number }));
 }
 listen();

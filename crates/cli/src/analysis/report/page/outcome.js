@@ -1,17 +1,37 @@
 // How the run ended, and what each phase did.
+import { addDiff, addWithPaths, drawChange } from "./change.js";
 import { steps } from "./data.js";
-import { add, addLinked, byId, linkRequest, linkResult, whenOpened } from "./elements.js";
+import { add, addLinked, byId, linkRequest, linkResult } from "./elements.js";
 
 /** @type {Record<string, string>} */
 const TONES = { done: "good", unfinished: "bad" };
+/** @type {Map<number | null, number>} */
+const firstRequests = new Map([...steps.entries()].reverse().map(([at, step]) => [step.conversation, at]));
 
 /** @param {import("./data.js").Outcome} outcome */
-export function drawOutcome({ verdict, exit, reason, phases }) {
-  add(byId("verdict"), "b", { class: exit === 0 ? "good" : exit ? "bad" : "" }, verdict);
+export function drawOutcome({ verdict, exit, reason, identity, for_a_person, change_title, files, evidence, phases }) {
+  const tone = for_a_person.items.length ? "warn" : "good";
+  add(byId("verdict"), "b", { class: exit === 0 ? tone : exit ? "bad" : "" }, verdict);
   if (exit) add(byId("verdict"), "span", { class: "faint" }, ` (exit code ${exit})`);
   if (exit && reason) add(byId("verdict"), "p", { class: "prose" }, reason);
+  byId("identity").textContent = identity;
+  drawChange(change_title, files);
+  drawBlock(byId("attention"), for_a_person);
+  for (const block of evidence) drawBlock(byId("evidence"), block);
+  if (phases.length) add(byId("phases"), "h2", {}, "Phases");
   for (const phase of phases) drawPhase(phase, phase.state === "unfinished" || phases.length === 1);
   drawSchedule(phases.filter((phase) => phase.spans.length));
+}
+
+/**
+ * @param {Element} parent
+ * @param {import("./data.js").Block} block
+ */
+function drawBlock(parent, { title, items }) {
+  if (!items.length) return;
+  add(parent, "h2", {}, title);
+  const list = add(parent, "ul");
+  for (const item of items) addWithPaths(add(list, "li", { class: "prose" }), item);
 }
 
 /**
@@ -23,9 +43,9 @@ function drawPhase(phase, isOpen) {
   const line = add(details, "summary");
   add(line, "b", {}, phase.title);
   add(line, "span", { class: TONES[phase.state] ?? "faint" }, phase.status);
-  if (!phase.conversations.length) return;
+  if (!phase.attempts.length) return;
   add(line, "span", { class: "faint" }, phase.spend);
-  whenOpened(details, () => drawWork(add(details, "div"), phase));
+  drawWork(add(details, "div"), phase);
 }
 
 /**
@@ -41,23 +61,18 @@ function drawWork(body, phase) {
     linkResult(item, output, command);
   }
   for (const remark of phase.remarks) add(facts, "li", {}, remark);
-  const first = steps.findIndex((step) => phase.conversations.includes(step.conversation));
-  if (first >= 0) linkRequest(add(facts, "li"), first, "Go to its first request");
-  if (phase.diff) {
-    add(body, "h4", {}, "Changes");
-    const diff = add(body, "pre", { class: "diff" });
-    for (const line of phase.diff.split(/^/m)) add(diff, "span", { class: toneOf(line) }, line);
+  for (const { label, diff, conversation } of phase.attempts) {
+    const first = firstRequests.get(conversation);
+    if (first !== undefined) linkRequest(add(facts, "li"), first, `Go to the first request of “${label}”`);
+    if (diff === null) continue;
+    const fold = add(body, "details");
+    add(fold, "summary", {}, `What “${label}” changed`);
+    addDiff(fold, diff, `the changes of “${label}”`);
   }
   if (phase.handoff) {
     add(body, "h4", {}, "Handoff");
     addLinked(add(body, "pre", { class: "handoff" }), phase.handoff, false);
   }
-}
-
-/** @param {string} line */
-function toneOf(line) {
-  if (/^(\+\+\+ b\/|--- a\/|@@)/.test(line)) return "faint";
-  return { "+": "good", "-": "bad" }[line[0]] ?? "";
 }
 
 /**

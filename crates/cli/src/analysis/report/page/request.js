@@ -32,11 +32,32 @@ export async function drawRequest(index) {
     const isReply = step.reply !== null && at === rows.length - 1;
     row.classList.toggle("new", isReply || !before.has(`${rows[at]}`));
     row.classList.toggle("reply", isReply);
+    row.setAttribute("data-text", `${text}`);
     describe(row, id, index);
     next.set(key, row);
   });
   replaceRows(next);
   drawHeading(step);
+  drawNews(index, before, rows);
+}
+
+/**
+ * Says how the request differs from the one before, and brings the first difference into view.
+ * @param {number} index
+ * @param {Set<string>} before
+ * @param {import("./data.js").Row[]} rows
+ */
+function drawNews(index, before, rows) {
+  const list = byId("messages");
+  const now = new Set(rows.map(String));
+  const gone = [...before].filter((row) => !now.has(row)).length;
+  const added = list.querySelectorAll(".new:not(.reply)").length;
+  const earlier = steps[previous(index)];
+  byId("news").textContent = earlier
+    ? `Since request ${earlier.number}: ${added} new, ${gone} removed or replaced.`
+    : "It is the first of its conversation.";
+  const first = list.querySelector(".new");
+  list.scrollTop = first instanceof HTMLElement ? first.offsetTop - 60 : 0;
 }
 
 /** @param {Element} row */
@@ -94,7 +115,7 @@ function describe(row, id, index) {
 /** @param {import("./data.js").Step} step */
 function drawHeading(step) {
   const { title } = run.conversations[step.conversation];
-  const sizes = `${short(size(step))} tokens, ${short(step.unpruned)} without pruning`;
+  const sizes = `about ${short(size(step))} tokens, ${short(step.unpruned)} without pruning`;
   byId("heading").textContent = `Request ${step.number}${title && `, in “${title}”`}: ${sizes}`;
   const edits = byId("edits");
   edits.textContent = step.pruned || step.edits ? "Before it:" : "Nothing was pruned or summarized just before it.";
@@ -126,8 +147,9 @@ function drawPruned(parent, ids, most) {
  * @param {number} id
  */
 export async function drawResult(id) {
-  const { label, text, kept, left } = run.results[id];
+  const { label, text, sent, kept, left } = run.results[id];
   const [, held] = await textOf(text);
+  const [, given] = sent === null ? ["", ""] : await textOf(sent);
   const body = byId("life");
   body.replaceChildren();
   add(body, "h3", {}, `r${id}: ${label}`);
@@ -144,5 +166,32 @@ export async function drawResult(id) {
   } else if (kept.length) {
     story.append("It stayed to the end of its conversation.");
   }
-  addLinked(add(body, "pre"), held, true);
+  if (sent === null) story.append("The model was never shown this.");
+  const parts = sent === null || given.includes(held) ? [{ isCut: false, text: held }] : partsOf(held, given);
+  if (parts.some((part) => part.isCut)) story.append(" The marked lines were cut, in whole or in part, before it was sent.");
+  const output = add(body, "pre");
+  for (const part of parts) addLinked(add(output, "span", part.isCut ? { class: "cut" } : {}), part.text, true);
+}
+
+/**
+ * Splits a whole text into stretches of lines that the model was given, and of lines that it was not. A cut text keeps
+ * its lines in order, and puts marks of its own between them.
+ * @param {string} whole
+ * @param {string} given
+ */
+function partsOf(whole, given) {
+  const known = new Set(whole.split("\n"));
+  const kept = given.split("\n").filter((line) => known.has(line) && line.trim());
+  /** @type {{isCut: boolean, text: string}[]} */
+  const parts = [];
+  let next = 0;
+  for (const line of whole.split(/^/m)) {
+    const last = parts.at(-1);
+    const isGiven = line.replace(/\n$/, "") === kept[next];
+    const isCut = line.trim() ? !isGiven : (last?.isCut ?? false);
+    if (isGiven) next += 1;
+    if (last?.isCut === isCut) last.text += line;
+    else parts.push({ isCut, text: line });
+  }
+  return parts;
 }
