@@ -1,13 +1,12 @@
 name: Coppice
-description: Runs a plan or a task with Coppice, and uploads the run folder and the final patch however it ends.
+description: Runs a plan or a task with Coppice, or one of its bot's three jobs, and uploads the run however it ends.
 inputs:
   plan:
     description: The plan to run. Give this or `task`.
   task:
-    description: One task to run.
+    description: One task to run. With `resume`, a new task follows up on the run.
   model:
     description: PROVIDER/NAME. Pass that provider's key in `env`.
-    required: true
   arguments:
     description: More arguments, such as `--phase 1 --max-cost 5`.
   resume:
@@ -19,6 +18,11 @@ inputs:
   artifact:
     description: The name to upload under.
     default: coppice
+  bot:
+    description: Which of the bot's jobs this is, `prepare`, `work` or `publish`.
+  token:
+    description: The token for `prepare` and `publish`. No other job is given it.
+    default: ${{ github.token }}
 outputs:
   exit-code:
     description: The agent's exit code.
@@ -26,15 +30,19 @@ outputs:
   phases:
     description: After `--spread`, a JSON list of the labels of the phases that wait for jobs of their own.
     value: ${{ steps.run.outputs.phases }}
+  commit:
+    description: After `prepare`, the commit to check out and install dependencies from. It is empty if there is nothing to do.
+    value: ${{ steps.forge.outputs.commit }}
 runs:
   using: composite
   steps:
     - name: Install Coppice
       shell: bash
+      env:
+        REPOSITORY: ${{ github.server_url }}/${{ github.action_repository }}
+        REF: ${{ github.action_ref }}
       run: |
-        rustup toolchain install 1.100 --profile minimal
-        [ -x "$RUNNER_TEMP/coppice-tool/bin/agent" ] ||
-          cargo +1.100 install --locked --path "$GITHUB_ACTION_PATH/../crates/cli" --root "$RUNNER_TEMP/coppice-tool"
+        "$GITHUB_ACTION_PATH/install.sh" "$REPOSITORY" "$REF" "$RUNNER_TEMP/coppice-tool"
         "$GITHUB_ACTION_PATH/sandbox.sh" "$RUNNER_TEMP/coppice-tool/bin/agent"
     - if: inputs.resume != ''
       uses: actions/download-artifact@v8
@@ -47,20 +55,52 @@ runs:
         pattern: ${{ inputs.join }}
         merge-multiple: true
         path: ${{ runner.temp }}/coppice/${{ inputs.artifact }}
+    # The work may have died before it had anything to upload, and people must still be told.
+    - if: inputs.bot == 'publish'
+      continue-on-error: true
+      uses: actions/download-artifact@v8
+      with:
+        name: ${{ inputs.artifact }}
+        path: ${{ runner.temp }}/coppice/${{ inputs.artifact }}
+    # This comes last, so that the work cannot change what was asked.
+    - if: inputs.bot == 'work' || inputs.bot == 'publish'
+      uses: actions/download-artifact@v8
+      with:
+        name: ${{ inputs.artifact }}-request
+        path: ${{ runner.temp }}/coppice/${{ inputs.artifact }}
+    - id: forge
+      if: inputs.bot == 'prepare' || inputs.bot == 'publish'
+      name: Speak to GitHub
+      shell: bash
+      env:
+        COPPICE_ARTIFACT: ${{ inputs.artifact }}
+        COPPICE_OUTPUT: ${{ runner.temp }}/coppice/${{ inputs.artifact }}
+        GH_ENTERPRISE_TOKEN: ${{ inputs.token }}
+        GH_TOKEN: ${{ inputs.token }}
+        STEP: ${{ inputs.bot }}
+      run: exec "$RUNNER_TEMP/coppice-tool/bin/agent" ci "$STEP"
+    - if: steps.forge.outputs.commit != ''
+      uses: actions/upload-artifact@v7
+      with:
+        name: ${{ inputs.artifact }}-request
+        path: ${{ runner.temp }}/coppice/${{ inputs.artifact }}
+        overwrite: true
     - id: run
+      if: inputs.bot == '' || inputs.bot == 'work'
       name: Run Coppice
       shell: bash
       env:
         AGENT_MODEL: ${{ inputs.model }}
-        COPPICE_AGENT: ${{ runner.temp }}/coppice-tool/bin/agent
         COPPICE_ARGUMENTS: ${{ inputs.arguments }}
         COPPICE_OUTPUT: ${{ runner.temp }}/coppice/${{ inputs.artifact }}
         COPPICE_PHASE: ${{ inputs.phase }}
         COPPICE_PLAN: ${{ inputs.plan }}
         COPPICE_TASK: ${{ inputs.task }}
-      run: exec "$GITHUB_ACTION_PATH/run.sh"
-    - if: always()
+      run: exec "$RUNNER_TEMP/coppice-tool/bin/agent" ci run
+    # A run that was killed has not been searched for secrets, and has no exit code.
+    - if: always() && steps.run.outputs.exit-code != ''
       uses: actions/upload-artifact@v7
       with:
         name: ${{ inputs.artifact }}
         path: ${{ runner.temp }}/coppice/${{ inputs.artifact }}
+        overwrite: true

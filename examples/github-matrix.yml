@@ -18,7 +18,7 @@ jobs:
         with:
           model: anthropic/claude-sonnet-5-5
           plan: plan.md
-          arguments: --jobs 16 --spread --max-cost 10
+          arguments: --jobs 16 --spread --commit --max-cost 10
           artifact: start
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}

@@ -14,7 +14,7 @@ jobs:
         with:
           plan: plan.md
           model: anthropic/claude-sonnet-5-5
-          arguments: --phase 1 --max-cost 5 --max-time 1h
+          arguments: --phase 1 --commit --max-cost 5 --max-time 1h
           artifact: first
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}

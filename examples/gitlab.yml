@@ -4,14 +4,18 @@
   image: rust:1.100
   variables:
     AGENT_MODEL: anthropic/claude-sonnet-5-5
+    COPPICE_REF: main
     COPPICE_PLAN: plan.md
     COPPICE_OUTPUT: $CI_PROJECT_DIR/coppice-output
   before_script:
-    - git clone --depth 1 "$COPPICE_REPOSITORY" /opt/coppice
-    - cargo install --locked --path /opt/coppice/crates/cli
+    - git clone --depth 1 --branch "$COPPICE_REF" "$COPPICE_REPOSITORY" /opt/coppice
+    - /opt/coppice/action/install.sh "$COPPICE_REPOSITORY" "$COPPICE_REF" /usr/local
     - mkdir -p .git/info && echo /coppice-output/ >> .git/info/exclude
   script:
-    - /opt/coppice/action/run.sh
+    - agent ci run
+  # A run that was killed has not been searched for secrets.
+  after_script:
+    - test -f coppice-output/exit-code || rm -rf coppice-output/run
   artifacts:
     when: always
     paths: [coppice-output/]

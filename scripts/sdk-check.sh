@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Checks Coppice against other projects' own code: the vendors' request types, the official MCP and ACP
-# SDKs, Harbor, and a browser. The versions are fixed, so that their releases cannot fail an unrelated change.
+# SDKs, Harbor, a browser, and GitHub's descriptions with gh and glab.
+# The versions are fixed, so that their releases cannot fail an unrelated change.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -9,7 +10,10 @@ python3 -m venv "$SDK_FOLDER"
 "$SDK_FOLDER/bin/pip" install --quiet anthropic==2.25.0 openai==3.79.0 mcp==2.4.1 jsonschema
 npm install --silent --no-audit --no-fund --prefix "$SDK_FOLDER" \
     @modelcontextprotocol/server@2.6.0 @modelcontextprotocol/node@2.1.3 zod@4 @agentclientprotocol/sdk@2.16.1 ajv@8 \
-    playwright-core@1.66.1
+    playwright-core@1.66.1 @octokit/openapi@24.0.0 @octokit/openapi-webhooks@12.1.0 @octokit/graphql-schema@16.0.0 graphql@16
+{ command -v gh && command -v glab; } >/dev/null || [ -x "$SDK_FOLDER/forges/bin/glab" ] ||
+    micromamba create --quiet --yes --prefix "$SDK_FOLDER/forges" --channel conda-forge gh glab
+command -v unzip >/dev/null || { apt-get update -qq && apt-get install -qq --yes unzip; }
 
 find_browser() { command -v chromium || command -v google-chrome; }
 find_browser >/dev/null ||
@@ -28,4 +32,4 @@ fi
 "$harbor/bin/mypy" --strict --follow-untyped-imports --cache-dir "$harbor/mypy" evals/harbor_agent.py
 
 [ "${1:-}" != --install-only ] || exit 0
-cargo test --locked --workspace --test end-to-end -- --ignored sdks:: report::
+cargo test --locked --workspace --test end-to-end -- --ignored sdks:: report:: bot::

@@ -104,40 +104,6 @@ fn it_needs_a_repository() {
 }
 
 #[test]
-fn the_action_leaves_the_run_and_the_patch_even_on_failure() {
-    let project = project();
-    project.write("plan.md", plan_of(2)).commit();
-    let server = Server::playing([
-        write("a", "made\n"),
-        write(".env", "A=1"),
-        done(),
-        write("b", "begun\n"),
-        finish("BLOCKED_PREREQ", "No database."),
-    ]);
-    let mut command = project.command(format!(
-        "{}/../../action/run.sh",
-        env!("CARGO_MANIFEST_DIR")
-    ));
-    let arguments = format!(
-        "--base-url {} --window 128000\n--commit --verify 'test -e a'",
-        server.url
-    );
-    command.envs([
-        ("COPPICE_AGENT", env!("CARGO_BIN_EXE_agent")),
-        ("COPPICE_PLAN", "plan.md"),
-        ("COPPICE_ARGUMENTS", &arguments),
-        ("AGENT_MODEL", "scripted"),
-    ]);
-    Ran::of(command.env("COPPICE_OUTPUT", &project.outside)).exits(3);
-    let patch = project.read("../outside/final.patch");
-    assert!(
-        patch.contains("+made") && patch.contains("+begun") && !patch.contains(".env"),
-        "{patch}"
-    );
-    project.run(&["log", "verify", "../outside/run"]).exits(0);
-}
-
-#[test]
 fn a_tracked_file_is_committed_even_if_it_is_ignored() {
     let project = project();
     project

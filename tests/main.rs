@@ -4,9 +4,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod acp;
+mod action;
 mod analysis;
 mod arguments;
 mod attribution;
+mod bot;
 mod checks;
 mod commits;
 mod configuration;

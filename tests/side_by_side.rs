@@ -362,7 +362,7 @@ fn a_matrix_of_separate_checkouts_joins_into_one_run() {
             phase * 9
         )
     });
-    let mut joined = job(&origin, &server, &[], "", "--jobs 8 --spread");
+    let mut joined = job(&origin, &server, &[], "", "--jobs 8 --spread --commit");
     for (labels, flags) in [(["1", "2"], "--spread"), (["3", "4"], "")] {
         holds(
             &joined.read("../step-output"),
@@ -372,6 +372,7 @@ fn a_matrix_of_separate_checkouts_joins_into_one_run() {
         joined = job(&origin, &server, &[&joined, &second, &first], "", flags);
     }
     assert_eq!(server.count(), 8);
+    assert_eq!(joined.sh("git status -s; git rev-list --count HEAD"), "5\n");
     joined.run(&["log", "verify", "../outside/run"]).exits(0);
     let result = origin.sh(&format!(
         "git apply {}/final.patch; ./f4; grep -v row shared",

@@ -7,13 +7,16 @@ jobs:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
       - uses: actions/setup-node@v6
         with:
           node-version: 26
-      - name: Install the toolchain and actionlint
+      - name: Install the toolchain, actionlint and glab
         run: |
           rustup default 1.100
           go install github.com/rhysd/actionlint/cmd/actionlint@latest
+          go install gitlab.com/gitlab-org/cli/cmd/glab@latest
           echo "$HOME/go/bin" >> "$GITHUB_PATH"
       - run: .ci/run
   macos:
@@ -21,6 +24,8 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
       - run: rustup default 1.100
       - name: Build the program and every test
         run: cargo build --locked --workspace --all-targets

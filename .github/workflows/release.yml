@@ -12,6 +12,8 @@ jobs:
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
       - run: rustup default 1.100
       - name: Build the archive, and run the demo from it
         run: |

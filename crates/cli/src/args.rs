@@ -188,6 +188,9 @@ pub enum Command {
     },
     /// Have a fresh conversation review the uncommitted changes, or a branch
     Review(ReviewFlags),
+    /// The steps of a CI job, and of the bot for GitHub and GitLab
+    #[command(subcommand)]
+    Ci(CiCommand),
     /// Serve an editor through the Agent Client Protocol, on standard input and output
     Acp {
         /// Do what `agent login` does. Editors start this
@@ -324,6 +327,17 @@ impl From<JobFlags> for Selection {
             },
         }
     }
+}
+
+/// They take their inputs from variables, so that no text is ever read as shell code.
+#[derive(Subcommand)]
+pub enum CiCommand {
+    /// Work out what an event asks of the bot, and whether it may. This needs the token
+    Prepare,
+    /// Start or resume a run, and leave it with its work in $COPPICE_OUTPUT
+    Run,
+    /// Push the bot's work, and update its pull request and its comment. This needs the token
+    Publish,
 }
 
 #[derive(Subcommand)]

@@ -9,7 +9,7 @@ use crate::{
     acp, analysis,
     app::App,
     args::{Cli, Command, McpCommand},
-    demo, doctor,
+    ci, demo, doctor,
     exit::{Exit, refuse},
     job, lines, log, login, plan, repl, status, terminal,
 };
@@ -20,6 +20,9 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
     }
     if let Some(Command::Acp { login: false }) = cli.command {
         return acp::serve(cli.flags).await;
+    }
+    if let Some(Command::Ci(step)) = cli.command {
+        return ci::run(step).await;
     }
     let app = &App::new(cli.flags, cli.directory, cli.json)?;
     let Some(command) = cli.command else {
@@ -84,7 +87,7 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
             clap_complete::generate(shell, &mut Cli::command(), "agent", &mut script);
             terminal::print_exact(&String::from_utf8_lossy(&script));
         }
-        Command::Demo => {}
+        Command::Demo | Command::Ci(_) => {}
     }
     Ok(Exit::DONE)
 }

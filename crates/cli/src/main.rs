@@ -4,6 +4,7 @@ mod acp;
 mod analysis;
 mod app;
 mod args;
+mod ci;
 mod commands;
 mod demo;
 mod doctor;
