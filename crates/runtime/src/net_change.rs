@@ -2,6 +2,7 @@
 //! last left it. It lies beside the logs, so that it can be shown on any machine.
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, HashSet},
     io,
 };
@@ -132,5 +133,8 @@ impl NetChange {
             size += diff.hunks.len();
             self.files.push(diff);
         }
+        // Among many like changes to tests, the one that does more must stand out.
+        self.files[..checks.len()]
+            .sort_by_key(|it| (!is_cited(&it.path), Reverse(it.added + it.removed)));
     }
 }
