@@ -267,9 +267,14 @@ fn phases() {
     for file in 0..50_000 {
         project.write(format!("node_modules/p{}/lib/{file}.js", file / 50), "0");
     }
+    let snapshots = Snapshots::new(&project.root, &project.outside.join("stores"), Vec::new());
+    snapshots.take().unwrap();
     let create = |number: usize| {
-        let worktree = Worktree::new(&project.root, project.outside.join(number.to_string()));
-        timed(|| worktree.create(&[]).unwrap())
+        let worktree = Worktree::new(
+            snapshots.store.clone(),
+            project.outside.join(number.to_string()),
+        );
+        timed(|| worktree.create(&[], &[]).unwrap())
     };
     show(
         "a worktree of 5,000 files, and 50,000 installed",

@@ -61,6 +61,7 @@ mod switching;
 mod tasks;
 mod text_calls;
 mod tools;
+mod tracks;
 mod tries;
 mod undo;
 mod views;

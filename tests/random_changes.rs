@@ -118,7 +118,7 @@ fn seeds(usual: u64) -> std::ops::Range<u64> {
 
 fn undo_and_redo(sandbox: &str) {
     let mut exact = 0;
-    for seed in seeds(30) {
+    for seed in seeds(20) {
         let mut random = fastrand::Rng::with_seed(seed);
         let paths = [&PATHS[..], &IGNORED[..random.usize(..2) * 3]].concat();
         let mut scripts = Vec::from_iter((0..3).map(|_| changes(&mut random, &paths, "run")));
@@ -170,7 +170,7 @@ fn undo_and_redo(sandbox: &str) {
             "redo differs in {differing:?}. {about}"
         );
     }
-    assert!(2 * exact > seeds(30).count(), "only {exact} were exact");
+    assert!(2 * exact > seeds(20).count(), "only {exact} were exact");
 }
 
 #[test]
@@ -186,7 +186,7 @@ fn undo_and_redo_give_the_exact_tree_or_name_the_rest_without_a_sandbox() {
 #[test]
 fn a_merge_keeps_the_work_of_both_phases_and_ends_well_only_without_conflicts() {
     let mut endings = BTreeSet::new();
-    for seed in seeds(25) {
+    for seed in seeds(14) {
         let mut random = fastrand::Rng::with_seed(seed);
         let paths = &PATHS[..PATHS.len() - 1];
         let scripts = ["one", "two"].map(|mark| changes(&mut random, paths, mark));

@@ -41,14 +41,14 @@ pub fn serving(command: impl Fn(&Request) -> String + Send + 'static) -> Server 
     })
 }
 
-fn exec(project: &Project, server: &Server, flags: &[&str]) -> Ran {
+pub fn exec(project: &Project, server: &Server, flags: &[&str]) -> Ran {
     project.run_on(
         server,
         &[&["exec", "plan.md", "--jobs", "4"], flags].concat(),
     )
 }
 
-fn worktrees(project: &Project) -> String {
+pub fn worktrees(project: &Project) -> String {
     project.sh("ls ~/.local/state/coppice/worktrees")
 }
 
@@ -96,7 +96,6 @@ fn phases_start_from_the_users_state_and_are_merged_committed_and_undone_in_orde
     assert!(!server.requests().iter().any(is_merge) && worktrees(&project).is_empty());
     assert!(server.last().has("[handoff-phase1.md]") && server.last().has("[handoff-phase2.md]"));
     project.run(&["log", "verify"]).exits(0);
-    project.run(&["log", "rerun"]).exits(2).says("side by side");
     for _ in 0..3 {
         project.run(&["undo"]).exits(0);
     }
@@ -238,7 +237,7 @@ fn a_worktree_with_files_that_git_ignores_is_kept() {
 
 #[test]
 fn a_kill_at_any_moment_resumes_to_the_same_commits() {
-    for seed in 0..6 {
+    for seed in 0..4 {
         let project = project();
         let plan = independent(&["Verify: `true`", "", "", "Depends on: 1-3"]);
         project

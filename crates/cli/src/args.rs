@@ -185,6 +185,12 @@ pub enum Command {
         /// Explore the project, read-only, and draft a plan for this task
         #[arg(long, value_name = "TASK")]
         write: Option<String>,
+        /// Have an advocate and a critic work out which phases are independent
+        #[arg(long, conflicts_with = "write")]
+        parallelize: bool,
+        /// With --parallelize, write the result into the plan as `Depends on:` lines
+        #[arg(long, requires = "parallelize")]
+        save: bool,
     },
     /// Have a fresh conversation review the uncommitted changes, or a branch
     Review(ReviewFlags),
@@ -298,6 +304,9 @@ pub struct JobFlags {
     /// Run up to this many phases side by side, where the plan's dependencies allow it
     #[arg(short, long, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
+    /// Have an advocate and a critic work out which phases are independent, and run up to 4 at once
+    #[arg(long)]
+    pub parallelize: bool,
     /// Stop when phases are ready to run side by side, and leave them to other machines
     #[arg(long)]
     pub spread: bool,
@@ -318,6 +327,7 @@ impl From<JobFlags> for Selection {
             commit: choice.commit,
             force: choice.force,
             side_by_side: choice.jobs,
+            parallelize: choice.parallelize,
             tries: choice.tries,
             message: None,
             share: match choice.work_on {

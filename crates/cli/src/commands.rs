@@ -35,8 +35,15 @@ pub async fn run(cli: Cli) -> anyhow::Result<Exit> {
         Command::Plan {
             plan,
             write: Some(task),
+            ..
         } => return plan::write(app, &task, plan).await,
-        Command::Plan { plan, write: None } => plan::show(app, &plan.unwrap_or_default()).await?,
+        Command::Plan {
+            plan,
+            parallelize: true,
+            save,
+            ..
+        } => return plan::tracks(app, &plan.unwrap_or_default(), save).await,
+        Command::Plan { plan, .. } => plan::show(app, &plan.unwrap_or_default()).await?,
         Command::Status { run, follow } => status::show(app, &run, follow).await?,
         Command::Tell { run, text } => {
             let folder = app.agent.runs().find(&run)?;

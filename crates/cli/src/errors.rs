@@ -85,7 +85,6 @@ fn usage(error: &UsageError) -> String {
             )
         }
         UsageError::Invalid(_)
-        | UsageError::RanSideBySide
         | UsageError::NoStartingCommit
         | UsageError::NothingToUndo
         | UsageError::NothingToRedo => error.to_string(),

@@ -6,8 +6,9 @@ use std::{
 };
 
 use anyhow::Context as _;
-use coppice_plan::{Phase, Plan, Sources};
+use coppice_plan::{Phase, Plan, Sources, Verdict, Wait};
 use coppice_runtime::{Config, JobRequest, Level, read_plan_text};
+use coppice_workspace::{replace_file, text};
 
 use crate::{
     app::App,
@@ -128,6 +129,99 @@ fn graph(plan: &Plan, waves: &[Vec<usize>]) -> String {
         }
     }
     text
+}
+
+/// Shows which phases can run side by side. With `save`, that is written into the plan.
+pub async fn tracks(app: &App, path: &Path, save: bool) -> anyhow::Result<Exit> {
+    let file = app.locate(path);
+    let text = read_plan_text(&file)?;
+    let plan = coppice_plan::parse(&text);
+    let session = app.agent.start(JobRequest::tracks(&file)?).await?;
+    let outcome = exec::follow(app, session).await?;
+    let Some(verdict) = &outcome.overview.tracks else {
+        if outcome.exit == Exit::DONE {
+            terminal::warn(
+                "The plan has fewer than two phases left to do, so there are no tracks.",
+            );
+        }
+        if app.json {
+            terminal::print_json(&outcome.json());
+        }
+        return Ok(outcome.print_ending());
+    };
+    if app.json {
+        terminal::print_json(&outcome.json());
+    } else {
+        terminal::print(&described_tracks(&plan, verdict));
+    }
+    let exit = outcome.print_ending();
+    if save {
+        save_tracks(&file, &text, verdict)?;
+    }
+    Ok(exit)
+}
+
+fn described_tracks(plan: &Plan, verdict: &Verdict) -> String {
+    let mut text = String::new();
+    for (phase, waits) in plan
+        .phases
+        .iter()
+        .zip(&verdict.waits)
+        .filter(|(it, _)| !it.done)
+    {
+        text += &format!("{}\n", phase.title);
+        if waits.is_empty() {
+            text += "    waits for nothing\n";
+        }
+        for Wait { place, reason } in waits {
+            text += &format!(
+                "    waits for {}\n        {}\n",
+                plan.phases[*place].title,
+                reason.replace('\n', " ")
+            );
+        }
+    }
+    let mut ordered = plan.clone();
+    for (at, phase) in ordered.phases.iter_mut().enumerate() {
+        let places = verdict.prerequisites(at).into_iter();
+        phase.depends_on = Some(places.map(|it| plan.phases[it].title.clone()).collect());
+    }
+    text.truncate(text.trim_end().len());
+    text.extend(ordered.waves().map(|waves| graph(&ordered, &waves)));
+    format!("{text}\n\n{}", verdict.gain())
+}
+
+fn save_tracks(file: &Path, text: &str, verdict: &Verdict) -> anyhow::Result<()> {
+    let name = file.display();
+    anyhow::ensure!(
+        verdict.doubt.is_none(),
+        "{name} is left as it is, since there is no verdict to save"
+    );
+    anyhow::ensure!(
+        read_plan_text(file)? == text,
+        "{name} has changed meanwhile, and is left as it is"
+    );
+    let written = verdict.written_into(text);
+    let written = written
+        .with_context(|| format!("the phases of {name} have no place for `Depends on:` lines"))?;
+    // The file keeps the form that it was saved in.
+    let old = std::fs::read(file)?;
+    let saved = text::decode(&old);
+    let new = text::encode(
+        &text::with_line_ends_of(&saved.text, &written),
+        saved.encoding,
+    );
+    let new = new.filter(|_| !saved.text.contains(char::REPLACEMENT_CHARACTER));
+    let bytes = [
+        text::bom(&old),
+        &new.with_context(|| format!("{name} has bytes that are no text"))?,
+    ]
+    .concat();
+    replace_file(&file.canonicalize()?, &bytes).with_context(|| name.to_string())?;
+    terminal::warn(&format!(
+        "The `Depends on:` lines are in {name}. `--jobs` now runs its tracks side by side."
+    ));
+    Ok(())
 }
 
 /// Has the model draft a plan. Without a file, it goes to standard output.

@@ -133,4 +133,8 @@ pub struct Assignment {
     /// Where it is done.
     #[serde(default, skip_serializing_if = "Site::is_default")]
     pub site: Site,
+    /// Unless it begins at once: the phases that start with it and that it builds on, in the order
+    /// in which their work is merged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follows: Option<Vec<PhaseId>>,
 }

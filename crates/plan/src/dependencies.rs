@@ -36,6 +36,10 @@ static WAVE_OF_TASKS: LazyLock<Regex> = LazyLock::new(|| pattern(r#""tasks"\s*:\
 /// The titles of the phases that one waits for, and the line that says so.
 pub(crate) type Declared = Option<(Vec<String>, usize)>;
 
+pub(crate) fn is_declaration(line: &str) -> bool {
+    DEPENDS.is_match(line)
+}
+
 /// What each phase declares. `own` holds each one's blocks, and `all` the document's.
 pub(crate) fn find(
     phases: &[Phase],
@@ -194,6 +198,21 @@ impl Plan {
         };
         let is_named = |other: &usize| titles.contains(&self.phases[*other].title);
         (0..self.phases.len()).filter(is_named).collect()
+    }
+
+    /// The places of the phases in the plan's own order, except that each comes after those that it
+    /// says it waits for. It lacks those of a cycle.
+    pub(crate) fn order(&self) -> Vec<usize> {
+        let prerequisites = Vec::from_iter((0..self.phases.len()).map(|at| self.prerequisites(at)));
+        let mut is_placed = vec![false; self.phases.len()];
+        let mut order = Vec::new();
+        while let Some(next) = (0..is_placed.len())
+            .find(|at| !is_placed[*at] && prerequisites[*at].iter().all(|it| is_placed[*it]))
+        {
+            is_placed[next] = true;
+            order.push(next);
+        }
+        order
     }
 
     /// The places of the phases, in groups that each wait only for earlier groups. The error says

@@ -12,6 +12,7 @@ mod outline;
 mod parse;
 mod series;
 mod tags;
+mod tracks;
 mod words;
 
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,7 @@ pub use assignment::{Assignment, Outcome, Part, PhaseId, Progress, Site, Status}
 pub use orchestrator::{Halt, Orchestrator, PhaseState, Schedule, TrackedPhase};
 use parse::Cited;
 pub use parse::{Sources, parse, sources};
+pub use tracks::{Claim, Need, Opinion, Verdict, Wait, Write};
 pub use words::asks_to_run;
 
 /// Every line of a plan is in `shared` or in one phase.

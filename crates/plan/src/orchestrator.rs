@@ -7,7 +7,7 @@ use std::{
 
 use serde::Serialize;
 
-use crate::{Assignment, Outcome, Part, Phase, PhaseId, Plan, Progress, Site, Status};
+use crate::{Assignment, Outcome, Part, Phase, PhaseId, Plan, Progress, Site, Status, Verdict};
 
 /// A phase and its parts may be split this often in all.
 const MOST_SPLITS: usize = 2;
@@ -121,6 +121,8 @@ struct Track {
     work: Vec<QueuedPart>,
     started: bool,
     site: Site,
+    /// The places of the phases that it waits for directly.
+    prerequisites: Vec<usize>,
     /// The places of the phases that it waits for, directly or not.
     waits_for: BTreeSet<usize>,
     /// It cannot go on in its worktree, which stops only the phases that wait for it.
@@ -134,6 +136,8 @@ struct Track {
 #[derive(Clone, Debug, Default)]
 pub struct Orchestrator {
     tracks: Vec<Track>,
+    /// The places of the phases, each after those that it waits for.
+    order: Vec<usize>,
     /// Ids go on counting from plan to plan, so that no handoff file is written twice.
     last_id: PhaseId,
     halt: Option<Halt>,
@@ -221,11 +225,62 @@ impl Orchestrator {
             track.chosen = chosen.map_or(!phase.done, |chosen| chosen.contains(&at));
             self.tracks.push(track);
         }
-        for at in plan.waves().unwrap_or_default().concat() {
-            let direct = plan.prerequisites(at);
+        self.order = plan.order();
+        self.link(|at| plan.prerequisites(at));
+    }
+
+    /// Has the phases wait for each other as a verdict on the present plan says.
+    pub fn follow(&mut self, verdict: &Verdict) {
+        self.link(|at| verdict.prerequisites(at));
+    }
+
+    fn link(&mut self, prerequisites: impl Fn(usize) -> Vec<usize>) {
+        for &at in &self.order {
+            let direct = prerequisites(at);
             let further = direct.iter().flat_map(|it| &self.tracks[*it].waits_for);
             self.tracks[at].waits_for = further.chain(&direct).copied().collect();
+            self.tracks[at].prerequisites = direct;
         }
+    }
+
+    /// The places of the phases that the one at this place waits for directly.
+    pub fn prerequisites(&self, at: usize) -> &[usize] {
+        &self.tracks[at].prerequisites
+    }
+
+    fn is_pending(&self, at: usize) -> bool {
+        self.tracks[at].chosen && !self.tracks[at].work.is_empty()
+    }
+
+    /// Adds to phases that begin side by side those that wait only for a slot or for each other, up
+    /// to `most` in all. One that could run beside no other is left to the checkout.
+    pub fn with_followers(&self, mut round: Vec<Assignment>, most: usize) -> Vec<Assignment> {
+        let pending = Vec::from_iter(self.order.iter().copied().filter(|at| self.is_pending(*at)));
+        for &at in &pending {
+            if !(2..most).contains(&round.len()) {
+                break;
+            }
+            let track = &self.tracks[at];
+            let waits_for = |one: usize, other: usize| self.tracks[one].waits_for.contains(&other);
+            let in_round = |place: usize| round.iter().find(|it| it.phase == place);
+            let has_company = pending
+                .iter()
+                .any(|&it| it != at && !waits_for(at, it) && !waits_for(it, at));
+            let leaders = pending.iter().filter(|it| waits_for(at, **it));
+            let leaders = leaders.map(|it| {
+                in_round(*it)
+                    .filter(|it| it.completes_phase)
+                    .map(|it| it.id)
+            });
+            let follows: Option<Vec<_>> = leaders.collect();
+            if follows.is_some() && has_company && !track.started && in_round(at).is_none() {
+                round.push(Assignment {
+                    follows,
+                    ..track.assignment(at, Site::Worktree)
+                });
+            }
+        }
+        round
     }
 
     /// What is to happen now, with at most `side_by_side` phases at once. It is the same until an
@@ -234,7 +289,7 @@ impl Orchestrator {
         if let Some(halt) = &self.halt {
             return Schedule::Halt(halt.clone());
         }
-        let is_pending = |at: &usize| self.tracks[*at].chosen && !self.tracks[*at].work.is_empty();
+        let is_pending = |at: &usize| self.is_pending(*at);
         let is_ready = |at: &usize| {
             let track = &self.tracks[*at];
             is_pending(at) && !track.is_set_aside && !track.waits_for.iter().any(is_pending)
@@ -379,6 +434,7 @@ impl Track {
             }],
             started: false,
             site: Site::Checkout,
+            prerequisites: Vec::new(),
             waits_for: BTreeSet::new(),
             is_set_aside: false,
             splits: 0,
@@ -404,6 +460,7 @@ impl Track {
             attempt: *attempts,
             completes_phase: self.work.len() == 1,
             site,
+            follows: None,
         }
     }
 

@@ -173,9 +173,6 @@ pub enum UsageError {
     /// This mode was asked for in an unattended run.
     #[error("the {0} mode needs a conversation")]
     NeedsConversation(crate::WorkMode),
-    /// A rerun has one tree for all calls.
-    #[error("this run had phases side by side, so it cannot be played again")]
-    RanSideBySide,
     /// A message was sent to the run with this name, which no process is writing.
     #[error("the run {0} is not under way")]
     NotRunning(String),

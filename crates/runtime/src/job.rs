@@ -13,6 +13,8 @@ use serde::{Deserialize, Serialize};
 use crate::{Result, ReviewTime, UsageError, error::invalid};
 
 const USUAL_TRIES: usize = 2;
+/// So many phases run at once with `--parallelize`, unless a number is given.
+const USUAL_TRACKS: usize = 4;
 
 /// Work for subagents, as it is logged.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,6 +37,9 @@ pub struct Job {
     /// How many phases may run side by side, if more than one.
     #[serde(default, skip_serializing_if = "Option::is_none", rename = "jobs")]
     pub side_by_side: Option<NonZeroUsize>,
+    /// Whether an advocate and a critic are asked which phases are independent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub parallelize: bool,
     /// The command of the project's own tests. They must pass in the gate if they did at the start.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tests: Option<String>,
@@ -56,6 +61,8 @@ pub enum JobKind {
     Task,
     /// A task that only reads, and answers with a plan.
     Draft,
+    /// A plan whose tracks are only worked out, and which is not run.
+    Tracks,
 }
 
 /// What a job covers.
@@ -73,6 +80,8 @@ pub struct Selection {
     pub force: bool,
     /// How many phases may run side by side, each in a worktree.
     pub side_by_side: Option<NonZeroUsize>,
+    /// Whether to have it worked out which phases those are.
+    pub parallelize: bool,
     /// Which of those this process runs.
     pub share: Share,
     /// How many subagents may fail at a phase, if not two.
@@ -110,6 +119,14 @@ impl JobRequest {
             file: Some(file.into()),
             share: selection.share.clone(),
         })
+    }
+
+    /// Works out which phases of the plan in a Markdown file are independent, and runs none.
+    pub fn tracks(file: &Path) -> Result<Self> {
+        let mut request = Self::plan(file, &Selection::default())?;
+        request.job.kind = JobKind::Tracks;
+        request.job.parallelize = true;
+        Ok(request)
     }
 
     /// Does one task.
@@ -203,7 +220,7 @@ impl Job {
             revises: false,
             messages: Vec::new(),
             side_by_side: selection.side_by_side,
-
+            parallelize: selection.parallelize,
             tests: None,
             tries: selection.tries.or(NonZeroUsize::new(USUAL_TRIES)),
         })
@@ -218,7 +235,6 @@ impl Job {
     ) -> Result<Self> {
         let mut job = Self {
             revises: true,
-
             tests: self.tests.clone(),
             review: self.review,
             tries: selection.tries.or(self.tries),
@@ -228,6 +244,7 @@ impl Job {
             job.verify = self.verify.clone();
         }
         job.commit |= self.commit;
+        job.parallelize |= self.parallelize;
         job.messages = self.messages.clone();
         if let Some(message) = &selection.message {
             job.add_message(message, states)?;
@@ -293,7 +310,12 @@ impl Job {
     }
 
     pub(crate) fn most_at_once(&self) -> usize {
-        self.side_by_side.map_or(1, NonZeroUsize::get)
+        let usual = if self.parallelize && self.kind == JobKind::Plan {
+            USUAL_TRACKS
+        } else {
+            1
+        };
+        self.side_by_side.map_or(usual, NonZeroUsize::get)
     }
 
     /// Refuses what cannot work in this workspace.

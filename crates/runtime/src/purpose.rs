@@ -1,7 +1,7 @@
 //! What a conversation is for, and what that allows it.
 
-use coppice_plan::{Assignment, Site};
-use coppice_tools::Effects;
+use coppice_plan::{Assignment, PhaseId, Site};
+use coppice_tools::{Effects, Finish};
 use serde::{Deserialize, Serialize};
 
 use crate::{Job, JobKind, record::ReviewOrder};
@@ -19,6 +19,13 @@ pub enum Purpose {
     Phase(PhaseOrder),
     /// A fresh look at finished work, or at one part of it.
     Review(ReviewOrder),
+    /// An opinion on which of the plan's phases can run side by side.
+    Advice {
+        /// Which side it takes.
+        adviser: Adviser,
+        /// Its place among the run's advisers, from 1. It names the handoff file.
+        number: usize,
+    },
     /// A question that the `task` tool asked.
     Task {
         /// Names its handoff file.
@@ -26,6 +33,16 @@ pub enum Purpose {
         /// For people.
         title: String,
     },
+}
+
+/// One of the two that are asked about a plan's tracks.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Adviser {
+    /// It proposes which phases are independent.
+    Advocate,
+    /// It tries to break each of those claims.
+    Critic,
 }
 
 /// What a phase's subagent is to do.
@@ -45,6 +62,9 @@ pub struct PhaseOrder {
     /// For the final gate: whether earlier subagents have left work that is not committed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_earlier_work: bool,
+    /// For a merge: how the phase ended in its worktree, which a repair adds to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finished: Option<Box<Finish>>,
     /// Which of its phase's tries it belongs to.
     #[serde(default)]
     pub tries: Tries,
@@ -72,6 +92,7 @@ impl Purpose {
             Self::Chat { number } => format!("handoff-chat{number}.md"),
             Self::Phase(order) => format!("handoff-phase{}.md", order.assignment.label),
             Self::Review(order) => format!("handoff-review{}.md", order.number),
+            Self::Advice { number, .. } => format!("handoff-tracks{number}.md"),
             Self::Task { number, .. } => task_handoff_name(*number),
         }
     }
@@ -82,6 +103,14 @@ impl Purpose {
             Self::Chat { .. } => "conversation",
             Self::Phase(order) => &order.assignment.title,
             Self::Review(order) => &order.title,
+            Self::Advice {
+                adviser: Adviser::Advocate,
+                ..
+            } => "The advocate of parallel tracks",
+            Self::Advice {
+                adviser: Adviser::Critic,
+                ..
+            } => "The critic of parallel tracks",
             Self::Task { title, .. } => title,
         }
     }
@@ -89,10 +118,8 @@ impl Purpose {
     /// Its name, with what tells it from the other conversations of its phase.
     pub fn label(&self) -> String {
         let title = self.title();
-        match (self.site(), self.phase().map(|it| it.assignment.attempt)) {
-            (Site::Merge, _) => format!("{title} (merge)"),
-            (Site::Repair, _) => format!("{title} (merge, taken up again)"),
-            (_, Some(earlier @ 1..)) => format!("{title} (attempt {})", earlier + 1),
+        match self.phase().map(|it| it.assignment.attempt) {
+            Some(earlier @ 1..) => format!("{title} (attempt {})", earlier + 1),
             _ => title.into(),
         }
     }
@@ -104,6 +131,20 @@ impl Purpose {
 
     pub(crate) fn is_review(&self) -> bool {
         matches!(self, Self::Review(_))
+    }
+
+    pub(crate) fn is_advice(&self) -> bool {
+        matches!(self, Self::Advice { .. })
+    }
+
+    /// Whether it only gives an opinion, which takes a model that makes its own calls.
+    pub(crate) fn judges(&self) -> bool {
+        self.is_review() || self.is_advice()
+    }
+
+    /// For a phase that does not begin at once: those of its round that it builds on.
+    pub(crate) fn leaders(&self) -> Option<&[PhaseId]> {
+        self.phase()?.assignment.follows.as_deref()
     }
 
     pub(crate) fn phase(&self) -> Option<&PhaseOrder> {
@@ -137,7 +178,7 @@ impl Purpose {
 
     /// Whether it must leave the workspace as it is.
     pub(crate) fn only_reads(&self) -> bool {
-        matches!(self, Self::Task { .. } | Self::Review(_)) || self.is_draft()
+        matches!(self, Self::Task { .. }) || self.judges() || self.is_draft()
     }
 
     /// Whether its model is offered tools of this kind.
@@ -145,8 +186,9 @@ impl Purpose {
         match effects {
             Effects::Reads | Effects::RunsCommands => true,
             Effects::Writes => !self.only_reads(),
-            Effects::Delegates => !matches!(self, Self::Task { .. } | Self::Review(_)),
+            Effects::Delegates => !matches!(self, Self::Task { .. }) && !self.judges(),
             Effects::Judges => self.is_review(),
+            Effects::Advises => self.is_advice(),
             Effects::StartsOver => self.tries().may_start_over,
             Effects::Asks => self.is_chat(),
             Effects::Reports => self.reports(),
@@ -198,6 +240,7 @@ impl PhaseOrder {
             wants_subject: subject.is_some() && given.is_none(),
             tries: Tries::default(),
             has_earlier_work: false,
+            finished: None,
         }
     }
 

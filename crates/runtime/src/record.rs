@@ -7,13 +7,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use coppice_context::{Call, Edit, Message, Policy, Reply, ResultId, ToolResult, ToolSpec};
 use coppice_journal::{ConversationId, pieces::Piece};
-use coppice_plan::{Outcome, PhaseId};
+use coppice_plan::{Opinion, Outcome, PhaseId, Verdict};
 use coppice_provider::{ModelInfo, Usage};
 use coppice_tools::{Finish, Review};
 use coppice_workspace::tree::Digest;
 use serde::{Deserialize, Serialize};
 
-pub use crate::purpose::{PhaseOrder, Purpose, Tries};
+pub use crate::purpose::{Adviser, PhaseOrder, Purpose, Tries};
 pub use crate::review::{DiffPlace, ReviewOrder, Subject};
 pub use crate::state::{Inheritance, Tally};
 use crate::{Hint, HookEvent, Job, ReviewRequest};
@@ -31,6 +31,8 @@ pub enum RunRecord {
     },
     /// A person asks for a review, which runs as a job does. Its base is a commit.
     Review(ReviewRequest),
+    /// Which phases wait for which, from here on.
+    Tracks(Verdict),
     /// The job has stopped, and the user's conversation goes on.
     JobEnded {},
     /// Files have uncommitted changes which the run did not make, and so are not its to commit.
@@ -187,6 +189,11 @@ pub enum Record {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         only_changed: Vec<String>,
     },
+    /// A phase that had to wait begins its work.
+    Begun {
+        /// The handoffs of the phases that it waited for.
+        message: Option<Message>,
+    },
     /// The phase's worktree was merged into the checkout.
     Merged {
         /// How the phase had ended, if that stands. It goes to the checks without the model.
@@ -242,6 +249,7 @@ impl Record {
             | Self::StartedOver { message, .. }
             | Self::Challenge { message } => Some(message),
             Self::Check { failure, .. } | Self::Commit { failure, .. } => failure.as_ref(),
+            Self::Begun { message } => message.as_ref(),
             // A message that is blocked has no objection sent in its place.
             Self::Hooks {
                 event,
@@ -345,6 +353,9 @@ pub struct Joined {
     /// What it found, if it is a reviewer.
     #[serde(default, skip_serializing_if = "Review::is_empty")]
     pub review: Review,
+    /// What it said, if it is an advocate or a critic.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub opinion: Option<Opinion>,
 }
 
 /// Why a job stops although its last phase could be resumed.
@@ -357,6 +368,8 @@ pub enum Stop {
     Stuck(String),
     /// The runtime or a hook stopped it, for this reason.
     Halted(String),
+    /// It never began, since the phases that it waited for left nothing to build on.
+    NotBegun,
     /// It was to review, which a model whose calls are constrained is not asked to do.
     Constrained,
 }
@@ -370,6 +383,9 @@ pub struct Work {
     pub changed: BTreeMap<String, Changed>,
     /// Whether that may lack files.
     pub is_incomplete: bool,
+    /// The files that it read, as its tools name them. A phase in the checkout lists none.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub read: BTreeSet<String>,
     /// What the sandbox denied it.
     pub denied: BTreeSet<String>,
     /// Its commit, once that has been made or found needless.
@@ -392,6 +408,7 @@ impl Work {
 
         self.add_changes(later.changed.values().cloned());
         self.is_incomplete |= later.is_incomplete;
+        self.read.extend(later.read.iter().cloned());
         self.denied.extend(later.denied.iter().cloned());
         if later.commit.is_some() {
             self.commit = later.commit.clone();
@@ -448,6 +465,8 @@ pub enum Effect {
     Checkpoint(String),
     /// It adds this to the reviewer's verdict.
     Review(Review),
+    /// It gives this opinion on which phases are independent.
+    Opinion(Opinion),
     /// It asks for what the phase has changed to be put back.
     StartOver,
     /// It asks for the MCP tools with these names.

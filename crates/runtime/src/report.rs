@@ -202,6 +202,8 @@ pub struct Overview {
     pub review: Option<crate::ReviewReport>,
     /// The project's own tests, if the plan has run them.
     pub tests: Option<ProjectTests>,
+    /// Which phases wait for which, if an advocate and a critic were asked.
+    pub tracks: Option<coppice_plan::Verdict>,
     /// All that an unattended run has changed.
     pub change: Option<Arc<crate::NetChange>>,
     /// What the user's own conversation holds, once anything has been said in it.

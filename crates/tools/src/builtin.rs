@@ -26,6 +26,7 @@ impl Registry {
         registry.add(control::Checkpoint);
         registry.add(control::StartOver);
         registry.add(review::Report);
+        registry.add(crate::tracks::Tracks);
         registry.add(control::FinishTool);
         registry
     }

@@ -22,6 +22,7 @@ mod registry;
 mod review;
 pub mod schema;
 mod tool;
+mod tracks;
 
 pub use arguments::{Normalized, is_argument};
 pub use context::{Archive, OutputBudget, ToolContext, ToolState};

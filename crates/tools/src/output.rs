@@ -46,6 +46,8 @@ pub enum Directive {
     Checkpoint(String),
     /// Add this to the reviewer's verdict.
     Review(Review),
+    /// Add this to the adviser's opinion.
+    Opinion(coppice_plan::Opinion),
     /// Put back what the phase has changed.
     StartOver,
     /// Offer the MCP tools with these names too.

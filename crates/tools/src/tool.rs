@@ -34,6 +34,8 @@ pub enum Effects {
     Reports,
     /// It reports what a reviewer has found, so only reviewers have it.
     Judges,
+    /// It gives an opinion on which phases can run side by side.
+    Advises,
     /// It asks for a phase's files to be put back, so only a further try at that phase has it.
     StartsOver,
 }
@@ -41,7 +43,10 @@ pub enum Effects {
 impl Effects {
     /// Whether a call's whole effect is its line in the log.
     pub fn is_only_logged(self) -> bool {
-        matches!(self, Self::Reports | Self::Judges | Self::StartsOver)
+        matches!(
+            self,
+            Self::Reports | Self::Judges | Self::Advises | Self::StartsOver
+        )
     }
 }
 

@@ -72,6 +72,22 @@ pub fn is_rebuilt(folder: &Path) -> bool {
     content_of(folder).is_some() || looks_generated(folder)
 }
 
+/// Whether an ignored file is one that a tool keeps only to be quicker, or writes anew at each run.
+pub fn is_cache_file(path: &Path) -> bool {
+    const ENDINGS: [&str; 7] = [
+        ".pyc",
+        ".pyo",
+        ".tsbuildinfo",
+        ".eslintcache",
+        ".stylelintcache",
+        ".coverage",
+        ".DS_Store",
+    ];
+    ENDINGS
+        .iter()
+        .any(|it| path.as_os_str().as_encoded_bytes().ends_with(it.as_bytes()))
+}
+
 /// Whether builds and installs need to write a folder of this name, if a project has one.
 pub fn is_written_by_builds(name: &str) -> bool {
     is_always_generated(name.as_ref()) || content_of(name.as_ref()) == Some(Content::Output)

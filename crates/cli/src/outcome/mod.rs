@@ -24,7 +24,7 @@ pub struct RunResult {
 
 impl RunResult {
     /// The last event of `--json`.
-    fn json(&self) -> serde_json::Value {
+    pub fn json(&self) -> serde_json::Value {
         let change = self.overview.change.as_ref().map(|change| {
             let files = change.files.iter().map(|it| {
                 serde_json::json!({"path": it.path, "added": it.added, "removed": it.removed, "notes": it.notes})
@@ -40,6 +40,7 @@ impl RunResult {
             "review": self.overview.review,
             "tests": self.overview.tests,
             "change": change,
+        "tracks": self.overview.tracks,
             "spend": self.overview.spend,
         })
     }
@@ -59,7 +60,7 @@ impl RunResult {
         let Overview { job, phases, .. } = &*self.overview;
         if json {
             terminal::print_json(&self.json());
-        } else if job.is_none_or(|kind| kind == JobKind::Plan) {
+        } else if job.is_none_or(|kind| matches!(kind, JobKind::Plan | JobKind::Tracks)) {
             terminal::print(&account.text());
         } else if let Some(task) = phases.last() {
             print_task(task, account);

@@ -223,7 +223,7 @@ impl Agent {
         Ok(())
     }
 
-    pub(super) async fn start_servers(
+    pub(crate) async fn start_servers(
         &self,
         workspace: &Workspace,
         registry: &Registry,

@@ -1,6 +1,9 @@
 //! From settings to a workspace with its limits.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use coppice_journal::RunFolder;
 use coppice_plan::PhaseId;
@@ -11,6 +14,7 @@ use coppice_workspace::{
     instructions::{Skills, claude_home},
     is_secret_name,
     snapshot::Snapshots,
+    tree::TreeStore,
 };
 
 use super::Agent;
@@ -49,8 +53,13 @@ impl Agent {
         self.workspace_with(run, &self.places.caches())
     }
 
-    /// The place of a phase's worktree.
-    pub(crate) fn worktree(&self, run: &RunFolder, phase: PhaseId) -> Result<Worktree> {
+    /// The place of a phase's worktree. `checkout` is this workspace's store.
+    pub(crate) fn worktree(
+        &self,
+        run: &RunFolder,
+        phase: PhaseId,
+        checkout: Arc<TreeStore>,
+    ) -> Result<Worktree> {
         let all = self.places.worktrees();
         let all = std::fs::create_dir_all(&all)
             .and_then(|()| all.canonicalize())
@@ -62,9 +71,33 @@ impl Agent {
             self.root().display()
         ));
         Ok(Worktree::new(
-            self.root(),
+            checkout,
             all.join(format!("{}-{}", &run[..12], phase.0)),
         ))
+    }
+
+    /// The files and folders that hooks may run, from the root. Git often ignores them, and a guard
+    /// whose script is missing guards nothing.
+    pub(crate) fn files_of_hooks(&self) -> Result<Vec<PathBuf>> {
+        let config = self.config()?;
+        let groups = config.hooks.values().flatten();
+        let mut paths = Vec::new();
+        for hook in groups.flat_map(|group| &group.hooks) {
+            paths.extend([".claude", ".coppice"].map(|it| hook.project.join(it)));
+            let text = hook.command.iter().chain(&hook.args);
+            let words = text
+                .flat_map(|it| it.split(|c: char| c.is_whitespace() || "\"';&|()<>}".contains(c)));
+            let names = words.map(|it| {
+                it.trim_start_matches("$CLAUDE_PROJECT_DIR")
+                    .trim_start_matches(['/'])
+            });
+            let named = names.map(|it| hook.project.join(it.trim_start_matches("./")));
+            let is_inside = |path: &PathBuf| path.iter().all(|part| part != "..");
+            paths.extend(named.filter(|it| is_inside(it) && self.root().join(it).is_file()));
+        }
+        paths.sort();
+        paths.dedup();
+        Ok(paths)
     }
 
     /// A workspace in a worktree, with these same settings. It can read the checkout, where git's

@@ -2,6 +2,7 @@
 //! it stays cached.
 
 pub(crate) mod review;
+pub(crate) mod tracks;
 
 use std::{collections::HashSet, ops::RangeInclusive, path::PathBuf, sync::LazyLock};
 
@@ -12,7 +13,7 @@ use coppice_workspace::{GitStatus, instructions::Persona};
 
 use crate::{
     Job, JobKind, handoff, prompt,
-    record::{PhaseOrder, Purpose},
+    record::{Adviser, PhaseOrder, Purpose},
     state::RunState,
 };
 
@@ -90,6 +91,14 @@ pub(crate) fn role(purpose: &Purpose) -> Option<&'static str> {
         Purpose::Chat { .. } => None,
         Purpose::Task { .. } => Some(prompt!("explore")),
         Purpose::Review(_) => Some(prompt!("review")),
+        Purpose::Advice {
+            adviser: Adviser::Advocate,
+            ..
+        } => Some(prompt!("advocate")),
+        Purpose::Advice {
+            adviser: Adviser::Critic,
+            ..
+        } => Some(prompt!("critic")),
         Purpose::Phase(order) if order.kind == JobKind::Draft => Some(&DRAFT),
         Purpose::Phase(_) if purpose.is_whole_task() => Some(prompt!("task")),
         Purpose::Phase(_) => Some(prompt!("phase")),
@@ -279,15 +288,23 @@ fn earlier_work(run: &RunState, purpose: &Purpose) -> Vec<Message> {
     names.push(purpose.handoff_name());
 
     let mut messages = Vec::from_iter(summaries(run, &names));
-    for name in names {
-        if let Some(text) = run.handoffs.get(&name) {
-            messages.push(runtime(format!(
-                "[{name}]\n{}",
-                handoff::capped(&name, text, HANDOFF_TOKENS)
-            )));
-        }
-    }
+    let handoffs = names
+        .iter()
+        .filter_map(|name| Some(shown_handoff(name, run.handoffs.get(name)?)));
+    messages.extend(handoffs.map(runtime));
     messages
+}
+
+fn shown_handoff(name: &str, text: &str) -> String {
+    format!("[{name}]\n{}", handoff::capped(name, text, HANDOFF_TOKENS))
+}
+
+/// What a phase is told as it begins, of those that it has waited for. Each handoff comes with its name.
+pub(crate) fn of_leaders(handoffs: &[(String, String)]) -> Option<Message> {
+    let last = &handoffs[handoffs.len().saturating_sub(HANDOFFS_SHOWN)..];
+    let texts = Vec::from_iter(last.iter().map(|(name, text)| shown_handoff(name, text)));
+    (!texts.is_empty())
+        .then(|| runtime(format!("{}\n\n{}", prompt!("leaders"), texts.join("\n\n"))))
 }
 
 /// It leaves out those whose handoffs are `shown`. The oldest go too, if there is no room for all.

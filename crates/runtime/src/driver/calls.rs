@@ -201,6 +201,7 @@ impl ConversationDriver {
             Some(Directive::Checkpoint(text)) => Some(Effect::Checkpoint(text)),
             Some(Directive::Finish(finish)) => Some(Effect::Finish(finish)),
             Some(Directive::Review(review)) => Some(Effect::Review(review)),
+            Some(Directive::Opinion(opinion)) => Some(Effect::Opinion(opinion)),
             Some(Directive::StartOver) => Some(Effect::StartOver),
             Some(Directive::LoadTools(names)) => Some(Effect::LoadTools(names)),
             Some(Directive::Refused) => Some(Effect::Refused),

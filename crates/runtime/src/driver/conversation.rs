@@ -81,18 +81,20 @@ impl ConversationDriver {
         let secrets = services.workspace.secrets.clone();
         let log = ConversationLog::create(services.folder.path(), id, opening, secrets)?;
         let driver = Self::new(services, log);
-        let title = driver.state().purpose.title().into();
-        let conversation = driver.state().id.clone();
-        let purpose = &driver.state().purpose;
-        if !purpose.is_chat() {
-            services.events.send(Event::Started {
-                title,
-                attempt: purpose.phase().map_or(0, |it| it.assignment.attempt) + 1,
-                is_phase: !driver.is_task(),
-                conversation,
-            });
+        if !driver.state().purpose.is_chat() && !driver.state().is_waiting {
+            services.events.send(driver.started());
         }
         Ok(driver)
+    }
+
+    fn started(&self) -> Event {
+        let purpose = &self.state().purpose;
+        Event::Started {
+            title: purpose.title().into(),
+            attempt: purpose.phase().map_or(0, |it| it.assignment.attempt) + 1,
+            is_phase: !self.is_task(),
+            conversation: self.state().id.clone(),
+        }
     }
 
     /// Takes up a conversation that has not been joined, with its own subagents.
@@ -215,7 +217,8 @@ impl ConversationDriver {
                 let message = message.lines().next().unwrap_or_default().into();
                 Event::Commit { message, files: paths.len(), failure: printed(failure) }
             }
-            Record::Closed(closing) if !state.purpose.is_chat() => Event::Ended {
+            Record::Begun { .. } => self.started(),
+            Record::Closed(closing) if !state.purpose.is_chat() && !state.is_waiting => Event::Ended {
                 title: state.purpose.title().into(),
                 status: closing.outcome.status,
                 summary: closing.outcome.summary.clone(),
@@ -285,7 +288,7 @@ impl ConversationDriver {
         Ok(())
     }
 
-    async fn rebrief(&mut self) -> Result<()> {
+    pub(super) async fn rebrief(&mut self) -> Result<()> {
         let purpose = self.state().purpose.clone();
         let is_constrained = self.state().needs_constraint();
         let is_newly_constrained = is_constrained && !self.state().is_constrained;

@@ -18,10 +18,12 @@ mod phases;
 mod plan_file;
 mod request;
 mod reviews;
+mod round;
 mod run;
 mod sending;
 mod services;
 mod tasks;
+mod tracks;
 mod worktrees;
 
 pub(crate) use meter::Budget;

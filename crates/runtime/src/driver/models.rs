@@ -56,7 +56,7 @@ impl Models {
     pub fn of(&self, purpose: &Purpose) -> &ModelChoice {
         let other = match purpose {
             Purpose::Chat { .. } => None,
-            Purpose::Review(_) => Some(self.for_reviews()),
+            Purpose::Review(_) | Purpose::Advice { .. } => Some(self.for_reviews()),
             Purpose::Phase(order) => {
                 let stronger = self.for_retries.as_ref().filter(|_| order.tries.failed > 0);
                 stronger.or(self.by_place.get(&order.assignment.phase))

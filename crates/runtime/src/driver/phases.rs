@@ -39,7 +39,12 @@ impl RunDriver {
         loop {
             self.take_up_plan_edit().await?;
             match self.log.state.next() {
+                RunAction::Start(first) if *share == Share::All => {
+                    self.start_phases(self.round_from(first)).await?
+                }
                 RunAction::Start(assignments) => self.start_phases(assignments).await?,
+                RunAction::Consult(adviser) => self.consult(adviser).await?,
+                RunAction::Decide(verdict) => self.decide(verdict)?,
                 RunAction::Review(subject) => self.start_review(subject).await?,
                 RunAction::Drive(_) if *share == Share::None && !self.waiting().is_empty() => {
                     return self.spread();
@@ -61,7 +66,11 @@ impl RunDriver {
     fn waiting(&self) -> Vec<(String, ConversationId)> {
         let states = self.open.values().map(ConversationDriver::state);
         states
-            .filter(|state| state.closed.is_none() && state.purpose.site() == Site::Worktree)
+            .filter(|state| {
+                state.closed.is_none()
+                    && !state.is_waiting
+                    && state.purpose.site() == Site::Worktree
+            })
             .filter_map(|state| {
                 Some((
                     state.purpose.phase()?.assignment.label.clone(),
@@ -95,17 +104,22 @@ impl RunDriver {
         if let Some(git) = &checkout.git {
             self.note_uncommitted(git.changed.clone())?;
         }
-        let (agent, main) = (&self.agent, &self.services);
+        let (agent, main, state) = (&self.agent, &self.services, &self.log.state);
         let prepare = async |assignment: &Assignment| -> Result<_> {
+            // It gets its worktree when it begins.
+            if assignment.follows.is_some() {
+                return Ok((main.clone(), None));
+            }
             let services = main.for_assignment(agent, assignment).await?;
-            if assignment.site != Site::Worktree {
+            // A new worktree is as the checkout is.
+            if assignment.site != Site::Worktree || assignment.attempt == 0 {
                 return Ok((services, None));
             }
-            if assignment.attempt > 0 {
-                let worktree = agent.worktree(&main.folder, assignment.id)?;
-                let excluded = agent.own_folders(Some(&main.folder));
-                blocking("a worktree", move || worktree.catch_up(&excluded)).await?;
-            }
+            let worktree = main.worktree(agent, assignment.id).await?;
+            main.outdated_reads(&worktree, &state.work_of(assignment.id), false)
+                .await?;
+            let needed = agent.files_of_hooks()?;
+            blocking("a worktree", move || worktree.catch_up(&needed)).await?;
             let place = services.surroundings().await;
             Ok((services, Some(place)))
         };
@@ -147,6 +161,10 @@ impl RunDriver {
         let order = PhaseOrder {
             tries: state.tries(&assignment),
             has_earlier_work: state.has_earlier_work(&assignment),
+            finished: state
+                .finish_in_worktree(assignment.id)
+                .filter(|_| assignment.site.merges())
+                .map(Into::into),
             ..PhaseOrder::new(assignment, job, || state.final_checks())
         };
         let mut subjects = String::new();
@@ -176,12 +194,7 @@ impl RunDriver {
             self.brief_driver(id).await?;
         }
         self.services.events.send(Event::Phases(self.phases()));
-        let phases = self
-            .open
-            .values_mut()
-            .filter(|it| ids.contains(&it.state().id));
-        let endings = join_all(phases.map(ConversationDriver::run_phase)).await;
-        let endings = endings.into_iter().collect::<Result<Vec<_>>>()?;
+        let endings = self.drive_round(ids).await?;
         Ok(endings
             .into_iter()
             .find(|it| *it != Ending::Done)
@@ -196,7 +209,7 @@ impl RunDriver {
         };
         let phase = order.assignment.id;
         let to_merge = match state.finish_in_worktree(phase) {
-            Some(finish) => Some((self.worktree(phase)?, finish)),
+            Some(finish) => Some((self.services.worktree(&self.agent, phase).await?, finish)),
             None => None,
         };
         let mut job = JobHistory {
@@ -219,7 +232,9 @@ impl RunDriver {
             state.title_of(phase)
         };
         let driver = self.driver(id)?;
-        driver.services.tracker.lock().await.recorder.begin(title);
+        if !driver.state().is_waiting {
+            driver.services.tracker.lock().await.recorder.begin(title);
+        }
         driver.job = job;
         Ok(())
     }

@@ -9,15 +9,34 @@ use coppice_workspace::{
     tree::{Digest, TreePath, TreeStore},
 };
 
-use super::{RunDriver, worktrees::blocking};
+use super::{RunDriver, Services, worktrees::blocking};
 use crate::{
     Ending, Error, Result, ReviewRequest, Share,
     briefing::review::{self, Diff},
     changes, lock,
-    record::{Changed, Purpose, ReviewOrder, RunRecord, Subject},
+    record::{Changed, Inheritance, Purpose, ReviewOrder, RunRecord, Subject},
     state::RunAction,
     tracker::content,
 };
+
+impl Services {
+    /// Cuts a plan that is too long for the window. The whole of it can be recalled.
+    pub(super) fn fit_plan(
+        &self,
+        whole: String,
+        window: usize,
+        inherited: &mut Inheritance,
+    ) -> Result<String> {
+        let id = ResultId(inherited.results.ahead(0));
+        let shown = cut(&whole, window / 4, id).into_owned();
+        if shown != whole {
+            let whole = self.workspace.secrets.mask(whole, Source::Words);
+            self.folder.set_output(id, whole.borrowed())?;
+            inherited.results.pass(id.0);
+        }
+        Ok(shown)
+    }
+}
 
 impl RunDriver {
     /// The review that a person has asked for, if that is the last thing that the run did.
@@ -46,17 +65,8 @@ impl RunDriver {
         let window = lock(&services.models).for_reviews().settings.policy.window;
         let part = diff.part(state.reviews.progress(subject).rest.as_ref(), window);
 
-        // A plan that is too long for the window can be recalled.
         let mut inherited = self.inheritance();
-        let whole = review::asked(state, subject);
-        let id = ResultId(inherited.results.ahead(0));
-        let asked = cut(&whole, window / 4, id).into_owned();
-        if asked != whole {
-            let whole = services.workspace.secrets.mask(whole, Source::Words);
-            services.folder.set_output(id, whole.borrowed())?;
-            inherited.results.pass(id.0);
-        }
-
+        let asked = services.fit_plan(review::asked(state, subject), window, &mut inherited)?;
         let briefing = place.for_review(state, subject, &asked, &diff, &part);
         let mut title = match subject {
             Subject::Phase(id) => format!("Review of {}", state.title_of(id)),

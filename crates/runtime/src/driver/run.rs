@@ -16,7 +16,7 @@ use crate::{
     handoff, lock,
     logs::RunLog,
     purpose::task_handoff_name,
-    record::{Changed, Inheritance, Opening, Purpose, Record, RunRecord, Tally},
+    record::{Changed, Inheritance, Opening, Purpose, Record, RunRecord, Stop, Tally},
     state::RunAction,
 };
 
@@ -60,7 +60,11 @@ impl RunDriver {
             change: None,
         };
         for (id, purpose) in run.log.state.open.clone() {
-            let services = match purpose.phase() {
+            let is_waiting = purpose.leaders().is_some()
+                && ConversationDriver::resume(&run.services, id.clone())?
+                    .state()
+                    .is_waiting;
+            let services = match purpose.phase().filter(|_| !is_waiting) {
                 Some(order) => {
                     run.services
                         .for_assignment(&run.agent, &order.assignment)
@@ -138,7 +142,8 @@ impl RunDriver {
     /// The services of the checkout, and of each worktree that is being worked in.
     fn workplaces(&self) -> Vec<Arc<Services>> {
         let drivers = self.open.values();
-        let in_worktrees = drivers.filter(|it| it.state().purpose.site() == Site::Worktree);
+        let in_worktrees = drivers
+            .filter(|it| it.state().purpose.site() == Site::Worktree && !it.state().is_waiting);
         let all = [&self.services]
             .into_iter()
             .chain(in_worktrees.map(|it| &it.services));
@@ -147,7 +152,7 @@ impl RunDriver {
 
     /// The conversation of the phase that is being worked on with these services.
     fn phase_in(&mut self, services: &Arc<Services>) -> Option<&mut ConversationDriver> {
-        let mut drivers = self.open.values_mut();
+        let mut drivers = self.open.values_mut().filter(|it| !it.state().is_waiting);
         drivers.find(|it| !it.state().purpose.is_chat() && Arc::ptr_eq(&it.services, services))
     }
 
@@ -220,6 +225,12 @@ impl RunDriver {
         let finished = merged
             .filter(|_| joined.outcome.status == Status::Done)
             .map(|it| it.assignment.id);
+        if let Some(unused) = order
+            .filter(|_| joined.stop == Some(Stop::NotBegun))
+            .map(|it| it.assignment.id)
+        {
+            self.discard_worktree(unused).await?;
+        }
         self.log.record(RunRecord::Joined(joined))?;
         self.open.remove(id);
         self.look_at_plan().await;
@@ -265,8 +276,12 @@ impl RunDriver {
     async fn abandon_phases(&mut self, why: &str) -> Result<()> {
         for id in self.log.state.open_phases() {
             let driver = self.driver(&id)?;
-            driver.stop_work(why).await?;
-            driver.abandon(why).await?;
+            if driver.state().is_waiting {
+                driver.give_up_waiting()?;
+            } else {
+                driver.stop_work(why).await?;
+                driver.abandon(why).await?;
+            }
             self.join(&id).await?;
         }
         Ok(())
@@ -337,7 +352,7 @@ impl RunDriver {
             self.note_pause(&services, changed).await?;
             services.tracker.lock().await.end().await;
         }
-        self.pack_worktrees()
+        self.pack_worktrees().await
     }
 
     /// Logs what an open phase has changed, and so which uncommitted changes are a person's.
@@ -414,6 +429,7 @@ impl RunDriver {
             review: self.log.state.review_report(),
             tests: self.log.state.project_tests(),
             change: self.change.clone(),
+            tracks: self.log.state.tracks.verdict.clone(),
             context,
             messages: chat.map(ConversationState::rewindable).unwrap_or_default(),
             servers: self.services.servers.statuses(),

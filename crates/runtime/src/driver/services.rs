@@ -150,7 +150,7 @@ impl Services {
     ) -> Opening {
         let settings = self.settings(&purpose);
         let mut messages = vec![place.system(&purpose)];
-        if purpose.phase().is_some() || purpose.is_review() {
+        if purpose.phase().is_some() || purpose.judges() {
             messages.extend(user_words(&inherited.said, &settings.policy));
         }
         messages.extend(briefing);

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    io,
+    fs, io,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -11,17 +11,21 @@ use coppice_context::{Message, Role};
 use coppice_plan::{Assignment, PhaseId, Site};
 
 use coppice_tools::ChangesBy;
-use coppice_workspace::{OpenConflict, Workspace, Worktree, snapshot::Snapshots};
+use coppice_workspace::{Git, OpenConflict, Workspace, Worktree, replace_file, tree::TreePath};
 
 use super::{RunDriver, Services, conversation::ConversationDriver};
 use crate::{
     Agent, Error, Result,
+    changes::{LONGEST_TEXT, unified_diff},
     dispatch::Dispatcher,
     error::IoContext,
-    prompt,
-    record::Record,
+    handoff, lock, prompt,
+    record::{Record, Work},
     tracker::{ChangeTracker, track},
 };
+
+/// The subagent of a merge is shown this much of what changed in the files that its phase read.
+const OUTDATED_TOKENS: usize = 4_000;
 
 /// The file of the run's folder that takes a worktree's changes to another machine.
 fn packed_name(phase: PhaseId) -> String {
@@ -37,6 +41,65 @@ pub(super) async fn blocking<T: Send + 'static>(
 }
 
 impl Services {
+    /// Call it on the checkout's services.
+    pub(crate) async fn worktree(&self, agent: &Agent, phase: PhaseId) -> Result<Worktree> {
+        let store = self.tracker.lock().await.recorder.snapshots.store.clone();
+        agent.worktree(&self.folder, phase, store)
+    }
+
+    /// Makes a phase's worktree, unless it exists. It does not if the work of those that it
+    /// `follows` is missing or has conflicts.
+    pub(super) async fn make_worktree(
+        &self,
+        agent: &Agent,
+        phase: PhaseId,
+        follows: &[PhaseId],
+    ) -> Result<Worktree> {
+        let worktree = self.worktree(agent, phase).await?;
+        if !worktree.exists() {
+            let mut leaders = Vec::new();
+            for leader in follows {
+                leaders.push(self.worktree(agent, *leader).await?);
+            }
+            let (new, needed) = (worktree.clone(), agent.files_of_hooks()?);
+            blocking("a worktree could not be made", move || {
+                new.create(&needed, &leaders)
+            })
+            .await?;
+        }
+        Ok(worktree)
+    }
+
+    /// How the checkout has changed the files that a phase read in its worktree, as a diff. It is
+    /// asked before the worktree catches up, and for the last time before the merge. The answers are
+    /// kept, since neither can be worked out afterwards.
+    pub(super) async fn outdated_reads(
+        &self,
+        worktree: &Worktree,
+        work: &Work,
+        is_last: bool,
+    ) -> Result<String> {
+        let [so_far, whole] = ["outdated-so-far", "outdated"].map(|it| worktree.folder.join(it));
+        let (worktree, workspace, read) =
+            (worktree.clone(), self.workspace.clone(), work.read.clone());
+        let compare = move || {
+            if whole.exists() {
+                return fs::read_to_string(whole);
+            }
+            let from_root = |name: &String| {
+                let path = workspace.readable(name).ok()?;
+                Some(TreePath::new(path.strip_prefix(&workspace.root).ok()?))
+            };
+            let changes =
+                worktree.changed_in_checkout(read.iter().filter_map(from_root).collect())?;
+            let diff = fs::read_to_string(&so_far).unwrap_or_default()
+                + &unified_diff(&changes, &worktree.store(), &workspace, LONGEST_TEXT)?;
+            replace_file(if is_last { &whole } else { &so_far }, diff.as_bytes())?;
+            Ok(diff)
+        };
+        blocking("the files that the phase read", compare).await
+    }
+
     /// What a subagent works with: these, or the same for its worktree, which is made if need be.
     pub(super) async fn for_assignment(
         self: &Arc<Self>,
@@ -46,15 +109,21 @@ impl Services {
         if assignment.site.is_checkout() {
             return Ok(self.clone());
         }
-        let worktree = agent.worktree(&self.folder, assignment.id)?;
+        let worktree = self.worktree(agent, assignment.id).await?;
         let packed = self.folder.read(&packed_name(assignment.id))?;
-        if !worktree.exists() && (packed.is_some() || assignment.site == Site::Worktree) {
-            let new = worktree.clone();
-            let excluded = agent.own_folders(Some(&self.folder));
-            blocking("a worktree could not be made", move || {
-                new.create(&excluded)
-            })
-            .await?;
+        let follows = assignment.follows.as_deref().unwrap_or_default();
+        if (packed.is_some() || assignment.site == Site::Worktree)
+            && !self
+                .make_worktree(agent, assignment.id, follows)
+                .await?
+                .exists()
+        {
+            // On another machine, the checkout may have moved on. The merge will show the conflict.
+            self.make_worktree(agent, assignment.id, &[]).await?;
+            self.events.notice(format!(
+                "The work that \"{}\" builds on does not fit this checkout, so its worktree lacks it.",
+                assignment.title
+            ));
         }
         if let Some(packed) = packed {
             let here = worktree.clone();
@@ -70,15 +139,19 @@ impl Services {
         }
         let mut workspace = agent.workspace_in(&worktree, self.folder.path())?;
         workspace.secrets = self.workspace.secrets.clone();
-        let snapshots = Snapshots::new(
-            &workspace.root,
-            &worktree.folder.join("snapshots"),
-            Vec::new(),
-        );
+        let snapshots = worktree.snapshots().about("a worktree")?;
         let (workspace, tracker) =
             ChangeTracker::attach(workspace, snapshots, &self.folder, &self.events)?;
-        // MCP servers run in the user's checkout, so their tools are left out.
-        let mut dispatcher = Dispatcher::new(workspace.clone(), agent.registry(&self.skills));
+        // The run's own MCP servers would work on the user's checkout.
+        let registry = agent.registry(&self.skills);
+        let servers = agent.start_servers(&workspace, &registry).await?;
+        for problem in servers.problems {
+            self.events.notice(problem);
+        }
+        let branch = lock(&self.branch)
+            .clone()
+            .map(|(_, name)| (Git(&workspace).head_state(), name));
+        let mut dispatcher = Dispatcher::new(workspace.clone(), registry);
         dispatcher.registry.offer_personas(&self.personas);
         dispatcher.tracker = Some(tracker.clone());
         dispatcher.events = self.events.clone();
@@ -87,8 +160,8 @@ impl Services {
             workspace,
             skills: self.skills.clone(),
             personas: self.personas.clone(),
-            servers: Default::default(),
-            server_instructions: Vec::new(),
+            servers: servers.servers,
+            server_instructions: servers.instructions,
             user_folder: self.user_folder.clone(),
             folder: self.folder.clone(),
             dispatcher,
@@ -98,18 +171,18 @@ impl Services {
             budget: self.budget,
             meter: self.meter.clone(),
             steering: Mutex::default(),
-            branch: Mutex::default(),
+            branch: branch.into(),
         }))
     }
 }
 
 impl RunDriver {
-    pub(super) fn worktree(&self, phase: PhaseId) -> Result<Worktree> {
-        self.agent.worktree(&self.services.folder, phase)
+    pub(super) async fn worktree(&mut self, phase: PhaseId) -> Result<Worktree> {
+        self.services.worktree(&self.agent, phase).await
     }
 
     /// Puts the work that has not been merged into the run's folder, and says where it is.
-    pub(super) fn pack_worktrees(&self) -> Result<()> {
+    pub(super) async fn pack_worktrees(&mut self) -> Result<()> {
         let state = &self.log.state;
         let open = state.open.values().filter(|it| it.site() == Site::Worktree);
         let ended = state
@@ -122,7 +195,7 @@ impl RunDriver {
             .filter_map(|it| Some((it.phase()?.assignment.id, it.title())))
             .collect();
         for (phase, title) in phases {
-            let worktree = self.worktree(phase)?;
+            let worktree = self.services.worktree(&self.agent, phase).await?;
             if worktree.exists() && !worktree.is_merged().about("a worktree")? {
                 let name = packed_name(phase);
                 let packed = worktree
@@ -143,9 +216,16 @@ impl RunDriver {
         Ok(())
     }
 
+    /// A worktree in which nothing has begun would be out of date by the phase's next turn.
+    pub(super) async fn discard_worktree(&mut self, phase: PhaseId) -> Result<()> {
+        let worktree = self.worktree(phase).await?;
+        self.services.folder.remove(&packed_name(phase))?;
+        blocking("a worktree", move || worktree.discard()).await
+    }
+
     /// Deletes the worktree of a phase that is merged and done, if that loses nothing.
     pub(super) async fn clear_worktree(&mut self, phase: PhaseId) -> Result<()> {
-        let worktree = self.worktree(phase)?;
+        let worktree = self.worktree(phase).await?;
         let root = worktree.root();
         let is_gone = blocking("a worktree", move || worktree.remove()).await;
         if !is_gone.unwrap_or(false) {
@@ -172,6 +252,9 @@ impl ConversationDriver {
         }
         let services = self.services.clone();
         let workspace = services.workspace.clone();
+        let outdated = services
+            .outdated_reads(&worktree, &self.job.earlier, true)
+            .await?;
         let merge = merge_in_background(worktree, services.clone());
         let (conflicts, _) =
             track(Some(&services.tracker), ChangesBy::Paths, &workspace, merge).await?;
@@ -181,13 +264,24 @@ impl ConversationDriver {
             services.folder.remove(&packed_name(order.assignment.id))?;
         }
 
-        let stands = conflicts.is_empty() && self.state().purpose.site() == Site::Merge;
-        let (text, check) = described(&conflicts, &workspace);
+        let stands = conflicts.is_empty()
+            && outdated.is_empty()
+            && self.state().purpose.site() == Site::Merge;
+        let (mut text, check) = described(&conflicts, &workspace);
+        if !outdated.is_empty() {
+            let shown = handoff::leading(&outdated, OUTDATED_TOKENS);
+            let rest = if shown.len() < outdated.len() {
+                "[and more]"
+            } else {
+                ""
+            };
+            text += &format!("\n\n{}\n\n{shown}{rest}", prompt!("outdated"));
+        }
         if !conflicts.is_empty() {
             let names: Vec<_> = conflicts.iter().map(|it| it.path.to_string()).collect();
             services.events.notice(format!(
                 "The merge has conflicts in {}",
-                crate::handoff::listed(&names)
+                handoff::listed(&names)
             ));
         }
         self.record(Record::Merged {

@@ -264,7 +264,10 @@ impl Converter<'_> {
                 })?;
                 id
             }
-            Purpose::Chat { .. } | Purpose::Phase(_) | Purpose::Review(_) => {
+            Purpose::Chat { .. }
+            | Purpose::Phase(_)
+            | Purpose::Review(_)
+            | Purpose::Advice { .. } => {
                 let id = self.run.next_id();
                 self.run.record(RunRecord::Started {
                     id: id.clone(),
@@ -305,6 +308,7 @@ impl Converter<'_> {
                     .and_then(|number| number.parse().ok());
                 let id = PhaseId(number.ok_or_else(|| inconsistent("a phase has no number"))?);
                 let assignment = Assignment {
+                    follows: None,
                     site: Default::default(),
                     id,
                     phase,

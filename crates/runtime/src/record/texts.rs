@@ -16,7 +16,8 @@ impl Maskable for RunRecord {
         match self {
             Self::Job { job, .. } => job.texts(),
             Self::Review(request) => vec![&mut request.asked],
-            Self::JobEnded {}
+            Self::Tracks(_)
+            | Self::JobEnded {}
             | Self::Uncommitted { .. }
             | Self::Started { .. }
             | Self::Joined(_) => Vec::new(),
@@ -48,6 +49,7 @@ impl Maskable for Record {
             | Self::StartedOver { message, .. }
             | Self::Challenge { message } => vec![&mut message.text],
             Self::Hooks { message, .. }
+            | Self::Begun { message }
             | Self::Commit {
                 failure: message, ..
             } => message.iter_mut().map(|it| &mut it.text).collect(),
@@ -114,6 +116,7 @@ fn of_result(record: &mut ResultRecord) -> Vec<&mut String> {
             );
         }
         Some(Effect::Review(review)) => texts.extend(review.texts()),
+        Some(Effect::Opinion(opinion)) => texts.extend(opinion.texts()),
         Some(Effect::Pins(_) | Effect::Refused | Effect::StartOver | Effect::LoadTools(_))
         | None => {}
     }

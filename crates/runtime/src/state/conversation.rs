@@ -7,7 +7,7 @@ use coppice_context::{
     ToolSpec,
 };
 use coppice_journal::ConversationId;
-use coppice_plan::{Outcome, Status};
+use coppice_plan::{Opinion, Outcome, Site, Status};
 use coppice_provider::Usage;
 use coppice_tools::{Finish, OutputBudget, Review};
 
@@ -61,6 +61,9 @@ pub struct ConversationState {
     pub(super) is_to_start_over: bool,
     hints: Vec<Hint>,
     pub(crate) review: Review,
+    pub(super) opinion: Option<Opinion>,
+    /// Whether it is a phase that has not been let begin yet.
+    pub(crate) is_waiting: bool,
     /// Whether the last call of `report` was refused as a whole.
     pub(crate) owes_report: bool,
     pub(crate) closed: Option<(Outcome, Option<Stop>)>,
@@ -136,6 +139,8 @@ impl ConversationState {
             .then(|| Finish::new(Status::Done, "Every check passes."));
         Ok(Self {
             id,
+            is_waiting: purpose.leaders().is_some(),
+            opinion: None,
             purpose,
             settings,
             tools,
@@ -214,6 +219,11 @@ impl ConversationState {
             .closed
             .clone()
             .ok_or_else(|| inconsistent("it has not ended"))?;
+        let mut work = self.work.clone();
+        // Only a merge asks what was read, and a question may have come from a worktree.
+        if self.purpose.site() != Site::Worktree && !matches!(self.purpose, Purpose::Task { .. }) {
+            work.read.clear();
+        }
         Ok(Joined {
             id: self.id.clone(),
             hash,
@@ -221,10 +231,11 @@ impl ConversationState {
             handoff_name: self.purpose.handoff_name(),
             handoff: self.handoff.clone().unwrap_or_default(),
             stop,
-            work: self.work.clone(),
+            work,
             inherited: self.inherited.clone(),
             hints: self.hints.clone(),
             review: self.review.clone(),
+            opinion: self.opinion.clone(),
         })
     }
 
@@ -349,6 +360,10 @@ impl ConversationState {
                     None => self.gate.passed += 1,
                 }
             }
+            Record::Begun { message } => {
+                self.is_waiting = false;
+                message.map(|it| self.add_message(it)).transpose()?;
+            }
             Record::Merged {
                 finish,
                 message,
@@ -462,6 +477,10 @@ impl ConversationState {
     }
 
     fn close(&mut self, closing: Closing) {
+        if self.is_waiting {
+            self.closed = Some((closing.outcome, Some(Stop::NotBegun)));
+            return;
+        }
         self.add_to_handoff(&closing.handoff);
         self.work.add_changes(closing.changed);
         self.hints = closing.hints;

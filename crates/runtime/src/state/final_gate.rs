@@ -65,6 +65,7 @@ impl RunState {
             attempt: self.gate.attempts,
             completes_phase: true,
             site,
+            follows: None,
         }
     }
 

@@ -14,6 +14,7 @@ mod rewind;
 mod run;
 mod tally;
 mod text_calls;
+mod tracks;
 
 pub use conversation::ConversationState;
 pub(crate) use fallback::{Fallback, Outage};

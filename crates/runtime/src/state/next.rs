@@ -145,6 +145,18 @@ impl ConversationState {
         else {
             return Action::Close(finish);
         };
+        let finish = match &order.finished {
+            Some(finished) if finished.summary != finish.summary => Finish {
+                summary: format!("{}\n\nAt the merge: {}", finished.summary, finish.summary),
+                commit: finished
+                    .commit
+                    .clone()
+                    .filter(|_| !self.gate.commit_has_failed)
+                    .or(finish.commit),
+                ..finish
+            },
+            _ => finish,
+        };
         let is_first = !order.has_earlier_work && self.gate.failures.is_empty();
         if let Some(check) = order.checks.get(self.gate.passed) {
             Action::Check(check.clone())
@@ -195,7 +207,7 @@ impl ConversationState {
     }
 
     pub(super) fn cannot_review(&self) -> bool {
-        self.purpose.is_review() && self.needs_constraint()
+        self.purpose.judges() && self.needs_constraint()
     }
 
     pub(crate) fn can_be_constrained(&self) -> bool {
@@ -215,7 +227,7 @@ impl ConversationState {
     /// be done.
     fn reason_to_constrain(&self, is_text_call: bool) -> Option<&'static str> {
         // To constrain a reviewer would be to pass over the review.
-        if !self.can_be_constrained() || self.purpose.is_review() {
+        if !self.can_be_constrained() || self.purpose.judges() {
             None
         } else if is_text_call {
             Some("The model wrote a tool call as text")

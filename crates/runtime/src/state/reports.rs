@@ -78,13 +78,19 @@ impl RunState {
                 mut site,
                 ..
             } = self.phases.get(&id).cloned().unwrap_or_default();
-            if let Some(more) = open.get(&id) {
+            let order = self
+                .open
+                .values()
+                .filter_map(Purpose::phase)
+                .find(|it| it.assignment.id == id);
+            let may_wait = order.is_some_and(|it| it.assignment.follows.is_some());
+            if let Some(more) = open
+                .get(&id)
+                .filter(|it| !may_wait || it.tally.requests > 0)
+            {
                 work.add(more);
                 state = PhaseState::Unfinished;
-            }
-            let mut orders = self.open.values().filter_map(Purpose::phase);
-            if let Some(order) = orders.find(|it| it.assignment.id == id) {
-                site = order.assignment.site;
+                site = order.map_or(site, |it| it.assignment.site);
             }
             let changed = work
                 .net_changes()

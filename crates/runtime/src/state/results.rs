@@ -1,6 +1,6 @@
 //! What the result of a call, or the end of a `task` subagent, does to its conversation.
 
-use coppice_context::{Edit, Input};
+use coppice_context::{Edit, Input, Kind};
 use coppice_plan::Outcome;
 use coppice_tools::{Report, Tool};
 
@@ -26,6 +26,9 @@ impl ConversationState {
         self.last_step
             .paths
             .extend(result.info.paths.iter().cloned());
+        if result.info.kind == Kind::Read {
+            self.work.read.extend(result.info.paths.iter().cloned());
+        }
         if let [call, later @ ..] = self.context.conversation().unanswered() {
             self.repetition
                 .add_result(&fingerprint.unwrap_or_else(|| result.id.to_string()));
@@ -52,6 +55,7 @@ impl ConversationState {
                 self.add_to_handoff(&handoff::checkpoint(&text));
             }
             Some(Effect::Review(review)) => self.review.revise(review),
+            Some(Effect::Opinion(opinion)) => self.opinion.get_or_insert_default().revise(opinion),
             Some(Effect::StartOver) => self.is_to_start_over = true,
             Some(Effect::LoadTools(names)) => {
                 self.loaded.extend(names);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use coppice_journal::ConversationId;
 use coppice_plan::{
-    Assignment, Orchestrator, Outcome, PhaseId, PhaseState, Schedule, Site, Status,
+    Assignment, Orchestrator, Outcome, PhaseId, PhaseState, Schedule, Site, Status, Verdict,
 };
 use coppice_tools::Finish;
 
@@ -13,10 +13,13 @@ use super::{
     conversation::inconsistent,
     final_gate::{self, FinalGate},
     reviews::Reviews,
+    tracks::Tracks,
 };
 use crate::{
     Ending, Hint, Job, Result,
-    record::{Changed, Joined, PhaseOrder, Purpose, RunRecord, Stop, Subject, Tries, Work},
+    record::{
+        Adviser, Changed, Joined, PhaseOrder, Purpose, RunRecord, Stop, Subject, Tries, Work,
+    },
 };
 
 #[derive(Clone, Debug, Default)]
@@ -39,6 +42,7 @@ pub(crate) struct RunState {
     pub foreign: BTreeSet<String>,
     pub(super) gate: FinalGate,
     pub reviews: Reviews,
+    pub tracks: Tracks,
     /// What the job's subagents have done in the checkout, in the order in which they did it.
     pub(super) in_checkout: Work,
     pub(super) phases: BTreeMap<PhaseId, PhaseNotes>,
@@ -71,6 +75,10 @@ pub(crate) enum RunAction {
     Start(Vec<Assignment>),
     /// Start a reviewer on this work, or on its next part.
     Review(Subject),
+    /// Ask which phases can run side by side.
+    Consult(Adviser),
+    /// Record what has come of that.
+    Decide(Verdict),
     /// Drive these conversations to their ends, and join them in this order.
     Drive(Vec<ConversationId>),
     Stop(Ending),
@@ -95,6 +103,12 @@ impl RunState {
                 self.failed_tries.clear();
                 self.orchestrator
                     .adopt(&job.plan, &phases, job.chosen.as_deref());
+                let open = self.open_work();
+                self.tracks.take_job(self.job.as_ref(), &job, open);
+                self.tracks
+                    .verdict
+                    .iter()
+                    .for_each(|it| self.orchestrator.follow(it));
                 self.job = Some(job);
                 self.is_job_running = true;
                 self.stop = None;
@@ -105,12 +119,20 @@ impl RunState {
                 self.is_job_running = true;
                 self.stop = None;
             }
+            RunRecord::Tracks(verdict) => {
+                if !verdict.fits(self.orchestrator.phases().count()) {
+                    return Err(inconsistent("the tracks are not those of the plan"));
+                }
+                self.orchestrator.follow(&verdict);
+                self.tracks.verdict = Some(verdict);
+            }
             RunRecord::JobEnded {} => self.is_job_running = false,
             RunRecord::Uncommitted { paths } => self.foreign.extend(paths),
             RunRecord::Started { id, purpose } => {
                 self.started += 1;
                 self.chats += usize::from(purpose.is_chat());
                 self.reviews.started += usize::from(purpose.is_review());
+                self.tracks.started += usize::from(purpose.is_advice());
                 self.open.insert(id, purpose);
             }
             RunRecord::Joined(joined) => self.join(*joined)?,
@@ -125,11 +147,15 @@ impl RunState {
             .ok_or_else(|| inconsistent("what is joined was not started"))?;
         self.tally += joined.work.tally;
         self.inherited.merge(&joined.inherited);
+        if joined.stop == Some(Stop::NotBegun) {
+            return Ok(());
+        }
         self.handoffs
             .insert(joined.handoff_name.clone(), joined.handoff.clone());
         match &purpose {
             Purpose::Phase(order) => self.join_phase(order, joined),
             Purpose::Review(order) => self.stop = self.reviews.join_reviewer(order, joined),
+            Purpose::Advice { .. } => self.tracks.join(joined),
             Purpose::Chat { .. } | Purpose::Task { .. } => {}
         }
         Ok(())
@@ -194,7 +220,7 @@ impl RunState {
         let stop = joined.stop.and_then(|stop| match stop {
             Stop::ChecksFailed => Some(Ending::CheckFailed(self.title_of(assignment.id))),
             Stop::Stuck(why) | Stop::Halted(why) => Some(Ending::NeedsPerson(why)),
-            Stop::Constrained => None,
+            Stop::Constrained | Stop::NotBegun => None,
         });
         if assignment.site != Site::Worktree {
             self.stop = stop;
@@ -238,8 +264,8 @@ impl RunState {
         phases.map(|(id, _)| id.clone()).collect()
     }
 
-    /// What comes next in the job. Phases start and are joined in rounds, so that the logs do not
-    /// depend on which ends first.
+    /// What comes next in the job. Phases that run side by side are logged as started together, and
+    /// joined in that order, so that the logs do not depend on which ends first.
     pub fn next(&self) -> RunAction {
         let open = self.open_phases();
         if !open.is_empty() {
@@ -248,7 +274,11 @@ impl RunState {
         if let Some(ending) = &self.stop {
             return RunAction::Stop(ending.clone());
         }
-        if let Some(action) = self.next_for_request().or_else(|| self.next_for_phases()) {
+        if let Some(action) = self
+            .next_for_request()
+            .or_else(|| self.next_for_tracks())
+            .or_else(|| self.next_for_phases())
+        {
             return action;
         }
         let side_by_side = self.job.as_ref().map_or(1, Job::most_at_once);
@@ -288,8 +318,15 @@ impl RunState {
             Site::Merge | Site::Repair => return Some(self.merged_beside(assignment.id)),
             Site::Fix if assignment.phase < plan.phases.len() => vec![assignment.phase],
             Site::Baseline | Site::Gate | Site::Fix => Vec::from_iter(0..plan.phases.len()),
-            Site::Checkout if plan.phases.iter().all(|it| it.depends_on.is_none()) => return None,
-            Site::Checkout | Site::Worktree => plan.prerequisites(assignment.phase),
+            Site::Checkout
+                if self.tracks.verdict.is_none()
+                    && plan.phases.iter().all(|it| it.depends_on.is_none()) =>
+            {
+                return None;
+            }
+            Site::Checkout | Site::Worktree => {
+                self.orchestrator.prerequisites(assignment.phase).into()
+            }
         };
         let phases = self.orchestrator.phases().enumerate();
         let needed = phases.filter(|(at, _)| places.contains(at));

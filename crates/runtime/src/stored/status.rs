@@ -97,6 +97,9 @@ impl StoredRun {
         for (id, purpose) in &state.open {
             let mut work = Work::default();
             is_asking |= self.skim(id, &mut work, &mut conversations)?;
+            if purpose.leaders().is_some() && work.tally.requests == 0 {
+                conversations.retain(|it| it.id != *id);
+            }
             tally += work.tally;
             open.extend(purpose.phase().map(|order| (order.assignment.id, work)));
         }

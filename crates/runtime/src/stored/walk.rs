@@ -157,7 +157,7 @@ impl Walk<'_, '_> {
                 RunRecord::Job { job, .. } if !job.revises => self.close_job(&state),
                 RunRecord::Job { .. } if state.reviews.request.is_none() => {}
                 RunRecord::Job { .. } | RunRecord::Review(_) => self.close_reviews(&state),
-                RunRecord::Uncommitted { .. } => {}
+                RunRecord::Uncommitted { .. } | RunRecord::Tracks(_) => {}
             }
             state
                 .apply(line.record)

@@ -12,7 +12,7 @@ use super::{
     log::{ChangeLog, LOG_PREFIX},
 };
 use crate::{
-    tree::{CACHE_FILE, Digest, TreeStore},
+    tree::{CACHE_FILE, Digest, LOAN_PREFIX, Tree, TreeStore, read_json},
     write::remove_folder,
 };
 
@@ -47,6 +47,20 @@ impl Snapshots {
         self.collect(false)
     }
 
+    /// The contents that worktrees which are not merged yet began with.
+    fn lent(&self) -> io::Result<HashSet<Digest>> {
+        let mut contents = HashSet::new();
+        for entry in fs::read_dir(self.folder())?.flatten() {
+            if entry.file_name().to_string_lossy().starts_with(LOAN_PREFIX) {
+                match read_json::<Tree>(&entry.path())? {
+                    Some(tree) => contents.extend(tree.into_values().map(|node| node.digest)),
+                    None => fs::remove_file(entry.path())?,
+                }
+            }
+        }
+        Ok(contents)
+    }
+
     /// It does nothing while another run uses the store.
     fn collect(&self, keeps_cache: bool) -> io::Result<()> {
         let in_use = self.store.in_use_file()?;
@@ -60,7 +74,7 @@ impl Snapshots {
             logs.insert(&part.log, !part.is_open);
             logs.extend(part.undone.iter().map(|name| (name, part.has_closed_undo)));
         }
-        let mut reached = HashSet::new();
+        let mut reached = self.lent()?;
         for (name, is_closed) in &logs {
             let mut log = ChangeLog::default();
             log.read(&self.folder().join(name), *is_closed)?;

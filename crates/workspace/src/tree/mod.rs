@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use diff::{apply, diff, subtree};
 pub(crate) use merge::{Conflict, ConflictKind};
-pub(crate) use objects::{about, damaged, read_json};
+pub(crate) use objects::{LOAN_PREFIX, about, damaged, read_json};
 pub(crate) use scan::{CACHE_FILE, Snapshot};
 pub(crate) use store::Keeping;
 pub use store::TreeStore;

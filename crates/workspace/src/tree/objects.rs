@@ -17,6 +17,9 @@ use crate::text;
 /// A larger content is never held in memory whole.
 pub const LARGEST_IN_MEMORY: u64 = 16 << 20;
 
+/// Starts the name of a link to a tree, in JSON, whose contents a worktree reads from this store.
+pub const LOAN_PREFIX: &str = "lent-to-";
+
 /// Puts a file's name in front of an error about it.
 pub fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
@@ -40,12 +43,18 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
 pub struct Objects {
     pub folder: PathBuf,
     pub packs: Packs,
+    /// Another store, whose contents this one reads and does not copy.
+    pub lower: Option<Box<Self>>,
 }
 
 impl Objects {
     pub fn new(folder: PathBuf) -> Self {
         let packs = Packs::new(&folder);
-        Self { folder, packs }
+        Self {
+            folder,
+            packs,
+            lower: None,
+        }
     }
 
     /// The store holds copies of files such as `.env`, so it is private.
@@ -63,9 +72,22 @@ impl Objects {
         self.path(digest).exists()
     }
 
-    /// Whether it has a content, as a file of its own or in one of git's packs.
+    /// Whether it has a content, as a file of its own, in one of git's packs or in the lower store.
     pub fn holds(&self, digest: Digest) -> bool {
-        self.has(digest) || self.packs.hold(digest)
+        self.has(digest) || self.packs.hold(digest) || self.lower_with(digest).is_some()
+    }
+
+    fn lower_with(&self, digest: Digest) -> Option<&Self> {
+        self.lower.as_deref().filter(|lower| lower.holds(digest))
+    }
+
+    /// The store to read a content from.
+    fn holder(&self, digest: Digest) -> &Self {
+        let is_elsewhere = self.lower.is_some() && !self.has(digest);
+        is_elsewhere
+            .then(|| self.lower_with(digest))
+            .flatten()
+            .unwrap_or(self)
     }
 
     pub fn length(&self, digest: Digest) -> Option<u64> {
@@ -73,7 +95,7 @@ impl Objects {
     }
 
     pub fn is_large(&self, digest: Digest) -> bool {
-        self.length(digest) > Some(LARGEST_IN_MEMORY)
+        self.holder(digest).length(digest) > Some(LARGEST_IN_MEMORY)
     }
 
     fn check(&self, wanted: Digest, found: Digest) -> io::Result<()> {
@@ -84,10 +106,14 @@ impl Objects {
     }
 
     pub fn get(&self, digest: Digest) -> io::Result<Vec<u8>> {
-        let path = self.path(digest);
+        let holder = self.holder(digest);
+        let path = holder.path(digest);
         match fs::read(&path) {
             Ok(bytes) => self.check(digest, Digest::of(&bytes)).map(|()| bytes),
-            Err(error) => self.packs.read(digest).ok_or_else(|| about(&path)(error))?,
+            Err(error) => holder
+                .packs
+                .read(digest)
+                .ok_or_else(|| about(&path)(error))?,
         }
     }
 
@@ -96,14 +122,20 @@ impl Objects {
         if !self.is_large(digest) {
             return Ok(Box::new(io::Cursor::new(self.get(digest)?)));
         }
-        self.check(digest, Digest::of_reader(File::open(self.path(digest))?)?)?;
-        Ok(Box::new(File::open(self.path(digest))?))
+        let path = self.holder(digest).path(digest);
+        self.check(digest, Digest::of_reader(File::open(&path)?)?)?;
+        Ok(Box::new(File::open(path)?))
     }
 
     pub fn put(&self, bytes: &[u8]) -> io::Result<Digest> {
         let digest = Digest::of(bytes);
         // A loss of power can leave a file of the store empty.
-        if self.length(digest) != Some(bytes.len() as u64) {
+        let is_whole_in = |it: &Self| it.length(digest) == Some(bytes.len() as u64);
+        let is_below = self
+            .lower
+            .as_ref()
+            .is_some_and(|it| is_whole_in(it) || it.packs.hold(digest));
+        if !is_below && !is_whole_in(self) {
             self.write(&digest.to_string(), bytes)?;
         }
         Ok(digest)

@@ -10,6 +10,7 @@ use std::{
         fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink},
     },
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use rayon::prelude::*;
@@ -19,7 +20,7 @@ use super::{
     objects::{Objects, about},
     store::{is_in_real_folder, is_real},
 };
-use crate::write::replace_with;
+use crate::{fingerprint::change_time, write::replace_with};
 
 /// What an owner needs in order to change a folder's entries.
 const OWNERS_ACCESS: u32 = 0o700;
@@ -50,22 +51,24 @@ impl TreeStore {
         outcome
     }
 
-    /// Writes a tree into a folder that nobody uses yet. It is quicker than [`Self::restore`], and
-    /// a kill may leave half a file.
-    pub(crate) fn fill(&self, tree: &Tree) -> io::Result<()> {
-        let is_file = |(_, node): &(&TreePath, &Node)| node.is_file();
-        let (files, others): (Vec<_>, Vec<_>) = tree.iter().partition(is_file);
+    /// Writes a tree into a folder that nobody uses yet, and gives each file's node its new inode.
+    /// The tree was read from `source` after the time `since`. This is quicker than
+    /// [`Self::restore`], and a kill may leave half a file.
+    pub(crate) fn fill(&self, tree: &mut Tree, source: &Path, since: SystemTime) -> io::Result<()> {
+        let (files, others): (Vec<_>, Vec<_>) =
+            tree.iter_mut().partition(|(_, node)| node.is_file());
         let folders = BTreeSet::from_iter(files.iter().filter_map(|(path, _)| path.parent()));
-        for folder in folders {
-            fs::create_dir_all(self.root().join(folder))?;
-        }
-        files.par_iter().try_for_each(|(name, node)| {
-            let path = self.root().join(name);
-            let copied = fs::copy(self.objects.path(node.digest), &path);
-            let outcome = copied.and_then(|_| set_mode(&path, node.mode().unwrap_or_default()));
-            outcome.map_err(about(&path))
+        folders
+            .par_iter()
+            .try_for_each(|folder| fs::create_dir_all(self.root().join(folder)))?;
+        files.into_par_iter().try_for_each(|(name, node)| {
+            node.inode = copy_unless_changed(&source.join(name), &self.root().join(name), since);
+            match node.inode {
+                Some(_) => Ok(()),
+                None => self.restore_one(name, Some(*node)),
+            }
         })?;
-        let creation = |(path, node): (&TreePath, &Node)| Change {
+        let creation = |(path, node): (&TreePath, &mut Node)| Change {
             path: path.clone(),
             before: None,
             after: Some(*node),
@@ -199,4 +202,19 @@ fn make_room(path: &Path, wanted: Option<Node>) -> io::Result<()> {
 
 fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(mode))
+}
+
+/// Returns the copy's inode. A file that somebody has saved meanwhile is not what its node says.
+fn copy_unless_changed(from: &Path, to: &Path, since: SystemTime) -> Option<u64> {
+    let (mut original, mut copy) = (fs::File::open(from).ok()?, fs::File::create_new(to).ok()?);
+    io::copy(&mut original, &mut copy).ok()?;
+    let old = original
+        .metadata()
+        .ok()
+        .filter(|it| change_time(it) < since)?;
+    let new = copy.metadata().ok()?;
+    if new.mode() != old.mode() {
+        copy.set_permissions(old.permissions()).ok()?;
+    }
+    Some(new.ino())
 }

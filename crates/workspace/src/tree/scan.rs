@@ -87,6 +87,8 @@ struct Scan<'a> {
     scope: Scope,
     /// Only a first snapshot has one, since later ones read few files.
     packs: Option<PackLookup<'a>>,
+    /// For the project: it has the contents of the files that have not changed since.
+    last_snapshot: Option<&'a Cache>,
     racy_since: SystemTime,
     entries: AtomicU64,
     ignored_entries: AtomicU64,
@@ -98,6 +100,14 @@ struct Scan<'a> {
 }
 
 impl Cache {
+    fn find(&self, path: &Path) -> Option<&Cached> {
+        let mut folder = self;
+        for name in path.parent()? {
+            folder = folder.entries.get(&TreePath::new(name))?.2.as_ref()?;
+        }
+        folder.entries.get(&TreePath::new(path.file_name()?))
+    }
+
     fn flatten(&self, at: &TreePath, into: &mut Tree) {
         for (name, Cached(_, node, inside)) in &self.entries {
             let path = at.child(name);
@@ -151,7 +161,7 @@ impl TreeStore {
             |it: &Cache| objects.has(it.digest) && it.is_without_packs == is_without_packs;
         let known = known.filter(is_usable).unwrap_or_default();
         let mut scan = Scan::new(self, Scope::Undo);
-        if known.entries.is_empty() {
+        if known.entries.is_empty() && objects.lower.is_none() {
             scan.packs = objects.packs.link_from(self.root());
         }
         let now = Cache {
@@ -174,8 +184,11 @@ impl TreeStore {
     pub(crate) fn read_project(&self) -> io::Result<Tree> {
         self.objects.create()?;
         let mut tree = Tree::new();
-        let scanned = Scan::new(self, Scope::Project).root(Cache::default())?;
-        scanned.flatten(&TreePath::default(), &mut tree);
+        let last = lock(&self.cache);
+        let mut scan = Scan::new(self, Scope::Project);
+        scan.last_snapshot = last.as_ref();
+        scan.root(Cache::default())?
+            .flatten(&TreePath::default(), &mut tree);
         Ok(tree)
     }
 
@@ -281,6 +294,7 @@ impl<'a> Scan<'a> {
             store,
             scope,
             packs: None,
+            last_snapshot: None,
             racy_since: SystemTime::now() - RACY_PERIOD,
             entries: 0.into(),
             ignored_entries: 0.into(),
@@ -484,13 +498,18 @@ impl<'a> Scan<'a> {
         let put = |bytes: &[u8]| {
             let objects = &self.store.objects;
             let packed = match &self.packs {
-                _ if keeping != Keeping::Usual => None,
+                _ if !matches!(keeping, Keeping::Usual | Keeping::Required) => None,
                 Some(packs) => packs.find(bytes),
                 None => Some(Digest::of(bytes)).filter(|it| objects.packs.hold(*it)),
             };
             packed.map_or_else(|| objects.put(bytes), Ok)
         };
-        let mut node = self.store.keep(path, file, keeping, put)?;
+        let known =
+            matches!(keeping, Keeping::Usual | Keeping::Required).then(|| self.known(path, file));
+        let mut node = match known.flatten() {
+            Some(node) => node,
+            None => self.store.keep(path, file, keeping, put)?,
+        };
         node.ignored = is_ignored;
         // An object that has one name was copied, since the store is on another file system.
         let was_copied = || path.metadata().is_ok_and(|it| it.nlink() == 1);
@@ -500,6 +519,22 @@ impl<'a> Scan<'a> {
             self.bytes.fetch_add(file.len(), Relaxed);
         }
         Ok(Some(Cached(self.reliable_stamp(file), node, None)))
+    }
+
+    /// What a file holds, if that is stored and need not be read again.
+    fn known(&self, path: &Path, file: &Metadata) -> Option<Node> {
+        let name = || path.strip_prefix(self.store.root()).ok();
+        let node = match (&self.store.filled, self.last_snapshot) {
+            (Some((tree, time)), _) if change_time(file) < *time => tree
+                .get(&TreePath::new(name()?))
+                .filter(|it| it.inode == Some(file.ino())),
+            (_, Some(cache)) => cache
+                .find(name()?)
+                .filter(|it| it.0 == Some(stamp(file)))
+                .map(|it| &it.1),
+            _ => None,
+        };
+        node.copied().filter(|it| it.is_file())
     }
 
     fn reliable_stamp(&self, file: &Metadata) -> Option<Stamp> {

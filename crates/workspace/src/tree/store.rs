@@ -32,6 +32,8 @@ pub struct TreeStore {
     pub(crate) excluded: Vec<PathBuf>,
     pub(crate) objects: Objects,
     pub(super) cache: Mutex<Option<Cache>>,
+    /// The files that the folder was filled with, each with its inode, and the time after that.
+    pub(super) filled: Option<(Tree, SystemTime)>,
     pub(super) made: SystemTime,
     /// The first snapshot since then.
     pub(crate) first_snapshot: OnceLock<Digest>,
@@ -78,10 +80,24 @@ impl TreeStore {
             excluded,
             objects: Objects::new(folder),
             cache: Mutex::default(),
+            filled: None,
             made: SystemTime::now(),
             first_snapshot: OnceLock::new(),
             changed_early: Some(Vec::new()).into(),
         }
+    }
+
+    /// The same, which leaves to the store in `lower` the contents that it has.
+    pub fn above(mut self, lower: PathBuf) -> Self {
+        self.objects.lower = Some(Objects::new(lower).into());
+        self
+    }
+
+    /// The same, which does not read the files that are still as [`Self::fill`] made them before
+    /// this time.
+    pub(crate) fn filled_with(mut self, tree: Tree, time: SystemTime) -> Self {
+        self.filled = Some((tree, time));
+        self
     }
 
     /// The name of a workspace's folder among those of others.

@@ -132,6 +132,29 @@ impl Worktree {
         Ok(outcome.conflicts)
     }
 
+    /// Merges another worktree's changes into this one's files, and into the `base` that stands for
+    /// them. It does nothing, and returns false, if they conflict.
+    pub(super) fn take_work_of(&self, leader: &Self, base: &mut Tree) -> io::Result<bool> {
+        let here = leader.store_for(&self.root(), &[]);
+        let (before, mut theirs) = leader.work()?;
+        let repositories = leader.take_out_repositories(&before, &mut theirs);
+        let mut conflicts = Vec::new();
+        let changes = plan(&here, &before, &theirs, repositories, &mut conflicts)?;
+        if !conflicts.is_empty() {
+            return Ok(false);
+        }
+        here.restore(&changes)?;
+        // The leader's store goes with the leader.
+        let own = self.store_for(&self.root(), &[]);
+        for Change { path, .. } in changes {
+            match own.look(&path, Keeping::Required)? {
+                Some(node) => base.insert(path, node),
+                None => base.remove(&path),
+            };
+        }
+        Ok(true)
+    }
+
     /// The files that can be merged, as they were at the start and as they are now.
     pub(super) fn work(&self) -> io::Result<(Tree, Tree)> {
         let base = self.base()?;

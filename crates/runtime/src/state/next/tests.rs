@@ -41,6 +41,7 @@ use Happening::*;
 
 fn phase(kind: JobKind, checks: &[&str], commit: Option<&str>) -> Purpose {
     let assignment = Assignment {
+        follows: None,
         site: Default::default(),
         id: PhaseId(1),
         phase: 0,
@@ -54,6 +55,7 @@ fn phase(kind: JobKind, checks: &[&str], commit: Option<&str>) -> Purpose {
     Purpose::Phase(PhaseOrder {
         wants_subject: false,
         has_earlier_work: false,
+        finished: None,
         tries: Default::default(),
         assignment,
         kind,

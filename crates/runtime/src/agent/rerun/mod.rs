@@ -1,5 +1,7 @@
 //! Plays a run's recorded calls against the real tools, and finds the first output that differs.
 
+mod worktrees;
+
 use std::{
     collections::BTreeMap,
     ops::ControlFlow,
@@ -9,12 +11,14 @@ use std::{
 
 use coppice_context::ResultId;
 use coppice_journal::{ConversationId, Meta, RunFolder};
+use coppice_plan::{Assignment, PhaseId, Site};
 use coppice_sandbox::Grant;
 use coppice_tools::{Check, Commit, Effects, OutputBudget, ToolState, schema};
-use coppice_workspace::{Git, Workspace, instructions::Skills, snapshot::Snapshots};
+use coppice_workspace::{Git, instructions::Skills, snapshot::Snapshots};
 use regex::Regex;
 use serde_json::json;
 
+use self::worktrees::{Worktrees, follow_changes};
 use super::Agent;
 use crate::{
     Error, Result, StoredRun, UsageError, Visit,
@@ -22,7 +26,7 @@ use crate::{
     error::{IoContext, invalid},
     record::{Effect, Record, ResultRecord},
     state::without_varying,
-    tracker::{ChangeTracker, undo_phase},
+    tracker::undo_phase,
 };
 
 /// A run that began with no uncommitted changes lacks this file.
@@ -31,6 +35,11 @@ const START_PATCH: &str = "start.patch";
 /// A commit that is made again has another time, and so another name.
 static COMMITS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\b[0-9a-f]{7,40}\b|(?m)^Date: .*").expect("a valid built-in pattern")
+});
+
+/// The roots of the run's own worktrees.
+static WORKTREES: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(/[^/\s]+)+/worktrees/[0-9a-f]{12}-[0-9]+/tree").expect("a valid built-in pattern")
 });
 
 /// How far a rerun agreed with its run.
@@ -72,6 +81,9 @@ enum Replayed {
     },
     /// The subagent of the phase with this title begins.
     Start(String),
+    /// From here on, the conversation works in the worktree of this assignment.
+    Enter(Assignment),
+    Merge(PhaseId),
     StartOver(String),
     Reply,
     Interruption,
@@ -89,31 +101,35 @@ impl RerunOutcome {
             .about("a temporary folder")?;
         let mut dispatcher = check_out(agent, folder, &meta, scratch.path()).await?;
         let mut replays = Vec::new();
-        let mut has_worktrees = false;
         StoredRun::open(folder)?.walk(|visit| {
-            has_worktrees |= !visit.state.purpose.site().is_checkout();
-            replays.extend(
-                replayed(&visit, &dispatcher).map(|replay| (visit.state.id.clone(), replay)),
-            );
+            let entered = entered(&visit).map(Replayed::Enter);
+            let steps = entered.into_iter().chain(replayed(&visit, &dispatcher));
+            replays.extend(steps.map(|replay| (visit.state.id.clone(), replay)));
             Ok(ControlFlow::Continue(()))
         })?;
-        if has_worktrees {
-            return Err(UsageError::RanSideBySide.into());
-        }
 
         // To put a phase's files back takes a history of their changes.
         let history = tempfile::tempdir().about("a temporary folder")?;
+        let history_path = history.path().canonicalize().about("a temporary folder")?;
+        let snapshots = Snapshots::new(&dispatcher.workspace.root, &history_path, Vec::new());
+        let mut worktrees = Worktrees {
+            agent: Agent {
+                folder: dispatcher.workspace.folder.clone(),
+                ..agent.clone()
+            },
+            run: folder,
+            source: source_of(agent, folder, &meta).into(),
+            checkout: snapshots.store.clone(),
+            folder: history_path,
+            dispatchers: BTreeMap::new(),
+        };
         if replays
             .iter()
             .any(|(_, it)| matches!(it, Replayed::StartOver(_)))
         {
-            let workspace = Workspace::clone(&dispatcher.workspace);
-            let snapshots = Snapshots::new(&workspace.root, history.path(), Vec::new());
-            let (workspace, tracker) =
-                ChangeTracker::attach(workspace, snapshots, folder, &dispatcher.events)?;
-            dispatcher.workspace = workspace;
-            dispatcher.tracker = Some(tracker);
+            follow_changes(&mut dispatcher, snapshots, folder)?;
         }
+        let checkout = dispatcher;
 
         let mut states: BTreeMap<ConversationId, ToolState> = BTreeMap::new();
         let mut agreed = 0;
@@ -122,7 +138,18 @@ impl RerunOutcome {
             let state = states
                 .entry(conversation.clone())
                 .or_insert_with(|| tool_state(folder));
+            if let Replayed::Enter(assignment) = &replay {
+                worktrees.enter(&conversation, assignment)?;
+            }
+            let dispatcher = worktrees.of(&conversation).unwrap_or(&checkout);
             match replay {
+                Replayed::Enter(_) => {}
+                Replayed::Merge(phase) => {
+                    let merged = worktrees
+                        .worktree(phase)
+                        .merge_into(&checkout.workspace, || true);
+                    merged.about("a merge")?;
+                }
                 Replayed::Start(title) => {
                     if let Some(tracker) = &dispatcher.tracker {
                         let mut tracker = tracker.lock().await;
@@ -169,7 +196,12 @@ impl RerunOutcome {
                             recorded,
                             now,
                             follows_interruption,
-                            folder: scratch.keep(),
+                            folder: if dispatcher.workspace.checkout.is_some() {
+                                let _ = (scratch.keep(), history.keep());
+                                dispatcher.workspace.root.clone()
+                            } else {
+                                scratch.keep()
+                            },
                         };
                         return Ok(Self {
                             agreed,
@@ -187,6 +219,17 @@ impl RerunOutcome {
     }
 }
 
+/// The repository that the run's commit is taken from.
+fn source_of<'a>(agent: &'a Agent, folder: &RunFolder, meta: &'a Meta) -> &'a Path {
+    let is_here =
+        agent.is_folder_given || !agent.places.runs().owns(folder) || !meta.workspace.is_dir();
+    if is_here {
+        agent.root()
+    } else {
+        &meta.workspace
+    }
+}
+
 /// Sets up the files that the run began with in `scratch`, and the tools to work on them.
 async fn check_out(
     agent: &Agent,
@@ -195,13 +238,7 @@ async fn check_out(
     scratch: &Path,
 ) -> Result<Dispatcher> {
     let commit = meta.commit.as_ref().ok_or(UsageError::NoStartingCommit)?;
-    let is_here =
-        agent.is_folder_given || !agent.places.runs().owns(folder) || !meta.workspace.is_dir();
-    let source = if is_here {
-        agent.root()
-    } else {
-        &meta.workspace
-    };
+    let source = source_of(agent, folder, meta);
     // The files that are read are this workspace's, and not the clone's.
     agent.config()?;
     let workspace_at = |folder: &Path| {
@@ -239,6 +276,16 @@ async fn check_out(
     Ok(Dispatcher::new(workspace.into(), registry))
 }
 
+/// The assignment whose worktree a conversation begins to work in with this record.
+fn entered(visit: &Visit) -> Option<Assignment> {
+    let assignment = &visit.state.purpose.phase()?.assignment;
+    let begins = match visit.record {
+        Record::Opened(_) => assignment.site == Site::Worktree && assignment.follows.is_none(),
+        record => matches!(record, Record::Begun { .. }),
+    };
+    begins.then(|| assignment.clone())
+}
+
 fn replayed(visit: &Visit, dispatcher: &Dispatcher) -> Option<Replayed> {
     let state = visit.state;
     let authority = if state.is_planning {
@@ -251,7 +298,8 @@ fn replayed(visit: &Visit, dispatcher: &Dispatcher) -> Option<Replayed> {
         ..state.budget(0)
     };
     Some(match visit.record {
-        Record::Opened(_) if state.purpose.phase().is_some() => {
+        Record::Merged { .. } => Replayed::Merge(state.purpose.phase()?.assignment.id),
+        Record::Opened(_) | Record::Begun { .. } if state.purpose.phase().is_some() => {
             Replayed::Start(state.purpose.title().into())
         }
         Record::StartedOver { changed, .. } if !changed.is_empty() => {
@@ -318,7 +366,8 @@ fn recorded_output(folder: &RunFolder, id: ResultId, hash: Option<String>) -> Re
 
 /// An output without what may differ between two runs of one call.
 fn comparable(output: &str, root: &Path, label: &str) -> String {
-    let text = without_varying(&output.replace(&*root.to_string_lossy(), "."));
+    let output = output.replace(&*root.to_string_lossy(), ".");
+    let text = without_varying(&WORKTREES.replace_all(&output, "."));
     if label.contains("git ") {
         COMMITS.replace_all(&text, "<commit>").into()
     } else {
