@@ -6,7 +6,7 @@ use std::{
     io::{self, Read, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown},
     path::Path,
-    process::{Command, Stdio},
+    process::Command,
     time::Duration,
 };
 
@@ -88,28 +88,6 @@ pub(crate) fn remove_folder(folder: &Path) -> io::Result<()> {
             .status()?;
         fs::remove_dir_all(folder)
     })
-}
-
-/// Moves one of Coppice's own folders out of sight, and leaves deleting it to a process that nobody
-/// waits for. That also clears away what an earlier one has left.
-pub(crate) fn remove_folder_later(folder: &Path) -> io::Result<()> {
-    let trash = folder.with_file_name(".trash");
-    fs::create_dir_all(&trash)?;
-    fs::rename(folder, tempfile::tempdir_in(&trash)?.keep())?;
-    let entries = fs::read_dir(&trash)?.flatten().map(|it| it.path());
-    let mut remover = Command::new("sh")
-        .args([
-            "-c",
-            r#"rm -rf "$@" || { chmod -R u+rwX "$@"; rm -rf "$@"; }"#,
-            "sh",
-        ])
-        .args(entries)
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn()?;
-    std::thread::spawn(move || remover.wait());
-    Ok(())
 }
 
 /// The hunks of a unified diff.

@@ -76,6 +76,11 @@ impl Agent {
         ))
     }
 
+    /// It slows the disk down, so it is called only between rounds and at the end.
+    pub(crate) fn delete_removed_worktrees(&self) {
+        Worktree::empty_trash(&self.places.worktrees());
+    }
+
     /// The files and folders that hooks may run, from the root. Git often ignores them, and a guard
     /// whose script is missing guards nothing.
     pub(crate) fn files_of_hooks(&self) -> Result<Vec<PathBuf>> {

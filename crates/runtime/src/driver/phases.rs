@@ -99,6 +99,9 @@ impl RunDriver {
     }
 
     async fn start_phases(&mut self, assignments: Vec<Assignment>) -> Result<()> {
+        if !assignments.iter().any(|it| it.site.merges()) {
+            self.agent.delete_removed_worktrees();
+        }
         let checkout = self.services.surroundings().await;
         self.note_beginning(&checkout).await?;
         if let Some(git) = &checkout.git {

@@ -453,6 +453,7 @@ impl RunDriver {
             meta.records = records;
         })?;
         drop(self.open);
+        self.agent.delete_removed_worktrees();
         Ok(self.log.log.unlock()?)
     }
 }

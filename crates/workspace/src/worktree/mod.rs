@@ -7,6 +7,7 @@ mod carry;
 mod installed;
 mod merge;
 mod repository;
+mod trash;
 
 use std::{
     fs, io,
@@ -29,7 +30,7 @@ use crate::{
         Change, FileType, Keeping, LOAN_PREFIX, Node, Tree, TreePath, TreeStore, about, apply,
         damaged, diff, is_same, read_json,
     },
-    write::{remove_folder, remove_folder_later, replace_file},
+    write::{remove_folder, replace_file},
 };
 
 /// The worktree of one phase, whether or not it has been made.
@@ -343,7 +344,7 @@ impl Worktree {
         if !self.merged_cleanly()? || self.has_other_files()? || self.has_other_commits()? {
             return Ok(false);
         }
-        remove_folder_later(&self.folder).or_else(|_| self.discard())?;
+        self.move_to_trash().or_else(|_| self.discard())?;
         Ok(true)
     }
 
