@@ -180,6 +180,15 @@ impl TreeStore {
         })
     }
 
+    /// Takes a snapshot unless this process has, since a first one leaves to git's packs what they
+    /// hold.
+    pub(crate) fn warm_up(&self) -> io::Result<()> {
+        if lock(&self.cache).is_none() {
+            self.snapshot()?;
+        }
+        Ok(())
+    }
+
     /// Stores every file that git does not ignore, at any size. What it ignores is only named.
     pub(crate) fn read_project(&self) -> io::Result<Tree> {
         self.objects.create()?;

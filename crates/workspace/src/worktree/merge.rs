@@ -77,6 +77,9 @@ struct Outcome {
     changes: Option<Vec<Change>>,
     conflicts: Vec<OpenConflict>,
     is_applied: bool,
+    /// Whether the worktree has no new file that git ignores, which would be lost with it.
+    #[serde(default)]
+    takes_all: bool,
 }
 
 impl Worktree {
@@ -108,7 +111,10 @@ impl Worktree {
             }
             None => {
                 outcome.conflicts.clear();
-                let (base, mut theirs) = self.work()?;
+                let base = self.base()?;
+                let now = self.now(&base)?;
+                outcome.takes_all = !self.has_other_files(&base, &now);
+                let (base, mut theirs) = (work_in(base), work_in(now));
                 let repositories = self.take_out_repositories(&base, &mut theirs);
                 plan(
                     &checkout,
@@ -184,9 +190,9 @@ impl Worktree {
         Ok(self.stored_outcome()?.is_applied)
     }
 
-    pub(super) fn merged_cleanly(&self) -> io::Result<bool> {
+    pub(super) fn is_wholly_merged(&self) -> io::Result<bool> {
         let outcome = self.stored_outcome()?;
-        Ok(outcome.is_applied && outcome.conflicts.is_empty())
+        Ok(outcome.is_applied && outcome.takes_all && outcome.conflicts.is_empty())
     }
 
     fn outcome_file(&self) -> PathBuf {

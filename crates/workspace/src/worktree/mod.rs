@@ -187,8 +187,7 @@ impl Worktree {
     /// marked as ignored are never merged back.
     fn originals(&self, needed: &[PathBuf]) -> io::Result<(Tree, Vec<TreePath>)> {
         let checkout = &self.checkout;
-        // A first snapshot leaves to git's packs what they hold.
-        checkout.snapshot()?;
+        checkout.warm_up()?;
         let all = checkout.read_project()?;
         let is_installed = |(path, node): &(&TreePath, &Node)| {
             !is_work(node)
@@ -341,7 +340,7 @@ impl Worktree {
         }
         // What it began with is no longer read, whether or not it stays.
         fs::remove_file(self.loan()).ok();
-        if !self.merged_cleanly()? || self.has_other_files()? || self.has_other_commits()? {
+        if !self.is_wholly_merged()? || self.has_other_commits()? {
             return Ok(false);
         }
         self.move_to_trash().or_else(|_| self.discard())?;
@@ -349,14 +348,14 @@ impl Worktree {
     }
 
     /// Whether it has ignored files that the phase has made or changed.
-    fn has_other_files(&self) -> io::Result<bool> {
-        let base = self.base()?;
-        let is_other = |(path, node): (TreePath, Node)| {
-            let is_generated = self.is_generated(&path);
-            let is_as_given = is_same(base.get(&path).copied(), Some(node));
-            node.ignored && !is_generated && !is_as_given && !self.holds_only(&path, &base)
+    fn has_other_files(&self, base: &Tree, now: &Tree) -> bool {
+        let is_other = |(path, node): (&TreePath, &Node)| {
+            node.ignored
+                && !is_same(base.get(path).copied(), Some(*node))
+                && !self.is_generated(path)
+                && !self.holds_only(path, base)
         };
-        Ok(self.now(&base)?.into_iter().any(is_other))
+        now.iter().any(is_other)
     }
 
     fn is_generated(&self, path: &TreePath) -> bool {
