@@ -106,36 +106,6 @@ fn phases_start_from_the_users_state_and_are_merged_committed_and_undone_in_orde
 }
 
 #[test]
-fn the_logs_do_not_depend_on_which_phase_ends_first() {
-    let logs = |slow: usize| {
-        let project = project();
-        project
-            .write("plan.md", independent(&["", "", ""]))
-            .commit();
-        let server = Server::start(Rules::default(), move |request| {
-            let phase = phase_of(request);
-            let (name, arguments) = match request.results()[..] {
-                [] => (
-                    "write_file",
-                    json!({"path": format!("f{phase}"), "content": "x"}),
-                ),
-                _ => ("finish", json!({"status": "DONE", "summary": "Done."})),
-            };
-            // Without counts, since the server's cache does depend on the order.
-            let call = json!({"id": name, "function": {"name": name, "arguments": arguments}});
-            let answer = Answer::events(&[delta(json!({"tool_calls": [call]})), stop("stop")]);
-            Answer::Late(
-                Duration::from_millis(if phase == slow { 150 } else { 0 }),
-                answer.into(),
-            )
-        });
-        exec(&project, &server, &[]).exits(0);
-        logs_of(&project.last_run())
-    };
-    assert!(logs(1) == logs(3));
-}
-
-#[test]
 fn a_conflict_goes_to_a_fresh_subagent_with_both_handoffs() {
     let project = project();
     project

@@ -149,12 +149,18 @@ fn any_order_of_finishing_gives_the_same_logs_and_the_same_tree() {
         let mut random = fastrand::Rng::with_seed(seed);
         let server = Server::start(Rules::default(), move |request| {
             let phase = phase_of(request);
-            let answer = match request.results().len() {
-                0 => shell(&format!("echo $(ls | grep ^f) > f{phase}")),
+            let command = format!("echo $(ls | grep ^f) > f{phase}");
+            let ending =
+                |status, summary| ("finish", json!({"status": status, "summary": summary}));
+            let (name, arguments) = match request.results().len() {
+                0 => ("shell", json!({"command": command})),
                 // Those that wait for it cannot begin in its round.
-                _ if phase == 2 && !request.has("Half.") => finish("PARTIAL_RESUMABLE", "Half."),
-                _ => done(),
+                _ if phase == 2 && !request.has("Half.") => ending("PARTIAL_RESUMABLE", "Half."),
+                _ => ending("DONE", "Done."),
             };
+            // With a fixed id and no counts, since the server's own depend on the order of requests.
+            let call = json!({"id": name, "function": {"name": name, "arguments": arguments}});
+            let answer = Answer::events(&[delta(json!({"tool_calls": [call]})), stop("stop")]);
             Answer::Late(Duration::from_millis(random.u64(0..3) * 200), answer.into())
         });
         exec(&project, &server, &["--jobs", "3"]).exits(0);
@@ -164,7 +170,12 @@ fn any_order_of_finishing_gives_the_same_logs_and_the_same_tree() {
     let first = play(0);
     holds(&first.1, "f3:f1\n");
     for seed in 1..3 {
-        assert!(play(seed) == first, "seed {seed}");
+        let other = play(seed);
+        for (line, first) in other.0.lines().zip(first.0.lines()) {
+            // A line's hash differs wherever an earlier one does.
+            assert_eq!(line[40..], first[40..], "seed {seed}");
+        }
+        assert!(other == first, "seed {seed}");
     }
 }
 
